@@ -1,0 +1,1 @@
+"""The guardrail, model, tool and approval actors, and the worker that runs them."""

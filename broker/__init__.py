@@ -1,0 +1,1 @@
+"""All that touches Redis: the Dramatiq broker, the Lua scripts and the client."""

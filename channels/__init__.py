@@ -1,0 +1,1 @@
+"""Where people meet requests. Each channel uses the client, and none a Redis key."""

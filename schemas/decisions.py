@@ -1,0 +1,114 @@
+"""Decisions: what a person says, the queue message that carries it, and the receipt that comes back."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Verdict = Literal["approve", "reject", "answer"]
+
+
+class Approve(Struct, frozen=True):
+    """Yes. `arguments` replaces the call's arguments whole. For an in-doubt call: run it again."""
+
+    arguments: dict[str, Any] | None = None
+    always: bool = False
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        _require(self.arguments, dict | None, "Approve.arguments must be a dict")
+        _require(self.always, bool, "Approve.always must be a bool")
+        _require(self.note, str, "Approve.note must be text")
+
+
+class Reject(Struct, frozen=True):
+    """No. The model reads the reason. For an in-doubt call: give it up."""
+
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        _require(self.reason, str, "Reject.reason must be text")
+
+
+class Answer(Struct, frozen=True):
+    """The answer to a question. For an in-doubt call: record this as its result."""
+
+    value: Any
+
+
+Decision = Approve | Reject | Answer
+
+
+def _require(value: object, kind: Any, rule: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{rule}, not {type(value).__name__}")
+
+
+def as_decision(decision: object) -> Decision:
+    """Only a real bool or a decision object is a decision: `1`, `"false"` and `None` are not."""
+    if isinstance(decision, bool):
+        return Approve() if decision else Reject()
+    if isinstance(decision, Decision):
+        return decision
+    raise TypeError(f"a decision is True, False, Approve(), Reject() or Answer(), not {type(decision).__name__}")
+
+
+class Voter(Struct, frozen=True, omit_defaults=True):
+    """Who decides, and on whose word.
+
+    An `operator` can write to Redis and states the name. A `member` was authenticated by a channel as belonging to
+    the run's tenant; the channel may vouch for `groups` too. A `guest` is known to a channel but is no member.
+    `code` is the agent's own `confirm` or `hitl_hook`.
+    """
+
+    name: str
+    channel: str = "client"
+    standing: Literal["operator", "member", "guest", "code"] = "operator"
+    groups: tuple[str, ...] = ()
+
+
+class Ballot(Struct, frozen=True, omit_defaults=True):
+    """A decision as a queue message. `sealed` is the encrypted `value` when that may hold a credential."""
+
+    id: str
+    request: str
+    verdict: Verdict
+    voter: Voter
+    note: str = ""
+    value: Any = None
+    sealed: str | None = None
+    always: bool = False
+    digest: str | None = None
+
+    @classmethod
+    def of(cls, id: str, request: str, decision: Decision, voter: Voter, digest: str | None = None) -> "Ballot":
+        if isinstance(decision, Approve):
+            note, value = decision.note, decision.arguments
+            return cls(id, request, "approve", voter, note, value, always=decision.always, digest=digest)
+        if isinstance(decision, Reject):
+            return cls(id, request, "reject", voter, decision.reason, digest=digest)
+        return cls(id, request, "answer", voter, value=decision.value, digest=digest)
+
+
+class Outcome(StrEnum):
+    ACCEPTED = "accepted"
+    COUNTED = "counted"
+    ALREADY_DECIDED = "already_decided"
+    EXPIRED = "expired"
+    FORBIDDEN = "forbidden"
+    INVALID = "invalid"
+    UNKNOWN_REQUEST = "unknown_request"
+    QUEUED = "queued"
+
+
+class Receipt(Struct, frozen=True, omit_defaults=True):
+    """What became of one decision. `successor` is the request that an edit opened in place of the decided one."""
+
+    outcome: Outcome
+    message: str = ""
+    decided_by: str | None = None
+    successor: str | None = None
+
+    @property
+    def taken(self) -> bool:
+        return self.outcome in (Outcome.ACCEPTED, Outcome.COUNTED)

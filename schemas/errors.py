@@ -1,0 +1,149 @@
+"""Stable error codes, and the exceptions that carry them."""
+
+from enum import StrEnum
+from typing import Self
+
+
+class ErrorCode(StrEnum):
+    """The values never change, so programs and alerts may match on them."""
+
+    # A gate denied a call. The model reads the denial and the run goes on.
+    UNKNOWN_TOOL = "unknown_tool"
+    INVALID_ARGUMENTS = "invalid_arguments"
+    PERMISSION_DENIED = "permission_denied"
+    SCOPE_MISSING = "scope_missing"
+    BUDGET_EXCEEDED = "budget_exceeded"
+    RATE_LIMITED = "rate_limited"
+    APPROVAL_DENIED = "approval_denied"
+    APPROVAL_STALE = "approval_stale"
+    CHECK_FAILED = "check_failed"
+    # A call went wrong. The model reads that too.
+    TOOL_ERROR = "tool_error"
+    TOOL_GAVE_UP = "tool_gave_up"
+    # A run ended without an answer.
+    GUARDRAIL_TRIPPED = "guardrail_tripped"
+    LIMIT_EXCEEDED = "limit_exceeded"
+    LIMIT_UNENFORCEABLE = "limit_unenforceable"
+    CANCELLED = "cancelled"
+    HUMAN_INPUT_TIMEOUT = "human_input_timeout"
+    HUMAN_INPUT_FAILED = "human_input_failed"
+    MODEL_ERROR = "model_error"
+    HOOK_FAILED = "hook_failed"
+    WORKER_CRASHED = "worker_crashed"
+    INTERNAL = "internal"
+    # A caller was refused.
+    TOO_LARGE = "too_large"
+    INVALID_SCHEMA = "invalid_schema"
+    INVALID_STATE = "invalid_state"
+    CONFIGURATION = "configuration"
+    UNKNOWN_AGENT = "unknown_agent"
+    UNKNOWN_RUN = "unknown_run"
+    FORBIDDEN = "forbidden"
+    SESSION_BUSY = "session_busy"
+    BACKLOG_FULL = "backlog_full"
+    NEWER_FORMAT = "newer_format"
+    REDIS_UNAVAILABLE = "redis_unavailable"
+
+
+class InterlockError(Exception):
+    """The base of every error that Interlock raises. `code` says which."""
+
+    code: ErrorCode = ErrorCode.INTERNAL
+    run_id: str | None = None
+
+    def __init__(self, message: str = "", *, code: ErrorCode | None = None) -> None:
+        super().__init__(message)
+        if code is not None:
+            self.code = code
+
+    def of_run(self, run_id: str) -> Self:
+        self.run_id = run_id
+        return self
+
+
+class GuardrailTripwireError(InterlockError):
+    """A guardrail blocked the run. Its `str` is the guardrail's message."""
+
+    code = ErrorCode.GUARDRAIL_TRIPPED
+
+
+class RunLimitExceeded(InterlockError):
+    """The run used up a limit of its `RunPolicy`, or its turns."""
+
+    code = ErrorCode.LIMIT_EXCEEDED
+
+
+class RunCancelled(InterlockError):
+    """The run was cancelled."""
+
+    code = ErrorCode.CANCELLED
+
+
+class HumanInputError(InterlockError):
+    """A request to a person brought no usable answer."""
+
+    code = ErrorCode.HUMAN_INPUT_FAILED
+
+
+class HumanInputTimeoutError(HumanInputError):
+    """Nobody answered before the deadline."""
+
+    code = ErrorCode.HUMAN_INPUT_TIMEOUT
+
+
+class HumanInputFailedError(HumanInputError):
+    """The person declined to answer, or the code that answers for them failed."""
+
+
+class SchemaError(InterlockError):
+    """A schema, or a signature from which one is made, cannot be used."""
+
+    code = ErrorCode.INVALID_SCHEMA
+
+
+class StateError(InterlockError):
+    """The operation does not fit what is stored: an unknown run, a busy session, a refused decision."""
+
+    code = ErrorCode.INVALID_STATE
+
+
+class ConfigurationError(InterlockError):
+    """A setting is missing or wrong. The message names the fix."""
+
+    code = ErrorCode.CONFIGURATION
+
+
+class RedisUnavailableError(InterlockError):
+    """Redis cannot be reached, or cannot take writes."""
+
+    code = ErrorCode.REDIS_UNAVAILABLE
+
+
+class ModelError(InterlockError):
+    """A model call failed. With `retryable` the run tries again from a timer, after `retry_after` seconds if given."""
+
+    code = ErrorCode.MODEL_ERROR
+
+    def __init__(self, message: str, *, retryable: bool = False, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+_RUN_ERRORS = {
+    kind.code: kind
+    for kind in (
+        GuardrailTripwireError,
+        RunLimitExceeded,
+        RunCancelled,
+        HumanInputTimeoutError,
+        HumanInputFailedError,
+        ModelError,
+    )
+}
+
+
+def error_for(code: ErrorCode, message: str) -> InterlockError:
+    """The exception that stands for a stored run error."""
+    kind = _RUN_ERRORS.get(code)
+    return kind(message) if kind else InterlockError(message, code=code)

@@ -1,0 +1,46 @@
+"""The stated limits. Each is above what real use brings; past one, Interlock refuses at once."""
+
+from interlock.schemas.errors import ErrorCode, InterlockError
+
+MIB = 1024 * 1024
+
+MAX_INPUT_BYTES = 4 * MIB
+MAX_REPLY_BYTES = 4 * MIB
+MAX_RESULT_BYTES = 4 * MIB
+MAX_ARGUMENTS_BYTES = MIB
+MAX_DECISION_BYTES = MIB
+MAX_METADATA_BYTES = 16 * 1024
+MAX_NAME_LENGTH = 256
+MAX_NESTING = 64
+MAX_CALLS_PER_TURN = 128
+MAX_AGENT_DEPTH = 8
+
+MAX_TOOL_STARTS = 3
+MAX_MODEL_ATTEMPTS = 8
+MAX_REASKS = 2
+MAX_STALE_APPROVALS = 3
+MAX_DELIVERIES = 5
+
+CHECK_TIMEOUT = 30.0
+TOOL_TIMEOUT = 600.0
+MODEL_TIMEOUT = 600.0
+MAX_RETRY_AFTER = 3600.0
+
+
+def check_size(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InterlockError(f"{what} is {size:,} bytes; the limit is {limit:,}", code=ErrorCode.TOO_LARGE)
+
+
+def check_nesting(what: str, value: object) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        level = [
+            child
+            for item in level
+            if isinstance(item, dict | list | tuple)
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+        if not level:
+            return
+    raise InterlockError(f"{what} is nested more than {MAX_NESTING} levels deep", code=ErrorCode.TOO_LARGE)

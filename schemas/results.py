@@ -1,0 +1,60 @@
+"""A run as its caller sees it."""
+
+from typing import Any
+
+from msgspec import Struct, structs
+
+from interlock.schemas.errors import error_for
+from interlock.schemas.requests import Interrupt
+from interlock.schemas.run import Run, RunError, RunStatus, RunUsage
+from interlock.schemas.scope import InterruptScope, Scope
+
+
+class RunResult(Struct, frozen=True, kw_only=True):
+    """Where a run stands. Times are Unix seconds."""
+
+    run_id: str
+    agent: str
+    scope: Scope
+    status: RunStatus
+    stop_reason: str | None
+    final_output: Any
+    interrupt: Interrupt | None
+    usage: RunUsage
+    error: RunError | None
+    metadata: dict[str, Any]
+    created_at: float
+    updated_at: float
+
+    @property
+    def interrupted(self) -> bool:
+        return self.status is RunStatus.INTERRUPTED
+
+    def raise_for_error(self) -> None:
+        if self.error is not None:
+            raise error_for(self.error.code, self.error.message).of_run(self.run_id)
+
+    @classmethod
+    def of(cls, run: Run, *descendants: Run) -> "RunResult":
+        """`descendants` are the child runs that `run` waits for; their requests show as its own."""
+        pendings = [
+            request.shown(each.id, each.agent, each.scope) for each in (run, *descendants) for request in each.requests
+        ]
+        interrupt = None
+        if pendings:
+            named = tuple(pending.id for pending in pendings)
+            interrupt = Interrupt(pendings, InterruptScope(**structs.asdict(run.scope), run_id=run.id, requests=named))
+        return cls(
+            run_id=run.id,
+            agent=run.agent,
+            scope=run.scope,
+            status=RunStatus.INTERRUPTED if interrupt else run.status,
+            stop_reason=run.stop_reason,
+            final_output=run.output,
+            interrupt=interrupt,
+            usage=run.usage,
+            error=run.error,
+            metadata=run.metadata,
+            created_at=run.created_at / 1000,
+            updated_at=(run.updated_at or run.created_at) / 1000,
+        )

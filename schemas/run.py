@@ -1,0 +1,188 @@
+"""A run's head: the small checkpoint that every step loads and every commit replaces."""
+
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.requests import Request
+from interlock.schemas.scope import Scope
+
+FORMAT = 1
+
+
+class RunStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    INTERRUPTED = "interrupted"
+    COMPLETED = "completed"
+    BLOCKED = "blocked"
+    STOPPED = "stopped"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+
+LIVE = frozenset({RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.INTERRUPTED})
+
+
+class Op(StrEnum):
+    """What a queue message asks for. The first four are a run's main line, of which one is outstanding at most."""
+
+    CHECK_INPUT = "check_input"
+    CALL_MODEL = "call_model"
+    RUN_TOOLS = "run_tools"
+    CHECK_OUTPUT = "check_output"
+    DECIDE = "decide"
+    CONSULT = "consult"
+    EXPIRE = "expire"
+    REMIND = "remind"
+    ESCALATE = "escalate"
+    CANCEL = "cancel"
+    CHILD_ENDED = "child_ended"
+    POST_RECEIPT = "post_receipt"
+
+
+class CallState(StrEnum):
+    WAITING = "waiting"  # for a person
+    READY = "ready"
+    RUNNING = "running"
+    DELEGATED = "delegated"  # to a child run
+    DONE = "done"
+
+
+class Grant(Struct, frozen=True, omit_defaults=True):
+    """An approval of exactly one digest, under terms with this `authority`."""
+
+    digest: str
+    by: tuple[str, ...]
+    authority: str = ""
+
+
+class Call(Struct, omit_defaults=True, kw_only=True):
+    """One call of the current turn.
+
+    `arguments` are the model's, or an approver's after an edit, before defaults and with secrets masked.
+    `attempt` is the token of the latest start: only its holder may report a result.
+    """
+
+    id: str
+    tool: str
+    arguments: Any = None
+    secrets: dict[str, str] = {}
+    state: CallState = CallState.READY
+    grant: Grant | None = None
+    edited: dict[str, Any] | None = None
+    stale: int = 0
+    attempt: str | None = None
+    repeatable: bool = False
+    starts: int = 0
+    open_steps: list[str] = []
+    lock: str | None = None
+    child: str | None = None
+
+
+class RunUsage(Struct, omit_defaults=True):
+    """What a run and its children have spent. `seconds` is running time; waiting for a person is not in it."""
+
+    llm_calls: int = 0
+    tool_calls: int = 0
+    total_tokens: int = 0
+    cost: float = 0.0
+    seconds: float = 0.0
+
+
+class Limits(Struct, frozen=True, omit_defaults=True):
+    max_llm_calls: int | None = None
+    max_tool_calls: int | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    deadline_seconds: float | None = None
+
+    def tightened(self, other: "Limits") -> "Limits":
+        if other == NO_LIMITS:
+            return self
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
+        return Limits(*(min((each for each in pair if each is not None), default=None) for pair in pairs))
+
+
+NO_LIMITS = Limits()
+
+
+class RunError(Struct, frozen=True):
+    code: ErrorCode
+    message: str
+
+
+class Run(Struct, omit_defaults=True, kw_only=True):
+    """The head. New fields get defaults and old ones keep their type, so that stored runs always open."""
+
+    format: int
+    id: str
+    agent: str
+    scope: Scope = Scope()
+    created_at: int
+    updated_at: int = 0
+    status: RunStatus = RunStatus.QUEUED
+    metadata: dict[str, Any] = {}
+
+    # The journal's last record, its hash, and with an audit key the MAC that marks it as the last.
+    seq: int = 0
+    chain: str = ""
+    seal: str | None = None
+
+    # The main line: `op` is outstanding as message number `step`. Any other main-line message is stale.
+    step: int = 0
+    op: Op | None = None
+    turns: int = 0
+    turn_seq: int = 0
+    calls: list[Call] = []
+    requests: list[Request] = []
+    resumed: bool = False
+    model_failures: int = 0
+
+    usage: RunUsage = field(default_factory=RunUsage)
+    limits: Limits = NO_LIMITS
+    running_since: int | None = None
+
+    output: str | None = None
+    error: RunError | None = None
+    stop_reason: str | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in LIVE
+
+    @property
+    def resting(self) -> bool:
+        """Nothing more happens until a person acts, or ever."""
+        return self.ended or (bool(self.requests) and self.op is None)
+
+    def request(self, request_id: str) -> Request | None:
+        return next((request for request in self.requests if request.id == request_id), None)
+
+
+class _Versioned(Struct):
+    format: int
+
+
+_decode_run = msgspec.json.Decoder(Run).decode
+
+
+def decode_run(stored: bytes) -> Run:
+    try:
+        run = _decode_run(stored)
+    except msgspec.ValidationError:
+        _refuse_newer(msgspec.json.decode(stored, type=_Versioned).format)
+        raise
+    _refuse_newer(run.format)
+    return run
+
+
+def _refuse_newer(stored_format: int) -> None:
+    if stored_format > FORMAT:
+        raise StateError(
+            f"this run is stored in format {stored_format} and this Interlock reads up to {FORMAT}; upgrade Interlock",
+            code=ErrorCode.NEWER_FORMAT,
+        )

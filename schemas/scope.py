@@ -1,0 +1,43 @@
+"""Whose run it is."""
+
+from msgspec import Struct
+
+from interlock.schemas.codec import fingerprint
+from interlock.schemas.limits import MAX_NAME_LENGTH
+from interlock.schemas.text import storable
+
+DEFAULT_TENANT = "default"
+
+
+class Scope(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+    """Tenant, user and session of a run. Runs share history only when they name a session and all five fields match."""
+
+    tenant: str = DEFAULT_TENANT
+    user: str | None = None
+    session: str | None = None
+    agent: str | None = None
+    app: str | None = None
+
+    def __post_init__(self) -> None:
+        for field in Scope.__struct_fields__:
+            value = getattr(self, field)
+            if value is not None or field == "tenant":
+                check_name(f"Scope.{field}", value)
+
+    def plain(self) -> "Scope":
+        return Scope(self.tenant, self.user, self.session, self.agent, self.app)
+
+    def key(self) -> str:
+        return fingerprint(self.tenant, self.user, self.session, self.agent, self.app)
+
+
+class InterruptScope(Scope, frozen=True):
+    """A scope that also names one pause, so that an old one never decides a newer request."""
+
+    run_id: str = ""
+    requests: tuple[str, ...] = ()
+
+
+def check_name(field: str, value: object) -> None:
+    if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME_LENGTH or storable(value) != value:
+        raise ValueError(f"{field} must be text of 1 to {MAX_NAME_LENGTH} characters, not {value!r:.80}")

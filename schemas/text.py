@@ -1,0 +1,37 @@
+"""Keeping untrusted text storable, and inert wherever a person reads it."""
+
+import unicodedata
+
+MASK = "[secret]"
+
+# Letters and marks by category, yet they draw nothing.
+_BLANK = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0")
+_HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"})
+
+
+def storable(text: str) -> str:
+    """The text with lone surrogates, which JSON cannot hold, spelled out."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def visible(text: str) -> str:
+    """The text with control, invisible and direction-changing characters spelled out. Line feeds and tabs stay."""
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(_spelled(char) if _hides(char) else char for char in text)
+
+
+def _hides(char: str) -> bool:
+    if char in "\n\t":
+        return False
+    selector = "\ufe00" <= char <= "\ufe0f" or "\U000e0100" <= char <= "\U000e01ef"
+    return selector or char in _BLANK or unicodedata.category(char) in _HIDDEN_CATEGORIES
+
+
+def _spelled(char: str) -> str:
+    return f"\\u{ord(char):04x}" if ord(char) <= 0xFFFF else f"\\U{ord(char):08x}"
+
+
+def person_key(name: str) -> str:
+    """One spelling for a person or group, so that `Alice ` cannot vote beside `alice`."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
