@@ -1,0 +1,6 @@
+"""Model adapters. Each imports its provider's SDK only when it is constructed."""
+
+from interlock.models.function import FunctionLLM
+from interlock.models.openai import OpenAIChat
+
+__all__ = ["FunctionLLM", "OpenAIChat"]

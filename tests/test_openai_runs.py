@@ -1,0 +1,80 @@
+"""Whole runs through OpenAIChat, against a server that refuses a malformed transcript."""
+
+import pytest
+
+from interlock import Agent, Approve, Reject, tool
+from interlock.models import OpenAIChat
+from interlock.schemas.errors import ModelError
+from tests.support.openai_server import API_KEY, MODEL, OpenAIServer, call, completion, failure
+
+
+@pytest.fixture
+def server():
+    with OpenAIServer() as server:
+        yield server
+
+
+@pytest.fixture
+def restarted():
+    return []
+
+
+@pytest.fixture
+def agent(server, restarted):
+    @tool(requires_confirmation=True)
+    def restart(service: str) -> str:
+        """Restart a service."""
+        restarted.append(service)
+        return f"{service} restarted"
+
+    return Agent("ops", OpenAIChat(MODEL, base_url=server.url, api_key=API_KEY), "Be brief.", tools=[restart])
+
+
+def results_sent(server):
+    return [message["content"] for message in server.requests[-1]["messages"] if message["role"] == "tool"]
+
+
+def test_a_gated_call_waits_and_the_model_gets_its_reasoning_back(agent, server, restarted):
+    asked = call("restart", {"service": "billing"}, extra_content={"signature": "c2ln"})
+    server.script(completion(calls=[asked], reasoning_content="it is stuck"), completion("Done."))
+    paused = agent.run("billing is stuck")
+    assert (paused.interrupt.pending.arguments, restarted) == ({"service": "billing"}, [])
+
+    done = agent.resume(True, scope=paused.interrupt.scope)
+    assert (done.final_output, done.usage.total_tokens, restarted) == ("Done.", 30, ["billing"])
+    system, _, turn, result = server.requests[-1]["messages"]
+    assert system == {"role": "system", "content": "Be brief."}
+    assert (turn["reasoning_content"], turn["tool_calls"][0]["extra_content"]) == ("it is stuck", {"signature": "c2ln"})
+    assert result["content"] == "billing restarted"
+
+
+def test_calls_that_share_an_id_each_get_their_own_result(agent, server, restarted):
+    calls = [call("restart", {"service": service}, "same") for service in ("billing", "mail")]
+    server.script(completion(calls=calls), completion("Done."))
+    paused = agent.run("restart both")
+    billing, mail = paused.interrupt.pendings
+    done = agent.resume({billing.id: Reject("not at noon"), mail.id: Approve()}, scope=paused.interrupt.scope)
+    assert (done.status, restarted) == ("completed", ["mail"])
+    rejected, approved = results_sent(server)
+    assert "not at noon" in rejected
+    assert approved == "mail restarted"
+
+
+def test_broken_and_unknown_calls_become_results_that_the_server_accepts(agent, server, restarted):
+    server.script(completion(calls=[call("restart", '{"serv', "a"), call("no.such", {}, "b")]), completion("Sorry."))
+    assert agent.run("billing is stuck").final_output == "Sorry."
+    assert (len(results_sent(server)), restarted) == (2, [])
+
+
+def test_a_rate_limit_is_waited_out_for_as_long_as_the_server_asks(agent, server):
+    server.script(failure(429, headers={"Retry-After": "2"}), failure(503), completion("Done."))
+    assert agent.run("hello").final_output == "Done."
+    limited, retried, _ = server.arrivals
+    assert retried - limited >= 1.99
+
+
+def test_a_permanent_error_fails_the_run_with_the_providers_reason(agent, server):
+    server.script(failure(429, "You exceeded your current quota", code="insufficient_quota"))
+    with pytest.raises(ModelError, match="You exceeded your current quota"):
+        agent.run("hello")
+    assert len(server.requests) == 1

@@ -1,0 +1,36 @@
+"""A real model drives a gated run. Opt in with `-m real_model`; docs/models.md has the settings."""
+
+import os
+
+import pytest
+
+from interlock import Agent, tool
+from interlock.models import OpenAIChat
+
+pytestmark = pytest.mark.real_model
+
+
+def test_a_real_model_asks_for_a_gated_call_and_answers_from_its_result():
+    url = os.environ.get("INTERLOCK_TEST_MODEL_URL")
+    assert url, "set INTERLOCK_TEST_MODEL_URL to an OpenAI-compatible server, such as http://127.0.0.1:8080/v1"
+    looked_up = []
+
+    @tool(requires_confirmation=True)
+    def get_weather(city: str) -> str:
+        """Weather for a city"""
+        looked_up.append(city)
+        return "21 C and sunny"
+
+    llm = OpenAIChat(os.environ.get("INTERLOCK_TEST_MODEL", "local"), base_url=url)
+    agent = Agent("weather", llm, tools=[get_weather], max_turns=3)
+
+    paused = agent.run("What is the weather in Paris?")
+    assert paused.interrupted, paused.final_output
+    assert "Paris" in paused.interrupt.pending.arguments["city"]
+    assert looked_up == []
+
+    done = agent.resume(True, scope=paused.interrupt.scope)
+    assert done.status == "completed"
+    assert len(looked_up) == 1
+    assert "21" in done.final_output
+    assert done.usage.total_tokens > 0
