@@ -1,0 +1,106 @@
+# Set-up shared by ops/demo, ops/test and .ci/run, which set $root and source this file.
+# Each step does nothing when its work is already done, and reports on stderr only.
+
+venv=$root/.venv
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+has() {
+    command -v "$1" >/dev/null 2>&1
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    elif has sudo; then
+        sudo "$@"
+    else
+        fail "there is no sudo here; as root, run: $*"
+    fi
+}
+
+# need_program PROGRAM APT_PACKAGE DNF_PACKAGE BREW_PACKAGE
+need_program() {
+    has "$1" && return
+    echo "Installing $1 with the system's package manager" >&2
+    if has apt-get; then
+        apt_install "$2"
+    elif has dnf; then
+        as_root dnf install -y "$3" >&2
+    elif has brew; then
+        brew install "$4" >&2
+    fi
+    has "$1" || fail "could not install $1 with apt-get, dnf or brew; put it on PATH and try again"
+}
+
+apt_install() {
+    # One unreachable source fails the update, though the package may well come from another.
+    as_root apt-get update -qq >&2 || true
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$1" >&2
+}
+
+find_python() {
+    for candidate in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python}; do
+        if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$candidate"
+            return
+        fi
+    done
+    fail "Interlock needs Python 3.11 or newer; install it, or name it in PYTHON"
+}
+
+make_venv() {
+    # A virtual environment holds absolute paths, so a checkout that has moved needs a new one.
+    [ -x "$venv/bin/python" ] && [ "$(cat "$venv/.root" 2>/dev/null)" = "$root" ] && return
+    python=$(find_python)
+    # Debian and Ubuntu ship this part of Python separately.
+    if ! "$python" -c 'import ensurepip' 2>/dev/null && has apt-get; then
+        apt_install "$("$python" -c 'import sys; print("python3.%d-venv" % sys.version_info[1])')"
+    fi
+    echo "Creating $venv" >&2
+    "$python" -m venv "$venv" >&2
+    rm -f "$venv"/.installed-*
+    echo "$root" >"$venv/.root"
+}
+
+pip_install() {
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt "$@" >&2
+}
+
+# when_changed NAME STATE COMMAND...: run the command unless it last succeeded in this same state.
+when_changed() {
+    stamp=$venv/.installed-$1 state=$2
+    shift 2
+    [ "$(cat "$stamp" 2>/dev/null)" = "$state" ] && return
+    "$@"
+    echo "$state" >"$stamp"
+}
+
+install_package() {
+    echo "Installing Interlock into $venv" >&2
+    pip_install --config-settings editable_mode=strict --editable '.[all]'
+}
+
+install_dev_tools() {
+    echo "Installing the test tools into $venv" >&2
+    "$venv/bin/python" -c 'import tomllib
+print(*tomllib.load(open("pyproject.toml", "rb"))["dependency-groups"]["dev"], sep="\n")' >"$venv/dev-tools.txt"
+    pip_install -r "$venv/dev-tools.txt"
+}
+
+need_package() (
+    cd "$root"
+    make_venv
+    # A strict editable install is a tree of links in build/, one for each file, so a new file needs a reinstall.
+    ls -d build/__editable__.* >/dev/null 2>&1 || rm -f "$venv/.installed-package"
+    sources=$(find actors agents broker channels schemas sdk -type f ! -name '*.pyc' ! -name '.*' | LC_ALL=C sort)
+    when_changed package "$(echo "$sources" | cat - pyproject.toml constraints.txt | cksum)" install_package
+)
+
+need_dev_tools() (
+    cd "$root"
+    when_changed dev-tools "$(cat pyproject.toml constraints.txt | cksum)" install_dev_tools
+)
