@@ -1,0 +1,1 @@
+"""Interlock measured beside its peers. `ops/bench` runs it, and docs/performance.md gives the method."""

@@ -1,0 +1,126 @@
+"""Measure Interlock beside its peers, in interleaved rounds, with every result and execution count checked."""
+
+import argparse
+import json
+import math
+import signal
+import sys
+from collections.abc import Callable, Collection
+from dataclasses import asdict, fields
+from pathlib import Path
+
+from rich.console import Console
+
+from . import report
+from .errors import BenchError
+from .options import Options
+from .rig import Figures, run_trial
+from .systems import INTERLOCK, PEERS, SYSTEMS, System
+from .workloads import discover
+
+WORKLOADS = discover()
+PEER_NAMES = [peer.name for peer in PEERS]
+BUSY_CORES = 0.2
+
+
+def positive(kind: type[int] | type[float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < kind(text) < math.inf:
+            raise argparse.ArgumentTypeError(f"must be more than 0, not {text}")
+        return kind(text)
+
+    return number
+
+
+def chosen(what: str, words: list[str], known: Collection[str]) -> list[str]:
+    """The names in `words`, which commas or spaces may separate."""
+    names = " ".join(words).replace(",", " ").lower().split()
+    for name in names:
+        if name not in (*known, "all", "none"):
+            raise BenchError(f"unknown {what} {name!r}: choose from {', '.join(known)}, all")
+    return [name for name in known if name in names or "all" in names]
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="ops/bench", description=__doc__)
+    count, seconds = positive(int), positive(float)
+    add = parser.add_argument
+    add("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(WORKLOADS)} or all (default: approve-one)")
+    add("--peers", nargs="+", default=["all"], metavar="PEER", help=f"{', '.join(PEER_NAMES)}, none or all (default)")
+    add("--peers-only", action="store_true", help="leave Interlock out")
+    add("--rounds", type=count, default=3, help="trials of each system (default: 3)")
+    add("--seconds", type=seconds, default=5.0, help="a trial starts new runs for this long (default: 5)")
+    add("--json", type=Path, metavar="FILE", help="write every trial, the medians and the versions here")
+    add("--profile", type=Path, metavar="DIR", help="write py-spy's folded stacks of each driver and worker here")
+    add = parser.add_argument_group("Interlock").add_argument
+    add("--workers", type=count, default=1, help="worker processes (default: 1)")
+    add("--drivers", type=count, default=1, help="client processes in approve-one (default: 1)")
+    add("--in-flight", type=count, default=256, help="runs in flight in approve-one (default: 256)")
+    add("--concurrency", type=count, help="a worker's limit per stage (default: its own; in slow-model, --runs)")
+    add = parser.add_argument_group("workloads").add_argument
+    add("--turns", type=count, default=100, help="tool-loop: tool calls in a run (default: 100)")
+    add("--runs", type=count, default=2000, help="slow-model: runs (default: 2000)")
+    add("--model-seconds", type=seconds, default=1.0, help="slow-model: length of a model call (default: 1)")
+    return parser.parse_args()
+
+
+def plan(arguments: argparse.Namespace) -> dict[str, list[System]]:
+    """The systems to run, by workload."""
+    ours = [] if arguments.peers_only else [INTERLOCK]
+    peers = [SYSTEMS[name] for name in chosen("peer", arguments.peers, PEER_NAMES)]
+    names = chosen("workload", arguments.workloads or ["approve-one"], WORKLOADS)
+    planned = {name: systems for name in names if (systems := ours if WORKLOADS[name].interlock_only else ours + peers)}
+    if not planned:
+        raise BenchError("that choice of workloads and peers leaves nothing to run")
+    return planned
+
+
+def run_rounds(name: str, systems: list[System], rounds: int, options: Options) -> dict[str, list[Figures]]:
+    progress, workload = Console(stderr=True, highlight=False, soft_wrap=True), WORKLOADS[name]
+    trials: dict[str, list[Figures]] = {system.name: [] for system in systems}
+    for index in range(rounds):
+        first = index % len(systems)  # Each round starts with another system, so that none always goes first.
+        for system in systems[first:] + systems[:first]:
+            step = f"{name} {index + 1}/{rounds} {system.name}"
+            with progress.status(step):
+                figures = run_trial(workload.measure, system, options, f"{name}-{system.name}-{index + 1}")
+            trials[system.name].append(figures)
+            shown = [
+                f"{text} {report.number(figures[key])}" for key, text in workload.columns.items() if key in figures
+            ]
+            progress.print(f"{step}: {', '.join(shown)}")
+            if figures.get("other_cores", 0) > BUSY_CORES:
+                progress.print(f"  other programs kept {figures['other_cores']:.1f} cores busy", style="yellow")
+    return trials
+
+
+def main() -> None:
+    arguments = parse()
+    options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
+    planned = plan(arguments)
+    machine = report.machine({system for systems in planned.values() for system in systems})
+    results: dict[str, object] = {}
+
+    def save() -> None:
+        if arguments.json:
+            record = {"machine": machine, "options": asdict(options), "workloads": results}
+            arguments.json.write_text(json.dumps(record, indent=2, default=str) + "\n")
+
+    if arguments.json:
+        arguments.json.touch()  # A path that cannot be written should fail before the trials, not after.
+    for name, systems in planned.items():
+        trials = run_rounds(name, systems, arguments.rounds, options)
+        Console().print(report.table(f"{name}: medians of {arguments.rounds}", WORKLOADS[name], trials))
+        results[name] = report.summarise(WORKLOADS[name], trials)
+        save()
+
+
+if __name__ == "__main__":
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)  # Unwind as for Ctrl-C, which stops the servers.
+    try:
+        main()
+    except (BenchError, OSError) as error:
+        sys.exit(f"ops/bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
