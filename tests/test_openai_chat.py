@@ -149,7 +149,9 @@ def test_a_refusal_and_text_in_parts_are_the_answer(server):
         *[(failure(status, "no\nway"), False, f"{status}: no way") for status in (400, 403, 404, 422)],
         (failure(429, "add credit", code="insufficient_quota"), False, "add credit"),
         (Reply(b"", 502), True, "502: Bad Gateway"),
-        (Reply(None), True, "cannot be reached"),
+        (Reply(None), True, "did not answer"),
+        (Reply(b"{", headers={"Content-Length": 9, "Connection": "close"}), True, "did not answer"),
+        (Reply(b"{}", headers={"Content-Length": "not HTTP"}), True, "did not answer"),
         (Reply({"error": {"code": 502, "message": "upstream is down"}}), True, "upstream is down"),
         (Reply({"error": "no such model"}), False, "no such model"),
         (Reply(b"<html>Sign in</html>"), False, "check base_url"),
@@ -168,7 +170,7 @@ def test_a_silent_server_times_out_and_may_be_retried(server):
     error = error_from(server, Reply(None, hold=released), timeout=0.1)
     released.set()
     assert error.retryable
-    assert "in time" in str(error)
+    assert "Timeout" in str(error)
 
 
 @pytest.mark.parametrize(
@@ -228,6 +230,23 @@ def test_one_instance_serves_many_event_loops(server):
 
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(lambda _: asyncio.run(twice()), range(6))) == [["hi", "hi"]] * 6
+
+
+def test_calls_in_flight_are_not_capped_by_the_connection_pool(server):
+    llm = OpenAIChat(MODEL, base_url=server.url, api_key=API_KEY)
+    held = completion("hi")
+    held.hold = threading.Event()
+    server.script(*[held] * 110)
+
+    async def all_at_once():
+        calls = asyncio.gather(*(llm.chat([HELLO], tools=()) for _ in range(110)))
+        async with asyncio.timeout(30):
+            while len(server.requests) < 110:  # noqa: ASYNC110 (the server's threads fill the list)
+                await asyncio.sleep(0.01)
+        held.hold.set()
+        return await calls
+
+    assert {response.content for response in asyncio.run(all_at_once())} == {"hi"}
 
 
 def turn(*calls):

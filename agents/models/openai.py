@@ -49,8 +49,9 @@ class OpenAIChat:
         extra_headers: Mapping[str, str] | None = None,
         **options: Any,
     ) -> None:
-        # The import is slow, so it happens here and not on a worker's event loop.
-        import_extra("openai", extra="openai", needed_by="OpenAIChat")
+        # These imports are slow, so they happen here and not on a worker's event loop.
+        for module in ("openai", "aiohttp"):
+            import_extra(module, extra="openai", needed_by="OpenAIChat")
         self.model = model.strip()
         if not self.model:
             raise ConfigurationError("OpenAIChat needs the name of a model")
@@ -75,6 +76,7 @@ class OpenAIChat:
 
     async def chat(self, messages: Sequence[Message], *, tools: Sequence[ToolSpec] = ()) -> LLMResponse:
         """Make one request. A failure is a `ModelError` that says whether to try again."""
+        import aiohttp
         import openai
 
         # Checked here, because a process that only submits runs imports the agent and needs no key.
@@ -86,10 +88,8 @@ class OpenAIChat:
             body = await client.post("/chat/completions", cast_to=bytes, content=self._request(messages, tools))
         except openai.APIStatusError as error:
             raise self._refusal(error) from None
-        except openai.APITimeoutError:
-            raise self._error("did not answer in time", retryable=True) from None
-        except openai.APIConnectionError as error:
-            raise self._error(f"cannot be reached: {error.__cause__ or error}", retryable=True) from None
+        except (openai.APIConnectionError, aiohttp.ClientError) as error:
+            raise self._error(f"did not answer: {error.__cause__ or error}", retryable=True) from None
         return self._response(body)
 
     def _request(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> bytes:
@@ -144,10 +144,8 @@ class OpenAIChat:
             default_headers=self._headers,
             timeout=httpx2.Timeout(self._timeout, connect=min(self._timeout, 10)),
             max_retries=0,  # The run's timers retry, and hold no worker while they wait.
-            # The worker's concurrency is the only cap on calls in flight.
-            http_client=openai.DefaultAsyncHttpxClient(
-                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100)
-            ),
+            # The default transport slows with every open connection. 0 leaves the cap to the worker's concurrency.
+            http_client=openai.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=0)),
         )
         try:
             yield client
