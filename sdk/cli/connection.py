@@ -1,0 +1,74 @@
+"""Finding Redis: a flag, then the environment, then the data folder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from redis import ConnectionPool
+
+from interlock.broker.client import Client
+from interlock.cli import data_folder
+from interlock.cli.data_folder import DataFolder
+from interlock.schemas.errors import ConfigurationError, RedisUnavailableError
+
+DEFAULT_NAMESPACE = "interlock"
+
+
+@dataclass(frozen=True)
+class Location:
+    url: str
+    namespace: str
+    local: bool
+
+
+def locate(redis_url: str | None, namespace: str | None = None) -> Location | None:
+    """The folder's namespace and secret key belong to the folder's Redis, so no other server gets them."""
+    given = (redis_url or "").strip()
+    if given:
+        _check_url(given)
+    folder = DataFolder()
+    try:
+        kept = folder.read(data_folder.REDIS_URL)
+    except ConfigurationError:
+        if not given:
+            raise
+        kept = None
+    if kept and given in ("", kept):
+        folder.export_secret_key()
+        return Location(kept, namespace or folder.read(data_folder.NAMESPACE) or DEFAULT_NAMESPACE, local=True)
+    return Location(given, namespace or DEFAULT_NAMESPACE, local=False) if given else None
+
+
+@contextmanager
+def connect(redis_url: str | None, namespace: str | None, tenant: str | None) -> Iterator[Client]:
+    location = locate(redis_url, namespace)
+    if location is None:
+        raise ConfigurationError(
+            "no Redis to talk to; set REDIS_URL, pass --redis-url, or run `interlock dev MODULE:APP` in this folder"
+        )
+
+    try:
+        with Client(location.url, namespace=location.namespace, tenant=tenant, channel="cli") as client:
+            yield client
+    except RedisUnavailableError as error:
+        if location.local:
+            raise RedisUnavailableError(
+                f"this folder's Redis does not answer; start it with `interlock dev MODULE:APP` ({error})"
+            ) from None
+        raise
+
+
+def _check_url(url: str) -> None:
+    try:
+        ConnectionPool.from_url(url)
+        parts = urlsplit(url)
+        # A bare / ? or # in a password ends the host early, and the pieces would show up in error messages.
+        usable = parts.scheme == "unix" or "@" in parts.netloc or "@" not in url
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ConfigurationError(
+            "the Redis URL is malformed; set REDIS_URL or --redis-url like redis://localhost:6379/0, "
+            "and percent-encode any password"
+        )

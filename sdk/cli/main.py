@@ -1,0 +1,35 @@
+"""The `interlock` command. Each group of commands is a module with a `commands` Typer, added here.
+
+Those modules import model SDKs, servers and the user's code only inside a command, so that start-up stays quick.
+"""
+
+import io
+import sys
+
+import typer
+
+from interlock.cli import decisions, demo, runs, workers
+from interlock.cli.output import Exit, complain
+from interlock.schemas.errors import InterlockError
+
+cli = typer.Typer(
+    help="Run AI agents whose risky actions wait for a person.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+cli.add_typer(demo.commands)
+cli.add_typer(workers.commands)
+cli.add_typer(runs.commands)
+cli.add_typer(decisions.commands)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        cli(prog_name="interlock")
+    except InterlockError as error:
+        complain(error)
+        sys.exit(Exit.FAILED)

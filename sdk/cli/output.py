@@ -1,0 +1,61 @@
+"""What commands hand back: text, JSON, one-line errors, logs and exit codes."""
+
+import json
+import logging
+import re
+import sys
+from enum import IntEnum
+
+from interlock.channels.terminal import one_line, open_console
+from interlock.schemas.codec import as_json
+from interlock.schemas.text import MASK, visible
+
+console = open_console()
+
+_URL_PASSWORD = re.compile(r"(?<=://)\S*(?=@)|(?<=[?&]password=)[^\s&]+")
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1  # an error, a refused decision, or a run that ended without an answer
+    USAGE = 2
+    NEEDS_PERSON = 3
+    UNFINISHED = 4  # stored, but no worker has finished with it yet
+
+
+def print_json(value: object) -> None:
+    # ASCII only, so that control and direction-changing characters reach a terminal escaped.
+    print(json.dumps(as_json(value), indent=2))
+
+
+def say(message: object, style: str | None = None) -> None:
+    """One line on standard output, left unfolded so that ids and commands can be copied."""
+    console.print(one_line(message), style=style, soft_wrap=True)
+
+
+def note(message: object) -> None:
+    """One line on standard error."""
+    print(one_line(_without_passwords(str(message))), file=sys.stderr, flush=True)
+
+
+def complain(problem: object) -> None:
+    note(f"error: {problem}")
+
+
+def start_logging(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_InertFormatter("%(asctime)s %(levelname)s [%(process)d] %(name)s: %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    # Other libraries stay at warnings: HTTP clients log each request, and at debug level its body.
+    logging.getLogger("interlock").setLevel(level.upper())
+
+
+class _InertFormatter(logging.Formatter):
+    """Indents a record's later lines, so that text inside one cannot pose as another."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return visible(_without_passwords(super().format(record))).replace("\n", "\n    ")
+
+
+def _without_passwords(text: str) -> str:
+    return _URL_PASSWORD.sub(MASK, text)

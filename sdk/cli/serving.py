@@ -1,0 +1,74 @@
+"""One worker, in this process."""
+
+import logging
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from interlock.cli.lifetime import Shutdown
+from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.steps import Stage
+
+if TYPE_CHECKING:
+    from interlock import App
+
+log = logging.getLogger("interlock.worker")
+
+STAGES = tuple(stage.value for stage in Stage)
+_WATCH_INTERVAL = 0.5
+
+
+class WorkerSettings(Struct, frozen=True, kw_only=True):
+    app: str
+    stages: list[str] | None = None
+    concurrency: int
+    lease: float
+    drain_timeout: float
+    ephemeral: bool = False
+    log_level: str
+    # The command line chose the Redis, so an App that names another contradicts it.
+    redis_chosen: bool = False
+
+
+def serve(
+    app: "App",
+    settings: WorkerSettings,
+    shutdown: Shutdown,
+    *,
+    on_ready: Callable[[], None] = lambda: None,
+    watch: Callable[[], None] = lambda: None,
+) -> None:
+    """Serves until `shutdown` is requested, then drains. If `watch` raises, serving ends without a drain."""
+    _refuse_contradictions(app, settings)
+    worker = app.worker(
+        stages=settings.stages,
+        concurrency=settings.concurrency,
+        lease=settings.lease,
+        drain_timeout=settings.drain_timeout,
+        ephemeral=settings.ephemeral,
+    )
+    worker.start()
+    on_ready()
+    log.info("worker ready: %s, stages %s", settings.app, ", ".join(settings.stages or STAGES))
+    while not shutdown.wait(_WATCH_INTERVAL):
+        watch()
+    log.info("draining for up to %g s; a second signal ends at once", settings.drain_timeout)
+    worker.stop()
+    log.info("worker stopped")
+
+
+def _refuse_contradictions(app: "App", settings: WorkerSettings) -> None:
+    address = app.client.aio.address
+    if settings.redis_chosen and address.url != os.environ["REDIS_URL"]:
+        raise ConfigurationError(
+            f"{settings.app} sets its own redis_url ({address}), which is not the Redis of this command; "
+            "remove redis_url= from App(...)"
+        )
+    wanted = os.environ.get("INTERLOCK_NAMESPACE", "").strip()
+    if wanted and wanted != app.namespace:
+        raise ConfigurationError(
+            f"INTERLOCK_NAMESPACE is {wanted!r} but {settings.app} has namespace {app.namespace!r}; "
+            f"unset it, or pass namespace={wanted!r} to App(...)"
+        )
