@@ -1,5 +1,8 @@
 """Whole runs through OpenAIChat, against a server that refuses a malformed transcript."""
 
+import subprocess
+import sys
+
 import pytest
 
 from interlock import Agent, Approve, Reject, tool
@@ -78,3 +81,14 @@ def test_a_permanent_error_fails_the_run_with_the_providers_reason(agent, server
     with pytest.raises(ModelError, match="You exceeded your current quota"):
         agent.run("hello")
     assert len(server.requests) == 1
+
+
+def test_a_script_exits_without_complaints_about_open_connections(server):
+    server.script(completion("Done."))
+    script = (
+        "from interlock import Agent; from interlock.models import OpenAIChat\n"
+        f"agent = Agent('ops', OpenAIChat({MODEL!r}, base_url={server.url!r}, api_key={API_KEY!r}))\n"
+        "print(agent.run('hello').final_output)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("Done.\n", "")

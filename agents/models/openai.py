@@ -1,8 +1,10 @@
 """OpenAI's Chat Completions API, and the servers that imitate it."""
 
 import asyncio
+import atexit
 import os
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -147,9 +149,18 @@ class OpenAIChat:
             # The default transport slows with every open connection. 0 leaves the cap to the worker's concurrency.
             http_client=openai.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=0)),
         )
+
+        @atexit.register
+        def close_at_exit() -> None:
+            # A loop in a daemon thread never shuts down, and aiohttp would complain on stderr.
+            if loop.is_running():
+                with suppress(TimeoutError):
+                    asyncio.run_coroutine_threadsafe(client.close(), loop).result(timeout=1)
+
         try:
             yield client
         finally:
+            atexit.unregister(close_at_exit)
             self._clients.pop(loop, None)
             await client.close()
 
