@@ -46,8 +46,9 @@ def table(title: str, workload: Workload, trials: Trials) -> Table:
     summary = summarise(workload, trials)
     ratios = workload.ratios if any(row["interlock_ratios"] for row in summary.values()) else ()
     result = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    result.caption = "A ratio is Interlock's figure divided by the peer's." if ratios else None
     result.add_column("system", no_wrap=True)
-    for heading in (*workload.columns.values(), *(f"Interlock ÷ this: {workload.columns[each]}" for each in ratios)):
+    for heading in (*workload.columns.values(), *(f"{workload.columns[each]} ratio" for each in ratios)):
         result.add_column(heading, justify="right", overflow="fold")
     for system, row in summary.items():
         result.add_row(
