@@ -130,6 +130,12 @@ class ModelError(InterlockError):
         self.retry_after = retry_after
 
 
+class OutcomeUnknownError(InterlockError):
+    """A tool raises this when it cannot tell whether its action happened. The call is then in doubt."""
+
+    code = ErrorCode.TOOL_ERROR
+
+
 _RUN_ERRORS = {
     kind.code: kind
     for kind in (

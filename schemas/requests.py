@@ -98,6 +98,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
     votes: tuple[Vote, ...] = ()
     escalated: bool = False
     reminders: int = 0
+    consult: int = 0  # the number of the message on which the agent's own code will see it
 
     @property
     def expires_at(self) -> int | None:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, field
 
 from interlock.schemas.errors import ErrorCode, StateError
-from interlock.schemas.requests import Request
+from interlock.schemas.requests import Request, Terms
 from interlock.schemas.scope import Scope
 
 FORMAT = 1
@@ -60,23 +60,33 @@ class Grant(Struct, frozen=True, omit_defaults=True):
     authority: str = ""
 
 
+class Started(Struct, frozen=True, omit_defaults=True):
+    """What a call last started with: enough to ask a person about it if its worker dies."""
+
+    arguments: dict[str, Any]
+    digest: str
+    terms: Terms = Terms()
+    repeatable: bool = False
+
+
 class Call(Struct, omit_defaults=True, kw_only=True):
     """One call of the current turn.
 
     `arguments` are the model's, or an approver's after an edit, before defaults and with secrets masked.
+    `sealed` holds them unmasked, if that differs.
     `attempt` is the token of the latest start: only its holder may report a result.
     """
 
     id: str
     tool: str
     arguments: Any = None
-    secrets: dict[str, str] = {}
+    sealed: str | None = None
     state: CallState = CallState.READY
     grant: Grant | None = None
-    edited: dict[str, Any] | None = None
+    edited: bool = False
     stale: int = 0
     attempt: str | None = None
-    repeatable: bool = False
+    started: Started | None = None
     starts: int = 0
     open_steps: list[str] = []
     lock: str | None = None
@@ -141,6 +151,11 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     requests: list[Request] = []
     resumed: bool = False
     model_failures: int = 0
+    reasks: int = 0
+
+    # Credentials that the run has met, kept until it ends. With `sensitive`, its free text stays out of audit exports.
+    secrets: dict[str, str] = {}
+    sensitive: bool = False
 
     usage: RunUsage = field(default_factory=RunUsage)
     limits: Limits = NO_LIMITS
@@ -157,7 +172,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     @property
     def resting(self) -> bool:
         """Nothing more happens until a person acts, or ever."""
-        return self.ended or (bool(self.requests) and self.op is None)
+        return self.ended or (bool(self.requests) and self.op is None and not any(r.consult for r in self.requests))
 
     def request(self, request_id: str) -> Request | None:
         return next((request for request in self.requests if request.id == request_id), None)
@@ -170,7 +185,7 @@ class _Versioned(Struct):
 _decode_run = msgspec.json.Decoder(Run).decode
 
 
-def decode_run(stored: bytes) -> Run:
+def decode_run(stored: bytes | str) -> Run:
     try:
         run = _decode_run(stored)
     except msgspec.ValidationError:

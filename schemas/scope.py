@@ -1,5 +1,7 @@
 """Whose run it is."""
 
+import re
+
 from msgspec import Struct
 
 from interlock.schemas.codec import fingerprint
@@ -7,6 +9,7 @@ from interlock.schemas.limits import MAX_NAME_LENGTH
 from interlock.schemas.text import storable
 
 DEFAULT_TENANT = "default"
+_AGENT_NAME = re.compile(r"\w(?:[\w .-]{0,62}[\w.-])?")
 
 
 class Scope(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
@@ -41,3 +44,9 @@ class InterruptScope(Scope, frozen=True):
 def check_name(field: str, value: object) -> None:
     if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME_LENGTH or storable(value) != value:
         raise ValueError(f"{field} must be text of 1 to {MAX_NAME_LENGTH} characters, not {value!r:.80}")
+
+
+def check_agent_name(name: object) -> None:
+    """The name is part of Redis keys and of metric labels."""
+    if not isinstance(name, str) or not _AGENT_NAME.fullmatch(name):
+        raise ValueError(f"an agent's name is 1 to 64 letters, digits, spaces, '_', '.' or '-', not {name!r:.80}")

@@ -1,0 +1,123 @@
+"""The approval actor: the only place where requests are decided, whichever channel or timer speaks."""
+
+from typing import Any
+
+from msgspec import structs
+
+from interlock.actors import gates
+from interlock.actors.job import INBOX_REPLY, Job
+from interlock.actors.transitions import decisions, requests
+from interlock.actors.transitions.authority import objection
+from interlock.actors.transitions.change import Change
+from interlock.actors.transitions.decisions import Edit, Reading
+from interlock.actors.transitions.ending import cancellation, end
+from interlock.agents.secrets import find_secrets, replaced
+from interlock.broker.ballots import UNKNOWN
+from interlock.schemas.decisions import Ballot, Receipt
+from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.ids import new_token
+from interlock.schemas.requests import Request, RequestKind
+from interlock.schemas.text import MASK
+
+
+async def decide(job: Job) -> None:
+    ballot = job.step.ballot
+    assert ballot is not None
+    # An entry's id is the time at which Redis stored it.
+    if await apply_ballot(job, ballot, cast_at=int(job.delivery.entry.id.partition("-")[0])) is None:
+        await _answer_late(job, ballot)
+
+
+async def apply_ballot(job: Job, ballot: Ballot, *, cast_at: int, last: bool = True) -> Receipt | None:
+    """None if the request is not open."""
+    request = job.run.request(ballot.request)
+    if request is None:
+        return None
+    secrets: list[Any] = []
+    # No code runs on the word of someone who may not decide. An escalation may admit them by the time of the commit.
+    if objection(ballot.voter, structs.replace(request, escalated=True), job.run.scope):
+        reading = Reading("the decision was not read")
+    else:
+        reading = await _read(job, request, ballot, secrets)
+    ballot = structs.replace(ballot, note=job.scrub(ballot.note, *secrets))
+    kept = {new_token(): job.services.vault.keep(secrets)} if secrets else {}
+
+    def transition(change: Change) -> Receipt | None:
+        still_open = change.run.request(ballot.request)
+        if still_open is None:
+            return None
+        receipt = decisions.decide(change, still_open, ballot, reading, cast_at)
+        if receipt.taken and not change.run.ended:
+            change.run.secrets |= kept
+        return receipt
+
+    return await job.commit(transition, last=last)
+
+
+async def _answer_late(job: Job, ballot: Ballot) -> None:
+    history = await job.services.runs.request_history(ballot.request)
+    if history is not None and history.settlement is None:
+        await job.reload()  # it opened after this job's head was read
+        await decide(job)
+        return
+    ballot = structs.replace(ballot, note="")
+
+    def transition(change: Change) -> None:
+        if history is not None and history.settlement is not None:
+            decisions.too_late(change, ballot, history.settlement)
+        else:
+            change.receipt, change.touched = UNKNOWN, True
+
+    await job.commit(transition)
+
+
+async def _read(job: Job, request: Request, ballot: Ballot, secrets: list[Any]) -> Reading:
+    try:
+        value = job.services.vault.open(ballot.sealed) if ballot.sealed else ballot.value
+    except ConfigurationError as error:
+        return Reading(str(error))
+    if ballot.verdict == "answer":
+        return Reading(answer=job.scrub(value))
+    if ballot.verdict == "reject" or value is None:
+        return Reading()
+    if request.kind is not RequestKind.APPROVAL or not request.terms.allow_edit or request.call is None:
+        return Reading("this request does not allow editing the arguments")
+    return Reading(edit=await _read_edit(job, request.call, value, secrets))
+
+
+async def _read_edit(job: Job, index: int, arguments: Any, secrets: list[Any]) -> Edit:
+    call = job.run.calls[index]
+    salt, original = gates.reveal(job, call)
+    tool = job.agent.tools.get(call.tool)
+    if tool is not None and tool.has_secrets:
+        # The editor saw masks. Where they left one in place, they mean the secret behind it.
+        behind = find_secrets(tool.parameters, original)
+        left = [path for path, value in find_secrets(tool.parameters, arguments).items() if value == MASK]
+        arguments = replaced(arguments, {path: behind[path] for path in left if path in behind})
+    concealed = gates.conceal(job, call.tool, arguments, salt=salt)
+    secrets += concealed.secrets
+    edited = structs.replace(call, arguments=concealed.arguments, sealed=concealed.sealed)
+    return Edit(concealed.arguments, concealed.sealed, (await gates.examine(job, edited)).ruling)
+
+
+async def expire(job: Job) -> None:
+    await job.commit(lambda change: decisions.expire(change, job.step.request or ""))
+
+
+async def remind(job: Job) -> None:
+    await job.commit(lambda change: requests.remind(change, job.step.request or "", job.step.n))
+
+
+async def escalate(job: Job) -> None:
+    await job.commit(lambda change: requests.escalate(change, job.step.request or ""))
+
+
+async def cancel(job: Job) -> None:
+    await job.commit(lambda change: end(change, cancellation(job.step.by, job.scrub(job.step.note))))
+
+
+async def post_receipt(job: Job) -> None:
+    """The public inbox is in another slot than the run, so its receipts cannot be part of the commit."""
+    step = job.step
+    assert step.reply is not None and step.receipt is not None
+    await job.services.inbox.post_receipt(step.reply.removeprefix(INBOX_REPLY), step.receipt)

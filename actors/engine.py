@@ -1,0 +1,133 @@
+"""Runs delivered steps on the worker's event loop, and sees that each entry ends up acknowledged or elsewhere."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+import msgspec
+from redis.exceptions import RedisError
+
+from interlock.actors import approval, guardrail, model, tool
+from interlock.actors.job import Halt, Job, Overtaken
+from interlock.actors.services import Services
+from interlock.actors.transitions.ending import end, failure
+from interlock.agents.callbacks import describe, running_run
+from interlock.broker.lanes import Delivery
+from interlock.broker.runs import Head
+from interlock.schemas.errors import ConfigurationError, ErrorCode, InterlockError
+from interlock.schemas.limits import MAX_DELIVERIES
+from interlock.schemas.run import Op, decode_run
+from interlock.schemas.steps import decode_step
+
+log = logging.getLogger("interlock.worker")
+
+HANDLERS: dict[Op, Callable[[Job], Awaitable[None]]] = {
+    Op.CHECK_INPUT: guardrail.check_input,
+    Op.CHECK_OUTPUT: guardrail.check_output,
+    Op.CALL_MODEL: model.call_model,
+    Op.RUN_TOOLS: tool.run_tools,
+    Op.DECIDE: approval.decide,
+    Op.EXPIRE: approval.expire,
+    Op.REMIND: approval.remind,
+    Op.ESCALATE: approval.escalate,
+    Op.CANCEL: approval.cancel,
+    Op.POST_RECEIPT: approval.post_receipt,
+}
+
+# A step that another worker may be able to do, after a deploy or with the right key, comes back after this long.
+_PUT_OFF_MS = 2000
+
+
+class Engine:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._lanes = services.intake.lanes
+
+    def deliver(self, delivery: Delivery) -> None:
+        self._spawn(delivery, self._open(delivery))
+
+    async def drain(self, timeout: float) -> None:
+        """Stops reading and lets the steps in hand finish. Those that do not are given back when their feed closes."""
+        feeds = [feed for lane, feed in self._services.intake.feeds.items() if not lane.startswith("queue:")]
+        for feed in feeds:
+            feed.reading = False
+        tasks, loop = self._services.tasks, asyncio.get_running_loop()
+        deadline = loop.time() + timeout
+        while (tasks or any(feed.held or feed.pump for feed in feeds)) and loop.time() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        if tasks:
+            log.warning("%d steps did not finish within the drain timeout", len(tasks))
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=1)
+
+    def _begin(self, job: Job) -> None:
+        self._spawn(job.delivery, self._work(job))
+
+    def _spawn(self, delivery: Delivery, work: Coroutine[Any, Any, None]) -> None:
+        async def then_release() -> None:
+            try:
+                await work
+            except Exception:
+                log.exception("entry %s of %s is left for another try", delivery.entry.id, delivery.entry.lane)
+            if feed := self._services.intake.feeds.get(delivery.entry.lane):
+                feed.release(delivery)
+
+        self._services.spawn(then_release())
+
+    async def _open(self, delivery: Delivery) -> None:
+        try:
+            run = decode_run(delivery.state) if delivery.state else None
+            step = decode_step(delivery.body)
+        except InterlockError as error:
+            await self._put_off(delivery, error)
+            return
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            log.error("entry %s of %s cannot be read and is a dead letter", delivery.entry.id, delivery.entry.lane)
+            await self._lanes.bury(delivery, f"undecodable: {type(error).__name__}")
+            return
+        if run is None or run.id != step.run:
+            await self._lanes.ack(delivery)  # the run has been deleted
+            return
+        await self._work(Job(self._services, delivery, step, Head(delivery.version, run, delivery.held), self._begin))
+
+    async def _work(self, job: Job) -> None:
+        running_run.set(job.run.id)
+        try:
+            if job.delivery.deliveries > MAX_DELIVERIES:
+                await self._give_up(job)
+            elif job.current or not job.step.main_line:
+                await self._handle(job)
+        except Overtaken:
+            pass
+        except (ConfigurationError, RedisError, OSError) as error:
+            await self._put_off(job.delivery, error)
+            return
+        if not job.acknowledged and not (job.step.main_line and job.current):
+            await self._lanes.ack(job.delivery)
+
+    async def _handle(self, job: Job) -> None:
+        try:
+            await HANDLERS[job.step.op](job)
+        except Halt as halt:
+            await job.end(halt.ending)
+        except (ConfigurationError, RedisError, OSError):
+            raise
+        except Exception as error:
+            log.exception("step %s failed", job.step.op)
+            if job.step.main_line:
+                await job.end(failure(ErrorCode.INTERNAL, job.scrub(describe(error))))
+            else:
+                job.acknowledged = True
+                await self._lanes.bury(job.delivery, f"raised {type(error).__name__}")
+
+    async def _give_up(self, job: Job) -> None:
+        reason = f"its worker died {MAX_DELIVERIES} times in the step {job.step.op}"
+        log.error("entry %s is a dead letter: %s", job.delivery.entry.id, reason)
+        if job.current or not job.step.main_line:
+            await job.commit(lambda change: end(change, failure(ErrorCode.WORKER_CRASHED, reason)), dead=reason)
+
+    async def _put_off(self, delivery: Delivery, why: Exception) -> None:
+        log.error("entry %s of %s is put off: %s", delivery.entry.id, delivery.entry.lane, why)
+        await self._lanes.give_back(delivery, delay_ms=_PUT_OFF_MS)

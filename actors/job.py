@@ -1,0 +1,192 @@
+"""One delivered step: it loads, does its stage's I/O, computes a transition and commits."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from interlock.actors.services import Services
+from interlock.actors.transitions.change import Change
+from interlock.actors.transitions.ending import Ending, end
+from interlock.agents.secrets import scrub
+from interlock.agents.spec import AgentSpec
+from interlock.broker.lanes import Delivery
+from interlock.broker.runs import Head
+from interlock.schemas.codec import dumps
+from interlock.schemas.commit import Commit, Entry, Reply
+from interlock.schemas.ids import new_token
+from interlock.schemas.run import Limits, Op, decode_run
+from interlock.schemas.steps import Step, addressed
+
+T = TypeVar("T")
+
+INBOX_REPLY = "inbox:"
+
+
+class Overtaken(BaseException):
+    """The step is no longer this worker's to do. Not an Exception, so that no handler takes it for a failure."""
+
+
+class Halt(Exception):
+    """Raised anywhere in a main-line step to end the run."""
+
+    def __init__(self, ending: Ending) -> None:
+        self.ending = ending
+
+
+class Job:
+    def __init__(
+        self, services: Services, delivery: Delivery, step: Step, head: Head, begin: Callable[["Job"], None]
+    ) -> None:
+        self.services = services
+        self.delivery = delivery
+        self.step = step
+        self.version, self.run, self.held = head
+        self.acknowledged = False
+        self._begin = begin
+        self._committing: asyncio.Lock | None = None
+
+    @property
+    def agent(self) -> AgentSpec:
+        return self.services.agents[self.run.agent]
+
+    @property
+    def now(self) -> int:
+        return self.services.intake.link.now(self.delivery.partition)
+
+    @property
+    def limits(self) -> Limits:
+        return self.agent.run_policy.limits.tightened(self.run.limits)
+
+    @property
+    def current(self) -> bool:
+        """Whether the run still waits for this main-line step."""
+        return self.run.op is self.step.op and self.run.step == self.step.n
+
+    def scrub(self, value: T, *also: Any) -> T:
+        """Masks the credentials that the run has met."""
+        if not self.run.secrets and not also:
+            return value
+        return scrub(value, [*map(self.services.vault.open, self.run.secrets.values()), *also])  # type: ignore[no-any-return]
+
+    def share(self) -> None:
+        """Lets several tasks commit through this job."""
+        self._committing = self._committing or asyncio.Lock()
+
+    async def advance(self, transition: Callable[[Change], T]) -> T:
+        """Commits a main-line transition, if the run still waits for this step and this worker still holds it."""
+
+        def if_current(change: Change) -> T:
+            if not self.current:
+                raise Overtaken
+            return transition(change)
+
+        return await self.commit(if_current)
+
+    async def end(self, ending: Ending, first: Callable[[Change], object] | None = None) -> None:
+        def transition(change: Change) -> None:
+            if first is not None:
+                first(change)
+            end(change, ending)
+
+        await self.advance(transition)
+
+    async def commit(
+        self, transition: Callable[[Change], T], *, fenced: bool = True, last: bool = True, dead: str | None = None
+    ) -> T:
+        """Commits a transition, computing it again from the newer head if another commit came first.
+
+        A main-line entry is acknowledged once its step is over; any other by its `last` commit.
+        """
+        if self._committing is None:
+            return await self._commit(transition, fenced, last, dead)
+        async with self._committing:
+            return await self._commit(transition, fenced, last, dead)
+
+    async def reload(self) -> None:
+        head = await self.services.runs.load(self.run.id)
+        if head is None:
+            raise Overtaken
+        self.version, self.run = head.version, head.run
+
+    async def _commit(self, transition: Callable[[Change], T], fenced: bool, last: bool, dead: str | None) -> T:
+        while True:
+            change = Change(self.run, self.now, self.services.setup)
+            try:
+                result = transition(change)
+                if not change.touched:
+                    return result
+                change.close()
+                commit = self._describe(change, fenced, last, dead)
+            except Exception:
+                await self.reload()  # the head in memory may be half changed
+                raise
+            if await self._send(change, commit):
+                return result
+
+    def _describe(self, change: Change, fenced: bool, last: bool, dead: str | None) -> Commit:
+        run, step = change.run, self.step
+        reply = None
+        if change.receipt is not None and step.ballot is not None:
+            client = step.reply
+            if client and client.startswith(INBOX_REPLY):
+                change.send(Step(Op.POST_RECEIPT, run.id, receipt=change.receipt, reply=client))
+                client = None
+            reply = Reply(step.ballot.id, dumps(change.receipt), client)
+        return Commit(
+            run=run.id,
+            token=new_token(),
+            version=self.version,
+            state=dumps(run),
+            resting=run.resting,
+            ended=run.ended and not change.was_ended,
+            held=change.held,
+            first_seq=run.seq - len(change.records) + 1,
+            records=[dumps(record) for record in change.records] or None,
+            opened=change.opened or None,
+            closed=change.closed or None,
+            timers=change.timers or None,
+            stopped_timers=change.stopped_timers or None,
+            sends=change.sends or None,
+            next=addressed(change.next, run) if change.next else None,
+            reply=reply,
+            entry=self.delivery.entry,
+            fenced=fenced,
+            ack=not self.acknowledged and (not self.current if step.main_line else last),
+            dead=dead,
+        )
+
+    async def _send(self, change: Change, commit: Commit) -> bool:
+        """False after a conflict. A next step that this worker has room for comes straight back to it."""
+        services, partition = self.services, self.delivery.partition
+        feed = services.intake.feeds.get(commit.next.lane) if commit.next else None
+        commit.keep_next = feed is not None and feed.reserve()
+        kept = None
+        try:
+            outcome, entry_id, head = await services.runs.commit(partition, commit)
+            if entry_id and commit.next:
+                kept = Delivery(
+                    partition, Entry(commit.next.lane, entry_id, services.intake.consumer, self.run.scope.tenant)
+                )
+        finally:
+            if feed is not None and commit.keep_next:
+                feed.end_reservation(kept)
+        if head is not None:
+            self.version, self.run, self.held = head
+            return False
+        if outcome != "ok":
+            self.acknowledged = self.acknowledged or outcome == "lost"  # it is the new owner's to acknowledge
+            await self.reload()
+            raise Overtaken
+        self.version += 1
+        self.acknowledged = self.acknowledged or commit.ack
+        if change.held is not None:
+            self.held = change.held.encode()
+        services.transcripts.committed(self.run, change.records)
+        if kept is not None and change.next is not None:
+            self._hand_on(kept, change.next, commit.state)
+        return True
+
+    def _hand_on(self, delivery: Delivery, step: Step, state: str) -> None:
+        # The next job gets its own copy of the head, since this one may commit again.
+        head = Head(self.version, decode_run(state), self.held)
+        self._begin(Job(self.services, delivery, step, head, self._begin))

@@ -1,0 +1,106 @@
+"""The four stages as Dramatiq actors.
+
+An actor holds a thread until it returns, and a model call takes seconds. So each actor only hands its delivery to the
+process's event loop; the entry stays pending until the step's commit acknowledges it.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import dramatiq
+
+from interlock.actors.engine import Engine
+from interlock.actors.relay import Relay
+from interlock.actors.services import Services
+from interlock.agents.spec import AgentSpec
+from interlock.broker.directory import AgentCard
+from interlock.broker.durability import durability_problems, is_too_old, server_infos
+from interlock.broker.intake import Intake
+from interlock.broker.lanes import Delivery
+from interlock.broker.link import PASSING_ERRORS
+from interlock.broker.portal import Portal
+from interlock.broker.streams_broker import HandOff, StreamsBroker
+from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.steps import ANY_AGENT, Stage, lane
+
+DEFAULT_CONCURRENCY = 2000
+DEFAULT_DRAIN_TIMEOUT = 30.0
+_PUBLISH_EVERY = 5.0
+
+
+def queue_of(stage: str) -> str:
+    return f"interlock.{stage}"
+
+
+class Stages(dramatiq.Middleware):
+    """Declares the actors on a broker. As middleware it starts and drains the loop; it checks no message."""
+
+    def __init__(self, broker: StreamsBroker, agents: Mapping[str, AgentSpec]) -> None:
+        self.broker = broker
+        self.agents = agents
+        self.drain_timeout = DEFAULT_DRAIN_TIMEOUT
+        self.ephemeral = False
+        self._serving: tuple[Portal, Engine] | None = None
+        self.set_concurrency(DEFAULT_CONCURRENCY)
+        for stage in Stage:
+            queue = queue_of(stage)
+            dramatiq.actor(broker=broker, actor_name=queue, queue_name=queue, max_retries=0)(self._hand_off)
+        broker.add_middleware(self)
+
+    def set_concurrency(self, concurrency: int) -> None:
+        for stage in Stage:
+            agents = [*self.agents, ANY_AGENT] if stage is Stage.APPROVAL else list(self.agents)
+            self.broker.hand_offs[queue_of(stage)] = HandOff([lane(stage, name) for name in agents], concurrency)
+
+    def before_worker_boot(self, broker: dramatiq.Broker, worker: Any) -> None:
+        try:
+            self.start(worker.consumer_whitelist)
+        except Exception as error:
+            # Dramatiq logs other exceptions and carries on.
+            raise dramatiq.middleware.MiddlewareError(str(error)) from error
+
+    def before_worker_shutdown(self, broker: dramatiq.Broker, worker: Any) -> None:
+        if self._serving is not None:
+            portal, engine = self._serving
+            portal.run(engine.drain(self.drain_timeout))
+            self._serving = None
+
+    def start(self, queues: set[str] | None) -> None:
+        if self._serving is None:
+            stages = [stage for stage in Stage if not queues or queue_of(stage) in queues]
+            portal, intake = self.broker.running()
+            self._serving = portal, portal.run(self._start(intake, stages))
+
+    def _hand_off(self, delivery: Delivery) -> None:
+        if serving := self._serving:
+            serving[0].loop.call_soon_threadsafe(serving[1].deliver, delivery)
+
+    async def _start(self, intake: Intake, stages: list[Stage]) -> Engine:
+        await self._check_redis(intake)
+        services = Services(self.agents, intake)
+        cards = {name: AgentCard() for name in self.agents}
+
+        async def publish() -> None:
+            await intake.directory.publish(cards, valid=_PUBLISH_EVERY * 3)
+
+        await publish()
+        intake.repeat(publish, _PUBLISH_EVERY)
+        if Stage.APPROVAL in stages:
+            intake.repeat(Relay(services).pass_on, 1)
+        return Engine(services)
+
+    async def _check_redis(self, intake: Intake) -> None:
+        address = intake.link.address
+        if address.in_memory:
+            return
+        try:
+            infos = await server_infos(intake.link)
+        except PASSING_ERRORS as error:
+            raise intake.link.unreachable(error) from error
+        for info in infos:
+            if is_too_old(info):
+                raise ConfigurationError(f"Redis at {address} is {info['redis_version']}; Interlock needs 7.0 or newer")
+            if (problems := durability_problems(info)) and not self.ephemeral:
+                raise ConfigurationError(
+                    f"Redis at {address} could lose runs: {' and '.join(problems)}; for tests, pass --ephemeral"
+                )

@@ -1,0 +1,204 @@
+"""A call's life: planned, started, and then finished or interrupted."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from interlock.actors.transitions import budget
+from interlock.actors.transitions.change import Change
+from interlock.actors.transitions.ending import Ending, end
+from interlock.actors.transitions.flow import advance, finish_step
+from interlock.actors.transitions.requests import open_request, settle
+from interlock.actors.transitions.results import Denied, Result, deny, finish
+from interlock.schemas.codec import dumps
+from interlock.schemas.errors import ErrorCode
+from interlock.schemas.journal import Kind
+from interlock.schemas.limits import MAX_STALE_APPROVALS, MAX_TOOL_STARTS
+from interlock.schemas.requests import Request, RequestKind, Settled, Terms
+from interlock.schemas.run import Call, CallState, Limits, Run, Started
+
+
+class Cleared(NamedTuple):
+    """The gates' finding on a call that may run. `arguments` are final and masked; `digest` covers them unmasked."""
+
+    arguments: dict[str, Any]
+    digest: str
+    terms: Terms
+    needs_approval: bool = False
+    repeatable: bool = False
+    cost: float = 0
+    preview: str | None = None
+
+
+Ruling = Cleared | Denied
+
+
+def plan(change: Change, calls: Sequence[Call], rulings: Sequence[Ruling], limits: Limits) -> None:
+    """Opens a turn. All its requests are raised at once, and none for a call that cannot run."""
+    run = change.run
+    run.calls = [structs.replace(call) for call in calls]
+    ahead = 0
+    for index, ruling in enumerate(rulings):
+        if isinstance(ruling, Denied):
+            deny(change, index, ruling)
+            continue
+        over = budget.before_tool(run, limits, change.now, ruling.cost, ahead)
+        if isinstance(over, Denied):
+            deny(change, index, over)
+        elif over is None:
+            ahead += 1
+            if lacks_approval(run, run.calls[index], ruling):
+                ask_approval(change, index, ruling)
+        # A call past the limit stays ready: it stops the run when its turn comes, unless a rejection has made room.
+    finish_step(change)
+
+
+def lacks_approval(run: Run, call: Call, cleared: Cleared) -> bool:
+    if call.grant is None:
+        return cleared.needs_approval
+    if call.grant.digest != cleared.digest:
+        return True
+    return cleared.needs_approval and call.grant.authority != cleared.terms.authority()
+
+
+def ask_approval(change: Change, index: int, cleared: Cleared, prompt: str = "") -> Request:
+    call = change.run.calls[index]
+    call.grant = None
+    request = Request(
+        kind=RequestKind.APPROVAL,
+        call=index,
+        call_id=call.id,
+        tool=call.tool,
+        arguments=cleared.arguments,
+        masked=call.sealed is not None,
+        prompt=prompt,
+        preview=cleared.preview,
+        digest=cleared.digest,
+        terms=cleared.terms,
+    )
+    return open_request(change, request)
+
+
+def start(change: Change, rulings: dict[int, Ruling], limits: Limits, attempt: str) -> list[int]:
+    """Applies the gates' second finding, and records the start of those calls that may run. Returns them."""
+    run = change.run
+    started: list[int] = []
+    for index, ruling in rulings.items():
+        call = run.calls[index]
+        if call.state is CallState.RUNNING and call.attempt == attempt:
+            started.append(index)  # an earlier try of this commit got through
+        if call.state is not CallState.READY:
+            continue
+        if isinstance(ruling, Denied):
+            deny(change, index, ruling)
+            continue
+        over = _over_budget(change, call, ruling, limits)
+        if isinstance(over, Denied):
+            deny(change, index, over)
+        elif over is not None:
+            if not started:
+                end(change, over)
+            break
+        elif lacks_approval(run, call, ruling):
+            _ask_again(change, index, ruling)
+            break
+        else:
+            _record_start(change, index, ruling, attempt)
+            started.append(index)
+    if not started:
+        finish_step(change)
+    return started
+
+
+def report(change: Change, index: int, attempt: str, tool: str, result: Result) -> None:
+    """Takes an attempt's result, however late. It counts unless a later attempt or a person has settled the call."""
+    call = attempted(change.run, index, attempt)
+    if call is None:
+        facts = {"call": index, "tool": tool, "status": result.status}
+        change.record(Kind.LATE_RESULT, facts, {"text": result.text})
+        return
+    for request in [request for request in change.run.requests if request.call == index]:
+        settle(change, request, Settled.RESOLVED)
+    if call.edited and call.started:
+        note = f"A person changed this call before approving it. It ran with {dumps(call.started.arguments)}."
+        result = result._replace(text=f"{note}\n{result.text}")
+    finish(change, index, result)
+    advance(change)
+
+
+def attempted(run: Run, index: int, attempt: str) -> Call | None:
+    call = run.calls[index] if index < len(run.calls) else None
+    return call if call and call.attempt == attempt and call.state is not CallState.DONE else None
+
+
+def interrupt(change: Change, index: int, cause: str) -> None:
+    """A started call gave no result. It starts again only if that is known to be safe; otherwise a person decides."""
+    call = change.run.calls[index]
+    started = call.started
+    assert started is not None
+    if not started.repeatable or call.open_steps:
+        request = Request(
+            kind=RequestKind.IN_DOUBT,
+            call=index,
+            call_id=call.id,
+            tool=call.tool,
+            arguments=started.arguments,
+            prompt=f"{call.tool} was started, but {cause}. It may or may not have taken effect.",
+            digest=started.digest,
+            # Silence cannot tell what happened, so this request never expires.
+            terms=structs.replace(started.terms, timeout=None, allow_edit=False, allow_always=False),
+        )
+        open_request(change, request)
+    elif call.starts < MAX_TOOL_STARTS:
+        call.state = CallState.READY
+        change.touched = True
+    else:
+        text = f"{call.tool} was started {call.starts} times and gave no result; the last time, {cause}."
+        finish(change, index, Result(text, "error", code=ErrorCode.TOOL_GAVE_UP))
+
+
+def recover(change: Change) -> None:
+    """The tool step was delivered again, so whatever it had started has lost its worker."""
+    for index, call in enumerate(change.run.calls):
+        if call.state is CallState.RUNNING:
+            interrupt(change, index, "its worker stopped")
+    finish_step(change)
+
+
+def finish_step_if_idle(change: Change) -> None:
+    if not any(call.state is CallState.RUNNING for call in change.run.calls):
+        finish_step(change)
+
+
+def _over_budget(change: Change, call: Call, cleared: Cleared, limits: Limits) -> Ending | Denied | None:
+    if call.started is not None:  # paid for at its first start
+        return budget.out_of_time(change.run, limits, change.now)
+    return budget.before_tool(change.run, limits, change.now, cleared.cost)
+
+
+def _ask_again(change: Change, index: int, cleared: Cleared) -> None:
+    call = change.run.calls[index]
+    if call.grant is None:
+        ask_approval(change, index, cleared)
+    elif call.stale < MAX_STALE_APPROVALS:
+        call.stale += 1
+        prompt = f"The call, or who must approve it, has changed since it was approved. Run {call.tool} like this?"
+        ask_approval(change, index, cleared, prompt)
+    else:
+        text = "its final arguments or its preview changed after every approval."
+        deny(change, index, Denied("approval", ErrorCode.APPROVAL_STALE, text))
+
+
+def _record_start(change: Change, index: int, cleared: Cleared, attempt: str) -> None:
+    call, usage = change.run.calls[index], change.run.usage
+    if call.started is None:
+        usage.tool_calls += 1
+        usage.cost += cleared.cost
+    call.state, call.attempt = CallState.RUNNING, attempt
+    call.starts += 1
+    call.started = Started(cleared.arguments, cleared.digest, cleared.terms, cleared.repeatable)
+    facts: dict[str, Any] = {"call": index, "tool": call.tool, "start": call.starts}
+    if call.grant is not None:
+        facts |= {"digest": cleared.digest, "approved_by": list(call.grant.by)}
+    change.record(Kind.CALL_STARTED, facts, {"call_id": call.id, "arguments": cleared.arguments})

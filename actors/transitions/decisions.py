@@ -1,0 +1,193 @@
+"""What a decision, or the lack of one, does to a request. Each decision gets a receipt and a journal record."""
+
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from interlock.actors.transitions.authority import objection
+from interlock.actors.transitions.calls import Cleared, Ruling, ask_approval
+from interlock.actors.transitions.change import Change
+from interlock.actors.transitions.ending import end, failure
+from interlock.actors.transitions.flow import advance
+from interlock.actors.transitions.requests import settle
+from interlock.actors.transitions.results import Denied, Result, deny, finish
+from interlock.schemas import ids
+from interlock.schemas.codec import dumps
+from interlock.schemas.decisions import Ballot, Outcome, Receipt
+from interlock.schemas.errors import ErrorCode
+from interlock.schemas.journal import Kind
+from interlock.schemas.requests import Request, RequestKind, Settled, Settlement, Vote
+from interlock.schemas.run import CallState, Grant
+
+
+class Edit(NamedTuple):
+    """An approver's arguments, masked and sealed as a call holds them, and what the gates made of them."""
+
+    arguments: Any
+    sealed: str | None
+    ruling: Ruling
+
+
+class Reading(NamedTuple):
+    """What the approval actor made of a ballot's value: a `problem`, an `edit`, or an `answer` to store."""
+
+    problem: str | None = None
+    edit: Edit | None = None
+    answer: Any = None
+
+
+def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, cast_at: int) -> Receipt:
+    """Applies a ballot to an open request. A ballot cast in time counts, even if it is read after the deadline."""
+    if request.expires_at is not None and cast_at >= request.expires_at:
+        expire(change, request.id)
+        return too_late(change, ballot, Settlement(outcome=Settled.EXPIRED, at=change.now / 1000))
+    if reason := objection(ballot.voter, request, change.run.scope):
+        return _note(change, ballot, Receipt(Outcome.FORBIDDEN, reason))
+    if problem := _problem(request, ballot, reading):
+        return _note(change, ballot, Receipt(Outcome.INVALID, problem))
+
+    change.run.resumed = True
+    edit = reading.edit
+    if ballot.verdict == "reject":
+        receipt = _reject(change, request, ballot)
+    elif ballot.verdict == "answer":
+        receipt = _answer(change, request, ballot, reading.answer)
+    elif edit and isinstance(edit.ruling, Cleared) and edit.ruling.digest != request.digest:
+        receipt = _edit(change, request, ballot, edit, edit.ruling)
+    else:
+        receipt = _vote(change, request, ballot)
+    advance(change)
+    return receipt
+
+
+def too_late(change: Change, ballot: Ballot, settlement: Settlement) -> Receipt:
+    if settlement.outcome is Settled.EXPIRED:
+        return _note(change, ballot, Receipt(Outcome.EXPIRED, "the request expired before anyone decided it"))
+    who = ", ".join(settlement.by) or None
+    message = {
+        Settled.CANCELLED: "the request was closed because its run ended",
+        Settled.RESOLVED: "the call reported its result, so it is no longer in doubt",
+        Settled.SUPERSEDED: f"{who} edited the call; decide {settlement.successor} instead",
+    }.get(settlement.outcome, f"already {settlement.outcome} by {who}")
+    return _note(change, ballot, Receipt(Outcome.ALREADY_DECIDED, message, who, settlement.successor))
+
+
+def expire(change: Change, request_id: str) -> None:
+    request = change.run.request(request_id)
+    if request is None:
+        return
+    settle(change, request, Settled.EXPIRED)
+    message = f"nobody decided within {request.terms.timeout:g} seconds"
+    if request.terms.on_timeout == "fail" or request.call is None:
+        end(change, failure(ErrorCode.HUMAN_INPUT_TIMEOUT, message))
+    else:
+        deny(change, request.call, Denied("approval", ErrorCode.HUMAN_INPUT_TIMEOUT, f"{message}."))
+    advance(change)
+
+
+def _problem(request: Request, ballot: Ballot, reading: Reading) -> str | None:
+    if ballot.digest is not None and ballot.digest != request.digest:
+        return "the digest is not this request's"
+    if ballot.verdict == "answer" and request.kind is not RequestKind.IN_DOUBT:
+        return f"this {request.kind} takes approve or reject, not an answer"
+    if ballot.always and not (request.kind is RequestKind.APPROVAL and request.terms.allow_always):
+        return "this request's policy does not allow approving always"
+    if reading.edit and isinstance(reading.edit.ruling, Denied):
+        return f"the edited call is refused ({reading.edit.ruling.code}): {reading.edit.ruling.text}"
+    return reading.problem
+
+
+def _note(change: Change, ballot: Ballot, receipt: Receipt, *, vote: str | None = None) -> Receipt:
+    facts = {
+        "request": ballot.request,
+        "verdict": ballot.verdict,
+        "by": ballot.voter.name,
+        "channel": ballot.voter.channel,
+        "outcome": receipt.outcome.value,
+    }
+    payload = {"note": ballot.note} if ballot.note else {}
+    if not receipt.taken:
+        payload["message"] = receipt.message
+    change.record(Kind.DECISION, facts | ({"vote": vote} if vote else {}), payload or None)
+    change.receipt = receipt
+    return receipt
+
+
+def _accept(change: Change, request: Request, ballot: Ballot, outcome: Settled, **payload: Any) -> Receipt:
+    by = tuple(vote.by for vote in request.votes) if outcome is Settled.APPROVED else (ballot.voter.name,)
+    receipt = _note(change, ballot, Receipt(Outcome.ACCEPTED, outcome.value, ", ".join(by)))
+    if ballot.note:
+        payload["note"] = ballot.note
+    settle(change, request, outcome, by=by, channel=ballot.voter.channel, payload=payload)
+    return receipt
+
+
+def _vote(change: Change, request: Request, ballot: Ballot) -> Receipt:
+    voter = ballot.voter
+    again = any(vote.by == voter.name for vote in request.votes)
+    if not again:
+        request.votes += (Vote(voter.name, voter.channel, change.now, ballot.always),)
+    if len(request.votes) < request.terms.quorum:
+        tally = f"{len(request.votes)} of {request.terms.quorum} approvals"
+        message = f"{voter.name} has already approved; still {tally}" if again else tally
+        return _note(change, ballot, Receipt(Outcome.COUNTED, message), vote=None if again else request.id)
+    receipt = _accept(change, request, ballot, Settled.APPROVED)
+    _release(change, request, request.digest)
+    return receipt
+
+
+def _release(change: Change, request: Request, digest: str) -> None:
+    assert request.call is not None
+    call = change.run.calls[request.call]
+    call.state = CallState.READY
+    call.grant = Grant(digest, tuple(vote.by for vote in request.votes), request.terms.authority())
+    if request.kind is RequestKind.IN_DOUBT:
+        call.open_steps = []
+
+
+def _edit(change: Change, request: Request, ballot: Ballot, edit: Edit, cleared: Cleared) -> Receipt:
+    """A request never changes, so no vote can land on arguments that its voter did not see."""
+    assert request.call is not None
+    run, voter = change.run, ballot.voter
+    call = run.calls[request.call]
+    call.arguments, call.sealed, call.edited = edit.arguments, edit.sealed, True
+    if not cleared.needs_approval:
+        cleared = cleared._replace(terms=request.terms)
+    same_terms = cleared.terms == request.terms
+    under_new_terms = structs.replace(request, terms=cleared.terms, escalated=request.escalated and same_terms)
+    # The editor has not seen the preview of the new arguments, so with one even they must vote again.
+    counts = cleared.preview is None and objection(voter, under_new_terms, run.scope) is None
+    votes = (Vote(voter.name, voter.channel, change.now),) if counts else ()
+
+    if counts and cleared.terms.quorum == 1:
+        request.votes = under_new_terms.votes = votes
+        receipt = _accept(change, request, ballot, Settled.APPROVED, arguments=cleared.arguments)
+        _release(change, under_new_terms, cleared.digest)
+        return receipt
+
+    successor_id = ids.request_id(run.id, run.seq + 2)
+    settle(change, request, Settled.SUPERSEDED, by=(voter.name,), channel=voter.channel, successor=successor_id)
+    ask_approval(change, request.call, cleared).votes = votes
+    message = f"the edit opened {successor_id}, which has {len(votes)} of {cleared.terms.quorum} approvals"
+    receipt = Receipt(Outcome.COUNTED, message, successor=successor_id)
+    return _note(change, ballot, receipt, vote=successor_id if votes else None)
+
+
+def _reject(change: Change, request: Request, ballot: Ballot) -> Receipt:
+    assert request.call is not None
+    receipt = _accept(change, request, ballot, Settled.REJECTED)
+    reason = f" Reason: {ballot.note}" if ballot.note else ""
+    if request.kind is RequestKind.IN_DOUBT:
+        text = f"The call was interrupted and may or may not have taken effect. A person gave it up.{reason}"
+        finish(change, request.call, Result(text, "error", code=ErrorCode.TOOL_GAVE_UP))
+    else:
+        text = (request.terms.denied_message or "a person rejected this call.") + reason
+        deny(change, request.call, Denied("approval", ErrorCode.APPROVAL_DENIED, text))
+    return receipt
+
+
+def _answer(change: Change, request: Request, ballot: Ballot, value: Any) -> Receipt:
+    assert request.call is not None
+    receipt = _accept(change, request, ballot, Settled.ANSWERED, value=value)
+    finish(change, request.call, Result(value if isinstance(value, str) else dumps(value)))
+    return receipt

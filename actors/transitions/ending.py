@@ -1,0 +1,62 @@
+"""Ending a run. Every exit closes its requests and answers its calls."""
+
+from typing import NamedTuple
+
+from interlock.actors.transitions.change import Change
+from interlock.actors.transitions.requests import settle
+from interlock.actors.transitions.results import Result, finish
+from interlock.schemas.decisions import Voter
+from interlock.schemas.errors import ErrorCode
+from interlock.schemas.journal import Kind
+from interlock.schemas.requests import Settled
+from interlock.schemas.run import CallState, RunError, RunStatus
+
+
+class Ending(NamedTuple):
+    """Why a run ends without an answer."""
+
+    status: RunStatus
+    code: ErrorCode
+    message: str
+    stop_reason: str | None = None
+    by: Voter | None = None
+
+
+def failure(code: ErrorCode, message: str) -> Ending:
+    return Ending(RunStatus.FAILED, code, message)
+
+
+def cancellation(by: Voter | None = None, reason: str = "") -> Ending:
+    message = "the run was cancelled" + (f" by {by.name}" if by else "") + (f": {reason}" if reason else "")
+    return Ending(RunStatus.CANCELLED, ErrorCode.CANCELLED, message, by=by)
+
+
+def end(change: Change, ending: Ending) -> None:
+    run = change.run
+    if run.ended:
+        return
+    for request in list(run.requests):
+        settle(change, request, Settled.CANCELLED)
+    for index, call in enumerate(run.calls):
+        if call.state is not CallState.DONE:
+            fate = (
+                "while this call was under way, so its outcome is unknown" if call.started else "before this call ran"
+            )
+            finish(change, index, Result(f"The run ended ({ending.code}) {fate}.", "cancelled", code=ending.code))
+    run.error = RunError(ending.code, ending.message)
+    who = {"by": ending.by.name, "channel": ending.by.channel} if ending.by else {}
+    _close(change, ending.status, ending.stop_reason or ending.code.value, who | {"code": ending.code.value})
+
+
+def complete(change: Change, output: str, *, truncated: bool = False) -> None:
+    change.run.output = output
+    _close(change, RunStatus.COMPLETED, "truncated" if truncated else "completed", {})
+
+
+def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str, str]) -> None:
+    run = change.run
+    run.status, run.stop_reason = status, stop_reason
+    run.op, change.next = None, None
+    run.calls, run.secrets, change.held = [], {}, ""
+    payload = {"message": run.error.message} if run.error else None
+    change.record(Kind.RUN_ENDED, {"status": status.value} | facts, payload)

@@ -1,0 +1,43 @@
+"""Giving a call its one result. Providers refuse a transcript in which a call has none."""
+
+from typing import Any, NamedTuple
+
+from interlock.actors.transitions.change import Change
+from interlock.schemas.errors import ErrorCode
+from interlock.schemas.journal import Kind
+from interlock.schemas.run import CallState
+
+
+class Denied(NamedTuple):
+    """A gate's no. The model reads `text`."""
+
+    gate: str
+    code: ErrorCode
+    text: str
+
+
+class Result(NamedTuple):
+    text: str
+    status: str = "success"
+    data: Any = None
+    code: ErrorCode | None = None
+
+
+def deny(change: Change, index: int, denial: Denied) -> None:
+    facts = {"status": "denied", "gate": denial.gate, "code": denial.code.value}
+    _conclude(change, index, Kind.CALL_DENIED, facts, {"text": f"Not run ({denial.code}): {denial.text}"})
+
+
+def finish(change: Change, index: int, result: Result) -> None:
+    facts = {"status": result.status} | ({"code": result.code.value} if result.code else {})
+    payload = {"text": result.text} | ({} if result.data is None else {"data": result.data})
+    _conclude(change, index, Kind.CALL_FINISHED, facts, payload)
+
+
+def _conclude(change: Change, index: int, kind: Kind, facts: dict[str, Any], payload: dict[str, Any]) -> None:
+    call = change.run.calls[index]
+    # A name that the model made up is free text, which facts do not hold.
+    tool = {} if facts.get("code") == ErrorCode.UNKNOWN_TOOL else {"tool": call.tool}
+    change.record(kind, {"call": index} | tool | facts, {"call_id": call.id} | payload)
+    call.state = CallState.DONE
+    call.arguments = call.sealed = call.grant = call.started = None

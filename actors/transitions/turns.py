@@ -1,0 +1,110 @@
+"""Text entering the journal: the input, and the model's replies. Unchecked text waits beside the head instead."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from interlock.actors.transitions import calls
+from interlock.actors.transitions.change import Change
+from interlock.actors.transitions.ending import Ending, complete
+from interlock.actors.transitions.flow import finish_step
+from interlock.agents.guardrail import Screening
+from interlock.schemas.codec import as_json, dumps
+from interlock.schemas.errors import ErrorCode
+from interlock.schemas.journal import Kind
+from interlock.schemas.messages import Usage
+from interlock.schemas.run import Call, Limits, Op, RunStatus
+
+
+class Draft(Struct, frozen=True, omit_defaults=True):
+    """An answer that has not passed its guardrails. `objection` is why they sent it back."""
+
+    text: str
+    opaque: dict[str, Any] | None = None
+    truncated: bool = False
+    objection: str | None = None
+
+
+def begin(change: Change, *, sensitive: bool) -> None:
+    run = change.run
+    run.sensitive = run.sensitive or sensitive
+    facts = {"agent": run.agent, "tenant": run.scope.tenant, "user": run.scope.user, "session": run.scope.session}
+    change.record(Kind.RUN_STARTED, {name: value for name, value in facts.items() if value})
+
+
+def note_screening(change: Change, stage: str, screening: Screening, outcome: str = "blocked") -> None:
+    for name in screening.rewritten_by:
+        change.record(Kind.GUARDRAIL, {"stage": stage, "guardrail": name, "outcome": "rewrote"})
+    if screening.tripped:
+        facts = {"stage": stage, "guardrail": screening.tripped, "outcome": outcome}
+        change.record(Kind.GUARDRAIL, facts, {"message": screening.message})
+
+
+def blocked(screening: Screening) -> Ending:
+    return Ending(RunStatus.BLOCKED, ErrorCode.GUARDRAIL_TRIPPED, screening.message)
+
+
+def accept_input(change: Change, text: str) -> None:
+    change.record(Kind.INPUT, None, {"text": text})
+    change.held = ""
+    finish_step(change)
+
+
+def charge(change: Change, usage: Usage | None) -> dict[str, Any]:
+    """Counts one model call, and returns its facts."""
+    run = change.run
+    run.turns += 1
+    run.model_failures = 0
+    run.usage.llm_calls += 1
+    if usage is None:
+        return {}
+    run.usage.total_tokens += usage.total_tokens
+    run.usage.cost += usage.cost or 0
+    return {name: value for name, value in (("tokens", usage.total_tokens), ("cost", usage.cost)) if value}
+
+
+def discard_reply(change: Change, usage: Usage | None) -> None:
+    change.record(Kind.MODEL_CALLED, charge(change, usage))
+
+
+def accept_calls(
+    change: Change,
+    draft: Draft,
+    usage: Usage | None,
+    planned: Sequence[Call],
+    rulings: Sequence[calls.Ruling],
+    limits: Limits,
+) -> None:
+    made = as_json([{"id": call.id, "name": call.tool, "arguments": call.arguments} for call in planned])
+    payload = {"text": draft.text, "tool_calls": made}
+    change.run.turn_seq = change.record(Kind.MODEL_REPLY, charge(change, usage), payload, opaque=draft.opaque).seq
+    if change.run.reasks:
+        change.held = ""
+    calls.plan(change, planned, rulings, limits)
+
+
+def hold_answer(change: Change, draft: Draft, usage: Usage | None) -> None:
+    discard_reply(change, usage)
+    change.held = dumps(draft)
+    change.go(Op.CHECK_OUTPUT)
+
+
+def accept_answer(change: Change, draft: Draft, facts: dict[str, Any] | None = None) -> None:
+    change.record(Kind.MODEL_REPLY, facts, {"text": draft.text}, opaque=draft.opaque)
+    complete(change, draft.text, truncated=draft.truncated)
+
+
+def ask_model_again(change: Change, draft: Draft, screening: Screening) -> None:
+    """Only the model's next call sees the failed answer. It never enters the journal."""
+    note_screening(change, "output", screening, "retry")
+    change.run.reasks += 1
+    change.held = dumps(Draft(screening.text, draft.opaque, objection=screening.message))
+    change.go(Op.CALL_MODEL)
+
+
+def retry_model(change: Change, reason: str, delay: float) -> None:
+    run = change.run
+    run.model_failures += 1
+    change.record(Kind.MODEL_RETRY, {"failures": run.model_failures, "delay": round(delay, 3)}, {"message": reason})
+    change.go(Op.CALL_MODEL, after=delay)

@@ -1,0 +1,85 @@
+"""Calling users' functions, sync or async, without stalling the event loop."""
+
+import asyncio
+import contextvars
+import inspect
+import os
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from interlock.schemas.text import storable
+
+running_run: contextvars.ContextVar[str | None] = contextvars.ContextVar("interlock_run", default=None)
+
+_IDLE_SECONDS = 30
+
+
+def current_run_id() -> str | None:
+    """The id of the run for which a tool, guardrail, hook or `cancel` callback is being called."""
+    return running_run.get()
+
+
+class _Threads:
+    """Grows on demand, so that no call queues behind hung ones. The standard pool would hold up exit for those."""
+
+    def __init__(self) -> None:
+        self._work: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, work: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="interlock-call", daemon=True).start()
+        self._work.put((future, work))
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                _fulfil(*self._work.get(timeout=_IDLE_SECONDS))
+                self._idle.release()
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+
+
+def _fulfil(future: Future[Any], work: Callable[[], Any]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work())
+        except StopIteration as error:  # which an asyncio future refuses to hold
+            future.set_exception(RuntimeError(describe(error)))
+        except BaseException as error:
+            future.set_exception(error)
+
+
+_threads = _Threads()
+os.register_at_fork(after_in_child=_threads.__init__)  # type: ignore[misc]
+
+
+async def call_user(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Awaits an async function, and runs any other in a thread. `sys.exit()` in one is an error like any other."""
+    try:
+        if inspect.iscoroutinefunction(fn):
+            return await fn(*args, **kwargs)
+        context = contextvars.copy_context()
+        result = await asyncio.wrap_future(_threads.submit(lambda: context.run(fn, *args, **kwargs)))
+        return await result if inspect.isawaitable(result) else result
+    except (SystemExit, KeyboardInterrupt, asyncio.CancelledError) as error:
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling():
+            raise
+        raise RuntimeError(describe(error)) from error
+
+
+async def call_within(seconds: float, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    async with asyncio.timeout(seconds):
+        return await call_user(fn, *args, **kwargs)
+
+
+def describe(error: BaseException) -> str:
+    text = storable(str(error))[:2000]
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,34 @@
+"""Checks on what users pass to constructors. Each error names the field."""
+
+import math
+from collections.abc import Iterable
+
+
+def check_number(field: str, value: object, *, whole: bool = False, zero: bool = False) -> None:
+    """None passes: it means no limit."""
+    if value is None:
+        return
+    is_number = isinstance(value, int if whole else int | float) and not isinstance(value, bool)
+    if not (is_number and isinstance(value, int | float) and 0 <= value < math.inf and (zero or value > 0)):
+        kind = "whole number" if whole else "number"
+        raise ValueError(f"{field} must be a {kind} {'of 0 or more' if zero else 'above 0'}, not {value!r}")
+
+
+def check_flag(field: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise ValueError(f"{field} must be True or False, not {value!r}")
+
+
+def check_callable(field: str, value: object) -> None:
+    if value is not None and not callable(value):
+        raise ValueError(f"{field} must be a function, not {value!r}")
+
+
+def names(field: str, value: object) -> tuple[str, ...]:
+    """A collection of names. A bare string is refused, since it would be read letter by letter."""
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        raise ValueError(f"{field} must be a list of names, such as [{value!r}]")
+    found = tuple(value)
+    if not all(isinstance(name, str) and name.strip() for name in found):
+        raise ValueError(f"{field} must hold only names, not {found!r}")
+    return tuple(name.strip() for name in found)

@@ -1,0 +1,120 @@
+"""Guardrails: checks on text that goes to a model or comes from one."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from interlock.agents.callbacks import call_user
+from interlock.agents.checks import check_flag
+from interlock.schemas.limits import CHECK_TIMEOUT
+from interlock.schemas.text import storable
+
+log = logging.getLogger("interlock.guardrail")
+
+
+@dataclass(frozen=True)
+class GuardrailResult:
+    """`text` replaces what was checked, as in redaction. `retry` sends a failed answer back to the model."""
+
+    passed: bool
+    message: str = ""
+    text: str | None = None
+    retry: bool = False
+
+    def __post_init__(self) -> None:
+        check_flag("GuardrailResult.passed", self.passed)
+        if not isinstance(self.message, str) or not isinstance(self.text, str | None):
+            raise ValueError("GuardrailResult.message and GuardrailResult.text must be text")
+
+
+_PASSED = GuardrailResult(True)
+
+
+class Guardrail(ABC):
+    """Implement `check`, which runs in a thread. For I/O, override `acheck` too. Past `timeout` seconds it blocks."""
+
+    timeout: float = CHECK_TIMEOUT
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @abstractmethod
+    def check(self, text: str) -> GuardrailResult: ...
+
+    async def acheck(self, text: str) -> GuardrailResult:
+        return await call_user(self.check, text)  # type: ignore[no-any-return]
+
+
+class AsyncGuardrail(Guardrail):
+    """A guardrail that has only an async form."""
+
+    def check(self, text: str) -> GuardrailResult:
+        return asyncio.run(self.acheck(text))
+
+    @abstractmethod
+    async def acheck(self, text: str) -> GuardrailResult: ...
+
+
+class CallableGuardrail(AsyncGuardrail):
+    """A guardrail made of a sync or async function that returns a bool or a `GuardrailResult`."""
+
+    def __init__(self, fn: Callable[[str], Any], *, message: str = "blocked by a guardrail") -> None:
+        if not callable(fn):
+            raise ValueError(f"CallableGuardrail needs a function, not {fn!r}")
+        self._fn = fn
+        self._failed = GuardrailResult(False, message)
+
+    @property
+    def name(self) -> str:
+        return getattr(self._fn, "__name__", super().name)
+
+    async def acheck(self, text: str) -> GuardrailResult:
+        result = await call_user(self._fn, text)
+        if isinstance(result, bool):
+            return _PASSED if result else self._failed
+        if isinstance(result, GuardrailResult) and not result.passed and not result.message:
+            return GuardrailResult(False, self._failed.message, retry=result.retry)
+        return result  # type: ignore[no-any-return]
+
+
+class Screening(NamedTuple):
+    """What a list of guardrails made of a text. `tripped` names the one that failed it."""
+
+    text: str
+    rewritten_by: tuple[str, ...] = ()
+    tripped: str | None = None
+    message: str = ""
+    retry: bool = False
+
+
+async def screen(guardrails: Sequence[Guardrail], text: str) -> Screening:
+    """Runs them in order, each on what the one before left. An exception, a timeout or an odd result blocks."""
+    rewritten_by: tuple[str, ...] = ()
+    for guardrail in guardrails:
+        result = await _result_of(guardrail, text)
+        if not result.passed:
+            message = storable(result.message)[:2000] or f"blocked by {guardrail.name}"
+            return Screening(text, rewritten_by, guardrail.name, message, result.retry is True)
+        if result.text is not None and result.text != text:
+            text, rewritten_by = storable(result.text), (*rewritten_by, guardrail.name)
+    return Screening(text, rewritten_by)
+
+
+async def _result_of(guardrail: Guardrail, text: str) -> GuardrailResult:
+    try:
+        async with asyncio.timeout(guardrail.timeout):
+            result = await call_user(guardrail.acheck, text)
+        if isinstance(result, GuardrailResult):
+            return result
+        trouble = f"returned {type(result).__name__}, not a GuardrailResult"
+    except TimeoutError:
+        trouble = "did not answer in time"
+    except Exception as error:
+        # Only the type: the message may quote the text that is being blocked.
+        trouble = f"raised {type(error).__name__}"
+    log.warning("guardrail %s %s, so the text is blocked", guardrail.name, trouble)
+    return GuardrailResult(False, f"guardrail {guardrail.name} {trouble}")

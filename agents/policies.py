@@ -1,0 +1,145 @@
+"""What an agent may do, how much it may spend, and who must agree."""
+
+from collections.abc import Callable, Collection
+from dataclasses import KW_ONLY, dataclass, fields
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from interlock.agents.checks import check_callable, check_flag, check_number, names
+from interlock.schemas.requests import Terms
+from interlock.schemas.run import Limits
+from interlock.schemas.text import person_key
+
+MAX_WAIT_SECONDS = 10 * 365 * 86400
+
+
+class ToolEffect(StrEnum):
+    """What a tool does to the world."""
+
+    READ = "read"
+    WRITE = "write"
+    EXTERNAL = "external"
+
+    @classmethod
+    def parse(cls, field: str, effect: object) -> Self:
+        try:
+            return cls(str(effect).strip().lower())
+        except ValueError:
+            raise ValueError(f"{field} must be read, write or external, not {effect!r}") from None
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Which tools an agent may call, and which effects need approval."""
+
+    allow_effects: Collection[str] = frozenset({"read"})
+    granted_scopes: Collection[str] = ()
+    allow_tools: Collection[str] | None = None
+    deny_tools: Collection[str] = ()
+    approval_effects: Collection[str] = frozenset({"write", "external"})
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value, label = getattr(self, field.name), f"Policy.{field.name}"
+            if value is None and field.name == "allow_tools":
+                continue
+            found = names(label, value)
+            if field.name.endswith("_effects"):
+                found = tuple(ToolEffect.parse(label, effect) for effect in found)
+            object.__setattr__(self, field.name, frozenset(found))
+
+
+@dataclass(frozen=True)
+class RunPolicy:
+    """What a run and its sub-agents may spend. `cancel()` is asked before each call, and True cancels the run."""
+
+    max_llm_calls: int | None = None
+    max_tool_calls: int | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    deadline_seconds: float | None = None
+    cancel: Callable[[], Any] | None = None
+
+    def __post_init__(self) -> None:
+        check_number("RunPolicy.max_llm_calls", self.max_llm_calls, whole=True)
+        check_number("RunPolicy.max_tool_calls", self.max_tool_calls, whole=True, zero=True)
+        check_number("RunPolicy.max_tokens", self.max_tokens, whole=True)
+        check_number("RunPolicy.max_cost", self.max_cost)
+        check_number("RunPolicy.deadline_seconds", self.deadline_seconds)
+        check_callable("RunPolicy.cancel", self.cancel)
+
+    @cached_property
+    def limits(self) -> Limits:
+        return Limits(self.max_llm_calls, self.max_tool_calls, self.max_tokens, self.max_cost, self.deadline_seconds)
+
+    def portable_limits(self) -> Limits:
+        if self.cancel is not None:
+            raise ValueError("RunPolicy.cancel cannot be sent to a worker; set it on the Agent, or use Client.cancel")
+        return self.limits
+
+
+@dataclass(frozen=True)
+class ApprovalPolicy:
+    """Who decides a request, and what happens while nobody does. Times are in seconds.
+
+    With `approvers` unset only operators decide. With it set only those listed do, and not the run's own user unless
+    `allow_self`. An approver is `"alice"`, `"group:sre"`, or `"*"` for any authenticated member of the tenant.
+    """
+
+    approvers: Collection[str] | None = None
+    quorum: int = 1
+    _: KW_ONLY
+    allow_self: bool = False
+    timeout: float | None = None
+    on_timeout: Literal["fail", "reject"] = "fail"
+    remind_every: float | None = None
+    escalate_after: float | None = None
+    escalate_to: Collection[str] = ()
+    allow_edit: bool = True
+    allow_always: bool = False
+    message: str | None = None
+    denied_message: str | None = None
+
+    def __post_init__(self) -> None:
+        for field in ("approvers", "escalate_to"):
+            if (value := getattr(self, field)) is not None:
+                found = dict.fromkeys(_approver(name) for name in names(f"ApprovalPolicy.{field}", value))
+                object.__setattr__(self, field, tuple(found))
+        check_number("ApprovalPolicy.quorum", self.quorum or 0, whole=True)
+        for field in ("timeout", "remind_every", "escalate_after"):
+            check_number(f"ApprovalPolicy.{field}", getattr(self, field))
+            if (getattr(self, field) or 0) > MAX_WAIT_SECONDS:
+                raise ValueError(f"ApprovalPolicy.{field} is over ten years; it is in seconds, and None means never")
+        for field in ("allow_self", "allow_edit", "allow_always"):
+            check_flag(f"ApprovalPolicy.{field}", getattr(self, field))
+        for field in ("message", "denied_message"):
+            if not isinstance(getattr(self, field), str | None):
+                raise ValueError(f"ApprovalPolicy.{field} must be text")
+        if problem := self._contradiction():
+            raise ValueError(f"ApprovalPolicy.{problem}")
+
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms(**{field.name: getattr(self, field.name) for field in fields(self)})
+
+    def _contradiction(self) -> str | None:
+        if self.on_timeout not in ("fail", "reject"):
+            return f"on_timeout must be 'fail' or 'reject', not {self.on_timeout!r}"
+        if (self.escalate_after is None) != (not self.escalate_to):
+            return "escalate_after and escalate_to go together; set both or neither"
+        if self.escalate_after and self.timeout and self.escalate_after >= self.timeout:
+            return "escalate_after must be shorter than timeout, or nobody is ever escalated to"
+        if self.approvers is None:
+            return "escalate_to needs approvers to escalate from" if self.escalate_to else None
+        if not self.approvers:
+            return "approvers is empty, so nobody could decide; use None to let operators decide"
+        everyone = {*self.approvers, *self.escalate_to}
+        if self.quorum > len(everyone) and not any(name == "*" or name.startswith("group:") for name in everyone):
+            return f"quorum is {self.quorum}, but approvers lists only {len(everyone)}"
+        return None
+
+
+def _approver(name: str) -> str:
+    kind, _, group = person_key(name).partition(":")
+    return f"group:{group.strip()}" if kind.strip() == "group" and group else person_key(name)

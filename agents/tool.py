@@ -1,0 +1,143 @@
+"""Tools: functions that a model may call, with what the gates need to know of them."""
+
+import re
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+from interlock.agents.callbacks import call_user
+from interlock.agents.checks import check_callable, check_flag, check_number, names
+from interlock.agents.context import Context
+from interlock.agents.policies import ApprovalPolicy, ToolEffect
+from interlock.agents.secrets import has_secrets
+from interlock.agents.signature import Signature
+from interlock.schemas.errors import SchemaError
+from interlock.schemas.limits import TOOL_TIMEOUT
+from interlock.schemas.messages import ToolCall, ToolSpec
+
+Arguments = dict[str, Any]
+
+# The strictest rule among the providers.
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+
+@dataclass(frozen=True)
+class ToolResponse:
+    """A tool's result. The model reads `text`; `data` is JSON for hooks, events and the audit."""
+
+    text: str
+    status: Literal["success", "partial", "error"] = "success"
+    data: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise TypeError(f"ToolResponse.text must be text, not {type(self.text).__name__}")
+        if self.status not in ("success", "partial", "error"):
+            raise ValueError(f"ToolResponse.status must be success, partial or error, not {self.status!r}")
+
+
+Middleware = Callable[[Callable[..., Awaitable[ToolResponse]], ToolCall, Context], Awaitable[ToolResponse]]
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str | None
+    description: str | None
+    parameters: dict[str, Any] | None
+    requires_confirmation: bool | Callable[[Arguments], Any]
+    approval: ApprovalPolicy | Callable[[Arguments], Any] | None
+    effect: str | None
+    scopes: Collection[str]
+    cost: float
+    idempotent: bool | None
+    timeout: float
+
+
+class Tool:
+    """A function and its marks. A subclass may define `run` in place of passing `fn`."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any] | None = None,
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        parameters: dict[str, Any] | None = None,
+        requires_confirmation: bool | Callable[[Arguments], Any] = False,
+        approval: ApprovalPolicy | Callable[[Arguments], Any] | None = None,
+        effect: str | None = None,
+        scopes: Collection[str] = (),
+        cost: float = 0,
+        idempotent: bool | None = None,
+        timeout: float = TOOL_TIMEOUT,
+    ) -> None:
+        body = fn or getattr(self, "run", None)
+        if not callable(body):
+            raise TypeError(
+                "a Tool needs a function, or a subclass with a `run` method; write @tool(name=...) for a name"
+            )
+        self.fn: Callable[..., Any] = body
+        self.name = name or (getattr(fn, "__name__", "") if fn else type(self).__name__)
+        if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
+            raise SchemaError(f"tool name {self.name!r} must be 1 to 64 ASCII letters, digits, '_' or '-'; pass name=")
+        self.signature = Signature(self.name, body, parameters)
+        self.parameters = self.signature.schema
+        self.description = self.signature.description if description is None else description
+        self.has_secrets = has_secrets(self.parameters)
+
+        label = f"tool {self.name!r}: "
+        if not callable(requires_confirmation):
+            check_flag(label + "requires_confirmation", requires_confirmation)
+        if not isinstance(approval, ApprovalPolicy):
+            check_callable(label + "approval, unless an ApprovalPolicy,", approval)
+        if idempotent is not None:
+            check_flag(label + "idempotent", idempotent)
+        check_number(label + "cost", cost, zero=True)
+        check_number(label + "timeout", timeout)
+        self.requires_confirmation = requires_confirmation
+        self.approval = approval
+        self.effect = None if effect is None else ToolEffect.parse(label + "effect", effect)
+        self.scopes = frozenset(names(label + "scopes", scopes))
+        self.cost = cost or 0
+        self.idempotent = idempotent
+        self.timeout = timeout or TOOL_TIMEOUT
+
+    @property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description, self.parameters)
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether it may start again after a crash without a person's say. An unmarked tool may not."""
+        return self.effect is ToolEffect.READ if self.idempotent is None else self.idempotent
+
+    @property
+    def always_confirms_alike(self) -> bool:
+        """True when `needs_confirmation` runs no user code, so that asking it needs no thread."""
+        overridden = getattr(self.needs_confirmation, "__func__", None) is not Tool.needs_confirmation
+        return not overridden and not callable(self.requires_confirmation)
+
+    def needs_confirmation(self, parameters: Arguments) -> Any:
+        """Whether a call with these final arguments waits for a person. Anything but a bool denies the call."""
+        asks = self.requires_confirmation
+        return asks(parameters) if callable(asks) else asks
+
+    async def invoke(self, values: Arguments, context: Context) -> Any:
+        if self.signature.context_parameter:
+            values = values | {self.signature.context_parameter: context}
+        return await call_user(self.fn, **values)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Calls the function directly, past every gate, as a unit test would."""
+        return self.fn(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+
+@overload
+def tool(fn: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(fn: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Makes a `Tool` of a sync or async function. Its schema comes from the annotations and the docstring."""
+    return (lambda fn: Tool(fn, **options)) if fn is None else Tool(fn, **options)

@@ -1,0 +1,41 @@
+"""Python types as JSON Schemas, and JSON as values of those types."""
+
+from typing import Any
+
+import msgspec
+
+from interlock.schemas.errors import SchemaError
+
+
+def schema_of(kind: Any, *, what: str) -> dict[str, Any]:
+    """The schema with its top level inline, since providers want `type: object` there."""
+    try:
+        schema = msgspec.json.schema(kind)
+    except (TypeError, NameError) as error:
+        raise SchemaError(f"{what} has no JSON Schema: {error}") from error
+    if "$ref" not in schema:
+        return schema
+    ref, definitions = schema["$ref"], schema["$defs"]
+    name = ref.rpartition("/")[2]
+    top = {key: value for key, value in definitions[name].items() if key != "title"}
+    if f'"{ref}"' not in msgspec.json.encode(definitions).decode():
+        del definitions[name]
+    return top | ({"$defs": definitions} if definitions else {})
+
+
+def from_json(value: Any, kind: Any) -> Any:
+    """Raises `ValueError` if the value does not fit."""
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from error
+
+
+_encode = msgspec.json.Encoder().encode
+# Sets have no order of their own, and a digest needs the same one in every process.
+_encode_in_order = msgspec.json.Encoder(order="deterministic").encode
+
+
+def to_json(value: Any, *, ordered: bool = False) -> Any:
+    """Raises `TypeError` or `ValueError` for what JSON cannot hold."""
+    return msgspec.json.decode((_encode_in_order if ordered else _encode)(value))

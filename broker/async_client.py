@@ -1,0 +1,233 @@
+"""The client. It needs no agent code."""
+
+import asyncio
+import heapq
+from collections.abc import AsyncIterator, Callable
+from itertools import islice
+from typing import Any, Protocol, Self, TypeVar
+
+from interlock.broker import ballots
+from interlock.broker.address import Address
+from interlock.broker.connection import Connection
+from interlock.broker.waiting import wait_until
+from interlock.schemas import ids
+from interlock.schemas.codec import as_json, dumps, encode, fingerprint
+from interlock.schemas.commit import NewRun
+from interlock.schemas.decisions import Ballot, Decision, Receipt, Voter, as_decision
+from interlock.schemas.journal import Record
+from interlock.schemas.limits import MAX_INPUT_BYTES, MAX_METADATA_BYTES, check_nesting, check_size
+from interlock.schemas.requests import PendingAction, RequestState
+from interlock.schemas.results import RunResult
+from interlock.schemas.run import FORMAT, NO_LIMITS, Limits, Op, Run, RunStatus
+from interlock.schemas.scope import Scope, check_agent_name, check_name
+from interlock.schemas.steps import ANY_AGENT, Send, Stage, Step, addressed, lane
+from interlock.schemas.text import person_key, storable
+
+T = TypeVar("T")
+
+RECEIPT_TIMEOUT = 10.0
+
+
+class HasLimits(Protocol):
+    """A `RunPolicy`."""
+
+    def portable_limits(self) -> Limits: ...
+
+
+class AsyncClient:
+    """Submits runs, reads them and decides their requests. Given a `tenant`, it can reach no other.
+
+    A run's failure is reported in its `RunResult`, not raised. `channel` is the name under which decisions are audited.
+    """
+
+    def __init__(
+        self,
+        redis_url: str | None = None,
+        *,
+        namespace: str = "interlock",
+        tenant: str | None = None,
+        channel: str = "client",
+    ) -> None:
+        if tenant is not None:
+            check_name("tenant", tenant)
+        self.address = Address(redis_url, namespace)
+        self.tenant = tenant
+        self.channel = channel
+        self._connection: Connection | None = None
+
+    @property
+    def connection(self) -> Connection:
+        """Made on first use in each event loop, since sockets belong to one."""
+        if self._connection is None or self._connection.loop is not asyncio.get_running_loop():
+            self._connection = Connection.to(self.address, self.tenant)
+        return self._connection
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None and connection.loop is asyncio.get_running_loop():
+            await connection.close()
+
+    async def submit(
+        self,
+        agent: str,
+        input: str,
+        *,
+        scope: Scope | None = None,
+        idempotency_key: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        run_policy: HasLimits | None = None,
+    ) -> str:
+        """Stores a run and returns its id. A key that the tenant has used before returns that earlier run's id."""
+        check_agent_name(agent)
+        if not isinstance(input, str):
+            raise TypeError(f"input must be text, not {type(input).__name__}")
+        input = storable(input)
+        check_size("the input", len(input.encode()), MAX_INPUT_BYTES)
+        if idempotency_key is not None:
+            check_name("idempotency_key", idempotency_key)
+        connection = self.connection
+        scope = connection.own_scope(scope)
+        await connection.directory.card(agent)
+        partition = await connection.directory.place(scope.tenant)
+        now = connection.link.now(partition)
+        run = Run(
+            format=FORMAT,
+            id=ids.new_run_id(partition),
+            agent=agent,
+            scope=scope,
+            created_at=now,
+            metadata=_checked_metadata(metadata),
+            limits=NO_LIMITS if run_policy is None else run_policy.portable_limits(),
+            op=Op.CHECK_INPUT,
+        )
+        new = NewRun(
+            run=run.id,
+            agent=agent,
+            tenant=scope.tenant,
+            state=dumps(run),
+            held=input,
+            first=addressed(Step(Op.CHECK_INPUT, run.id, at=now), run),
+            watcher=connection.listener.name,
+            idempotency=None if idempotency_key is None else fingerprint(scope.tenant, idempotency_key),
+        )
+        return await connection.runs.submit(new)
+
+    async def get(self, run_id: str) -> RunResult:
+        return RunResult.of((await self.connection.find(run_id)).run)
+
+    async def wait(self, run_id: str, *, timeout: float | None = None) -> RunResult:
+        """Returns when the run ends or needs a person. Raises `TimeoutError` after `timeout` seconds."""
+        return RunResult.of(await wait_until(self.connection, run_id, lambda run: run.resting, timeout))
+
+    async def decide(
+        self,
+        request_id: str,
+        decision: bool | Decision,
+        *,
+        by: str | Voter,
+        digest: str | None = None,
+        timeout: float = RECEIPT_TIMEOUT,
+    ) -> Receipt:
+        """Queues a decision and returns its receipt. With `digest` it counts only for a request with that digest."""
+        ballot = Ballot.of(ids.new_token(), request_id, as_decision(decision), self._voter(by), digest)
+        return await ballots.cast(self.connection, ballot, timeout=timeout)
+
+    async def cancel(
+        self, run_id: str, *, by: str | Voter | None = None, reason: str = "", timeout: float = RECEIPT_TIMEOUT
+    ) -> RunResult:
+        """Ends a run and closes its requests. If no worker acts within `timeout`, the cancellation stays queued."""
+        connection = self.connection
+        run = (await connection.find(run_id)).run
+        if run.ended:
+            return RunResult.of(run)
+        step = Step(Op.CANCEL, run.id, by=None if by is None else self._voter(by), note=storable(reason)[:2000])
+        # A run whose agent is no longer deployed can still be cancelled.
+        agent = run.agent if run.agent in (await connection.directory.read()).served else ANY_AGENT
+        await connection.lanes.send(ids.partition_of(run.id), Send(lane(Stage.APPROVAL, agent), dumps(step), run.id))
+        try:
+            return RunResult.of(await wait_until(connection, run.id, lambda run: run.ended, timeout))
+        except TimeoutError:
+            return await self.get(run.id)
+
+    async def pending(self, *, tenant: str | None = None, limit: int | None = None) -> list[PendingAction]:
+        """The open requests, oldest first."""
+        connection = self.connection
+        tenant = connection.confine(tenant)
+        partitions = await connection.directory.partitions(tenant)
+        found = await asyncio.gather(*(_first(limit, connection.runs.pending(p, tenant=tenant)) for p in partitions))
+        return list(islice(heapq.merge(*found, key=lambda action: action.opened_at), limit))
+
+    async def request(self, request_id: str) -> RequestState | None:
+        """A request, with how it closed if it has. None if there is no such request."""
+        connection = self.connection
+        parsed = ids.parse_request_id(request_id)
+        if parsed is None:
+            return None
+        head = await connection.runs.load(ids.locate_request(parsed)[0], tenant=self.tenant)
+        if head is None:
+            return None
+        run = head.run
+        if request := run.request(parsed):
+            return RequestState(request.shown(run.id, run.agent, run.scope))
+        history = await connection.runs.request_history(parsed)
+        if history is None:
+            return None
+        return RequestState(history.request.shown(run.id, run.agent, run.scope), history.settlement)
+
+    async def runs(
+        self, *, tenant: str | None = None, status: str | None = None, agent: str | None = None, limit: int | None = 100
+    ) -> list[RunResult]:
+        """Runs, newest first."""
+        connection = self.connection
+        tenant = connection.confine(tenant)
+        wanted = None if status is None else RunStatus(status.strip().lower())
+
+        def matches(run: Run) -> bool:
+            return wanted in (None, run.status) and agent in (None, run.agent)
+
+        partitions = await connection.directory.partitions(tenant)
+        found = await asyncio.gather(
+            *(_first(limit, connection.runs.newest_first(p, tenant=tenant), matches) for p in partitions)
+        )
+        newest = heapq.merge(*found, key=lambda run: run.created_at, reverse=True)
+        return [RunResult.of(run) for run in islice(newest, limit)]
+
+    async def journal(self, run_id: str) -> list[Record]:
+        """Every record of a run."""
+        run = (await self.connection.find(run_id)).run
+        records = [record async for record in self.connection.runs.journal(run.id)]
+        for record in records:
+            record.opaque = None
+        return records
+
+    def _voter(self, by: str | Voter) -> Voter:
+        if isinstance(by, Voter):
+            return by
+        check_name("by", by.strip() if isinstance(by, str) else by)
+        return Voter(person_key(by), self.channel)
+
+
+def _checked_metadata(metadata: dict[str, Any] | None) -> dict[str, Any]:
+    if metadata is None:
+        return {}
+    if not isinstance(metadata, dict):
+        raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}")
+    check_nesting("the metadata", metadata)
+    check_size("the metadata", len(encode(metadata)), MAX_METADATA_BYTES)
+    return dict(as_json(metadata))
+
+
+async def _first(limit: int | None, items: AsyncIterator[T], keep: Callable[[T], bool] = lambda _: True) -> list[T]:
+    found = []
+    async for item in items:
+        if keep(item):
+            found.append(item)
+        if limit is not None and len(found) >= limit:
+            break
+    return found

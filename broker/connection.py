@@ -1,0 +1,57 @@
+"""Everything that a client needs on one event loop."""
+
+import asyncio
+
+from interlock.broker.address import Address
+from interlock.broker.directory import Directory
+from interlock.broker.lanes import LaneStore
+from interlock.broker.link import Link
+from interlock.broker.listener import Listener
+from interlock.broker.runs import Head, RunStore
+from interlock.schemas import ids
+from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.scope import Scope
+from interlock.schemas.vault import Vault
+
+
+class Connection:
+    """With a `tenant`, it reaches no other tenant's data."""
+
+    def __init__(self, link: Link, tenant: str | None = None) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.tenant = tenant
+        self.link = link
+        self.runs = RunStore(link)
+        self.lanes = LaneStore(link)
+        self.directory = Directory(link)
+        self.listener = Listener(link, ids.new_token())
+        self.vault = Vault.for_url(link.address.url)
+
+    @classmethod
+    def to(cls, address: Address, tenant: str | None) -> "Connection":
+        return cls(Link(address), tenant)
+
+    async def close(self) -> None:
+        await self.listener.close()
+        await self.link.close()
+
+    async def find(self, run_id: str, *, watcher: str | None = None) -> Head:
+        parsed = ids.parse_run_id(run_id)
+        head = await self.runs.load(parsed, tenant=self.tenant, watcher=watcher) if parsed else None
+        if head is None:
+            raise StateError(f"there is no run {run_id!r:.80}; `interlock runs` lists them", code=ErrorCode.UNKNOWN_RUN)
+        return head
+
+    def confine(self, tenant: str | None) -> str | None:
+        """The tenant that a call is about: the one asked for, which must be this client's if it has one."""
+        if self.tenant is not None and tenant not in (None, self.tenant):
+            raise StateError(f"this client is confined to tenant {self.tenant!r}", code=ErrorCode.FORBIDDEN)
+        return self.tenant if tenant is None else tenant
+
+    def own_scope(self, scope: Scope | None) -> Scope:
+        """A confined client reads a scope that names no tenant as one of its own."""
+        if scope is not None and not isinstance(scope, Scope):
+            raise TypeError(f"scope must be a Scope, not {type(scope).__name__}")
+        scope = scope or Scope()
+        tenant = self.confine(None if scope.tenant == Scope().tenant else scope.tenant) or scope.tenant
+        return Scope(tenant, scope.user, scope.session, scope.agent, scope.app)

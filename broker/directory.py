@@ -1,0 +1,81 @@
+"""What is not in any partition: where each tenant lives, and which agents are served."""
+
+import os
+import time
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from interlock.broker.link import DIRECTORY, Link
+from interlock.schemas.codec import dumps
+from interlock.schemas.errors import ConfigurationError, ErrorCode, StateError
+
+MAX_PARTITIONS = 1024
+_FRESH_FOR = 2.0
+
+
+class AgentCard(Struct, frozen=True, omit_defaults=True):
+    """What a client, which has no agent code, needs to know of an agent."""
+
+    on_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
+
+
+class Listing(NamedTuple):
+    partitions: int
+    cards: dict[str, AgentCard]
+    served: set[str]
+
+
+class Directory:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._placed: dict[str, int] = {}
+        self._cards: dict[str, AgentCard] = {}
+        self._read_at = -_FRESH_FOR
+
+    async def read(self) -> Listing:
+        partitions, agents = await self._link.call("read_directory", DIRECTORY, {})
+        self._cards = {name.decode(): msgspec.json.decode(card, type=AgentCard) for name, card, _ in agents}
+        self._read_at = time.monotonic()
+        return Listing(partitions, self._cards, {name.decode() for name, _, served in agents if served})
+
+    async def card(self, agent: str) -> AgentCard:
+        """Any name passes while nothing is published, so that runs can be queued before the first worker starts."""
+        if agent not in self._cards or time.monotonic() - self._read_at > _FRESH_FOR:
+            await self.read()
+        if self._cards and agent not in self._cards:
+            raise StateError(
+                f"no worker serves an agent named {agent!r}; start one that does, or use one of: "
+                + ", ".join(sorted(self._cards)),
+                code=ErrorCode.UNKNOWN_AGENT,
+            )
+        return self._cards.get(agent, AgentCard())
+
+    async def publish(self, cards: dict[str, AgentCard], *, valid: float) -> None:
+        agents = {name: dumps(card) for name, card in cards.items()}
+        await self._link.call("publish_agents", DIRECTORY, {"agents": agents, "valid": int(valid * 1000)})
+
+    async def place(self, tenant: str) -> int:
+        """The tenant's partition, which is chosen now if it has none."""
+        if tenant not in self._placed:
+            input = {"tenant": tenant, "partitions": self._configured_partitions()}
+            self._placed[tenant] = await self._link.call("place_tenant", DIRECTORY, input)
+        return self._placed[tenant]
+
+    async def partitions(self, tenant: str | None) -> list[int]:
+        """Where to look for a tenant's data, or for everyone's."""
+        if tenant is None:
+            return list(range((await self.read()).partitions))
+        if tenant not in self._placed:
+            found = await self._link.call("place_tenant", DIRECTORY, {"tenant": tenant})
+            if found < 0:
+                return []
+            self._placed[tenant] = found
+        return [self._placed[tenant]]
+
+    def _configured_partitions(self) -> int:
+        setting = os.environ.get("INTERLOCK_PARTITIONS", "").strip() or "1"
+        if not setting.isdecimal() or not 1 <= int(setting) <= MAX_PARTITIONS:
+            raise ConfigurationError(f"INTERLOCK_PARTITIONS must be from 1 to {MAX_PARTITIONS}, not {setting!r}")
+        return int(setting)

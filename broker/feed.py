@@ -1,0 +1,132 @@
+"""One queue's supply of work in one process. It reads only as much as there is free capacity."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable, Sequence
+
+from interlock.broker.lanes import SUSPICION_BUDGET, Delivery, LaneStore
+from interlock.schemas.errors import InterlockError
+
+log = logging.getLogger("interlock.worker")
+
+# Small enough that a burst spreads over the workers.
+_TAKE_AT_ONCE = 64
+
+Source = tuple[int, str]  # partition and lane
+
+
+class Feed:
+    """Lives on the worker's loop. Sources with work are served in order of virtual time, as tenants are in a lane."""
+
+    def __init__(
+        self,
+        store: LaneStore,
+        *,
+        lanes: Sequence[str],
+        capacity: int,
+        consumer: str,
+        lease_ms: int,
+        suspects: set[Delivery],
+        deliver: Callable[[Delivery], None],
+    ) -> None:
+        self.lanes = lanes
+        self.capacity = capacity
+        self.held: dict[tuple[int, str, str], Delivery] = {}
+        self.reading = True
+        self._store = store
+        self._consumer = consumer
+        self._lease_ms = lease_ms
+        self._suspects = suspects
+        self._deliver = deliver
+        self._reserved = 0
+        self._ready: dict[Source, float] = {}
+        self._last_turn: dict[Source, float] = {}
+        self._abandoned: set[Source] = set()
+        self._rung: set[Source] = set()
+        self._clock = 0.0
+        self.pump: asyncio.Task[None] | None = None
+
+    @property
+    def free(self) -> int:
+        return self.capacity - len(self.held) - self._reserved
+
+    def wake(self, source: Source, *, abandoned: bool = False) -> None:
+        self._ready.setdefault(source, max(self._clock, self._last_turn.get(source, 0.0)))
+        self._rung.add(source)
+        if abandoned:
+            self._abandoned.add(source)
+        self._start_pump()
+
+    def reserve(self) -> bool:
+        """Claims a slot for a step that a commit hands straight back, unless other work is waiting for slots."""
+        if not self.reading or self.free <= (self.capacity // 2 if self._ready else 0):
+            return False
+        self._reserved += 1
+        return True
+
+    def end_reservation(self, delivery: Delivery | None) -> None:
+        self._reserved -= 1
+        if delivery is not None:
+            self._hold(delivery)
+        self._start_pump()
+
+    def release(self, delivery: Delivery) -> None:
+        """Frees the slot and stops the heartbeat. An entry that was not acknowledged is reclaimed after its lease."""
+        self.held.pop(_key(delivery), None)
+        self._suspects.discard(delivery)
+        self._start_pump()
+
+    def _hold(self, delivery: Delivery) -> bool:
+        """False for an entry that this process is still working on, which it can reclaim after a stall."""
+        if self.held.setdefault(_key(delivery), delivery) is not delivery:
+            return False
+        if delivery.deliveries > 2:
+            self._suspects.add(delivery)
+        return True
+
+    def _start_pump(self) -> None:
+        if self._ready and self.pump is None and self.reading and self.free > 0:
+            self.pump = asyncio.create_task(self._pump())
+
+    async def _pump(self) -> None:
+        try:
+            while self._ready and self.reading and self.free > 0:
+                await self._take(min(self._ready, key=self._ready.__getitem__))
+        finally:
+            self.pump = None
+
+    async def _take(self, source: Source) -> None:
+        count = min(_TAKE_AT_ONCE, math.ceil(self.free / len(self._ready)))
+        reclaiming = source in self._abandoned
+        self._rung.discard(source)
+        self._reserved += count
+        try:
+            taken = await self._store.take(
+                *source,
+                consumer=self._consumer,
+                count=count,
+                lease_ms=self._lease_ms if reclaiming else None,
+                suspects=SUSPICION_BUDGET - sum(each.suspicion for each in self._suspects),
+            )
+        except InterlockError as error:
+            log.error("cannot read lane %s: %s", source[1], error)
+            del self._ready[source]  # the next tick brings it back
+            return
+        finally:
+            self._reserved -= count
+        self._clock = self._ready[source]
+        # A lane without tenants has no virtual time of its own.
+        passed = taken.virtual_time if any(each.entry.tenant for each in taken.deliveries) else len(taken.deliveries)
+        self._ready[source] = self._last_turn[source] = self._clock + passed
+        if reclaiming and not (taken.more and taken.deliveries[-1].deliveries > 1):
+            self._abandoned.discard(source)
+        if not taken.more and source not in self._rung:
+            del self._ready[source]
+        for delivery in taken.deliveries:
+            if self._hold(delivery):
+                self._deliver(delivery)
+
+
+def _key(delivery: Delivery) -> tuple[int, str, str]:
+    return delivery.partition, delivery.entry.lane, delivery.entry.id

@@ -1,0 +1,52 @@
+"""`<namespace>:decisions`, the stream to which any program can add a decision."""
+
+from redis.exceptions import ResponseError
+
+from interlock.broker.link import Link
+from interlock.schemas.codec import encode
+from interlock.schemas.decisions import Receipt
+
+RECEIPT_SECONDS = 24 * 3600
+_GROUP = "workers"
+_BLOCK_MS = 2000
+_AT_ONCE = 100
+
+InboxEntry = tuple[bytes, dict[bytes, bytes]]
+
+
+class Inbox:
+    def __init__(self, link: Link) -> None:
+        self._redis = link.redis
+        self._namespace = link.address.namespace
+        self._key = f"{self._namespace}:decisions"
+
+    async def read(self, *, lease: float) -> list[InboxEntry]:
+        """Entries that a dead worker left, else new ones. Relaying one twice is harmless, so they share a consumer."""
+        try:
+            _, abandoned, *_ = await self._redis.xautoclaim(
+                self._key, _GROUP, _GROUP, int(lease * 1000), count=_AT_ONCE
+            )
+            if abandoned:
+                return list(abandoned)
+            found = await self._redis.xreadgroup(_GROUP, _GROUP, {self._key: ">"}, count=_AT_ONCE, block=_BLOCK_MS)
+        except ResponseError as error:
+            if not any(sign in str(error) for sign in ("NOGROUP", "UNBLOCKED")):
+                raise
+            await self._create_group()
+            return []
+        return list(found[0][1]) if found else []  # type: ignore[index,arg-type]
+
+    async def remove(self, entry_id: bytes) -> None:
+        # Deleting first leaves no entry behind if the worker dies in between; XAUTOCLAIM drops the stray id.
+        await self._redis.xdel(self._key, entry_id)
+        await self._redis.xack(self._key, _GROUP, entry_id)
+
+    async def post_receipt(self, entry_id: str, receipt: Receipt) -> None:
+        await self._redis.set(f"{self._namespace}:receipt:{entry_id}", encode(receipt), ex=RECEIPT_SECONDS, nx=True)
+
+    async def _create_group(self) -> None:
+        try:
+            await self._redis.xgroup_create(self._key, _GROUP, id="0", mkstream=True)
+        except ResponseError as error:
+            if "BUSYGROUP" not in str(error):
+                raise

@@ -1,0 +1,124 @@
+"""Keeps a worker's feeds supplied: listens for bells, fires timers, renews leases and finds abandoned entries."""
+
+import asyncio
+import logging
+import math
+import os
+import socket
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from interlock.broker.address import Address
+from interlock.broker.directory import Directory
+from interlock.broker.feed import Feed
+from interlock.broker.lanes import Delivery, LaneStore
+from interlock.broker.link import Link
+from interlock.broker.listener import Listener, Mailbox, stop_task
+from interlock.schemas.ids import new_token
+
+log = logging.getLogger("interlock.worker")
+
+TICK = 1.0
+_DIRECTORY_EVERY = 5.0
+
+
+class Intake:
+    """Lives on the worker's loop."""
+
+    def __init__(self, address: Address, *, lease: float) -> None:
+        self.link = Link(address, patience=math.inf)
+        self.lanes = LaneStore(self.link)
+        self.directory = Directory(self.link)
+        self.consumer = f"{socket.gethostname()}-{os.getpid()}-{new_token()[:6]}"
+        self.lease = lease
+        self.feeds: dict[str, Feed] = {}
+        self._listener = Listener(self.link, "workers")
+        self._suspects: set[Delivery] = set()
+        self._alarms: dict[int, Mailbox] = {}
+        self._loops: list[asyncio.Task[None]] = []
+
+    async def start(self) -> None:
+        await self._find_partitions()
+        await self._listener.ready()
+        alarm = Mailbox()
+        self._listener.add("directory", alarm.put)
+        self.repeat(self._find_partitions, _DIRECTORY_EVERY, alarm)
+
+    def open_feed(self, lanes: Sequence[str], capacity: int, deliver: Callable[[Delivery], None]) -> Feed:
+        feed = Feed(
+            self.lanes,
+            lanes=lanes,
+            capacity=capacity,
+            consumer=self.consumer,
+            lease_ms=int(self.lease * 1000),
+            suspects=self._suspects,
+            deliver=deliver,
+        )
+        self.feeds |= dict.fromkeys(lanes, feed)
+        for alarm in self._alarms.values():
+            alarm.put(b"")
+        return feed
+
+    async def close_feed(self, feed: Feed) -> None:
+        """Gives back whatever the feed still holds."""
+        feed.reading = False
+        if feed.pump is not None:
+            await asyncio.wait([feed.pump])
+        await asyncio.gather(*(self.lanes.give_back(delivery) for delivery in feed.held.values()))
+        feed.held.clear()
+        self.feeds = {lane: other for lane, other in self.feeds.items() if other is not feed}
+        sources = [(partition, lane) for partition in self._alarms for lane in feed.lanes]
+        await asyncio.gather(*(self.lanes.forget_idle_consumers(*source) for source in sources))
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(stop_task, self._loops), self._listener.close())
+        await self.link.close()
+
+    def repeat(self, work: Callable[[], Awaitable[float | None]], every: float, alarm: Mailbox | None = None) -> None:
+        """Runs `work` until the intake closes: every so many seconds, or sooner if it says so or the alarm rings."""
+
+        async def loop(alarm: Mailbox) -> None:
+            while True:
+                sooner = None
+                try:
+                    sooner = await work()
+                except Exception:
+                    log.exception("a background task failed and will run again")
+                await alarm.take(every if sooner is None else min(every, sooner))
+
+        self._loops.append(asyncio.create_task(loop(alarm or Mailbox())))
+
+    async def _find_partitions(self) -> None:
+        for partition in await self.directory.partitions(None):
+            if partition not in self._alarms:
+                alarm = self._alarms[partition] = Mailbox()
+                self._listener.add(str(partition), partial(self._on_bell, partition))
+                self.repeat(partial(self._tick, partition), min(TICK, self.lease / 2), alarm)
+                self.repeat(partial(self._renew, partition), self.lease / 4)
+
+    def _on_bell(self, partition: int, text: bytes) -> None:
+        lane = text.decode()
+        if lane in self.feeds:
+            self.feeds[lane].wake((partition, lane))
+        elif lane in ("", "timers"):
+            self._alarms[partition].put(text)
+
+    async def _tick(self, partition: int) -> float | None:
+        survey = await self.lanes.tick(partition, lanes=list(self.feeds), lease_ms=int(self.lease * 1000))
+        # After an outage every entry looks abandoned. Their owners get the time to say otherwise.
+        settled = time.monotonic() - self.link.recovered_at > self.lease / 2
+        for lane in {*survey.waiting, *survey.abandoned} & self.feeds.keys():
+            self.feeds[lane].wake((partition, lane), abandoned=settled and lane in survey.abandoned)
+        return survey.next_timer
+
+    async def _renew(self, partition: int) -> None:
+        held = defaultdict(list)
+        for feed in set(self.feeds.values()):
+            for in_partition, lane, id in feed.held:
+                if in_partition == partition:
+                    held[lane].append(id)
+        await asyncio.gather(
+            *(self.lanes.renew(partition, lane, consumer=self.consumer, ids=ids) for lane, ids in held.items())
+        )

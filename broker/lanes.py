@@ -1,0 +1,114 @@
+"""Typed calls to the scripts that move messages."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from interlock.broker.link import Link
+from interlock.broker.runs import given
+from interlock.schemas.codec import dumps
+from interlock.schemas.commit import Entry
+from interlock.schemas.ids import new_token
+from interlock.schemas.steps import Send
+
+# How much suspicion one worker takes on at once; see take.lua.
+SUSPICION_BUDGET = 32
+_RENEW_AT_ONCE = 1000
+
+
+class Delivery(Struct, eq=False):
+    """An entry that this worker holds, with the head of its run as it was when the entry was read."""
+
+    partition: int
+    entry: Entry
+    body: bytes = b""
+    deliveries: int = 1
+    version: int = 0
+    state: bytes = b""
+    held: bytes = b""
+
+    @property
+    def suspicion(self) -> int:
+        return SUSPICION_BUDGET if self.deliveries >= 4 else int(self.deliveries == 3)
+
+
+class Taken(NamedTuple):
+    deliveries: list[Delivery]
+    more: bool
+    virtual_time: float
+
+
+class Survey(NamedTuple):
+    next_timer: float | None
+    waiting: list[str]
+    abandoned: list[str]
+
+
+class DeadLetter(Struct, frozen=True):
+    id: str
+    partition: int
+    lane: str
+    run_id: str
+    tenant: str
+    reason: str
+    body: str
+
+
+class LaneStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def send(self, partition: int, send: Send, *, delay_ms: int = 0) -> None:
+        await self._link.call("send", partition, {"token": new_token(), "send": dumps(send), "delay": delay_ms})
+
+    async def take(
+        self, partition: int, lane: str, *, consumer: str, count: int, lease_ms: int | None, suspects: int
+    ) -> Taken:
+        """With `lease_ms`, entries that have been idle for that long come first."""
+        input = given(lane=lane, consumer=consumer, count=count, lease=lease_ms, suspects=suspects)
+        more, passed, rows = await self._link.call("take", partition, input)
+        deliveries = [
+            Delivery(partition, Entry(lane, id.decode(), consumer, tenant.decode()), body, count, int(version), *head)
+            for id, body, count, tenant, version, *head in rows
+        ]
+        return Taken(deliveries, bool(more), float(passed))
+
+    async def tick(self, partition: int, *, lanes: list[str], lease_ms: int) -> Survey:
+        next_timer, waiting, abandoned = await self._link.call("tick", partition, {"lanes": lanes, "lease": lease_ms})
+        return Survey(
+            None if next_timer < 0 else next_timer / 1000,
+            [lane.decode() for lane in waiting],
+            [lane.decode() for lane in abandoned],
+        )
+
+    async def renew(self, partition: int, lane: str, *, consumer: str, ids: list[str]) -> None:
+        ids = sorted(ids, key=lambda id: tuple(map(int, id.split("-"))))
+        for start in range(0, len(ids), _RENEW_AT_ONCE):
+            input = {"lane": lane, "consumer": consumer, "ids": ids[start : start + _RENEW_AT_ONCE]}
+            await self._link.call("renew", partition, input)
+
+    async def ack(self, delivery: Delivery) -> None:
+        await self._link.call("ack", delivery.partition, delivery.entry)
+
+    async def bury(self, delivery: Delivery, reason: str) -> None:
+        await self._link.call("bury", delivery.partition, {"entry": delivery.entry, "reason": reason})
+
+    async def give_back(self, delivery: Delivery, *, delay_ms: int = 0) -> None:
+        await self._link.call("give_back", delivery.partition, {"entry": delivery.entry, "delay": delay_ms})
+
+    async def forget_idle_consumers(self, partition: int, lane: str) -> None:
+        await self._link.call("forget_consumers", partition, {"lane": lane})
+
+    async def size(self, partition: int, lane: str) -> int:
+        return int(await self._link.call("queue_size", partition, {"lane": lane}))
+
+    async def flush(self, partition: int, lane: str) -> None:
+        await self._link.call("flush_queue", partition, {"lane": lane})
+
+    async def dead_letters(self, partition: int, *, limit: int) -> list[DeadLetter]:
+        rows = await self._link.call("dead_letters", partition, {"limit": limit})
+        decoded = ([field.decode(errors="replace") for field in row] for row in rows)
+        return [
+            DeadLetter(id, partition, lane, run, tenant, reason, body)
+            for lane, id, body, run, tenant, reason in decoded
+        ]

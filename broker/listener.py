@@ -1,0 +1,118 @@
+"""One pub/sub subscription that wakes many waiters. Notices are hints: they may be lost, so waiters also poll."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from redis.exceptions import RedisError
+
+from interlock.broker.link import Link
+
+# Called with a notice's text. The text is empty after a reconnection, when notices may have been missed.
+Handler = Callable[[bytes], None]
+
+_PING_AFTER = 5.0
+
+
+class Listener:
+    def __init__(self, link: Link, name: str) -> None:
+        self.name = name
+        self._link = link
+        self._handlers: dict[bytes, list[Handler]] = {}
+        self._tried = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    async def ready(self) -> None:
+        """Returns once the first attempt to subscribe has succeeded or failed."""
+        if self._task is None:
+            self._task = asyncio.create_task(self._listen_forever())
+        await self._tried.wait()
+
+    def add(self, topic: str, handler: Handler) -> None:
+        self._handlers.setdefault(topic.encode(), []).append(handler)
+
+    @contextmanager
+    def mailbox(self, topic: str) -> Iterator["Mailbox"]:
+        mailbox = Mailbox()
+        self.add(topic, mailbox.put)
+        try:
+            yield mailbox
+        finally:
+            handlers = self._handlers[topic.encode()]
+            handlers.remove(mailbox.put)
+            if not handlers:
+                del self._handlers[topic.encode()]
+
+    async def close(self) -> None:
+        if self._task is not None:
+            await stop_task(self._task)
+
+    async def _listen_forever(self) -> None:
+        while True:
+            with suppress(RedisError, OSError):
+                await self._listen()
+            self._tried.set()
+            await asyncio.sleep(0.25)
+
+    async def _listen(self) -> None:
+        async with self._link.redis.pubsub() as pubsub:
+            await pubsub.subscribe(f"{self._link.address.namespace}:notices:{self.name}")
+            pinged = False
+            while True:
+                message = await pubsub.get_message(timeout=_PING_AFTER)
+                if message is None:
+                    # A connection can die without a sign, as when its server's machine is gone.
+                    if pinged:
+                        return
+                    await pubsub.ping()
+                elif message["type"] == "message":
+                    self._dispatch(message["data"])
+                elif message["type"] == "subscribe":
+                    self._subscribed()
+                pinged = message is None
+
+    def _dispatch(self, lines: bytes) -> None:
+        for line in lines.split(b"\n"):
+            topic, _, text = line.partition(b" ")
+            for handler in self._handlers.get(topic, ()):
+                handler(text)
+
+    def _subscribed(self) -> None:
+        if self._tried.is_set():
+            for handler in [handler for handlers in self._handlers.values() for handler in handlers]:
+                handler(b"")
+        self._tried.set()
+
+
+class Mailbox:
+    def __init__(self) -> None:
+        self._notices: list[bytes] = []
+        self._waiter: asyncio.Future[None] | None = None
+
+    def put(self, text: bytes) -> None:
+        self._notices.append(text)
+        self._wake()
+
+    async def take(self, timeout: float) -> list[bytes]:
+        """The notices so far; waits up to `timeout` seconds for the first."""
+        if not self._notices:
+            loop = asyncio.get_running_loop()
+            self._waiter = loop.create_future()
+            alarm = loop.call_later(timeout, self._wake)
+            try:
+                await self._waiter
+            finally:
+                alarm.cancel()
+        notices, self._notices = self._notices, []
+        return notices
+
+    def _wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+
+
+async def stop_task(task: asyncio.Task[None]) -> None:
+    """Cancels until it works: a cancellation that meets a timeout inside redis-py can be swallowed."""
+    while not task.done():
+        task.cancel()
+        await asyncio.wait([task], timeout=0.1)

@@ -1,0 +1,4 @@
+-- Acknowledges and deletes an entry whose work is done.
+-- Input: Entry.
+--@include lanes
+return each_input(remove)

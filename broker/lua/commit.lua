@@ -1,0 +1,99 @@
+-- Commits one transition of a run: all of it, or nothing.
+-- Input: Commit (schemas/commit.py).
+-- Result: {'ok', id of the next message's entry if this worker keeps it, else ''}
+--         {'conflict', version, state, held}  another commit came first
+--         {'lost'}                            the entry now belongs to another worker
+--         {'gone'}                            the run has been deleted
+-- Events: wakes the run's watchers, the client that waits for a receipt, and the workers of lanes that got work.
+--@include lanes
+local NONE = {}
+
+local function write_journal(commit)
+  local journal = key.journal(commit.run)
+  for i, record in ipairs(commit.records or NONE) do
+    redis.call('XADD', journal, whole(commit.first_seq + i - 1) .. '-0', 'record', record)
+  end
+end
+
+local function list_requests(commit, tenant)
+  for _, request in ipairs(commit.opened or NONE) do
+    redis.call('ZADD', key.pending, 0, request)
+    redis.call('ZADD', key.pending_of(tenant), 0, request)
+  end
+  for _, request in ipairs(commit.closed or NONE) do
+    redis.call('ZREM', key.pending, request)
+    redis.call('ZREM', key.pending_of(tenant), request)
+  end
+end
+
+-- The next step still passes through its stream, claimed by this worker, so a crash leaves it to be reclaimed.
+local function send_next(commit)
+  local send = commit.next
+  if not commit.keep_next then
+    enqueue(send)
+    return ''
+  end
+  local id = append(send)
+  if read_new(send.lane, commit.entry.consumer, 1)[1][1] == id then return id end
+  ring(send.lane)
+  return ''
+end
+
+local function give_receipt(reply)
+  local receipt = key.receipt(reply.ballot)
+  if not redis.call('SET', receipt, reply.receipt, 'XX', 'KEEPTTL') then
+    redis.call('SET', receipt, reply.receipt, 'EX', 600)
+  end
+  if reply.client then notify(reply.client, reply.ballot, reply.receipt) end
+end
+
+-- A watcher marked '+' follows every commit. The others hear only when the run comes to rest.
+local function wake_watchers(commit, watchers, version)
+  for follows, watcher in string.gmatch(watchers, '(%+?)(%x+)') do
+    if commit.resting then
+      notify(watcher, commit.run, version .. ' ' .. commit.state)
+    elseif follows == '+' then
+      notify(watcher, commit.run, '')
+    end
+  end
+end
+
+return each_input(function(commit)
+  local head = key.head(commit.run)
+  local version, last, tenant, watchers = unpack(redis.call('HMGET', head, 'version', 'last', 'tenant', 'watchers'))
+  if not version then return { 'gone' } end
+  -- Sent twice because the reply was lost: give the same reply.
+  if last and string.sub(last, 1, #commit.token) == commit.token then
+    return { 'ok', string.sub(last, #commit.token + 1) }
+  end
+  if commit.fenced and not owns(commit.entry) then return { 'lost' } end
+  if tonumber(version) ~= commit.version then
+    local state, held = unpack(redis.call('HMGET', head, 'state', 'held'))
+    return { 'conflict', version, state, held or '' }
+  end
+
+  -- A full Redis refuses a script only at a first write that allocates, so this one comes first.
+  version = redis.call('HINCRBY', head, 'version', 1)
+  write_journal(commit)
+  list_requests(commit, tenant)
+  for _, timer in ipairs(commit.timers or NONE) do set_timer(timer.send, timer.due) end
+  for _, timer in ipairs(commit.stopped_timers or NONE) do redis.call('ZREM', key.timers, timer) end
+  if commit.dead then
+    bury(commit.entry, commit.dead)
+  elseif commit.ack then
+    remove(commit.entry)
+  end
+  for _, send in ipairs(commit.sends or NONE) do enqueue(send) end
+  local kept = commit.next and send_next(commit) or ''
+
+  redis.call('HSET', head, 'state', commit.state, 'last', commit.token .. kept)
+  if commit.held == '' then
+    redis.call('HDEL', head, 'held')
+  elseif commit.held then
+    redis.call('HSET', head, 'held', commit.held)
+  end
+  if commit.reply then give_receipt(commit.reply) end
+  wake_watchers(commit, watchers or '', version)
+  if commit.ended then redis.call('HDEL', head, 'watchers') end
+  return { 'ok', kept }
+end)

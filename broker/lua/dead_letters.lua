@@ -1,0 +1,12 @@
+-- Input: limit (for each lane). Result: { {lane, id, body, run, tenant, reason}, ... }, oldest first in each lane.
+--@include lanes
+return each_input(function(input)
+  local letters = {}
+  for _, lane in ipairs(redis.call('SMEMBERS', key.dead_lanes)) do
+    for _, entry in ipairs(redis.call('XRANGE', key.dead(lane), '-', '+', 'COUNT', input.limit)) do
+      local fields = fields_of(entry)
+      table.insert(letters, { lane, entry[1], fields.body, fields.run, fields.tenant, fields.reason })
+    end
+  end
+  return letters
+end)

@@ -1,0 +1,24 @@
+-- Runs a script's function once for each input, so that one call and one fsync serve many.
+-- Redis has no rollback, so each function checks first and writes last.
+-- Reply: { Redis's time in ms, { {1, result} or {0, error}, ... } }
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+local after_batch = {}
+
+-- Lua would write a large number with an exponent.
+local function whole(number) return string.format('%d', number) end
+
+local function each_input(handle)
+  local replies = {}
+  for i, input in ipairs(ARGV) do
+    local ok, result = pcall(handle, cjson.decode(input))
+    if ok then
+      replies[i] = { 1, result or 0 }
+    else
+      replies[i] = { 0, type(result) == 'table' and result.err or tostring(result) }
+    end
+  end
+  for _, finish in ipairs(after_batch) do finish() end
+  return { now, replies }
+end

@@ -1,0 +1,21 @@
+-- Wake-ups over pub/sub, one '<topic> <text>' a line. They may be lost, so whoever waits for one also polls.
+local notices, rung = {}, {}
+
+local function notify(listener, topic, text)
+  notices[listener] = notices[listener] or {}
+  table.insert(notices[listener], topic .. ' ' .. text)
+end
+
+-- Tells the workers that a lane has work, or with 'timers' that a timer is due sooner than they thought.
+local function ring(lane)
+  if not rung[lane] then
+    rung[lane] = true
+    notify('workers', partition, lane)
+  end
+end
+
+table.insert(after_batch, function()
+  for listener, lines in pairs(notices) do
+    redis.call('PUBLISH', namespace .. ':notices:' .. listener, table.concat(lines, '\n'))
+  end
+end)

@@ -1,0 +1,72 @@
+-- Gives a worker up to `count` entries of a lane: abandoned ones, then the tenants' backlogs in rotation.
+-- Input: lane, consumer, count; to reclaim, also lease (ms) and suspects (how much suspicion the worker can take on).
+-- Result: { 1 if more may wait, virtual time that passed, { {id, body, deliveries, tenant, version, state, held}, ... } }
+--@include lanes
+
+-- An entry that has outlived two workers may be what kills them. Such entries run a few at a time, then alone, so
+-- that their innocent neighbours do not die with them again. Mirrored by Delivery.suspicion.
+local function suspicion(deliveries)
+  return deliveries >= 4 and 32 or deliveries == 3 and 1 or 0
+end
+
+local function describe(entry, deliveries)
+  local fields = fields_of(entry)
+  local head = {}
+  if fields.run and fields.run ~= '' then
+    head = redis.call('HMGET', key.head(fields.run), 'version', 'state', 'held')
+  end
+  return { entry[1], fields.body or '', deliveries, fields.tenant or '', head[1] or 0, head[2] or '', head[3] or '' }
+end
+
+local function reclaim(input, taken)
+  local suspects = input.suspects
+  for _, idle in ipairs(pending(input.lane, 'IDLE', input.lease, '-', '+', 4096)) do
+    local deliveries = idle[4] + 1
+    if #taken < input.count and suspicion(deliveries) <= suspects then
+      local entry = redis.call('XCLAIM', key.stream(input.lane), GROUP, input.consumer, 0, idle[1])[1]
+      if entry then
+        suspects = suspects - suspicion(deliveries)
+        table.insert(taken, describe(entry, deliveries))
+      end
+    end
+  end
+end
+
+-- Self-clocked fair queueing: the tenant with the earliest virtual time goes next, and each message moves it on.
+local function admit(lane, room)
+  local rotation = key.rotation(lane)
+  local started = tonumber(redis.call('HGET', key.clocks, lane) or 0)
+  local clock = started
+  while room > 0 do
+    local first = redis.call('ZRANGE', rotation, 0, 1, 'WITHSCORES')
+    if #first == 0 then break end
+    local tenant, turn = first[1], tonumber(first[2])
+    local backlog = key.backlog(lane, tenant)
+    local share = first[3] and math.max(1, math.floor(first[4] - turn)) or room
+    local popped = redis.call('ZPOPMIN', backlog, math.min(share, room))
+    for i = 1, #popped, 2 do
+      append({ lane = lane, body = popped[i], run = cjson.decode(popped[i]).run, tenant = tenant })
+      room, clock, turn = room - 1, turn, turn + 1
+    end
+    if redis.call('EXISTS', backlog) == 1 then
+      redis.call('ZADD', rotation, turn, tenant)
+    else
+      redis.call('ZREM', rotation, tenant)
+    end
+  end
+  if clock ~= started then redis.call('HSET', key.clocks, lane, clock) end
+  return clock - started
+end
+
+return each_input(function(input)
+  local taken = {}
+  if input.lease then reclaim(input, taken) end
+  local room, passed = input.count - #taken, 0
+  if room > 0 then
+    passed = admit(input.lane, room)
+    for _, entry in ipairs(read_new(input.lane, input.consumer, room)) do
+      table.insert(taken, describe(entry, 1))
+    end
+  end
+  return { #taken == input.count and 1 or 0, tostring(passed), taken }
+end)

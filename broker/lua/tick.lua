@@ -1,0 +1,27 @@
+-- Fires the timers that are due, and finds the lanes that need a worker. Any worker may run it, so there is no leader.
+-- Input: lanes, lease (ms).
+-- Result: { ms until the next timer or -1, lanes with waiting work, lanes with abandoned entries }
+--@include lanes
+local function fire_timers()
+  for _, timer in ipairs(redis.call('ZRANGEBYSCORE', key.timers, '-inf', whole(now), 'LIMIT', 0, 500)) do
+    local send = cjson.decode(timer)
+    -- Removing first lets the script go on when Redis is full, and timers are what frees memory.
+    redis.call('ZREM', key.timers, timer)
+    redis.call('SREM', key.delayed(send.lane), timer)
+    enqueue(send)
+  end
+  local soonest = redis.call('ZRANGE', key.timers, 0, 0, 'WITHSCORES')[2]
+  return soonest and math.max(0, soonest - now) or -1
+end
+
+return each_input(function(input)
+  local next_timer = fire_timers()
+  local waiting, abandoned = {}, {}
+  for _, lane in ipairs(input.lanes) do
+    local length = redis.call('XLEN', key.stream(lane))
+    local claimed = length > 0 and pending(lane)[1] or 0
+    if length > claimed or redis.call('EXISTS', key.rotation(lane)) == 1 then table.insert(waiting, lane) end
+    if claimed > 0 and #pending(lane, 'IDLE', input.lease, '-', '+', 1) > 0 then table.insert(abandoned, lane) end
+  end
+  return { next_timer, waiting, abandoned }
+end)

@@ -1,0 +1,45 @@
+"""An event loop in a thread of its own, for callers that are not async."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from functools import cache
+from typing import Any, TypeVar
+
+import uvloop
+
+T = TypeVar("T")
+
+
+class Portal:
+    def __init__(self, name: str) -> None:
+        self.loop = uvloop.new_event_loop()
+        threading.Thread(target=self._serve, name=name, daemon=True).start()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        return asyncio.run_coroutine_threadsafe(work, self.loop)
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        future = self.start(work)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after Ctrl-C
+
+    def close(self) -> None:
+        self.loop.call_soon_threadsafe(self.loop.stop)
+
+    def _serve(self) -> None:
+        self.loop.run_forever()
+        self.loop.close()
+
+
+@cache
+def client_portal() -> Portal:
+    """Shared by all sync clients. No user code runs on it, so a tool may call a client without deadlock."""
+    return Portal("interlock-client")
+
+
+os.register_at_fork(after_in_child=client_portal.cache_clear)

@@ -1,0 +1,113 @@
+"""Typed calls to the scripts that store and read runs."""
+
+from collections.abc import AsyncIterator
+from typing import Literal, NamedTuple
+
+from interlock.broker.link import Link
+from interlock.schemas import ids
+from interlock.schemas.commit import Commit, NewRun
+from interlock.schemas.journal import Kind, Record, decode_record
+from interlock.schemas.request_history import RequestHistory
+from interlock.schemas.requests import PendingAction
+from interlock.schemas.run import Run, decode_run
+
+PAGE = 200
+
+
+class Head(NamedTuple):
+    version: int
+    run: Run
+    held: bytes = b""
+
+
+class Committed(NamedTuple):
+    """`kept` is the entry of the next step when this worker has it. `head` is the run as it is, after a conflict."""
+
+    outcome: Literal["ok", "conflict", "lost", "gone"]
+    kept: str = ""
+    head: Head | None = None
+
+
+def given(**fields: object) -> dict[str, object]:
+    """A script's input without its Nones, which Lua would read as true."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class RunStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def submit(self, new: NewRun) -> str:
+        _, run_id = await self._link.call("submit", ids.partition_of(new.run), new)
+        return str(run_id.decode())
+
+    async def commit(self, partition: int, commit: Commit) -> Committed:
+        outcome, *rest = await self._link.call("commit", partition, commit)
+        if outcome == b"ok":
+            return Committed("ok", rest[0].decode())
+        return Committed(outcome.decode(), head=Head(int(rest[0]), decode_run(rest[1]), rest[2]) if rest else None)
+
+    async def load(self, run_id: str, *, tenant: str | None = None, watcher: str | None = None) -> Head | None:
+        found = await self._link.call(
+            "load", ids.partition_of(run_id), given(run=run_id, tenant=tenant, watcher=watcher)
+        )
+        return Head(int(found[0]), decode_run(found[1])) if found else None
+
+    async def journal(self, run_id: str, *, after: int = 0, first_page: int = 16) -> AsyncIterator[Record]:
+        count = first_page
+        while True:
+            input = {"run": run_id, "after": after, "count": count}
+            page = await self._link.call("read_journal", ids.partition_of(run_id), input)
+            for stored in page:
+                yield decode_record(stored)
+            if len(page) < count:
+                return
+            after, count = after + count, min(count * 2, PAGE)
+
+    async def request_history(self, request_id: str) -> RequestHistory | None:
+        run_id, seq = ids.locate_request(request_id)
+        history = None
+        async for record in self.journal(run_id, after=max(seq - 1, 0)):
+            if history is not None:
+                history.add(record)
+                if history.settlement is not None:
+                    break
+            elif record.kind is Kind.REQUEST_OPENED and record.seq == seq:
+                history = RequestHistory(record)
+            else:
+                break
+        return history
+
+    async def queue_decision(
+        self, *, run_id: str, ballot: str, body: str, keep: int, tenant: str | None
+    ) -> bytes | None:
+        """None for an unknown run; else the ballot's receipt, which is empty until it has been decided."""
+        input = given(run=run_id, ballot=ballot, body=body, keep=keep, tenant=tenant)
+        outcome, *receipt = await self._link.call("decide", ids.partition_of(run_id), input)
+        return receipt[0] if outcome == b"sent" else None
+
+    async def newest_first(self, partition: int, *, tenant: str | None) -> AsyncIterator[Run]:
+        before = None
+        while True:
+            page = await self._link.call("list_runs", partition, given(tenant=tenant, before=before, count=PAGE))
+            for stored in page:
+                run = decode_run(stored)
+                before = run.id
+                yield run
+            if len(page) < PAGE:
+                return
+
+    async def pending(
+        self, partition: int, *, tenant: str | None, after: str | None = None
+    ) -> AsyncIterator[PendingAction]:
+        while True:
+            page = await self._link.call("list_pending", partition, given(tenant=tenant, after=after, count=PAGE))
+            actions: dict[str, PendingAction] = {}
+            for listing, stored in page:
+                if stored:
+                    run = decode_run(stored)
+                    actions |= {each.id: each.shown(run.id, run.agent, run.scope) for each in run.requests}
+                after = listing.decode()
+                yield actions[after.partition(" ")[2]]
+            if len(page) < PAGE:
+                return

@@ -1,0 +1,53 @@
+"""Reading a decision that some program added to the public inbox with XADD."""
+
+from typing import Any
+
+import msgspec
+
+from interlock.schemas.decisions import Answer, Approve, Ballot, Decision, Reject, Voter
+from interlock.schemas.limits import MAX_DECISION_BYTES, MAX_NAME_LENGTH
+from interlock.schemas.text import person_key
+
+_COMMON = ("request", "verdict", "by")
+_OPTIONAL = {"approve": ("reason", "arguments"), "reject": ("reason",), "answer": ("value",)}
+
+
+def read_inbox_entry(ballot_id: str, entry: dict[bytes, bytes]) -> Ballot:
+    """Raises `ValueError` for anything that is not clearly one decision. The message never quotes a value."""
+    if sum(map(len, entry.values())) > MAX_DECISION_BYTES:
+        raise ValueError(f"the decision is over the limit of {MAX_DECISION_BYTES:,} bytes")
+    try:
+        fields = {name.decode().strip().lower(): value.decode("utf-8-sig").strip() for name, value in entry.items()}
+    except UnicodeDecodeError:
+        raise ValueError("the fields must be UTF-8 text") from None
+    if len(fields) < len(entry):
+        raise ValueError("a field is given twice")
+    if missing := [name for name in _COMMON if not fields.get(name)]:
+        raise ValueError(f"the decision lacks: {', '.join(missing)}")
+    verdict = fields["verdict"].lower()
+    if verdict not in _OPTIONAL:
+        raise ValueError("verdict must be approve, reject or answer")
+    allowed = (*_COMMON, *_OPTIONAL[verdict], "digest")
+    if extra := sorted(fields.keys() - set(allowed)):
+        raise ValueError(f"{verdict} does not take {', '.join(extra):.100}; its fields are {', '.join(allowed)}")
+    if len(fields["by"]) > MAX_NAME_LENGTH:
+        raise ValueError(f"by is over {MAX_NAME_LENGTH} characters")
+    digest = fields["digest"].lower() if "digest" in fields else None
+    voter = Voter(person_key(fields["by"]), "redis")
+    return Ballot.of(ballot_id, fields["request"], _decision(verdict, fields), voter, digest)
+
+
+def _decision(verdict: str, fields: dict[str, str]) -> Decision:
+    if verdict == "reject":
+        return Reject(fields.get("reason", ""))
+    if verdict == "answer":
+        return Answer(_json(fields, "value", Any, 'JSON, such as 3, true or "text" with its quotes'))
+    arguments = _json(fields, "arguments", dict[str, Any], "a JSON object") if "arguments" in fields else None
+    return Approve(arguments, note=fields.get("reason", ""))
+
+
+def _json(fields: dict[str, str], name: str, kind: Any, expected: str) -> Any:
+    try:
+        return msgspec.json.decode(fields.get(name, ""), type=kind)
+    except (msgspec.DecodeError, RecursionError):
+        raise ValueError(f"{name} must be {expected}") from None

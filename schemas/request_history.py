@@ -1,0 +1,40 @@
+"""A request's present state, folded from the journal. A closed request is stored nowhere else."""
+
+import msgspec
+
+from interlock.schemas.journal import Kind, Record
+from interlock.schemas.requests import Request, Settled, Settlement, Vote
+
+
+def opened_request(record: Record) -> Request:
+    """The request that a `request_opened` record holds. Only its facts remain once payloads have been dropped."""
+    facts = record.facts
+    known = {"id": facts["request"], "kind": facts["request_kind"], "opened_at": record.at}
+    kept = {name: facts[name] for name in ("call", "tool", "digest", "terms") if name in facts}
+    return msgspec.convert((record.payload or {}) | known | kept, Request)
+
+
+class RequestHistory:
+    def __init__(self, opening: Record) -> None:
+        self.request = opened_request(opening)
+        self.settlement: Settlement | None = None
+
+    def add(self, record: Record) -> None:
+        facts, request = record.facts, self.request
+        if record.kind is Kind.DECISION and facts.get("vote") == request.id:
+            request.votes += (Vote(facts["by"], facts["channel"], record.at),)
+        if facts.get("request") != request.id:
+            return
+        if record.kind is Kind.REQUEST_ESCALATED:
+            request.escalated = True
+        elif record.kind is Kind.REQUEST_SETTLED:
+            payload = record.payload or {}
+            self.settlement = Settlement(
+                outcome=Settled(facts["outcome"]),
+                at=record.at / 1000,
+                by=tuple(facts.get("by", ())),
+                channel=facts.get("channel"),
+                note=payload.get("note", ""),
+                arguments=payload.get("arguments"),
+                successor=facts.get("successor"),
+            )

@@ -1,0 +1,76 @@
+"""Queue messages. They carry ids, never transcripts."""
+
+from enum import StrEnum
+
+import msgspec
+from msgspec import Struct
+
+from interlock.schemas.codec import dumps
+from interlock.schemas.decisions import Ballot, Receipt, Voter
+from interlock.schemas.run import Op, Run
+
+
+class Stage(StrEnum):
+    GUARDRAIL = "guardrail"
+    MODEL = "model"
+    TOOL = "tool"
+    APPROVAL = "approval"
+
+
+# The approval lane that every worker reads, for messages that need no agent's code.
+ANY_AGENT = "*"
+
+_MAIN_LINE = {
+    Op.CHECK_INPUT: Stage.GUARDRAIL,
+    Op.CALL_MODEL: Stage.MODEL,
+    Op.RUN_TOOLS: Stage.TOOL,
+    Op.CHECK_OUTPUT: Stage.GUARDRAIL,
+}
+
+# More than any timestamp, so that a resumed run goes ahead of its tenant's whole backlog.
+_HEAD_START = 10**13
+
+
+def lane(stage: str, agent: str) -> str:
+    """Each agent has its own stream in each stage, so that a step only reaches a worker that has the agent."""
+    return f"{stage}:{agent}"
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    """One message for a stage actor. `n` is the main-line step, or a reminder's number. `reply` names a client."""
+
+    op: Op
+    run: str
+    n: int = 0
+    at: int = 0
+    request: str | None = None
+    ballot: Ballot | None = None
+    receipt: Receipt | None = None
+    reply: str | None = None
+    by: Voter | None = None
+    note: str = ""
+
+    @property
+    def main_line(self) -> bool:
+        return self.op in _MAIN_LINE
+
+
+decode_step = msgspec.json.Decoder(Step).decode
+
+
+class Send(Struct, frozen=True, omit_defaults=True):
+    """A message and where it goes. With a `tenant` it waits its turn in that tenant's backlog, lowest `rank` first."""
+
+    lane: str
+    body: str
+    run: str = ""
+    tenant: str | None = None
+    rank: int | None = None
+
+
+def addressed(step: Step, run: Run) -> Send:
+    stage = _MAIN_LINE.get(step.op)
+    if stage is None:
+        return Send(lane(Stage.APPROVAL, run.agent), dumps(step), run.id)
+    rank = run.created_at - (_HEAD_START if run.resumed else 0)
+    return Send(lane(stage, run.agent), dumps(step), run.id, run.scope.tenant, rank)

@@ -1,0 +1,41 @@
+"""The conversation, folded from a run's journal. It is stored nowhere else, so storage grows linearly."""
+
+from bisect import bisect
+
+import msgspec
+
+from interlock.schemas.journal import Kind, Record
+from interlock.schemas.messages import Message, ToolCall
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.seq = 0
+        self.size = 0
+        self._answered: list[int] = []
+
+    def add(self, record: Record) -> None:
+        if record.seq != self.seq + 1:
+            return
+        self.seq = record.seq
+        payload = record.payload
+        if payload is None:
+            return
+        if record.kind is Kind.INPUT:
+            self._insert(len(self.messages), Message("user", payload["text"]))
+        elif record.kind is Kind.MODEL_REPLY:
+            calls = msgspec.convert(payload.get("tool_calls", ()), tuple[ToolCall, ...])
+            self._insert(len(self.messages), Message("assistant", payload["text"], calls, opaque=record.opaque))
+            self._answered = []
+        elif record.kind in (Kind.CALL_FINISHED, Kind.CALL_DENIED):
+            # Calls finish in any order, and the model reads the results in the order of its calls.
+            place = bisect(self._answered, record.facts["call"])
+            position = len(self.messages) - len(self._answered) + place
+            self._answered.insert(place, record.facts["call"])
+            failed = record.facts["status"] not in ("success", "partial")
+            self._insert(position, Message("tool", payload["text"], tool_call_id=payload["call_id"], is_error=failed))
+
+    def _insert(self, position: int, message: Message) -> None:
+        self.messages.insert(position, message)
+        self.size += len(message.content) + 400

@@ -1,0 +1,69 @@
+"""An agent that can be run from the code that declares it."""
+
+import asyncio
+import threading
+from typing import TYPE_CHECKING
+
+from interlock import resuming
+from interlock.agents.spec import AgentSpec
+from interlock.broker.async_client import AsyncClient
+from interlock.broker.client import Client
+from interlock.broker.portal import client_portal
+from interlock.embedded import serve_embedded
+from interlock.schemas.results import RunResult
+from interlock.schemas.scope import Scope
+
+if TYPE_CHECKING:
+    from interlock.app import App
+
+_starting = threading.Lock()
+
+
+class Agent(AgentSpec):
+    """A model, its tools and its rules. In an `App` it runs on that app's workers; outside one, in this process."""
+
+    app: "App | None" = None
+    _embedded: Client | None = None
+
+    @property
+    def client(self) -> Client:
+        """A client for wherever this agent's runs are kept."""
+        if self.app is not None:
+            return self.app.client
+        with _starting:
+            self._embedded = self._embedded or serve_embedded(self)
+            return self._embedded
+
+    def run(self, input: str, *, scope: Scope | None = None) -> RunResult:
+        """Returns once the run ends or waits for a person. Raises the run's error."""
+        return client_portal().run(self._run(self.client.aio, input, scope))
+
+    async def arun(self, input: str, *, scope: Scope | None = None) -> RunResult:
+        return await asyncio.wrap_future(client_portal().start(self._run(self.client.aio, input, scope)))
+
+    def resume(self, decision: object = None, *, scope: Scope | None = None, by: str | None = None) -> RunResult:
+        """Decides the requests that `scope` was issued for, then waits as `run` does. `None` decides nothing.
+
+        `decision` is a bool, a decision object, or a dict of those by call id or request id.
+        """
+        return client_portal().run(self._resume(self.client.aio, decision, scope, by))
+
+    async def aresume(self, decision: object = None, *, scope: Scope | None = None, by: str | None = None) -> RunResult:
+        return await asyncio.wrap_future(client_portal().start(self._resume(self.client.aio, decision, scope, by)))
+
+    async def _run(self, client: AsyncClient, input: str, scope: Scope | None) -> RunResult:
+        return await self._outcome(client, await client.submit(self.name, input, scope=scope or self.scope))
+
+    async def _resume(self, client: AsyncClient, decision: object, scope: Scope | None, by: str | None) -> RunResult:
+        decisions = resuming.parse_decisions(decision)
+        pause = await resuming.find_pause(client, self.name, scope or self.scope)
+        await resuming.send_decisions(client, pause, decisions, "operator" if by is None else by)
+        return await self._outcome(client, pause.run_id)
+
+    async def _outcome(self, client: AsyncClient, run_id: str) -> RunResult:
+        result = await client.wait(run_id)
+        result.raise_for_error()
+        return result
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.name}>"

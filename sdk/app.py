@@ -1,0 +1,54 @@
+"""An app: agents that workers serve from one Redis."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from interlock.actors.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages
+from interlock.actors.worker import Worker
+from interlock.agents.spec import AgentSpec
+from interlock.broker.client import Client
+from interlock.broker.streams_broker import DEFAULT_LEASE, StreamsBroker
+
+if TYPE_CHECKING:
+    from interlock.agent import Agent
+
+
+class App:
+    """`redis_url` defaults to `REDIS_URL`. Making an app connects to nothing."""
+
+    def __init__(
+        self, agents: Iterable["Agent"], *, redis_url: str | None = None, namespace: str = "interlock"
+    ) -> None:
+        if isinstance(agents, AgentSpec):
+            raise TypeError("App takes a list of agents: App([agent])")
+        self.agents: dict[str, Agent] = {}
+        for agent in agents:
+            if not isinstance(agent, AgentSpec):
+                raise TypeError(f"App takes a list of agents, not one with {agent!r:.80}")
+            if self.agents.setdefault(agent.name, agent) is not agent:
+                raise ValueError(f"App has two agents named {agent.name!r}")
+        self.namespace = namespace
+        self.broker = StreamsBroker(redis_url, namespace=namespace)
+        self.client = Client(redis_url, namespace=namespace)
+        self._stages = Stages(self.broker, self.agents)
+        for agent in self.agents.values():
+            agent.app = self
+
+    def worker(
+        self,
+        *,
+        stages: Iterable[str] | None = None,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        lease: float = DEFAULT_LEASE,
+        drain_timeout: float = DEFAULT_DRAIN_TIMEOUT,
+        ephemeral: bool = False,
+    ) -> Worker:
+        """A worker in this process, to start and stop or to use in a `with` block. One at a time for each app."""
+        return Worker(
+            self._stages,
+            stages=stages,
+            concurrency=concurrency,
+            lease=lease,
+            drain_timeout=drain_timeout,
+            ephemeral=ephemeral,
+        )

@@ -1,0 +1,31 @@
+"""The actors in the caller's own process, on fakeredis, for an agent that is in no app."""
+
+import threading
+import weakref
+
+from interlock.actors.stages import Stages
+from interlock.actors.worker import Worker
+from interlock.agents.spec import AgentSpec
+from interlock.broker.client import Client
+from interlock.broker.streams_broker import StreamsBroker
+from interlock.schemas.ids import new_token
+
+# No other worker can take over here, and a process that is paused in a debugger should not lose its own steps.
+_LEASE = 3600.0
+
+
+def serve_embedded(agent: AgentSpec) -> Client:
+    """The runs last as long as the agent does."""
+    url = f"memory://{new_token()}"
+    # The worker's threads must not keep the agent alive, or nothing would ever stop them.
+    stages = Stages(StreamsBroker(url), {agent.name: weakref.proxy(agent)})
+    worker, client = Worker(stages, lease=_LEASE, drain_timeout=0), Client(url)
+    worker.start()
+
+    def stop() -> None:
+        worker.stop()
+        client.close()
+
+    # The collector may run on the very loop that has to stop.
+    weakref.finalize(agent, lambda: threading.Thread(target=stop, daemon=True).start()).atexit = False
+    return client
