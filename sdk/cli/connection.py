@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from redis import ConnectionPool
+from redis import ConnectionPool, RedisError
 
 from interlock.broker.client import Client
 from interlock.cli import data_folder
@@ -61,11 +61,12 @@ def connect(redis_url: str | None, namespace: str | None, tenant: str | None) ->
 
 def _check_url(url: str) -> None:
     try:
-        ConnectionPool.from_url(url)
+        pool = ConnectionPool.from_url(url)
+        pool.connection_class(**pool.connection_kwargs)  # checks the query options, and connects to nothing
         parts = urlsplit(url)
         # A bare / ? or # in a password ends the host early, and the pieces would show up in error messages.
         usable = parts.scheme == "unix" or "@" in parts.netloc or "@" not in url
-    except ValueError:
+    except (ValueError, TypeError, RedisError):
         usable = False
     if not usable:
         raise ConfigurationError(

@@ -53,7 +53,7 @@ def ops_agent(folder: Path, llm: LLM | None) -> Agent:
         return f"deleted {len(doomed)} files, freeing {sum(present[name] for name in doomed):,} kB"
 
     no_overrides = CallableGuardrail(
-        lambda text: not _OVERRIDE.search(text), message="the input tries to override the agent's instructions"
+        lambda text: not _OVERRIDE.search(text), message="attempt to override the instructions"
     )
     return Agent(
         "ops",

@@ -13,11 +13,11 @@ _WHERE = "Connection"
 
 
 def name(typed: str | None) -> str | None:
-    """Checks the name of a tenant, user, session or agent."""
+    """Checks a name or key, such as that of a tenant, user or session."""
     if typed is None:
         return None
     try:
-        check_name("a name", typed.strip())
+        check_name("it", typed.strip())
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
     return typed.strip()

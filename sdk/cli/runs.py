@@ -30,7 +30,9 @@ def run(
     message: Annotated[str, typer.Argument(metavar="INPUT", help="What to tell it; - reads standard input.")],
     user: Annotated[str | None, typer.Option(callback=options.name, help="Whose run it is.")] = None,
     session: Annotated[str | None, typer.Option(callback=options.name, help="Share this session's history.")] = None,
-    idempotency_key: Annotated[str | None, typer.Option(help="The same key gives the same run.")] = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(callback=options.name, help="The same key gives the same run.")
+    ] = None,
     wait: Annotated[bool, typer.Option(help="With --no-wait, print the run id and return.")] = True,
     timeout: Annotated[
         float | None,

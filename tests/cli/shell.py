@@ -92,6 +92,9 @@ class Shell:
         ours = ("INTERLOCK_", "REDIS_", "OPENAI_", "FORCE_COLOR", "COLUMNS")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         self.env |= {"PATH": f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}", "TMPDIR": str(folder), "LOGNAME": "olive"}
+        # Without cached bytecode each command would spend most of its time compiling its libraries.
+        if self.env.pop("PYTHONDONTWRITEBYTECODE", None):
+            self.env["PYTHONPYCACHEPREFIX"] = str(folder.parent / "bytecode")
         self._services = []
 
     def __enter__(self):

@@ -23,7 +23,15 @@ def test_an_unreachable_redis_is_named_without_its_password(shell, command):
     assert "hunter2" not in line
 
 
-@pytest.mark.parametrize("url", ["127.0.0.1:6379", "redis://:hunter2/x@127.0.0.1", "redis://127.0.0.1:hunter2"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "127.0.0.1:6379",
+        "redis://:hunter2/x@127.0.0.1",
+        "redis://127.0.0.1:hunter2",
+        "redis://127.0.0.1:1?pasword=hunter2",
+    ],
+)
 def test_a_malformed_url_is_not_echoed(shell, url):
     line = error_line(shell("runs", "--redis-url", url))
     assert "malformed" in line
@@ -50,6 +58,10 @@ def test_a_bad_setting_is_a_usage_error(shell, flag, value):
     done = shell("worker", "shop:app", flag, value)
     assert done.returncode == 2
     assert flag in done.stderr
+
+
+def test_an_empty_idempotency_key_is_a_usage_error(shell):
+    assert shell("run", "echo", "hi", "--idempotency-key", "").returncode == 2
 
 
 def test_a_namespace_that_contradicts_the_app_is_refused(shell):

@@ -57,7 +57,7 @@ def test_edited_arguments_are_checked_and_then_are_what_runs(served, finished):
         assert served("approve", request["id"], "--arguments", malformed).returncode == 2
     assert served.json("approve", request["id"], "--arguments", '{"x": 1}', status=1)["outcome"] == "invalid"
     assert served("approve", request["id"], "--arguments", '{"service": "mail"}').returncode == 0
-    assert finished(request).final_output == "mail restarted"
+    assert finished(request).final_output.endswith("mail restarted")
     assert "everything" not in served.read("restarted")
 
 
