@@ -5,7 +5,9 @@ import logging
 import queue
 from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
+import msgspec
 from dramatiq import Consumer, Message, MessageProxy
 from dramatiq.errors import DecodeError
 
@@ -59,8 +61,15 @@ class StreamsConsumer(Consumer):
         self._bury(_delivery(message), "rejected by its actor")
 
     def requeue(self, messages: Iterable[MessageProxy]) -> None:
-        for message in messages:
-            self._settle(_delivery(message), self._intake.lanes.give_back(_delivery(message)))
+        async def give_back(deliveries: list[Delivery]) -> None:
+            try:
+                await asyncio.wait_for(asyncio.gather(*map(self._intake.lanes.give_back, deliveries)), CLOSE_TIMEOUT)
+            finally:
+                for delivery in deliveries:
+                    self._feed.release(delivery)
+
+        with suppress(TimeoutError):
+            self._portal.run(give_back([_delivery(message) for message in messages]))
 
     def close(self) -> None:
         if not self._closed:
@@ -74,12 +83,14 @@ class StreamsConsumer(Consumer):
             return None
         try:
             message = Message.decode(delivery.body)
-            # A timer has done the waiting. Dramatiq would hold a message with an `eta` in memory.
-            message.options.pop("eta", None)
-            return StreamMessage(message.copy(queue_name=self._queue_name), delivery)
-        except (DecodeError, AttributeError):
+            # Dramatiq checks no types, and its consumer thread fails on a wrong one at every delivery.
+            msgspec.convert((message.actor_name, message.options), tuple[str, dict[str, Any]])
+        except (DecodeError, msgspec.ValidationError, RecursionError):
             self._bury(delivery, "not a Dramatiq message")
             return None
+        # A timer has done the waiting. Dramatiq would hold a message with an `eta` in memory.
+        message.options.pop("eta", None)
+        return StreamMessage(message.copy(queue_name=self._queue_name), delivery)
 
     def _bury(self, delivery: Delivery, reason: str) -> None:
         log.warning("entry %s of %s is a dead letter: %s", delivery.entry.id, delivery.entry.lane, reason)

@@ -67,10 +67,10 @@ class LaneStore:
         """With `lease_ms`, entries that have been idle for that long come first."""
         input = given(lane=lane, consumer=consumer, count=count, lease=lease_ms, suspects=suspects)
         more, passed, rows = await self._link.call("take", partition, input)
-        deliveries = [
-            Delivery(partition, Entry(lane, id.decode(), consumer, tenant.decode()), body, count, int(version), *head)
-            for id, body, count, tenant, version, *head in rows
-        ]
+        deliveries = []
+        for id, body, times, tenant, version, *head in rows:
+            entry = Entry(lane, id.decode(), consumer, tenant.decode(errors="replace"))
+            deliveries.append(Delivery(partition, entry, body, times, int(version), *head))
         return Taken(deliveries, bool(more), float(passed))
 
     async def tick(self, partition: int, *, lanes: list[str], lease_ms: int) -> Survey:

@@ -5,8 +5,11 @@ return each_input(function(input)
   if not redis.call('SET', key.sent(input.token), '', 'NX', 'EX', 120) then return end
   local send = cjson.decode(input.send)
   if input.delay > 0 then
-    set_timer(input.send, now + input.delay)
-    redis.call('SADD', key.delayed(send.lane), input.send)
+    -- Timers are a set, so without its token a message delayed twice would arrive once.
+    send.token = input.token
+    local timer = cjson.encode(send)
+    set_timer(timer, now + input.delay)
+    redis.call('SADD', key.delayed(send.lane), timer)
   else
     enqueue(send)
   end
