@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 
 from interlock.broker.lanes import SUSPICION_BUDGET, Delivery, LaneStore
 from interlock.schemas.errors import InterlockError
@@ -28,6 +29,7 @@ class Feed:
         consumer: str,
         lease_ms: int,
         suspects: set[Delivery],
+        reclaiming: asyncio.Lock,
         deliver: Callable[[Delivery], None],
     ) -> None:
         self.lanes = lanes
@@ -38,6 +40,7 @@ class Feed:
         self._consumer = consumer
         self._lease_ms = lease_ms
         self._suspects = suspects
+        self._reclaiming = reclaiming
         self._deliver = deliver
         self._reserved = 0
         self._ready: dict[Source, float] = {}
@@ -92,7 +95,11 @@ class Feed:
     async def _pump(self) -> None:
         try:
             while self._ready and self.reading and self.free > 0:
-                await self._take(min(self._ready, key=self._ready.__getitem__))
+                source = min(self._ready, key=self._ready.__getitem__)
+                # A worker's feeds share one budget for suspects, so only one at a time may spend it.
+                async with self._reclaiming if source in self._abandoned else nullcontext():
+                    if self.reading and self.free > 0:
+                        await self._take(source)
         finally:
             self.pump = None
 

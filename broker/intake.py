@@ -36,6 +36,7 @@ class Intake:
         self.feeds: dict[str, Feed] = {}
         self._listener = Listener(self.link, "workers")
         self._suspects: set[Delivery] = set()
+        self._reclaiming = asyncio.Lock()
         self._alarms: dict[int, Mailbox] = {}
         self._loops: list[asyncio.Task[None]] = []
 
@@ -54,6 +55,7 @@ class Intake:
             consumer=self.consumer,
             lease_ms=int(self.lease * 1000),
             suspects=self._suspects,
+            reclaiming=self._reclaiming,
             deliver=deliver,
         )
         self.feeds |= dict.fromkeys(lanes, feed)
