@@ -39,6 +39,13 @@ HANDLERS: dict[Op, Callable[[Job], Awaitable[None]]] = {
 _PUT_OFF_MS = 2000
 
 
+def _may_pass(error: Exception) -> bool:
+    """Whether the fault is this worker's or this moment's, and not the run's."""
+    if isinstance(error, InterlockError) and error.code == ErrorCode.NEWER_FORMAT:
+        return True
+    return isinstance(error, ConfigurationError | RedisError | OSError)
+
+
 class Engine:
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -101,7 +108,9 @@ class Engine:
                 await self._handle(job)
         except Overtaken:
             pass
-        except (ConfigurationError, RedisError, OSError) as error:
+        except Exception as error:
+            if not _may_pass(error):
+                raise
             await self._put_off(job.delivery, error)
             return
         if not job.acknowledged and not (job.step.main_line and job.current):
@@ -112,9 +121,9 @@ class Engine:
             await HANDLERS[job.step.op](job)
         except Halt as halt:
             await job.end(halt.ending)
-        except (ConfigurationError, RedisError, OSError):
-            raise
         except Exception as error:
+            if _may_pass(error):
+                raise
             log.exception("step %s failed", job.step.op)
             if job.step.main_line:
                 await job.end(failure(ErrorCode.INTERNAL, job.scrub(describe(error))))

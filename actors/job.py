@@ -116,12 +116,11 @@ class Job:
                 if not change.touched:
                     return result
                 change.close()
-                commit = self._describe(change, fenced, last, dead)
+                if await self._send(change, self._describe(change, fenced, last, dead)):
+                    return result
             except Exception:
                 await self.reload()  # the head in memory may be half changed
                 raise
-            if await self._send(change, commit):
-                return result
 
     def _describe(self, change: Change, fenced: bool, last: bool, dead: str | None) -> Commit:
         run, step = change.run, self.step
