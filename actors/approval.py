@@ -1,5 +1,6 @@
 """The approval actor: the only place where requests are decided, whichever channel or timer speaks."""
 
+from contextlib import suppress
 from typing import Any
 
 from msgspec import structs
@@ -91,6 +92,8 @@ async def _read_edit(job: Job, index: int, arguments: Any, secrets: list[Any]) -
     tool = job.agent.tools.get(call.tool)
     if tool is not None and tool.has_secrets:
         # The editor saw masks. Where they left one in place, they mean the secret behind it.
+        with suppress(ValueError):  # a deploy may have changed the schema
+            original = tool.signature.bind(original).arguments
         behind = find_secrets(tool.parameters, original)
         left = [path for path, value in find_secrets(tool.parameters, arguments).items() if value == MASK]
         arguments = replaced(arguments, {path: behind[path] for path in left if path in behind})

@@ -10,7 +10,7 @@ from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.results import Result
 from interlock.agents.callbacks import describe
 from interlock.agents.context import Context
-from interlock.agents.secrets import scrub
+from interlock.agents.secrets import find_secrets, scrub
 from interlock.agents.signature import Bound
 from interlock.agents.tool import ToolResponse
 from interlock.agents.typed import to_json
@@ -35,6 +35,8 @@ class Attempt:
         self.tool = job.agent.tools[call.tool]
         # Kept here, because a run that ends forgets them, and a result may come later still.
         self.secrets = [job.services.vault.open(sealed) for sealed in run.secrets.values()]
+        if self.tool.has_secrets:  # the run has not met those that came from a default
+            self.secrets += find_secrets(self.tool.parameters, bound.arguments).values()
         self.context = Context(
             run_id=run.id,
             scope=run.scope,

@@ -68,7 +68,9 @@ async def call_user(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
         context = contextvars.copy_context()
         result = await asyncio.wrap_future(_threads.submit(lambda: context.run(fn, *args, **kwargs)))
         return await result if inspect.isawaitable(result) else result
-    except (SystemExit, KeyboardInterrupt, asyncio.CancelledError) as error:
+    except (Exception, GeneratorExit):
+        raise
+    except BaseException as error:
         task = asyncio.current_task()
         if isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling():
             raise
@@ -81,5 +83,8 @@ async def call_within(seconds: float, fn: Callable[..., Any], /, *args: Any, **k
 
 
 def describe(error: BaseException) -> str:
-    text = storable(str(error))[:2000]
+    try:
+        text = storable(str(error))[:2000]
+    except Exception:  # its own `__str__` is broken
+        text = ""
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

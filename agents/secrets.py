@@ -24,6 +24,22 @@ def has_secrets(schema: object) -> bool:
     return isinstance(schema, list) and any(map(has_secrets, schema))
 
 
+def without_secret_defaults(schema: Any) -> Any:
+    """The schema as a model may see it."""
+    if not has_secrets(schema):
+        return schema
+    if isinstance(schema, list):
+        return [without_secret_defaults(each) for each in schema]
+    return {
+        # Under these keywords the keys are names, and a parameter may be named `default`.
+        keyword: {name: without_secret_defaults(each) for name, each in inner.items()}
+        if keyword in ("properties", "$defs")
+        else without_secret_defaults(inner)
+        for keyword, inner in schema.items()
+        if keyword != "default"
+    }
+
+
 def find_secrets(schema: dict[str, Any], arguments: object) -> dict[Path, Any]:
     return dict(_walk(schema, schema, arguments, (), frozenset()))
 

@@ -1,5 +1,6 @@
 """Tools: functions that a model may call, with what the gates need to know of them."""
 
+import inspect
 import re
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from interlock.agents.callbacks import call_user
 from interlock.agents.checks import check_callable, check_flag, check_number, names
 from interlock.agents.context import Context
 from interlock.agents.policies import ApprovalPolicy, ToolEffect
-from interlock.agents.secrets import has_secrets
+from interlock.agents.secrets import has_secrets, without_secret_defaults
 from interlock.agents.signature import Signature
 from interlock.schemas.errors import SchemaError
 from interlock.schemas.limits import TOOL_TIMEOUT
@@ -79,6 +80,8 @@ class Tool:
         self.name = name or (getattr(fn, "__name__", "") if fn else type(self).__name__)
         if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
             raise SchemaError(f"tool name {self.name!r} must be 1 to 64 ASCII letters, digits, '_' or '-'; pass name=")
+        if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
+            raise SchemaError(f"tool {self.name!r} is a generator, so a call would not run it; return its result")
         self.signature = Signature(self.name, body, parameters)
         self.parameters = self.signature.schema
         self.description = self.signature.description if description is None else description
@@ -103,7 +106,7 @@ class Tool:
 
     @property
     def spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description, self.parameters)
+        return ToolSpec(self.name, self.description, without_secret_defaults(self.parameters))
 
     @property
     def repeatable(self) -> bool:
