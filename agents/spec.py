@@ -53,18 +53,19 @@ class AgentSpec:
 
     async def llm_for(self, scope: Scope) -> LLM:
         # Checking against a protocol is slow, and this runs at every turn.
-        return self.llm if hasattr(self.llm, "chat") else await _resolved(self.llm, LLM, scope)
+        llm: LLM = self.llm if hasattr(self.llm, "chat") else await _resolved(self.llm, LLM, scope)
+        return llm  # type: ignore[type-abstract]
 
     async def policy_for(self, scope: Scope) -> Policy:
-        return self.policy if isinstance(self.policy, Policy) else await _resolved(self.policy, Policy, scope)  # type: ignore[no-any-return]
+        return self.policy if isinstance(self.policy, Policy) else await _resolved(self.policy, Policy, scope)
 
     async def approval_for(self, scope: Scope) -> ApprovalPolicy:
         if isinstance(self.approval, ApprovalPolicy):
             return self.approval
-        return await _resolved(self.approval, ApprovalPolicy, scope)  # type: ignore[no-any-return]
+        return await _resolved(self.approval, ApprovalPolicy, scope)
 
 
-async def _resolved(fn: Any, kind: type, scope: Scope) -> Any:
+async def _resolved(fn: Any, kind: type[T], scope: Scope) -> T:
     value = await call_within(CHECK_TIMEOUT, fn, scope)
     if not isinstance(value, kind):
         raise TypeError(f"the agent's function returned {type(value).__name__}, not {kind.__name__}")

@@ -32,8 +32,9 @@ class Portal:
         self.loop.call_soon_threadsafe(self.loop.stop)
 
     def _serve(self) -> None:
-        self.loop.run_forever()
-        self.loop.close()
+        # Leaving the runner cancels what is still running and closes async generators.
+        with asyncio.Runner(loop_factory=lambda: self.loop):
+            self.loop.run_forever()
 
 
 @cache

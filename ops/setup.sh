@@ -67,7 +67,7 @@ make_venv() {
 }
 
 pip_install() {
-    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt "$@" >&2
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -c constraints.txt "$@" >&2
 }
 
 # when_changed NAME STATE COMMAND...: run the command unless it last succeeded in this same state.
