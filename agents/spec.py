@@ -53,8 +53,7 @@ class AgentSpec:
 
     async def llm_for(self, scope: Scope) -> LLM:
         # Checking against a protocol is slow, and this runs at every turn.
-        llm: LLM = self.llm if hasattr(self.llm, "chat") else await _resolved(self.llm, LLM, scope)
-        return llm  # type: ignore[type-abstract]
+        return self.llm if hasattr(self.llm, "chat") else await _resolved(self.llm, LLM, scope)  # type: ignore[type-abstract]
 
     async def policy_for(self, scope: Scope) -> Policy:
         return self.policy if isinstance(self.policy, Policy) else await _resolved(self.policy, Policy, scope)
