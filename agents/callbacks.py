@@ -26,7 +26,7 @@ class _Threads:
     """Grows on demand, so that no call queues behind hung ones. The standard pool would hold up exit for those."""
 
     def __init__(self) -> None:
-        self._work: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
+        self._work: queue.Queue[tuple[Future[Any], Callable[[], Any]]] = queue.Queue()
         self._idle = threading.Semaphore(0)
 
     def submit(self, work: Callable[[], Any]) -> Future[Any]:

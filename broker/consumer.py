@@ -40,7 +40,8 @@ class StreamsConsumer(Consumer):
         self._portal = portal
         self._intake = intake
         self._timeout = timeout_ms / 1000
-        self._arrived: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
+        # Not a SimpleQueue: its timed `get` can block for ever in a process that was frozen past the timeout.
+        self._arrived: queue.Queue[Delivery] = queue.Queue()
         self._closed = False
 
         async def open_feed() -> Feed:

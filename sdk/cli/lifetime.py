@@ -4,10 +4,10 @@ import logging
 import os
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty, SimpleQueue
 from types import FrameType
 from typing import NoReturn
 
@@ -25,8 +25,9 @@ class Shutdown:
         self.requested = False
         self._on_abort = on_abort
         self._abortable = abortable
-        # Unlike an Event, a SimpleQueue is safe to use from a signal handler.
-        self._wake: SimpleQueue[None] = SimpleQueue()
+        # Unlike setting an Event, releasing a bare lock is safe in a signal handler.
+        self._wake = threading.Lock()
+        self._wake.acquire()
         signal.signal(signal.SIGTERM, self._on_signal)
         signal.signal(signal.SIGINT, self._on_signal)
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup ignores it on purpose
@@ -34,12 +35,12 @@ class Shutdown:
 
     def request(self) -> None:
         self.requested = True
-        self._wake.put(None)
+        with suppress(RuntimeError):
+            self._wake.release()
 
     def wait(self, seconds: float) -> bool:
         if not self.requested:
-            with suppress(Empty):
-                self._wake.get(timeout=seconds)
+            self._wake.acquire(timeout=seconds)
         return self.requested
 
     def _on_signal(self, number: int, _frame: FrameType | None) -> None:
