@@ -12,6 +12,7 @@ from interlock.actors.transitions.authority import objection
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.decisions import Edit, Reading
 from interlock.actors.transitions.ending import cancellation, end
+from interlock.agents.answers import read_answer
 from interlock.agents.secrets import find_secrets, replaced
 from interlock.broker.ballots import UNKNOWN
 from interlock.schemas.decisions import Ballot, Receipt
@@ -39,7 +40,7 @@ async def apply_ballot(job: Job, ballot: Ballot, *, cast_at: int, last: bool = T
     if objection(ballot.voter, structs.replace(request, escalated=True), job.run.scope):
         reading = Reading("the decision was not read")
     else:
-        reading = await _read(job, request, ballot, secrets)
+        ballot, reading = await _read(job, request, ballot, secrets)
     ballot = structs.replace(ballot, note=job.scrub(ballot.note, *secrets))
     kept = {new_token(): job.services.vault.keep(secrets)} if secrets else {}
 
@@ -72,18 +73,24 @@ async def _answer_late(job: Job, ballot: Ballot) -> None:
     await job.commit(transition)
 
 
-async def _read(job: Job, request: Request, ballot: Ballot, secrets: list[Any]) -> Reading:
+async def _read(job: Job, request: Request, ballot: Ballot, secrets: list[Any]) -> tuple[Ballot, Reading]:
+    vault = job.services.vault
     try:
-        value = job.services.vault.open(ballot.sealed) if ballot.sealed else ballot.value
-    except ConfigurationError as error:
-        return Reading(str(error))
+        value = vault.open(ballot.sealed) if ballot.sealed else ballot.value
+        if request.question is not None:
+            verdict, value = read_answer(request.question, ballot.verdict, value, ballot.note)
+            ballot = structs.replace(ballot, verdict=verdict)
+            if request.takes_credential and verdict == "answer":
+                return ballot, Reading(answer=vault.seal(value))
+    except (ConfigurationError, ValueError) as error:
+        return ballot, Reading(job.scrub(str(error)))
     if ballot.verdict == "answer":
-        return Reading(answer=job.scrub(value))
+        return ballot, Reading(answer=job.scrub(value))
     if ballot.verdict == "reject" or value is None:
-        return Reading()
+        return ballot, Reading()
     if request.kind is not RequestKind.APPROVAL or not request.terms.allow_edit or request.call is None:
-        return Reading("this request does not allow editing the arguments")
-    return Reading(edit=await _read_edit(job, request.call, value, secrets))
+        return ballot, Reading("this request does not allow editing the arguments")
+    return ballot, Reading(edit=await _read_edit(job, request.call, value, secrets))
 
 
 async def _read_edit(job: Job, index: int, arguments: Any, secrets: list[Any]) -> Edit:

@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 from redis.exceptions import RedisError
 
-from interlock.actors import approval, guardrail, model, tool
-from interlock.actors.job import Halt, Job, Overtaken
+from interlock.actors import approval, consulting, guardrail, model, sub_agents, tool
+from interlock.actors.job import Job, Overtaken
+from interlock.actors.observers import Halt
 from interlock.actors.services import Services
 from interlock.actors.transitions.ending import end, failure
 from interlock.agents.callbacks import describe, running_run
@@ -25,9 +26,12 @@ log = logging.getLogger("interlock.worker")
 HANDLERS: dict[Op, Callable[[Job], Awaitable[None]]] = {
     Op.CHECK_INPUT: guardrail.check_input,
     Op.CHECK_OUTPUT: guardrail.check_output,
+    Op.FINISH: guardrail.finish,
     Op.CALL_MODEL: model.call_model,
     Op.RUN_TOOLS: tool.run_tools,
     Op.DECIDE: approval.decide,
+    Op.CONSULT: consulting.consult,
+    Op.CHILD_ENDED: sub_agents.child_ended,
     Op.EXPIRE: approval.expire,
     Op.REMIND: approval.remind,
     Op.ESCALATE: approval.escalate,
@@ -118,6 +122,8 @@ class Engine:
 
     async def _handle(self, job: Job) -> None:
         try:
+            if job.setup.before or job.setup.after:
+                await _resolve_breakpoint_terms(job)
             await HANDLERS[job.step.op](job)
         except Halt as halt:
             await job.end(halt.ending)
@@ -140,3 +146,13 @@ class Engine:
     async def _put_off(self, delivery: Delivery, why: Exception) -> None:
         log.error("entry %s of %s is put off: %s", delivery.entry.id, delivery.entry.lane, why)
         await self._lanes.give_back(delivery, delay_ms=_PUT_OFF_MS)
+
+
+async def _resolve_breakpoint_terms(job: Job) -> None:
+    """Any transition may come to a breakpoint, and transitions cannot call the agent's `approval` function."""
+    try:
+        job.setup = job.setup._replace(breakpoint_terms=(await job.agent.approval_for(job.run.scope)).terms)
+    except Exception as error:
+        raise Halt(
+            failure(ErrorCode.CHECK_FAILED, f"the agent's approval function raised {describe(error)}")
+        ) from error

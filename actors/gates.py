@@ -4,6 +4,7 @@ They run before anyone is asked, and again just before a call starts. The budget
 """
 
 import copy
+import math
 from typing import Any, NamedTuple
 
 from interlock.actors.job import Job
@@ -13,13 +14,15 @@ from interlock.agents.callbacks import call_within, describe
 from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
 from interlock.agents.secrets import find_secrets, replaced
 from interlock.agents.signature import Bound
+from interlock.agents.spec import SubAgent
 from interlock.agents.tool import Tool
-from interlock.schemas.codec import digest
+from interlock.schemas.codec import digest, fingerprint
+from interlock.schemas.commit import Rate
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token
-from interlock.schemas.limits import CHECK_TIMEOUT
+from interlock.schemas.limits import CHECK_TIMEOUT, MAX_AGENT_DEPTH
 from interlock.schemas.run import Call
-from interlock.schemas.text import MASK
+from interlock.schemas.text import MASK, person_key
 
 
 class Finding(NamedTuple):
@@ -78,6 +81,8 @@ async def examine(job: Job, call: Call) -> Finding:
         policy = await job.agent.policy_for(job.run.scope)
         if denial := _not_permitted(tool, policy):
             return Finding(denial)
+        if isinstance(tool, SubAgent) and len(job.run.ancestors) >= MAX_AGENT_DEPTH:
+            return Finding(Denied("budget", ErrorCode.TOO_LARGE, f"sub-agents nest {MAX_AGENT_DEPTH} deep at most."))
         return Finding(await _clear(job, tool, policy, bound.arguments, salt), bound)
     except Exception as error:
         text = job.scrub(f"a check on this call failed ({describe(error)}).", *secrets.values())
@@ -117,7 +122,16 @@ async def _clear(job: Job, tool: Tool, policy: Policy, arguments: dict[str, Any]
         needs_approval=needs_approval,
         repeatable=tool.repeatable,
         cost=tool.cost,
+        rate=_rate(job, tool),
+        sub_agent=tool.agent.name if isinstance(tool, SubAgent) else None,
     )
+
+
+def _rate(job: Job, tool: Tool) -> Rate | None:
+    if tool.rate_limit is None:
+        return None
+    key = fingerprint(job.run.scope.tenant, person_key(job.run.scope.user or ""), tool.name)
+    return Rate(key, tool.rate_limit.times, math.ceil(tool.rate_limit.seconds * 1000))
 
 
 async def _ask(fn: Any, arguments: dict[str, Any], kind: Any, name: str) -> Any:

@@ -1,52 +1,131 @@
 """The guardrail actor: nothing enters the journal, or reaches a model or a caller, before it has passed here."""
 
+from collections.abc import Callable
+
 import msgspec
 from msgspec import structs
 
 from interlock.actors.job import Job
+from interlock.actors.observers import Halt, tell
+from interlock.actors.planning import Plan
+from interlock.actors.replies import checked_reply
 from interlock.actors.transitions import turns
 from interlock.actors.transitions.change import Change
+from interlock.actors.transitions.ending import complete
+from interlock.actors.transitions.flow import finish_step
 from interlock.actors.transitions.turns import Draft
-from interlock.agents.guardrail import screen
+from interlock.agents.guardrail import Screening, screen
+from interlock.schemas.checkpoints import Seed
+from interlock.schemas.codec import dumps
 from interlock.schemas.limits import MAX_REASKS
+from interlock.schemas.messages import LLMResponse
+from interlock.schemas.run import Op
 
 decode_draft = msgspec.json.Decoder(Draft).decode
 
 
 async def check_input(job: Job) -> None:
-    agent = job.agent
-    screening = await screen(agent.input_guardrails, job.held.decode())
-
-    def screened(change: Change) -> None:
-        turns.begin(change, sensitive=agent.takes_secrets)
-        turns.note_screening(change, "input", screening)
-
-    def accept(change: Change) -> None:
-        screened(change)
-        turns.accept_input(change, screening.text)
-
-    if screening.tripped:
-        await job.end(turns.blocked(screening), screened)
+    if job.run.seq == 0 and "guardrail" in job.setup.before:
+        await job.advance(_wait_for_breakpoint)
+    elif job.run.fork is not None:
+        await _check_seed(job, msgspec.json.decode(job.held, type=Seed))
     else:
-        await job.advance(accept)
+        await _check_text(job, job.held.decode())
 
 
 async def check_output(job: Job) -> None:
     draft = decode_draft(job.held)
     screening = await screen(job.agent.output_guardrails, draft.text)
+    if screening.tripped and screening.retry and job.run.reasks < MAX_REASKS:
+        await tell(job.agent, "on_guardrail_trip", "output", screening.message)
+        await job.advance(lambda change: turns.ask_model_again(change, draft, screening))
+    elif screening.tripped:
+        await _block(job, "output", screening)
+    else:
+        # A provider's own fields may quote what was redacted.
+        passed = Draft(screening.text, None if screening.rewritten_by else draft.opaque, draft.truncated)
 
-    def screened(change: Change) -> None:
-        turns.note_screening(change, "output", screening)
+        def accept(change: Change) -> None:
+            turns.note_screening(change, "output", screening)
+            turns.accept_answer(change, passed)
+
+        await give_answer(job, passed.text, accept)
+
+
+async def give_answer(job: Job, text: str, accept: Callable[[Change], None]) -> None:
+    if not turns.pauses_after_answer(job.setup):
+        await tell(job.agent, "on_run_end", text, scope=job.run.scope)
+    await job.advance(accept)
+
+
+async def finish(job: Job) -> None:
+    """Completes a run that a breakpoint held after its answer."""
+    await tell(job.agent, "on_run_end", job.run.output, scope=job.run.scope)
+    await job.advance(complete)
+
+
+def _wait_for_breakpoint(change: Change) -> None:
+    change.run.then = Op.CHECK_INPUT
+    finish_step(change)
+
+
+async def _block(job: Job, stage: str, screening: Screening) -> None:
+    ending = turns.blocked(screening)
+    try:
+        await tell(job.agent, "on_guardrail_trip", stage, screening.message)
+    except Halt as halt:
+        ending = halt.ending
+    await job.end(ending, lambda change: turns.note_screening(change, stage, screening))
+
+
+async def _check_text(job: Job, text: str) -> None:
+    agent, scope = job.agent, job.run.scope
+    screening = await screen(agent.input_guardrails, text)
+    if screening.tripped:
+        await _block(job, "input", screening)
+        return
+    await tell(agent, "on_run_start", screening.text, scope=scope)
+    session = await job.services.sessions.open(job.run, agent.history_window) if job.run.in_session else None
 
     def accept(change: Change) -> None:
-        screened(change)
-        # A provider's own fields may quote what was redacted.
-        turns.accept_answer(change, structs.replace(draft, text=screening.text, opaque=opaque))
+        if session is not None:
+            change.run.history, change.run.always = session.history, dict(session.always)
+        turns.note_screening(change, "input", screening)
+        turns.accept_input(change, screening.text)
 
-    opaque = None if screening.rewritten_by else draft.opaque
-    if not screening.tripped:
-        await job.advance(accept)
-    elif screening.retry and job.run.reasks < MAX_REASKS:
-        await job.advance(lambda change: turns.ask_model_again(change, draft, screening))
-    else:
-        await job.end(turns.blocked(screening), screened)
+    await job.advance(accept)
+
+
+async def _check_seed(job: Job, seed: Seed) -> None:
+    """A fork: each edited message passes the guardrails of its role, and the run goes on from the last."""
+    agent, messages = job.agent, list(seed.messages)
+    reply = messages.pop() if messages[-1].role == "assistant" else None
+    checks = {"assistant": ("output", agent.output_guardrails), "tool": ("tool_result", agent.tool_result_guardrails)}
+    screenings: list[tuple[str, Screening]] = []
+    for index in (index for index in seed.edited if index < len(messages) and messages[index].content):
+        stage, guardrails = checks.get(messages[index].role, ("input", agent.input_guardrails))
+        screening = await screen(guardrails, messages[index].content)
+        if screening.tripped:
+            await _block(job, stage, screening)
+            return
+        screenings.append((stage, screening))
+        messages[index] = structs.replace(messages[index], content=screening.text)
+    latest_input = next((message.content for message in reversed(messages) if message.role == "user"), "")
+    await tell(agent, "on_run_start", latest_input, scope=job.run.scope)
+    open_turn = None
+    if reply is not None and reply.tool_calls:
+        made = LLMResponse(content=reply.content, tool_calls=reply.tool_calls, opaque=reply.opaque)
+        open_turn = await Plan(job, *checked_reply(made)).examine()
+
+    def accept(change: Change) -> None:
+        for stage, screening in screenings:
+            turns.note_screening(change, stage, screening)
+        turns.accept_seed(change, messages)
+        if open_turn is not None:
+            open_turn(change, None)
+            return
+        if reply is not None:
+            change.held, change.run.then = dumps(Draft(reply.content, reply.opaque)), Op.CHECK_OUTPUT
+        finish_step(change)
+
+    await job.advance(accept)

@@ -4,33 +4,39 @@ import asyncio
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from interlock.actors.observers import tell_error
 from interlock.actors.services import Services
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
+from interlock.agents.callbacks import Unwind
 from interlock.agents.secrets import scrub
 from interlock.agents.spec import AgentSpec
 from interlock.broker.lanes import Delivery
 from interlock.broker.runs import Head
 from interlock.schemas.codec import dumps
-from interlock.schemas.commit import Commit, Entry, Reply
+from interlock.schemas.commit import Commit, Entry, Reply, SessionEnd
+from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token
 from interlock.schemas.run import Limits, Op, decode_run
 from interlock.schemas.steps import Step, addressed
+from interlock.schemas.tallies import tallies_of
 
 T = TypeVar("T")
 
 INBOX_REPLY = "inbox:"
+# Marks a step's result among a run's secrets. It holds a credential, but is not one itself.
+STEP_SECRET = "step "
 
 
-class Overtaken(BaseException):
-    """The step is no longer this worker's to do. Not an Exception, so that no handler takes it for a failure."""
+class Overtaken(Unwind):
+    """The step is no longer this worker's to do."""
 
 
-class Halt(Exception):
-    """Raised anywhere in a main-line step to end the run."""
+class StartRefused(Exception):
+    """Redis knew a reason why a call may not start; see start_guards.lua."""
 
-    def __init__(self, ending: Ending) -> None:
-        self.ending = ending
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
 
 
 class Job:
@@ -41,7 +47,9 @@ class Job:
         self.delivery = delivery
         self.step = step
         self.version, self.run, self.held = head
+        self.setup = services.setups.get(self.run.agent, services.plain_setup)
         self.acknowledged = False
+        self._error_told = False
         self._begin = begin
         self._committing: asyncio.Lock | None = None
 
@@ -62,11 +70,15 @@ class Job:
         """Whether the run still waits for this main-line step."""
         return self.run.op is self.step.op and self.run.step == self.step.n
 
+    def secrets(self) -> list[Any]:
+        """The credentials that the run has met."""
+        kept = self.run.secrets.items()
+        return [self.services.vault.open(sealed) for name, sealed in kept if not name.startswith(STEP_SECRET)]
+
     def scrub(self, value: T, *also: Any) -> T:
-        """Masks the credentials that the run has met."""
         if not self.run.secrets and not also:
             return value
-        return scrub(value, [*map(self.services.vault.open, self.run.secrets.values()), *also])  # type: ignore[no-any-return]
+        return scrub(value, [*self.secrets(), *also])  # type: ignore[no-any-return]
 
     def share(self) -> None:
         """Lets several tasks commit through this job."""
@@ -83,12 +95,24 @@ class Job:
         return await self.commit(if_current)
 
     async def end(self, ending: Ending, first: Callable[[Change], object] | None = None) -> None:
+        ending = ending._replace(message=self.scrub(ending.message))
+        await self.foretell(ending)
+
         def transition(change: Change) -> None:
             if first is not None:
                 first(change)
             end(change, ending)
 
-        await self.advance(transition)
+        await (self.advance if self.step.main_line else self.commit)(transition)
+
+    async def foretell(self, ending: Ending | None) -> None:
+        """Tells the hooks of an error ahead of its commit, so that they have run when the run's caller hears of it."""
+        if ending is not None and not self.run.ended:
+            await self._tell_error(ending.code, ending.message)
+
+    def rehearse(self, transition: Callable[[Change], T]) -> T:
+        """What a transition would give, worked out on a copy of the head."""
+        return transition(Change(decode_run(dumps(self.run)), self.now, self.setup))
 
     async def commit(
         self, transition: Callable[[Change], T], *, fenced: bool = True, last: bool = True, dead: str | None = None
@@ -110,17 +134,34 @@ class Job:
 
     async def _commit(self, transition: Callable[[Change], T], fenced: bool, last: bool, dead: str | None) -> T:
         while True:
-            change = Change(self.run, self.now, self.services.setup)
+            change = Change(self.run, self.now, self.setup)
             try:
                 result = transition(change)
                 if not change.touched:
                     return result
                 change.close()
-                if await self._send(change, self._describe(change, fenced, last, dead)):
-                    return result
+                commit = self._describe(change, fenced, last, dead)
+                if commit.ended and self.run.in_session:
+                    commit.session = await self._session_end(change)
+                if await self._send(change, commit):
+                    break
             except Exception:
                 await self.reload()  # the head in memory may be half changed
                 raise
+        if commit.ended and self.run.error is not None and dead is None:
+            await self._tell_error(self.run.error.code, self.run.error.message)
+        return result
+
+    async def _tell_error(self, code: ErrorCode, message: str) -> None:
+        if not self._error_told and self.run.agent in self.services.agents:
+            self._error_told = True
+            await tell_error(self.agent, self.run.id, code, message)
+
+    async def _session_end(self, change: Change) -> SessionEnd:
+        run = change.run
+        messages = await self.services.transcripts.final_messages(run, change.records)
+        always = {name: dumps(by) for name, by in run.always.items()}
+        return SessionEnd(run.scope.key(), dumps(run.scope), [dumps(message) for message in messages], always)
 
     def _describe(self, change: Change, fenced: bool, last: bool, dead: str | None) -> Commit:
         run, step = change.run, self.step
@@ -139,7 +180,7 @@ class Job:
             resting=run.resting,
             ended=run.ended and not change.was_ended,
             held=change.held,
-            first_seq=run.seq - len(change.records) + 1,
+            first_seq=change.first_seq,
             records=[dumps(record) for record in change.records] or None,
             opened=change.opened or None,
             closed=change.closed or None,
@@ -152,6 +193,11 @@ class Job:
             fenced=fenced,
             ack=not self.acknowledged and (not self.current if step.main_line else last),
             dead=dead,
+            ancestors=[ancestor.id for ancestor in run.ancestors] or None,
+            starts_call=change.starts_call,
+            rate=change.rate,
+            child=change.child,
+            tallies=tallies_of(change.records) if change.opened or change.closed else None,
         )
 
     async def _send(self, change: Change, commit: Commit) -> bool:
@@ -161,10 +207,10 @@ class Job:
         commit.keep_next = feed is not None and feed.reserve()
         kept = None
         try:
-            outcome, entry_id, head = await services.runs.commit(partition, commit)
-            if entry_id and commit.next:
+            outcome, detail, head = await services.runs.commit(partition, commit)
+            if outcome == "ok" and detail and commit.next:
                 kept = Delivery(
-                    partition, Entry(commit.next.lane, entry_id, services.intake.consumer, self.run.scope.tenant)
+                    partition, Entry(commit.next.lane, detail, services.intake.consumer, self.run.scope.tenant)
                 )
         finally:
             if feed is not None and commit.keep_next:
@@ -175,7 +221,7 @@ class Job:
         if outcome != "ok":
             self.acknowledged = self.acknowledged or outcome == "lost"  # it is the new owner's to acknowledge
             await self.reload()
-            raise Overtaken
+            raise StartRefused(detail) if outcome == "refused" else Overtaken
         self.version += 1
         self.acknowledged = self.acknowledged or commit.ack
         if change.held is not None:

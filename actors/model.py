@@ -1,35 +1,37 @@
-"""The model actor: one model call, and the first pass of its calls through the gates."""
+"""The model actor: one model call, and what comes of its reply."""
 
 import asyncio
 import random
 
-from interlock.actors import gates
-from interlock.actors.guardrail import decode_draft
-from interlock.actors.job import Halt, Job
+from msgspec import structs
+
+from interlock.actors.cancellation import halt_if_cancelled
+from interlock.actors.guardrail import decode_draft, give_answer
+from interlock.actors.job import Job
+from interlock.actors.observers import Halt, tell
+from interlock.actors.planning import Plan
 from interlock.actors.replies import checked_reply
+from interlock.actors.streaming import Broadcast, may_stream
 from interlock.actors.transitions import budget, turns
-from interlock.actors.transitions.calls import Ruling
-from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, failure
-from interlock.actors.transitions.results import Denied
 from interlock.actors.transitions.turns import Draft
 from interlock.agents.callbacks import call_user, describe
-from interlock.agents.guardrail import Screening, screen
 from interlock.schemas.errors import ErrorCode, InterlockError, ModelError
-from interlock.schemas.ids import new_token
 from interlock.schemas.limits import MAX_MODEL_ATTEMPTS, MAX_RETRY_AFTER, MODEL_TIMEOUT
 from interlock.schemas.messages import LLMResponse, Message, Usage
-from interlock.schemas.run import Call, Limits
+from interlock.schemas.run import Limits
 from interlock.schemas.text import storable
 
 _LONGEST_BACKOFF = 30.0
 
 
 async def call_model(job: Job) -> None:
+    await halt_if_cancelled(job)
     limits = job.limits
     if ending := budget.before_model(job.run, limits, job.now, job.agent.max_turns):
         raise Halt(ending)
     messages = await _conversation(job)
+    await tell(job.agent, "before_model", messages)
     try:
         reply, refused = checked_reply(await _ask(job, messages, limits))
     except InterlockError as error:
@@ -38,16 +40,13 @@ async def call_model(job: Job) -> None:
     try:
         if ending := _unenforceable(limits, reply.usage):
             raise Halt(ending)
-        if reply.tool_calls:
-            await _take_calls(job, reply, refused, limits)
-        else:
-            await _take_answer(job, reply)
+        await _take_reply(job, reply, refused)
     except Halt as halt:
         await job.end(halt.ending, lambda change: turns.discard_reply(change, reply.usage))
 
 
 async def _conversation(job: Job) -> list[Message]:
-    messages = await job.services.transcripts.messages(job.run)
+    messages = await job.services.transcripts.conversation(job.run)
     if job.agent.system_prompt:
         messages.insert(0, Message("system", job.agent.system_prompt))
     if job.held:
@@ -62,6 +61,8 @@ async def _ask(job: Job, messages: list[Message], limits: Limits) -> object:
     try:
         llm = await job.agent.llm_for(job.run.scope)
         async with asyncio.timeout(MODEL_TIMEOUT if left is None else min(left, MODEL_TIMEOUT)):
+            if (stream := getattr(llm, "stream", None)) and may_stream(job):
+                return await call_user(Broadcast(job).collect, stream(messages, tools=job.agent.tool_specs))
             return await call_user(llm.chat, messages, tools=job.agent.tool_specs)
     except InterlockError:
         raise
@@ -73,7 +74,7 @@ async def _ask(job: Job, messages: list[Message], limits: Limits) -> object:
 
 async def _retry_or_fail(job: Job, error: InterlockError, limits: Limits) -> None:
     """The wait before another try is a timer, so it holds no worker."""
-    reason, failures = job.scrub(storable(str(error))[:2000]), job.run.model_failures + 1
+    reason, failures = job.scrub(storable(str(error)))[:2000], job.run.model_failures + 1
     if not isinstance(error, ModelError) or not error.retryable:
         raise Halt(failure(error.code, reason))
     if failures >= MAX_MODEL_ATTEMPTS:
@@ -95,37 +96,17 @@ def _unenforceable(limits: Limits, usage: Usage | None) -> Ending | None:
     return None
 
 
-async def _take_answer(job: Job, reply: LLMResponse) -> None:
-    draft = Draft(job.scrub(reply.content), reply.opaque, reply.truncated)
-    if job.agent.output_guardrails:
-        await job.advance(lambda change: turns.hold_answer(change, draft, reply.usage))
+async def _take_reply(job: Job, reply: LLMResponse, refused: dict[int, str]) -> None:
+    plan = Plan(job, reply, refused)
+    if "after_model" in job.agent.hooks:
+        await tell(job.agent, "after_model", structs.replace(reply, content=plan.text, tool_calls=plan.masked_calls))
+    draft, usage = Draft(plan.text, reply.opaque, reply.truncated), reply.usage
+    if reply.tool_calls:
+        open_turn = await plan.examine()
+        await job.advance(lambda change: open_turn(change, turns.charge(change, usage)))
+    elif job.agent.output_guardrails:
+        await job.advance(lambda change: turns.hold_answer(change, draft, usage))
     else:
-        await job.advance(lambda change: turns.accept_answer(change, draft, turns.charge(change, reply.usage)))
-
-
-async def _take_calls(job: Job, reply: LLMResponse, refused: dict[int, str], limits: Limits) -> None:
-    calls: list[Call] = []
-    rulings: list[Ruling] = []
-    secrets: list[object] = []
-    for index, made in enumerate(reply.tool_calls):
-        concealed = gates.conceal(job, made.name, made.arguments)
-        secrets += concealed.secrets
-        calls.append(Call(id=made.id, tool=made.name, arguments=concealed.arguments, sealed=concealed.sealed))
-        if index in refused:
-            rulings.append(Denied("validation", ErrorCode.INVALID_ARGUMENTS, f"{refused[index]}."))
-        else:
-            rulings.append((await gates.examine(job, calls[-1])).ruling)
-
-    # Words beside calls are model text too. Failing ones are dropped: a check made for answers should not end the run.
-    remark = Screening(job.scrub(reply.content, *secrets))
-    if remark.text:
-        remark = await screen(job.agent.output_guardrails, remark.text)
-    draft = Draft("" if remark.tripped else remark.text, reply.opaque)
-    kept = {new_token(): job.services.vault.keep(secrets)} if secrets else {}
-
-    def transition(change: Change) -> None:
-        change.run.secrets |= kept
-        turns.note_screening(change, "output", remark, "dropped")
-        turns.accept_calls(change, draft, reply.usage, calls, rulings, limits)
-
-    await job.advance(transition)
+        await give_answer(
+            job, draft.text, lambda change: turns.accept_answer(change, draft, turns.charge(change, usage))
+        )

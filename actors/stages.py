@@ -78,7 +78,7 @@ class Stages(dramatiq.Middleware):
     async def _start(self, intake: Intake, stages: list[Stage]) -> Engine:
         await self._check_redis(intake)
         services = Services(self.agents, intake)
-        cards = {name: AgentCard() for name in self.agents}
+        cards = {name: AgentCard(agent.on_busy) for name, agent in self.agents.items()}
 
         async def publish() -> None:
             await intake.directory.publish(cards, valid=_PUBLISH_EVERY * 3)

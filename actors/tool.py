@@ -4,9 +4,16 @@ import asyncio
 
 from interlock.actors import gates
 from interlock.actors.attempt import Attempt
-from interlock.actors.job import Job
+from interlock.actors.cancellation import halt_if_cancelled
+from interlock.actors.job import Job, StartRefused
+from interlock.actors.observers import Halt, tell
 from interlock.actors.transitions import calls
+from interlock.actors.transitions.calls import Cleared, Ruling
+from interlock.actors.transitions.ending import cancellation
+from interlock.actors.transitions.results import Denied
 from interlock.agents.policies import ToolEffect
+from interlock.agents.spec import AgentSpec, SubAgent
+from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token
 from interlock.schemas.run import CallState
 
@@ -15,10 +22,10 @@ async def run_tools(job: Job) -> None:
     if any(call.state is CallState.RUNNING for call in job.run.calls):
         await job.advance(calls.recover)
         return
+    await halt_if_cancelled(job)
     findings = {index: await gates.examine(job, job.run.calls[index]) for index in _next_calls(job)}
-    rulings = {index: finding.ruling for index, finding in findings.items()}
-    token, limits = new_token(), job.limits
-    started = await job.advance(lambda change: calls.start(change, rulings, limits, token))
+    token = new_token()
+    started = await _start(job, {index: finding.ruling for index, finding in findings.items()}, token)
 
     attempts = [Attempt(job, index, token, bound) for index in started if (bound := findings[index].bound)]
     if len(attempts) == 1:
@@ -30,17 +37,43 @@ async def run_tools(job: Job) -> None:
                 raise outcome
 
 
+async def _start(job: Job, rulings: dict[int, Ruling], token: str) -> list[int]:
+    limits = job.limits
+    if "before_tool" in job.agent.hooks:
+        for index in job.rehearse(lambda change: calls.first_starts(change, rulings, limits)):
+            cleared = rulings[index]
+            assert isinstance(cleared, Cleared)
+            await tell(job.agent, "before_tool", job.run.calls[index].tool, cleared.arguments)
+    try:
+        return await job.advance(lambda change: calls.start(change, rulings, limits, token))
+    except StartRefused as refusal:
+        if refusal.reason == "orphaned":
+            raise Halt(cancellation(reason="its parent run ended")) from None
+        (index,) = rulings  # a call with a rate limit runs alone
+        limit = job.agent.tools[job.run.calls[index].tool].rate_limit
+        assert limit is not None
+        text = f"this tool may be used {limit.times} times in {limit.seconds:g} seconds, and that is used up."
+        denied: dict[int, Ruling] = {index: Denied("budget", ErrorCode.RATE_LIMITED, text)}
+        return await job.advance(lambda change: calls.start(change, denied, limits, token))
+
+
 def _next_calls(job: Job) -> list[int]:
     """The first call that is not done, and with it its neighbours if they and it only read."""
     chosen: list[int] = []
     for index, call in enumerate(job.run.calls):
         if call.state is CallState.DONE:
             continue
-        tool = job.agent.tools.get(call.tool)
-        only_reads = tool is not None and tool.effect is ToolEffect.READ
-        if call.state is not CallState.READY or (chosen and not only_reads):
+        together = _runs_with_others(job.agent, call.tool)
+        if call.state is not CallState.READY or (chosen and not together):
             break
         chosen.append(index)
-        if not only_reads:
+        if not together:
             break
     return chosen
+
+
+def _runs_with_others(agent: AgentSpec, name: str) -> bool:
+    tool = agent.tools.get(name)
+    if tool is None or tool.effect is not ToolEffect.READ or tool.rate_limit or isinstance(tool, SubAgent):
+        return False
+    return name not in agent.interrupt_before and name not in agent.interrupt_after

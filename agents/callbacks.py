@@ -10,11 +10,15 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from interlock.schemas.text import storable
+from interlock.schemas.text import abridged, storable
 
 running_run: contextvars.ContextVar[str | None] = contextvars.ContextVar("interlock_run", default=None)
 
 _IDLE_SECONDS = 30
+
+
+class Unwind(BaseException):
+    """Interlock leaving a user's function. Not an Exception, so that `except Exception` cannot swallow it."""
 
 
 def current_run_id() -> str | None:
@@ -68,7 +72,7 @@ async def call_user(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
         context = contextvars.copy_context()
         result = await asyncio.wrap_future(_threads.submit(lambda: context.run(fn, *args, **kwargs)))
         return await result if inspect.isawaitable(result) else result
-    except (Exception, GeneratorExit):
+    except (Exception, GeneratorExit, Unwind):
         raise
     except BaseException as error:
         task = asyncio.current_task()
@@ -84,7 +88,7 @@ async def call_within(seconds: float, fn: Callable[..., Any], /, *args: Any, **k
 
 def describe(error: BaseException) -> str:
     try:
-        text = storable(str(error))[:2000]
+        text = abridged(storable(str(error)), 2000)
     except Exception:  # its own `__str__` is broken
         text = ""
     return f"{type(error).__name__}: {text}" if text else type(error).__name__

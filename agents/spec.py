@@ -1,18 +1,23 @@
 """An agent's declaration: all that a worker needs in order to serve it."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+import re
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, Literal, TypeVar, Unpack
 
 from interlock.agents.callbacks import call_within
-from interlock.agents.checks import check_number
+from interlock.agents.checks import check_callable, check_number, names
 from interlock.agents.guardrail import Guardrail
+from interlock.agents.hooks import Hook, overridden_methods
 from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy
-from interlock.agents.tool import Tool
+from interlock.agents.tool import Tool, ToolOptions
 from interlock.models.protocol import LLM
 from interlock.schemas.limits import CHECK_TIMEOUT
+from interlock.schemas.requests import PendingAction
 from interlock.schemas.scope import Scope, check_agent_name
 
 T = TypeVar("T")
+
+BREAKPOINT_STAGES = ("guardrail", "model", "tool")
 
 
 class AgentSpec:
@@ -25,14 +30,27 @@ class AgentSpec:
         tools: Iterable[Tool] = (),
         input_guardrails: Iterable[Guardrail] = (),
         output_guardrails: Iterable[Guardrail] = (),
+        tool_result_guardrails: Iterable[Guardrail] = (),
+        hooks: Iterable[Hook] = (),
         policy: Policy | Callable[[Scope], Any] = Policy(),  # noqa: B008
         run_policy: RunPolicy = RunPolicy(),  # noqa: B008
         approval: ApprovalPolicy | Callable[[Scope], Any] = ApprovalPolicy(),  # noqa: B008
         scope: Scope | None = None,
+        confirm: Callable[[Tool, dict[str, Any]], Any] | None = None,
+        hitl_hook: Callable[[PendingAction], Any] | None = None,
+        interrupt_before: Collection[str] = (),
+        interrupt_after: Collection[str] = (),
         max_turns: int = 25,
+        on_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue",
+        history_window: int | None = None,
     ) -> None:
         check_agent_name(name)
         check_number("Agent.max_turns", max_turns or 0, whole=True)
+        check_number("Agent.history_window", history_window, whole=True, zero=True)
+        check_callable("Agent.confirm", confirm)
+        check_callable("Agent.hitl_hook", hitl_hook)
+        if on_busy not in ("enqueue", "reject", "interrupt"):
+            raise ValueError(f"Agent.on_busy must be enqueue, reject or interrupt, not {on_busy!r}")
         self.name = name
         self.llm = _fixed_or_function("llm", llm, LLM)
         self.system_prompt = _one("system_prompt", system_prompt or "", str)
@@ -43,6 +61,14 @@ class AgentSpec:
         wrap = "; wrap a function in CallableGuardrail"
         self.input_guardrails = _each("input_guardrails", input_guardrails, Guardrail, wrap)
         self.output_guardrails = _each("output_guardrails", output_guardrails, Guardrail, wrap)
+        self.tool_result_guardrails = _each("tool_result_guardrails", tool_result_guardrails, Guardrail, wrap)
+        self.hooks = overridden_methods(_each("hooks", hooks, Hook))
+        self.confirm = confirm
+        self.hitl_hook = hitl_hook
+        self.interrupt_before = self._breakpoints("Agent.interrupt_before", interrupt_before)
+        self.interrupt_after = self._breakpoints("Agent.interrupt_after", interrupt_after)
+        self.on_busy = on_busy
+        self.history_window = history_window
         self.policy = _fixed_or_function("policy", policy, Policy)
         self.run_policy = _one("run_policy", run_policy, RunPolicy)
         self.approval = _fixed_or_function("approval", approval, ApprovalPolicy)
@@ -50,6 +76,16 @@ class AgentSpec:
         self.max_turns = max_turns
         self.tool_specs = tuple(tool.spec for tool in self.tools.values())
         self.takes_secrets = any(tool.has_secrets for tool in self.tools.values())
+
+    def as_tool(self, description: str, **options: Unpack[ToolOptions]) -> Tool:  # type: ignore[misc]
+        """Makes this agent a sub-agent. Each call is a child run, on the budget of the run that makes it."""
+        return SubAgent(self, **{"name": re.sub(r"[^\w-]", "_", self.name), "description": description} | options)
+
+    def _breakpoints(self, field: str, given: Collection[str]) -> frozenset[str]:
+        known = [*BREAKPOINT_STAGES, *self.tools]
+        if unknown := [name for name in names(field, given) if name not in known]:
+            raise ValueError(f"{field} names {', '.join(unknown)}; it takes a stage or a tool: {', '.join(known)}")
+        return frozenset(names(field, given))
 
     async def llm_for(self, scope: Scope) -> LLM:
         # Checking against a protocol is slow, and this runs at every turn.
@@ -62,6 +98,37 @@ class AgentSpec:
         if isinstance(self.approval, ApprovalPolicy):
             return self.approval
         return await _resolved(self.approval, ApprovalPolicy, scope)
+
+
+class SubAgent(Tool):
+    """Its function never runs: it only gives the tool its schema."""
+
+    def __init__(self, agent: AgentSpec, **options: Any) -> None:
+        super().__init__(_delegate, **options)
+        self.agent = agent
+        if self.middleware:
+            raise ValueError("a sub-agent's call is a child run and takes no middleware; put it on the child's tools")
+
+
+def _delegate(input: str) -> None:
+    """Hands a task to another agent.
+
+    Args:
+        input: The task, with everything needed to do it.
+    """
+    raise TypeError("a sub-agent runs only as a call of another agent; to run it alone, use its own `run`")
+
+
+def with_sub_agents(agents: Iterable[AgentSpec]) -> dict[str, AgentSpec]:
+    """The agents and all below them, by name."""
+    found: dict[str, AgentSpec] = {}
+    waiting = list(agents)
+    for agent in waiting:
+        if agent.name not in found:
+            waiting += [tool.agent for tool in agent.tools.values() if isinstance(tool, SubAgent)]
+        if found.setdefault(agent.name, agent) is not agent:
+            raise ValueError(f"there are two agents named {agent.name!r}")
+    return found
 
 
 async def _resolved(fn: Any, kind: type[T], scope: Scope) -> T:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack, overload
 
@@ -10,6 +10,7 @@ from interlock.agents.callbacks import call_user
 from interlock.agents.checks import check_callable, check_flag, check_number, names
 from interlock.agents.context import Context
 from interlock.agents.policies import ApprovalPolicy, ToolEffect
+from interlock.agents.rate_limit import RateLimit
 from interlock.agents.secrets import has_secrets, without_secret_defaults
 from interlock.agents.signature import Signature
 from interlock.schemas.errors import SchemaError
@@ -50,7 +51,10 @@ class ToolOptions(TypedDict, total=False):
     scopes: Collection[str]
     cost: float
     idempotent: bool | None
+    interactive: bool
     timeout: float
+    rate_limit: str | tuple[int, float] | None
+    middleware: Sequence[Middleware]
 
 
 class Tool:
@@ -69,7 +73,10 @@ class Tool:
         scopes: Collection[str] = (),
         cost: float = 0,
         idempotent: bool | None = None,
+        interactive: bool = False,
         timeout: float = TOOL_TIMEOUT,
+        rate_limit: str | tuple[int, float] | None = None,
+        middleware: Sequence[Middleware] = (),
     ) -> None:
         body = fn or getattr(self, "run", None)
         if not callable(body):
@@ -96,6 +103,12 @@ class Tool:
             check_flag(label + "idempotent", idempotent)
         check_number(label + "cost", cost, zero=True)
         check_number(label + "timeout", timeout)
+        check_flag(label + "interactive", interactive)
+        if not isinstance(middleware, Sequence) or not all(map(callable, middleware)):
+            raise ValueError(f"{label}middleware must be a list of async functions")
+        self.interactive = interactive
+        self.middleware = tuple(middleware)
+        self.rate_limit = None if rate_limit is None else RateLimit.parse(label + "rate_limit", rate_limit)
         self.requires_confirmation = requires_confirmation
         self.approval = approval
         self.effect = None if effect is None else ToolEffect.parse(label + "effect", effect)

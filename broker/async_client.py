@@ -2,25 +2,34 @@
 
 import asyncio
 import heapq
-from collections.abc import AsyncIterator, Callable
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, suppress
 from itertools import islice
 from typing import Any, Protocol, Self, TypeVar
 
-from interlock.broker import ballots
+from msgspec import structs
+
+from interlock.broker import ballots, forks
 from interlock.broker.address import Address
 from interlock.broker.connection import Connection
-from interlock.broker.waiting import wait_until
+from interlock.broker.following import follow
+from interlock.broker.sessions import AsyncSessions
+from interlock.broker.waiting import has_ended, rests, wait_until
 from interlock.schemas import ids
+from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.codec import as_json, dumps, encode, fingerprint
 from interlock.schemas.commit import NewRun
 from interlock.schemas.decisions import Ballot, Decision, Receipt, Voter, as_decision
+from interlock.schemas.events import Event
 from interlock.schemas.journal import Record
 from interlock.schemas.limits import MAX_INPUT_BYTES, MAX_METADATA_BYTES, check_nesting, check_size
-from interlock.schemas.requests import PendingAction, RequestState
+from interlock.schemas.requests import PendingAction, RequestState, Stats
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import FORMAT, NO_LIMITS, Limits, Op, Run, RunStatus
 from interlock.schemas.scope import Scope, check_agent_name, check_name
-from interlock.schemas.steps import ANY_AGENT, Send, Stage, Step, addressed, lane
+from interlock.schemas.steps import ANY_AGENT, Send, Stage, Step, lane
+from interlock.schemas.tallies import stats_from
 from interlock.schemas.text import person_key, storable
 
 T = TypeVar("T")
@@ -53,6 +62,7 @@ class AsyncClient:
         self.address = Address(redis_url, namespace)
         self.tenant = tenant
         self.channel = channel
+        self.sessions = AsyncSessions(lambda: self.connection)
         self._connection: Connection | None = None
 
     @property
@@ -84,46 +94,57 @@ class AsyncClient:
         run_policy: HasLimits | None = None,
     ) -> str:
         """Stores a run and returns its id. A key that the tenant has used before returns that earlier run's id."""
-        check_agent_name(agent)
-        if not isinstance(input, str):
-            raise TypeError(f"input must be text, not {type(input).__name__}")
-        input = storable(input)
-        check_size("the input", len(input.encode()), MAX_INPUT_BYTES)
-        if idempotency_key is not None:
-            check_name("idempotency_key", idempotency_key)
-        connection = self.connection
-        scope = connection.own_scope(scope)
-        await connection.directory.card(agent)
-        partition = await connection.directory.place(scope.tenant)
-        now = connection.link.now(partition)
-        run = Run(
-            format=FORMAT,
-            id=ids.new_run_id(partition),
-            agent=agent,
-            scope=scope,
-            created_at=now,
-            metadata=_checked_metadata(metadata),
-            limits=NO_LIMITS if run_policy is None else run_policy.portable_limits(),
-            op=Op.CHECK_INPUT,
-        )
-        new = NewRun(
-            run=run.id,
-            agent=agent,
-            tenant=scope.tenant,
-            state=dumps(run),
-            held=input,
-            first=addressed(Step(Op.CHECK_INPUT, run.id, at=now), run),
-            watcher=connection.listener.name,
-            idempotency=None if idempotency_key is None else fingerprint(scope.tenant, idempotency_key),
-        )
-        return await connection.runs.submit(new)
+        new = await self._new_run(agent, input, scope, idempotency_key, metadata, run_policy)
+        return await self.connection.runs.submit(new)
 
     async def get(self, run_id: str) -> RunResult:
-        return RunResult.of((await self.connection.find(run_id)).run)
+        connection = self.connection
+        return RunResult.of(*await connection.lineage((await connection.find(run_id)).run))
 
     async def wait(self, run_id: str, *, timeout: float | None = None) -> RunResult:
         """Returns when the run ends or needs a person. Raises `TimeoutError` after `timeout` seconds."""
-        return RunResult.of(await wait_until(self.connection, run_id, lambda run: run.resting, timeout))
+        return RunResult.of(*await wait_until(self.connection, run_id, rests, timeout))
+
+    def events(self, run_id: str, *, after: int | None = None) -> AsyncGenerator[Event, None]:
+        """The run's journal from its start, or `after` an event's id, and its model's text; until the run ends."""
+        if after is not None and (type(after) is not int or after < 0):
+            raise ValueError(f"after must be an event's id, not {after!r}")
+        return self._follow(run_id, after or 0, None)
+
+    async def stream(self, agent: str, input: str, *, scope: Scope | None = None) -> AsyncGenerator[Event, None]:
+        """Submits a run and follows it. Unlike `events` after `submit`, this cannot miss the model's first words."""
+        new = await self._new_run(agent, input, scope, None, None, None)
+
+        async def start(watcher: str) -> None:
+            await self.connection.runs.submit(structs.replace(new, watcher=watcher))
+
+        async with aclosing(self._follow(new.run, 0, start)) as events:
+            async for event in events:
+                yield event
+
+    async def history(self, run_id: str) -> list[Checkpoint]:
+        """The run's checkpoints, oldest first."""
+        return await forks.history(self.connection, (await self.connection.find(run_id)).run)
+
+    async def fork(self, run_id: str, checkpoint: Checkpoint | int, *, edit: forks.Edit | None = None) -> str:
+        """Starts a run from a checkpoint and returns its id. `edit` is the new messages, or a function of the old.
+
+        The fork has no session and inherits no approval.
+        """
+        checkpoint_id = checkpoint.id if isinstance(checkpoint, Checkpoint) else checkpoint
+        return await forks.fork(self.connection, (await self.connection.find(run_id)).run, checkpoint_id, edit)
+
+    async def stats(self, *, tenant: str | None = None) -> Stats:
+        """Requests by kind, tool and outcome, and the latest."""
+        connection = self.connection
+        tenant = connection.confine(tenant)
+        totals: Counter[str] = Counter()
+        latest = ""
+        for partition in await connection.directory.partitions(tenant):
+            tallies = await connection.runs.tallies(partition, tenant=tenant)
+            latest = max(latest, tallies.pop("latest", ""))
+            totals.update({name: int(float(count)) for name, count in tallies.items()})
+        return stats_from(totals, await self.request(latest.partition(" ")[2]))
 
     async def decide(
         self,
@@ -146,14 +167,15 @@ class AsyncClient:
         run = (await connection.find(run_id)).run
         if run.ended:
             return RunResult.of(run)
+        lineage = await connection.lineage(run)
         step = Step(Op.CANCEL, run.id, by=None if by is None else self._voter(by), note=storable(reason)[:2000])
         # A run whose agent is no longer deployed can still be cancelled.
         agent = run.agent if run.agent in (await connection.directory.read()).served else ANY_AGENT
         await connection.lanes.send(ids.partition_of(run.id), Send(lane(Stage.APPROVAL, agent), dumps(step), run.id))
-        try:
-            return RunResult.of(await wait_until(connection, run.id, lambda run: run.ended, timeout))
-        except TimeoutError:
-            return await self.get(run.id)
+        with suppress(TimeoutError):
+            for each in lineage:
+                await wait_until(connection, each.id, has_ended, timeout)
+        return await self.get(run.id)
 
     async def pending(self, *, tenant: str | None = None, limit: int | None = None) -> list[PendingAction]:
         """The open requests, oldest first."""
@@ -174,11 +196,11 @@ class AsyncClient:
             return None
         run = head.run
         if request := run.request(parsed):
-            return RequestState(request.shown(run.id, run.agent, run.scope))
+            return RequestState(run.show(request))
         history = await connection.runs.request_history(parsed)
         if history is None:
             return None
-        return RequestState(history.request.shown(run.id, run.agent, run.scope), history.settlement)
+        return RequestState(run.show(history.request), history.settlement)
 
     async def runs(
         self, *, tenant: str | None = None, status: str | None = None, agent: str | None = None, limit: int | None = 100
@@ -188,15 +210,16 @@ class AsyncClient:
         tenant = connection.confine(tenant)
         wanted = None if status is None else RunStatus(status.strip().lower())
 
-        def matches(run: Run) -> bool:
-            return wanted in (None, run.status) and agent in (None, run.agent)
+        async def matching(partition: int) -> AsyncIterator[RunResult]:
+            async for run in connection.runs.newest_first(partition, tenant=tenant):
+                if agent in (None, run.agent):
+                    result = RunResult.of(*await connection.lineage(run))
+                    if wanted in (None, result.status):
+                        yield result
 
         partitions = await connection.directory.partitions(tenant)
-        found = await asyncio.gather(
-            *(_first(limit, connection.runs.newest_first(p, tenant=tenant), matches) for p in partitions)
-        )
-        newest = heapq.merge(*found, key=lambda run: run.created_at, reverse=True)
-        return [RunResult.of(run) for run in islice(newest, limit)]
+        found = await asyncio.gather(*(_first(limit, matching(partition)) for partition in partitions))
+        return list(islice(heapq.merge(*found, key=lambda result: result.created_at, reverse=True), limit))
 
     async def journal(self, run_id: str) -> list[Record]:
         """Every record of a run."""
@@ -205,6 +228,49 @@ class AsyncClient:
         for record in records:
             record.opaque = None
         return records
+
+    async def _new_run(
+        self,
+        agent: str,
+        input: str,
+        scope: Scope | None,
+        idempotency_key: str | None,
+        metadata: dict[str, Any] | None,
+        run_policy: HasLimits | None,
+    ) -> NewRun:
+        check_agent_name(agent)
+        if not isinstance(input, str):
+            raise TypeError(f"input must be text, not {type(input).__name__}")
+        input = storable(input)
+        check_size("the input", len(input.encode()), MAX_INPUT_BYTES)
+        if idempotency_key is not None:
+            check_name("idempotency_key", idempotency_key)
+        connection = self.connection
+        scope = connection.own_scope(scope)
+        card = await connection.directory.card(agent)
+        partition = await connection.directory.place(scope.tenant)
+        run = Run(
+            format=FORMAT,
+            id=ids.new_run_id(partition),
+            agent=agent,
+            scope=scope,
+            created_at=connection.link.now(partition),
+            metadata=_checked_metadata(metadata),
+            limits=NO_LIMITS if run_policy is None else run_policy.portable_limits(),
+        )
+        idempotency = None if idempotency_key is None else fingerprint(scope.tenant, idempotency_key)
+        return NewRun.of(run, input, watcher=connection.listener.name, idempotency=idempotency, on_busy=card.on_busy)
+
+    async def _follow(
+        self, run_id: str, after: int, start: Callable[[str], Awaitable[object]] | None
+    ) -> AsyncGenerator[Event, None]:
+        def respond(request_id: str, decision: bool | Decision, *, by: str) -> asyncio.Future[Receipt]:
+            # A task, so that the decision is sent even if nobody awaits its receipt.
+            return asyncio.ensure_future(self.decide(request_id, as_decision(decision), by=by))
+
+        async with aclosing(follow(self.connection, run_id, after, start)) as events:
+            async for event in events:
+                yield event.answer_through(respond)
 
     def _voter(self, by: str | Voter) -> Voter:
         if isinstance(by, Voter):
@@ -223,11 +289,10 @@ def _checked_metadata(metadata: dict[str, Any] | None) -> dict[str, Any]:
     return dict(as_json(metadata))
 
 
-async def _first(limit: int | None, items: AsyncIterator[T], keep: Callable[[T], bool] = lambda _: True) -> list[T]:
+async def _first(limit: int | None, items: AsyncIterator[T]) -> list[T]:
     found = []
     async for item in items:
-        if keep(item):
-            found.append(item)
+        found.append(item)
         if limit is not None and len(found) >= limit:
             break
     return found

@@ -1,11 +1,14 @@
 """The client for code that is not async."""
 
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from interlock.broker.async_client import AsyncClient
 from interlock.broker.portal import client_portal
+from interlock.broker.sessions import AsyncSessions
+from interlock.schemas.events import Event
+from interlock.schemas.scope import Scope
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,6 +30,17 @@ def blocking(method: Callable[Concatenate[A, P], Coroutine[Any, Any, T]]) -> Cal
     return call
 
 
+class Sessions(Blocking[AsyncSessions]):
+    """`AsyncSessions`' methods, blocking."""
+
+    append = blocking(AsyncSessions.append)
+    append_many = blocking(AsyncSessions.append_many)
+    load = blocking(AsyncSessions.load)
+    clear = blocking(AsyncSessions.clear)
+    prune = blocking(AsyncSessions.prune)
+    list_scopes = blocking(AsyncSessions.list_scopes)
+
+
 class Client(Blocking[AsyncClient]):
     """`AsyncClient`'s methods, blocking. One client may be shared between threads."""
 
@@ -39,12 +53,24 @@ class Client(Blocking[AsyncClient]):
         channel: str = "client",
     ) -> None:
         super().__init__(AsyncClient(redis_url, namespace=namespace, tenant=tenant, channel=channel))
+        self.sessions = Sessions(self.aio.sessions)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def events(self, run_id: str, *, after: int | None = None) -> Iterator[Event]:
+        """The run's journal from its start, or `after` an event's id, and its model's text; until the run ends."""
+        return self._iterate(self.aio.events(run_id, after=after))
+
+    def stream(self, agent: str, input: str, *, scope: Scope | None = None) -> Iterator[Event]:
+        """Submits a run and follows it."""
+        return self._iterate(self.aio.stream(agent, input, scope=scope))
+
+    def _iterate(self, events: AsyncGenerator[Event, None]) -> Iterator[Event]:
+        return (event.answer_through(self.decide) for event in client_portal().iterate(events))
 
     close = blocking(AsyncClient.close)
     submit = blocking(AsyncClient.submit)
@@ -56,3 +82,6 @@ class Client(Blocking[AsyncClient]):
     request = blocking(AsyncClient.request)
     runs = blocking(AsyncClient.runs)
     journal = blocking(AsyncClient.journal)
+    history = blocking(AsyncClient.history)
+    fork = blocking(AsyncClient.fork)
+    stats = blocking(AsyncClient.stats)

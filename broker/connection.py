@@ -8,8 +8,10 @@ from interlock.broker.lanes import LaneStore
 from interlock.broker.link import Link
 from interlock.broker.listener import Listener
 from interlock.broker.runs import Head, RunStore
+from interlock.broker.session_store import SessionStore
 from interlock.schemas import ids
 from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.run import Run
 from interlock.schemas.scope import Scope
 from interlock.schemas.vault import Vault
 
@@ -23,6 +25,7 @@ class Connection:
         self.link = link
         self.runs = RunStore(link)
         self.lanes = LaneStore(link)
+        self.sessions = SessionStore(link)
         self.directory = Directory(link)
         self.listener = Listener(link, ids.new_token())
         self.vault = Vault.for_url(link.address.url)
@@ -41,6 +44,13 @@ class Connection:
         if head is None:
             raise StateError(f"there is no run {run_id!r:.80}; `interlock runs` lists them", code=ErrorCode.UNKNOWN_RUN)
         return head
+
+    async def lineage(self, run: Run) -> list[Run]:
+        """The run, the child that it waits for, that one's child, and so on."""
+        runs = [run]
+        while (child := runs[-1].child) and (head := await self.runs.load(child.id)):
+            runs.append(head.run)
+        return runs
 
     def confine(self, tenant: str | None) -> str | None:
         """The tenant that a call is about: the one asked for, which must be this client's if it has one."""

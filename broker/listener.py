@@ -32,16 +32,18 @@ class Listener:
         self._handlers.setdefault(topic.encode(), []).append(handler)
 
     @contextmanager
-    def mailbox(self, topic: str) -> Iterator["Mailbox"]:
+    def mailbox(self, *topics: str) -> Iterator["Mailbox"]:
         mailbox = Mailbox()
-        self.add(topic, mailbox.put)
+        for topic in topics:
+            self.add(topic, mailbox.put)
         try:
             yield mailbox
         finally:
-            handlers = self._handlers[topic.encode()]
-            handlers.remove(mailbox.put)
-            if not handlers:
-                del self._handlers[topic.encode()]
+            for topic in topics:
+                handlers = self._handlers[topic.encode()]
+                handlers.remove(mailbox.put)
+                if not handlers:
+                    del self._handlers[topic.encode()]
 
     async def close(self) -> None:
         if self._task is not None:
@@ -95,7 +97,7 @@ class Mailbox:
 
     async def take(self, timeout: float) -> list[bytes]:
         """The notices so far; waits up to `timeout` seconds for the first."""
-        if not self._notices:
+        if not self._notices and timeout > 0:
             loop = asyncio.get_running_loop()
             self._waiter = loop.create_future()
             alarm = loop.call_later(timeout, self._wake)

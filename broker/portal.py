@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Iterator
 from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
@@ -28,6 +28,21 @@ class Portal:
         finally:
             future.cancel()  # after Ctrl-C
 
+    def iterate(self, items: AsyncGenerator[T, None]) -> Iterator[T]:
+        try:
+            while (item := self.run(_next(items))) is not None:
+                yield item
+        finally:
+            self.start(_close(items))
+
+    async def aiterate(self, items: AsyncGenerator[T, None]) -> AsyncIterator[T]:
+        """For a caller on another loop."""
+        try:
+            while (item := await asyncio.wrap_future(self.start(_next(items)))) is not None:
+                yield item
+        finally:
+            self.start(_close(items))
+
     def close(self) -> None:
         self.loop.call_soon_threadsafe(self.loop.stop)
 
@@ -35,6 +50,14 @@ class Portal:
         # Leaving the runner cancels what is still running and closes async generators.
         with asyncio.Runner(loop_factory=lambda: self.loop):
             self.loop.run_forever()
+
+
+async def _next(items: AsyncGenerator[T, None]) -> T | None:
+    return await anext(items, None)
+
+
+async def _close(items: AsyncGenerator[T, None]) -> None:
+    await items.aclose()
 
 
 @cache

@@ -5,7 +5,10 @@ from typing import Literal, NamedTuple
 
 from interlock.broker.link import Link
 from interlock.schemas import ids
+from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Commit, NewRun
+from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.events import Delta
 from interlock.schemas.journal import Kind, Record, decode_record
 from interlock.schemas.request_history import RequestHistory
 from interlock.schemas.requests import PendingAction
@@ -21,10 +24,10 @@ class Head(NamedTuple):
 
 
 class Committed(NamedTuple):
-    """`kept` is the entry of the next step when this worker has it. `head` is the run as it is, after a conflict."""
+    """`detail` is the next step's entry if this worker keeps it, or why a start was refused. A conflict has `head`."""
 
-    outcome: Literal["ok", "conflict", "lost", "gone"]
-    kept: str = ""
+    outcome: Literal["ok", "conflict", "lost", "gone", "refused"]
+    detail: str = ""
     head: Head | None = None
 
 
@@ -38,13 +41,15 @@ class RunStore:
         self._link = link
 
     async def submit(self, new: NewRun) -> str:
-        _, run_id = await self._link.call("submit", ids.partition_of(new.run), new)
+        outcome, run_id = await self._link.call("submit", ids.partition_of(new.run), new)
+        if outcome == b"busy":
+            raise StateError(f"the session is busy with {run_id.decode()}", code=ErrorCode.SESSION_BUSY)
         return str(run_id.decode())
 
     async def commit(self, partition: int, commit: Commit) -> Committed:
         outcome, *rest = await self._link.call("commit", partition, commit)
-        if outcome == b"ok":
-            return Committed("ok", rest[0].decode())
+        if len(rest) == 1:
+            return Committed(outcome.decode(), rest[0].decode())
         return Committed(outcome.decode(), head=Head(int(rest[0]), decode_run(rest[1]), rest[2]) if rest else None)
 
     async def load(self, run_id: str, *, tenant: str | None = None, watcher: str | None = None) -> Head | None:
@@ -86,6 +91,15 @@ class RunStore:
         outcome, *receipt = await self._link.call("decide", ids.partition_of(run_id), input)
         return receipt[0] if outcome == b"sent" else None
 
+    async def publish_delta(self, run_id: str, delta: Delta) -> bytes:
+        """Returns a value that changes when the run's followers do, and is empty while it has none."""
+        input = {"run": run_id, "delta": dumps(delta)}
+        return bytes(await self._link.call("publish_delta", ids.partition_of(run_id), input))
+
+    async def tallies(self, partition: int, *, tenant: str | None) -> dict[str, str]:
+        flat = [each.decode() for each in await self._link.call("read_tallies", partition, given(tenant=tenant))]
+        return dict(zip(flat[::2], flat[1::2], strict=True))
+
     async def newest_first(self, partition: int, *, tenant: str | None) -> AsyncIterator[Run]:
         before = None
         while True:
@@ -106,7 +120,7 @@ class RunStore:
             for listing, stored in page:
                 if stored:
                     run = decode_run(stored)
-                    actions |= {each.id: each.shown(run.id, run.agent, run.scope) for each in run.requests}
+                    actions |= {each.id: run.show(each) for each in run.requests}
                 after = listing.decode()
                 yield actions[after.partition(" ")[2]]
             if len(page) < PAGE:

@@ -25,3 +25,8 @@ def digest(*parts: object) -> str:
 def fingerprint(*parts: object) -> str:
     """A 128-bit digest, for keys made of text that users choose."""
     return digest(*parts)[:32]
+
+
+def started_call(tool: str, arguments: object) -> str:
+    """How a fork knows a call that its original had started."""
+    return fingerprint(tool, arguments)[:16]

@@ -2,7 +2,9 @@
 
 from msgspec import Struct
 
-from interlock.schemas.steps import Send
+from interlock.schemas.codec import dumps
+from interlock.schemas.run import Op, Run
+from interlock.schemas.steps import Send, Step, addressed
 
 
 class Entry(Struct, frozen=True):
@@ -38,6 +40,49 @@ class NewRun(Struct, frozen=True, omit_defaults=True, kw_only=True):
     first: Send
     watcher: str | None = None
     idempotency: str | None = None
+    session: str | None = None
+    on_busy: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        run: Run,
+        held: str,
+        *,
+        watcher: str | None = None,
+        idempotency: str | None = None,
+        on_busy: str | None = None,
+    ) -> "NewRun":
+        run.op = Op.CHECK_INPUT
+        return cls(
+            run=run.id,
+            agent=run.agent,
+            tenant=run.scope.tenant,
+            state=dumps(run),
+            held=held,
+            first=addressed(Step(Op.CHECK_INPUT, run.id, at=run.created_at), run),
+            watcher=watcher,
+            idempotency=idempotency,
+            session=run.scope.key() if run.in_session else None,
+            on_busy=on_busy,
+        )
+
+
+class SessionEnd(Struct, frozen=True):
+    """What an ended run leaves in its session."""
+
+    key: str
+    scope: str
+    messages: list[str]
+    always: dict[str, str]
+
+
+class Rate(Struct, frozen=True):
+    """At most `count` starts under this key in any `window` ms."""
+
+    key: str
+    count: int
+    window: int
 
 
 class Commit(Struct, omit_defaults=True, kw_only=True):
@@ -62,3 +107,9 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     fenced: bool = False
     ack: bool = False
     dead: str | None = None
+    ancestors: list[str] | None = None
+    starts_call: bool = False
+    rate: Rate | None = None
+    child: NewRun | None = None
+    session: SessionEnd | None = None
+    tallies: list[str] | None = None

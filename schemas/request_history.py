@@ -10,7 +10,7 @@ def opened_request(record: Record) -> Request:
     """The request that a `request_opened` record holds. Only its facts remain once payloads have been dropped."""
     facts = record.facts
     known = {"id": facts["request"], "kind": facts["request_kind"], "opened_at": record.at}
-    kept = {name: facts[name] for name in ("call", "tool", "digest", "terms") if name in facts}
+    kept = {name: facts[name] for name in ("call", "tool", "digest", "terms", "breakpoint") if name in facts}
     return msgspec.convert((record.payload or {}) | known | kept, Request)
 
 

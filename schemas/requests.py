@@ -65,6 +65,7 @@ class Question(Struct, frozen=True, omit_defaults=True, kw_only=True):
     schema: dict[str, Any] | None = None
     options: tuple[Option, ...] = ()
     details: Any = None
+    editable: bool = False
 
     @property
     def plain(self) -> bool:
@@ -93,6 +94,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
     prompt: str = ""
     preview: str | None = None
     question: Question | None = None
+    breakpoint: str | None = None
     digest: str = ""
     terms: Terms = Terms()
     votes: tuple[Vote, ...] = ()
@@ -114,11 +116,12 @@ class Request(Struct, omit_defaults=True, kw_only=True):
     def takes_credential(self) -> bool:
         return self.masked or (self.question is not None and self.question.form == "secret")
 
-    def shown(self, run_id: str, agent: str, scope: Scope) -> "PendingAction":
+    def shown(self, run_id: str, root_run_id: str, agent: str, scope: Scope) -> "PendingAction":
         expires_at = self.expires_at
         return PendingAction(
             id=self.id,
             run_id=run_id,
+            root_run_id=root_run_id,
             agent=agent,
             kind=self.kind,
             call_id=self.call_id,
@@ -146,6 +149,7 @@ class PendingAction(Struct, frozen=True, kw_only=True):
 
     id: str
     run_id: str
+    root_run_id: str
     agent: str
     kind: RequestKind
     call_id: str | None
@@ -184,6 +188,17 @@ class RequestState(Struct, frozen=True):
 
     action: PendingAction
     settlement: Settlement | None = None
+
+
+class Stats(Struct, frozen=True, kw_only=True):
+    """Counts of all requests ever opened. Open ones have the outcome `pending`."""
+
+    total: int
+    pending: int
+    by_kind: dict[str, int]
+    by_tool: dict[str, int]
+    by_outcome: dict[str, int]
+    latest: RequestState | None
 
 
 class Interrupt(Struct, frozen=True):

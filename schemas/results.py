@@ -25,6 +25,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     metadata: dict[str, Any]
     created_at: float
     updated_at: float
+    parent_run_id: str | None
 
     @property
     def interrupted(self) -> bool:
@@ -37,11 +38,9 @@ class RunResult(Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, run: Run, *descendants: Run) -> "RunResult":
         """`descendants` are the child runs that `run` waits for; their requests show as its own."""
-        pendings = [
-            request.shown(each.id, each.agent, each.scope) for each in (run, *descendants) for request in each.requests
-        ]
+        pendings = [each.show(request) for each in (run, *descendants) for request in each.requests]
         interrupt = None
-        if pendings:
+        if pendings and not run.ended:
             named = tuple(pending.id for pending in pendings)
             interrupt = Interrupt(pendings, InterruptScope(**structs.asdict(run.scope), run_id=run.id, requests=named))
         return cls(
@@ -50,11 +49,12 @@ class RunResult(Struct, frozen=True, kw_only=True):
             scope=run.scope,
             status=RunStatus.INTERRUPTED if interrupt else run.status,
             stop_reason=run.stop_reason,
-            final_output=run.output,
+            final_output=run.output if run.status is RunStatus.COMPLETED else None,
             interrupt=interrupt,
             usage=run.usage,
             error=run.error,
             metadata=run.metadata,
+            parent_run_id=run.ancestors[-1].id if run.ancestors else None,
             created_at=run.created_at / 1000,
             updated_at=(run.updated_at or run.created_at) / 1000,
         )

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct, field
 
 from interlock.schemas.errors import ErrorCode, StateError
-from interlock.schemas.requests import Request, Terms
+from interlock.schemas.requests import PendingAction, Request, Terms
 from interlock.schemas.scope import Scope
 
 FORMAT = 1
@@ -28,12 +28,13 @@ LIVE = frozenset({RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.INTERRUPTED})
 
 
 class Op(StrEnum):
-    """What a queue message asks for. The first four are a run's main line, of which one is outstanding at most."""
+    """What a queue message asks for. The first five are a run's main line, of which one is outstanding at most."""
 
     CHECK_INPUT = "check_input"
     CALL_MODEL = "call_model"
     RUN_TOOLS = "run_tools"
     CHECK_OUTPUT = "check_output"
+    FINISH = "finish"
     DECIDE = "decide"
     CONSULT = "consult"
     EXPIRE = "expire"
@@ -58,6 +59,18 @@ class Grant(Struct, frozen=True, omit_defaults=True):
     digest: str
     by: tuple[str, ...]
     authority: str = ""
+
+
+class Relative(Struct, frozen=True):
+    """A parent or child run."""
+
+    id: str
+    agent: str
+
+
+class Fork(Struct, frozen=True):
+    run: str
+    checkpoint: int
 
 
 class Started(Struct, frozen=True, omit_defaults=True):
@@ -89,8 +102,9 @@ class Call(Struct, omit_defaults=True, kw_only=True):
     started: Started | None = None
     starts: int = 0
     open_steps: list[str] = []
+    replays: bool = False  # the journal holds steps or answers for it
     lock: str | None = None
-    child: str | None = None
+    child: Relative | None = None
 
 
 class RunUsage(Struct, omit_defaults=True):
@@ -153,6 +167,19 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     model_failures: int = 0
     reasks: int = 0
 
+    # Breakpoints: those owed for what has just run, those passed in this turn, and the step that waits behind them.
+    owed: list[str] = []
+    passed: list[str] = []
+    then: Op | None = None
+
+    # The session's entries that this run sees, first and last, and the approvals that hold for the whole session.
+    history: tuple[str, str] | None = None
+    always: dict[str, tuple[str, ...]] = {}
+
+    ancestors: tuple[Relative, ...] = ()  # the root first
+    fork: Fork | None = None
+    already_started: tuple[str, ...] = ()  # what the original of a fork had started
+
     # Credentials that the run has met, kept until it ends. With `sensitive`, its free text stays out of audit exports.
     secrets: dict[str, str] = {}
     sensitive: bool = False
@@ -172,7 +199,22 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     @property
     def resting(self) -> bool:
         """Nothing more happens until a person acts, or ever."""
-        return self.ended or (bool(self.requests) and self.op is None and not any(r.consult for r in self.requests))
+        if self.ended or self.op is not None or not self.requests:
+            return self.ended
+        return self.child is None and not any(request.consult for request in self.requests)
+
+    @property
+    def child(self) -> Relative | None:
+        """The sub-agent's run that this one waits for."""
+        return next((call.child for call in self.calls if call.state is CallState.DELEGATED), None)
+
+    @property
+    def in_session(self) -> bool:
+        """A child run has its parent's scope, but neither reads nor writes the session."""
+        return self.scope.session is not None and not self.ancestors
+
+    def show(self, request: Request) -> PendingAction:
+        return request.shown(self.id, self.ancestors[0].id if self.ancestors else self.id, self.agent, self.scope)
 
     def request(self, request_id: str) -> Request | None:
         return next((request for request in self.requests if request.id == request_id), None)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from interlock.schemas.codec import dumps
 from interlock.schemas.decisions import Ballot, Receipt, Voter
-from interlock.schemas.run import Op, Run
+from interlock.schemas.run import Op, Relative, Run
 
 
 class Stage(StrEnum):
@@ -25,6 +25,7 @@ _MAIN_LINE = {
     Op.CALL_MODEL: Stage.MODEL,
     Op.RUN_TOOLS: Stage.TOOL,
     Op.CHECK_OUTPUT: Stage.GUARDRAIL,
+    Op.FINISH: Stage.GUARDRAIL,
 }
 
 # More than any timestamp, so that a resumed run goes ahead of its tenant's whole backlog.
@@ -44,6 +45,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     n: int = 0
     at: int = 0
     request: str | None = None
+    child: str | None = None
     ballot: Ballot | None = None
     receipt: Receipt | None = None
     reply: str | None = None
@@ -66,6 +68,10 @@ class Send(Struct, frozen=True, omit_defaults=True):
     run: str = ""
     tenant: str | None = None
     rank: int | None = None
+
+
+def to_relative(step: Step, relative: Relative) -> Send:
+    return Send(lane(Stage.APPROVAL, relative.agent), dumps(step), relative.id)
 
 
 def addressed(step: Step, run: Run) -> Send:

@@ -35,3 +35,8 @@ def _spelled(char: str) -> str:
 def person_key(name: str) -> str:
     """One spelling for a person or group, so that `Alice ` cannot vote beside `alice`."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def abridged(text: str, length: int) -> str:
+    """Cuts between words. Half a credential would no longer be recognised, and so not be masked."""
+    return text if len(text) <= length else " ".join([*text[: length + 1].rsplit(None, 1)[:-1], "[cut]"])

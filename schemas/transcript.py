@@ -11,6 +11,7 @@ from interlock.schemas.messages import Message, ToolCall
 class Transcript:
     def __init__(self) -> None:
         self.messages: list[Message] = []
+        self.history: list[Message] | None = None  # the session's, once it has been read
         self.seq = 0
         self.size = 0
         self._answered: list[int] = []
@@ -22,7 +23,11 @@ class Transcript:
         payload = record.payload
         if payload is None:
             return
-        if record.kind is Kind.INPUT:
+        if record.kind is Kind.INPUT and "messages" in payload:  # a fork's
+            for index, fields in enumerate(payload["messages"]):
+                opaque = (record.opaque or {}).get(str(index))
+                self._insert(len(self.messages), msgspec.convert(fields | {"opaque": opaque}, Message))
+        elif record.kind is Kind.INPUT:
             self._insert(len(self.messages), Message("user", payload["text"]))
         elif record.kind is Kind.MODEL_REPLY:
             calls = msgspec.convert(payload.get("tool_calls", ()), tuple[ToolCall, ...])
@@ -35,6 +40,12 @@ class Transcript:
             self._answered.insert(place, record.facts["call"])
             failed = record.facts["status"] not in ("success", "partial")
             self._insert(position, Message("tool", payload["text"], tool_call_id=payload["call_id"], is_error=failed))
+
+    @property
+    def unanswered(self) -> int:
+        """How many calls of the latest reply have no result yet."""
+        latest = len(self.messages) - len(self._answered) - 1
+        return len(self.messages[latest].tool_calls) - len(self._answered) if latest >= 0 else 0
 
     def _insert(self, position: int, message: Message) -> None:
         self.messages.insert(position, message)

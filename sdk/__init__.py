@@ -1,9 +1,11 @@
 """Interlock: a runtime for AI agents whose risky actions wait for a person."""
 
 from interlock.agent import Agent
+from interlock.agents.ask_human import ask_human
 from interlock.agents.callbacks import current_run_id
-from interlock.agents.context import Context
+from interlock.agents.context import Context, Review
 from interlock.agents.guardrail import CallableGuardrail, Guardrail, GuardrailResult
+from interlock.agents.hooks import Hook
 from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy, ToolEffect
 from interlock.agents.secrets import Secret
 from interlock.agents.tool import Tool, ToolResponse, tool
@@ -12,6 +14,7 @@ from interlock.broker.async_client import AsyncClient
 from interlock.broker.client import Client
 from interlock.broker.streams_broker import StreamsBroker
 from interlock.models.protocol import LLM
+from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.decisions import Answer, Approve, Receipt, Reject
 from interlock.schemas.errors import (
     ConfigurationError,
@@ -29,8 +32,9 @@ from interlock.schemas.errors import (
     SchemaError,
     StateError,
 )
+from interlock.schemas.events import Event
 from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec, Usage
-from interlock.schemas.requests import Interrupt, PendingAction
+from interlock.schemas.requests import Interrupt, Option, PendingAction
 from interlock.schemas.results import RunResult
 from interlock.schemas.scope import Scope
 
@@ -43,13 +47,16 @@ __all__ = [
     "Approve",
     "AsyncClient",
     "CallableGuardrail",
+    "Checkpoint",
     "Client",
     "ConfigurationError",
     "Context",
     "ErrorCode",
+    "Event",
     "Guardrail",
     "GuardrailResult",
     "GuardrailTripwireError",
+    "Hook",
     "HumanInputError",
     "HumanInputFailedError",
     "HumanInputTimeoutError",
@@ -58,12 +65,14 @@ __all__ = [
     "LLMResponse",
     "Message",
     "ModelError",
+    "Option",
     "OutcomeUnknownError",
     "PendingAction",
     "Policy",
     "Receipt",
     "RedisUnavailableError",
     "Reject",
+    "Review",
     "RunCancelled",
     "RunLimitExceeded",
     "RunPolicy",
@@ -79,6 +88,7 @@ __all__ = [
     "ToolResponse",
     "ToolSpec",
     "Usage",
+    "ask_human",
     "current_run_id",
     "tool",
 ]

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING
 
 from interlock import resuming
@@ -10,6 +11,8 @@ from interlock.broker.async_client import AsyncClient
 from interlock.broker.client import Client
 from interlock.broker.portal import client_portal
 from interlock.embedded import serve_embedded
+from interlock.schemas.decisions import Receipt, as_decision
+from interlock.schemas.events import Event
 from interlock.schemas.results import RunResult
 from interlock.schemas.scope import Scope
 
@@ -50,6 +53,23 @@ class Agent(AgentSpec):
 
     async def aresume(self, decision: object = None, *, scope: Scope | None = None, by: str | None = None) -> RunResult:
         return await asyncio.wrap_future(client_portal().start(self._resume(self.client.aio, decision, scope, by)))
+
+    def stream(self, input: str, *, scope: Scope | None = None) -> Iterator[Event]:
+        """Yields the run's events until it ends, waiting through pauses. After the last, raises the run's error."""
+        client = self.client
+        for event in client.stream(self.name, input, scope=scope or self.scope):
+            yield event
+        client.get(event.run_id).raise_for_error()
+
+    async def astream(self, input: str, *, scope: Scope | None = None) -> AsyncIterator[Event]:
+        client, portal = self.client.aio, client_portal()
+
+        def respond(request_id: str, decision: object, *, by: str) -> asyncio.Future[Receipt]:
+            return asyncio.wrap_future(portal.start(client.decide(request_id, as_decision(decision), by=by)))
+
+        async for event in portal.aiterate(client.stream(self.name, input, scope=scope or self.scope)):
+            yield event.answer_through(respond)
+        (await asyncio.wrap_future(portal.start(client.get(event.run_id)))).raise_for_error()
 
     async def _run(self, client: AsyncClient, input: str, scope: Scope | None) -> RunResult:
         return await self._outcome(client, await client.submit(self.name, input, scope=scope or self.scope))

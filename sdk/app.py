@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from interlock.actors.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages
 from interlock.actors.worker import Worker
-from interlock.agents.spec import AgentSpec
+from interlock.agents.spec import AgentSpec, with_sub_agents
 from interlock.broker.client import Client
 from interlock.broker.streams_broker import DEFAULT_LEASE, StreamsBroker
 
@@ -30,7 +30,7 @@ class App:
         self.namespace = namespace
         self.broker = StreamsBroker(redis_url, namespace=namespace)
         self.client = Client(redis_url, namespace=namespace)
-        self._stages = Stages(self.broker, self.agents)
+        self._stages = Stages(self.broker, with_sub_agents(self.agents.values()))
         for agent in self.agents.values():
             agent.app = self
 

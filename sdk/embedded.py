@@ -5,7 +5,7 @@ import weakref
 
 from interlock.actors.stages import Stages
 from interlock.actors.worker import Worker
-from interlock.agents.spec import AgentSpec
+from interlock.agents.spec import AgentSpec, with_sub_agents
 from interlock.broker.client import Client
 from interlock.broker.streams_broker import StreamsBroker
 from interlock.schemas.ids import new_token
@@ -18,7 +18,7 @@ def serve_embedded(agent: AgentSpec) -> Client:
     """The runs last as long as the agent does."""
     url = f"memory://{new_token()}"
     # The worker's threads must not keep the agent alive, or nothing would ever stop them.
-    stages = Stages(StreamsBroker(url), {agent.name: weakref.proxy(agent)})
+    stages = Stages(StreamsBroker(url), with_sub_agents([agent]) | {agent.name: weakref.proxy(agent)})
     worker, client = Worker(stages, lease=_LEASE, drain_timeout=0), Client(url)
     worker.start()
 

@@ -31,7 +31,8 @@ async def find_pause(client: AsyncClient, agent: str, scope: Scope) -> Interrupt
     if isinstance(scope, InterruptScope):
         return scope
     waiting = await client.pending(tenant=scope.tenant)
-    run_ids = {action.run_id for action in waiting if action.agent == agent and action.scope == scope}
+    roots = await asyncio.gather(*map(client.get, {action.root_run_id for action in waiting if action.scope == scope}))
+    run_ids = {root.run_id for root in roots if root.agent == agent}
     if len(run_ids) > 1:
         raise StateError(f"{len(run_ids)} runs of {agent} wait in this scope; pass scope=result.interrupt.scope")
     interrupt = (await client.get(run_ids.pop())).interrupt if run_ids else None

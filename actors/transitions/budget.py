@@ -1,5 +1,7 @@
 """Whether a run may make its next call."""
 
+from typing import Any
+
 from interlock.actors.transitions.ending import Ending
 from interlock.actors.transitions.results import Denied
 from interlock.schemas.errors import ErrorCode
@@ -13,6 +15,22 @@ def seconds_left(run: Run, limits: Limits, now: int) -> float | None:
     if limits.deadline_seconds is None:
         return None
     return limits.deadline_seconds - run.usage.seconds - (now - (run.running_since or now)) / 1000
+
+
+def remaining(run: Run, limits: Limits, now: int) -> Limits:
+    """What a child run may spend."""
+    usage = run.usage
+
+    def left(limit: Any, spent: float) -> Any:
+        return None if limit is None else max(0, limit - spent)
+
+    return Limits(
+        left(limits.max_llm_calls, usage.llm_calls),
+        left(limits.max_tool_calls, usage.tool_calls),
+        left(limits.max_tokens, usage.total_tokens),
+        left(limits.max_cost, usage.cost),
+        seconds_left(run, limits, now),
+    )
 
 
 def stopped(name: str, limit: float | None) -> Ending:

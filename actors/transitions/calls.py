@@ -5,18 +5,19 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from interlock.actors.transitions import budget
+from interlock.actors.transitions import budget, children
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
 from interlock.actors.transitions.flow import advance, finish_step
 from interlock.actors.transitions.requests import open_request, settle
 from interlock.actors.transitions.results import Denied, Result, deny, finish
-from interlock.schemas.codec import dumps
+from interlock.schemas.codec import dumps, started_call
+from interlock.schemas.commit import Rate
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
 from interlock.schemas.limits import MAX_STALE_APPROVALS, MAX_TOOL_STARTS
 from interlock.schemas.requests import Request, RequestKind, Settled, Terms
-from interlock.schemas.run import Call, CallState, Limits, Run, Started
+from interlock.schemas.run import Call, CallState, Grant, Limits, Run, Started
 
 
 class Cleared(NamedTuple):
@@ -29,6 +30,8 @@ class Cleared(NamedTuple):
     repeatable: bool = False
     cost: float = 0
     preview: str | None = None
+    rate: Rate | None = None
+    sub_agent: str | None = None
 
 
 Ruling = Cleared | Denied
@@ -56,15 +59,31 @@ def plan(change: Change, calls: Sequence[Call], rulings: Sequence[Ruling], limit
 
 def lacks_approval(run: Run, call: Call, cleared: Cleared) -> bool:
     if call.grant is None:
-        return cleared.needs_approval
+        return _repeats_original(run, call, cleared) or (cleared.needs_approval and not _always_by(run, call, cleared))
     if call.grant.digest != cleared.digest:
         return True
     return cleared.needs_approval and call.grant.authority != cleared.terms.authority()
 
 
+def always_key(tool: str, terms: Terms) -> str:
+    return f"{tool} {terms.authority()}"
+
+
+def _always_by(run: Run, call: Call, cleared: Cleared) -> tuple[str, ...]:
+    return run.always.get(always_key(call.tool, cleared.terms), ()) if cleared.terms.allow_always else ()
+
+
+def _repeats_original(run: Run, call: Call, cleared: Cleared) -> bool:
+    if not run.already_started or cleared.repeatable:
+        return False
+    return started_call(call.tool, cleared.arguments) in run.already_started
+
+
 def ask_approval(change: Change, index: int, cleared: Cleared, prompt: str = "") -> Request:
     call = change.run.calls[index]
     call.grant = None
+    if not prompt and _repeats_original(change.run, call, cleared):
+        prompt = f"The run that this one was forked from has already started this call. Run {call.tool} again?"
     request = Request(
         kind=RequestKind.APPROVAL,
         call=index,
@@ -104,11 +123,20 @@ def start(change: Change, rulings: dict[int, Ruling], limits: Limits, attempt: s
             _ask_again(change, index, ruling)
             break
         else:
-            _record_start(change, index, ruling, attempt)
-            started.append(index)
+            _record_start(change, index, ruling, attempt, limits)
+            if ruling.sub_agent is None:
+                started.append(index)
     if not started:
         finish_step(change)
     return started
+
+
+def first_starts(change: Change, rulings: dict[int, Ruling], limits: Limits) -> list[int]:
+    """Which calls `start` would start for the first time."""
+    fresh = [index for index in rulings if change.run.calls[index].started is None]
+    start(change, rulings, limits, "")
+    begun = {record.facts["call"] for record in change.records if record.kind is Kind.CALL_STARTED}
+    return [index for index in fresh if index in begun]
 
 
 def report(change: Change, index: int, attempt: str, tool: str, result: Result) -> None:
@@ -130,6 +158,12 @@ def report(change: Change, index: int, attempt: str, tool: str, result: Result) 
 def attempted(run: Run, index: int, attempt: str) -> Call | None:
     call = run.calls[index] if index < len(run.calls) else None
     return call if call and call.attempt == attempt and call.state is not CallState.DONE else None
+
+
+def held_by(run: Run, index: int, attempt: str) -> Call | None:
+    """The call, if this attempt is still the one that runs it."""
+    call = attempted(run, index, attempt)
+    return call if call and call.state is CallState.RUNNING else None
 
 
 def interrupt(change: Change, index: int, cause: str) -> None:
@@ -190,15 +224,22 @@ def _ask_again(change: Change, index: int, cleared: Cleared) -> None:
         deny(change, index, Denied("approval", ErrorCode.APPROVAL_STALE, text))
 
 
-def _record_start(change: Change, index: int, cleared: Cleared, attempt: str) -> None:
+def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, limits: Limits) -> None:
     call, usage = change.run.calls[index], change.run.usage
     if call.started is None:
         usage.tool_calls += 1
         usage.cost += cleared.cost
+        change.rate = cleared.rate
+    change.starts_call = True
     call.state, call.attempt = CallState.RUNNING, attempt
     call.starts += 1
     call.started = Started(cleared.arguments, cleared.digest, cleared.terms, cleared.repeatable)
     facts: dict[str, Any] = {"call": index, "tool": call.tool, "start": call.starts}
+    if call.grant is None and cleared.needs_approval:
+        call.grant = Grant(cleared.digest, _always_by(change.run, call, cleared), cleared.terms.authority())
+        facts["always"] = True
+    if cleared.sub_agent is not None:
+        facts["child"] = children.delegate(change, call, cleared.sub_agent, cleared.arguments["input"], limits)
     if call.grant is not None:
         facts |= {"digest": cleared.digest, "approved_by": list(call.grant.by)}
     change.record(Kind.CALL_STARTED, facts, {"call_id": call.id, "arguments": cleared.arguments})

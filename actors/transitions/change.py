@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 from interlock.schemas.codec import dumps
-from interlock.schemas.commit import Timer
+from interlock.schemas.commit import NewRun, Rate, Timer
 from interlock.schemas.decisions import Receipt
 from interlock.schemas.journal import Chain, Kind, Record, new_salt
-from interlock.schemas.run import CallState, Op, Run, RunStatus
+from interlock.schemas.requests import Terms
+from interlock.schemas.run import Op, Run, RunStatus
 from interlock.schemas.steps import Send, Step, addressed
 
 
@@ -14,6 +15,11 @@ class Setup(NamedTuple):
     """What transitions need to know of the deployed code."""
 
     chain: Chain
+    sensitive: bool = False
+    consults: bool = False  # the agent's own code wants to see new requests
+    before: frozenset[str] = frozenset()
+    after: frozenset[str] = frozenset()
+    breakpoint_terms: Terms = Terms()
 
 
 class Change:
@@ -30,8 +36,12 @@ class Change:
         self.next: Step | None = None
         self.held: str | None = None
         self.receipt: Receipt | None = None
+        self.child: NewRun | None = None
+        self.rate: Rate | None = None
+        self.starts_call = False
         self.touched = False
         self.was_ended = run.ended
+        self.first_seq = run.seq + 1
 
     def record(
         self,
@@ -42,12 +52,24 @@ class Change:
         opaque: dict[str, Any] | None = None,
     ) -> Record:
         run = self.run
+        if run.seq == 0 and kind is not Kind.RUN_STARTED:
+            self.begin()
         run.seq += 1
         record = Record(run.seq, kind, self.now, facts or {}, payload, new_salt() if payload else "", opaque=opaque)
         record.hash = run.chain = self.setup.chain.link(run.id, run.chain, record)
         self.records.append(record)
         self.touched = True
         return record
+
+    def begin(self) -> None:
+        """Writes a run's first record. The client that submitted it could not: it may not have the audit key."""
+        run, scope = self.run, self.run.scope
+        if run.seq == 0:
+            run.sensitive = run.sensitive or self.setup.sensitive
+            facts = {"agent": run.agent, "tenant": scope.tenant, "user": scope.user, "session": scope.session}
+            facts |= {"parent": run.ancestors[-1].id if run.ancestors else None}
+            facts |= {"forked_from": f"{run.fork.run}@{run.fork.checkpoint}" if run.fork else None}
+            self.record(Kind.RUN_STARTED, {name: value for name, value in facts.items() if value})
 
     def go(self, op: Op, *, after: float = 0) -> None:
         """Makes `op` the main line's outstanding step, `after` so many seconds."""
@@ -80,8 +102,9 @@ class Change:
         run = self.run
         if run.running_since is not None:
             run.usage.seconds = round(run.usage.seconds + max(0, self.now - run.running_since) / 1000, 3)
-        working = run.op is not None and not any(call.state is CallState.DELEGATED for call in run.calls)
-        run.running_since = self.now if working else None
+        run.running_since = None if run.op is None else self.now
+        if self.opened and any(request.consult == self.first_seq for request in run.requests):
+            self.send(Step(Op.CONSULT, run.id, self.first_seq))
         if not run.ended:
             run.status = RunStatus.INTERRUPTED if run.requests else RunStatus.RUNNING
         run.updated_at = self.now

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from interlock.actors.transitions.authority import objection
-from interlock.actors.transitions.calls import Cleared, Ruling, ask_approval
+from interlock.actors.transitions.calls import Cleared, Ruling, always_key, ask_approval
 from interlock.actors.transitions.change import Change
-from interlock.actors.transitions.ending import end, failure
+from interlock.actors.transitions.ending import Ending, cancellation, end, failure
 from interlock.actors.transitions.flow import advance
 from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Denied, Result, deny, finish
@@ -17,7 +17,8 @@ from interlock.schemas.decisions import Ballot, Outcome, Receipt
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
 from interlock.schemas.requests import Request, RequestKind, Settled, Settlement, Vote
-from interlock.schemas.run import CallState, Grant
+from interlock.schemas.run import Call, CallState, Grant
+from interlock.schemas.text import MASK
 
 
 class Edit(NamedTuple):
@@ -65,7 +66,7 @@ def too_late(change: Change, ballot: Ballot, settlement: Settlement) -> Receipt:
         return _note(change, ballot, Receipt(Outcome.EXPIRED, "the request expired before anyone decided it"))
     who = ", ".join(settlement.by) or None
     message = {
-        Settled.CANCELLED: "the request was closed because its run ended",
+        Settled.CANCELLED: "the request was closed because its run ended or its plan was rejected",
         Settled.RESOLVED: "the call reported its result, so it is no longer in doubt",
         Settled.SUPERSEDED: f"{who} edited the call; decide {settlement.successor} instead",
     }.get(settlement.outcome, f"already {settlement.outcome} by {who}")
@@ -78,17 +79,20 @@ def expire(change: Change, request_id: str) -> None:
         return
     settle(change, request, Settled.EXPIRED)
     message = f"nobody decided within {request.terms.timeout:g} seconds"
-    if request.terms.on_timeout == "fail" or request.call is None:
-        end(change, failure(ErrorCode.HUMAN_INPUT_TIMEOUT, message))
+    timed_out = failure(ErrorCode.HUMAN_INPUT_TIMEOUT, message)
+    if request.kind is RequestKind.QUESTION:
+        _enter_again(change, request)  # where the timeout is raised, and may be caught
+    elif request.terms.on_timeout == "fail":
+        end(change, timed_out)
     else:
-        deny(change, request.call, Denied("approval", ErrorCode.HUMAN_INPUT_TIMEOUT, f"{message}."))
+        _refuse(change, request, Denied("approval", ErrorCode.HUMAN_INPUT_TIMEOUT, f"{message}."), timed_out)
     advance(change)
 
 
 def _problem(request: Request, ballot: Ballot, reading: Reading) -> str | None:
     if ballot.digest is not None and ballot.digest != request.digest:
         return "the digest is not this request's"
-    if ballot.verdict == "answer" and request.kind is not RequestKind.IN_DOUBT:
+    if ballot.verdict == "answer" and request.kind in (RequestKind.APPROVAL, RequestKind.BREAKPOINT):
         return f"this {request.kind} takes approve or reject, not an answer"
     if ballot.always and not (request.kind is RequestKind.APPROVAL and request.terms.allow_always):
         return "this request's policy does not allow approving always"
@@ -137,12 +141,36 @@ def _vote(change: Change, request: Request, ballot: Ballot) -> Receipt:
 
 
 def _release(change: Change, request: Request, digest: str) -> None:
+    if request.call is None:
+        return
+    call = _enter_again(change, request)
+    if request.kind in (RequestKind.APPROVAL, RequestKind.IN_DOUBT):
+        call.grant = Grant(digest, tuple(vote.by for vote in request.votes), request.terms.authority())
+        call.open_steps = []
+        if all(vote.always for vote in request.votes):
+            change.run.always[always_key(call.tool, request.terms)] = call.grant.by
+
+
+def _enter_again(change: Change, request: Request) -> Call:
     assert request.call is not None
     call = change.run.calls[request.call]
     call.state = CallState.READY
-    call.grant = Grant(digest, tuple(vote.by for vote in request.votes), request.terms.authority())
-    if request.kind is RequestKind.IN_DOUBT:
-        call.open_steps = []
+    return call
+
+
+def _refuse(change: Change, request: Request, denial: Denied, otherwise: Ending) -> None:
+    """A no denies the call that was asked about, or the plan. Where nothing was about to run, it ends the run."""
+    run = change.run
+    if request.call is not None:
+        deny(change, request.call, denial)
+    elif request.breakpoint in ("after model", "before tool") and run.calls:
+        for other in list(run.requests):
+            settle(change, other, Settled.CANCELLED)
+        for index, call in enumerate(run.calls):
+            if call.state is not CallState.DONE:
+                deny(change, index, denial)
+    else:
+        end(change, otherwise)
 
 
 def _edit(change: Change, request: Request, ballot: Ballot, edit: Edit, cleared: Cleared) -> Receipt:
@@ -157,7 +185,7 @@ def _edit(change: Change, request: Request, ballot: Ballot, edit: Edit, cleared:
     under_new_terms = structs.replace(request, terms=cleared.terms, escalated=request.escalated and same_terms)
     # The editor has not seen the preview of the new arguments, so with one even they must vote again.
     counts = cleared.preview is None and objection(voter, under_new_terms, run.scope) is None
-    votes = (Vote(voter.name, voter.channel, change.now),) if counts else ()
+    votes = (Vote(voter.name, voter.channel, change.now, ballot.always),) if counts else ()
 
     if counts and cleared.terms.quorum == 1:
         request.votes = under_new_terms.votes = votes
@@ -174,20 +202,27 @@ def _edit(change: Change, request: Request, ballot: Ballot, edit: Edit, cleared:
 
 
 def _reject(change: Change, request: Request, ballot: Ballot) -> Receipt:
-    assert request.call is not None
     receipt = _accept(change, request, ballot, Settled.REJECTED)
     reason = f" Reason: {ballot.note}" if ballot.note else ""
-    if request.kind is RequestKind.IN_DOUBT:
+    if request.kind is RequestKind.QUESTION:
+        _enter_again(change, request)
+    elif request.kind is RequestKind.IN_DOUBT and request.call is not None:
         text = f"The call was interrupted and may or may not have taken effect. A person gave it up.{reason}"
         finish(change, request.call, Result(text, "error", code=ErrorCode.TOOL_GAVE_UP))
     else:
         text = (request.terms.denied_message or "a person rejected this call.") + reason
-        deny(change, request.call, Denied("approval", ErrorCode.APPROVAL_DENIED, text))
+        denial = Denied("approval", ErrorCode.APPROVAL_DENIED, text)
+        _refuse(change, request, denial, cancellation(ballot.voter, ballot.note))
     return receipt
 
 
 def _answer(change: Change, request: Request, ballot: Ballot, value: Any) -> Receipt:
     assert request.call is not None
+    if request.question is not None and request.question.form == "secret":
+        change.run.secrets[request.id], value = value, MASK
     receipt = _accept(change, request, ballot, Settled.ANSWERED, value=value)
-    finish(change, request.call, Result(value if isinstance(value, str) else dumps(value)))
+    if request.kind is RequestKind.QUESTION:
+        _enter_again(change, request)
+    else:
+        finish(change, request.call, Result(value if isinstance(value, str) else dumps(value)))
     return receipt

@@ -9,7 +9,8 @@ from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
 from interlock.schemas.requests import Settled
-from interlock.schemas.run import CallState, RunError, RunStatus
+from interlock.schemas.run import CallState, Op, RunError, RunStatus
+from interlock.schemas.steps import Step, to_relative
 
 
 class Ending(NamedTuple):
@@ -37,20 +38,22 @@ def end(change: Change, ending: Ending) -> None:
         return
     for request in list(run.requests):
         settle(change, request, Settled.CANCELLED)
+    if child := run.child:
+        change.sends.append(to_relative(Step(Op.CANCEL, child.id, by=ending.by, note="its parent run ended"), child))
     for index, call in enumerate(run.calls):
         if call.state is not CallState.DONE:
             fate = (
                 "while this call was under way, so its outcome is unknown" if call.started else "before this call ran"
             )
             finish(change, index, Result(f"The run ended ({ending.code}) {fate}.", "cancelled", code=ending.code))
+    run.output = None
     run.error = RunError(ending.code, ending.message)
     who = {"by": ending.by.name, "channel": ending.by.channel} if ending.by else {}
     _close(change, ending.status, ending.stop_reason or ending.code.value, who | {"code": ending.code.value})
 
 
-def complete(change: Change, output: str, *, truncated: bool = False) -> None:
-    change.run.output = output
-    _close(change, RunStatus.COMPLETED, "truncated" if truncated else "completed", {})
+def complete(change: Change) -> None:
+    _close(change, RunStatus.COMPLETED, change.run.stop_reason or "completed", {})
 
 
 def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str, str]) -> None:
@@ -58,5 +61,9 @@ def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str,
     run.status, run.stop_reason = status, stop_reason
     run.op, change.next = None, None
     run.calls, run.secrets, change.held = [], {}, ""
+    run.owed, run.passed, run.then = [], [], None
+    if run.ancestors:
+        parent = run.ancestors[-1]
+        change.sends.append(to_relative(Step(Op.CHILD_ENDED, parent.id, child=run.id), parent))
     payload = {"message": run.error.message} if run.error else None
     change.record(Kind.RUN_ENDED, {"status": status.value} | facts, payload)

@@ -18,11 +18,15 @@ _IN_PAYLOAD = ("call_id", "arguments", "masked", "prompt", "preview", "question"
 
 def open_request(change: Change, request: Request) -> Request:
     run = change.run
+    change.begin()
+    request.consult = change.first_seq if change.setup.consults else 0
     request.id = ids.request_id(run.id, run.seq + 1)
     request.opened_at = change.now
     plain = msgspec.to_builtins(request)
     facts = {"request": request.id, "request_kind": request.kind.value}
-    facts |= {name: plain[name] for name in ("call", "tool", "digest", "terms") if plain.get(name, {}) != {}}
+    facts |= {
+        name: plain[name] for name in ("call", "tool", "digest", "terms", "breakpoint") if plain.get(name, {}) != {}
+    }
     change.record(Kind.REQUEST_OPENED, facts, {name: plain[name] for name in _IN_PAYLOAD if name in plain} or None)
     run.requests.append(request)
     change.opened.append(_listing(request))
@@ -58,6 +62,13 @@ def settle(
     change.closed.append(_listing(request))
     for step, _ in _timers(run.id, request):
         change.stop_timer(step)
+
+
+def consulted(change: Change, number: int) -> None:
+    """The agent's own code has seen these requests, and what it did not decide is left to people."""
+    for request in change.run.requests:
+        if request.consult == number:
+            request.consult, change.touched = 0, True
 
 
 def remind(change: Change, request_id: str, number: int) -> None:

@@ -39,5 +39,7 @@ def _conclude(change: Change, index: int, kind: Kind, facts: dict[str, Any], pay
     # A name that the model made up is free text, which facts do not hold.
     tool = {} if facts.get("code") == ErrorCode.UNKNOWN_TOOL else {"tool": call.tool}
     change.record(kind, {"call": index} | tool | facts, {"call_id": call.id} | payload)
+    if call.started is not None and call.tool in change.setup.after:
+        change.run.owed.append(f"after {call.tool}")
     call.state = CallState.DONE
     call.arguments = call.sealed = call.grant = call.started = None

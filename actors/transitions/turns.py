@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from interlock.actors.transitions import calls
-from interlock.actors.transitions.change import Change
+from interlock.actors.transitions.change import Change, Setup
 from interlock.actors.transitions.ending import Ending, complete
-from interlock.actors.transitions.flow import finish_step
+from interlock.actors.transitions.flow import finish_step, owe_breakpoints
 from interlock.agents.guardrail import Screening
 from interlock.schemas.codec import as_json, dumps
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
-from interlock.schemas.messages import Usage
+from interlock.schemas.messages import Message, Usage
 from interlock.schemas.run import Call, Limits, Op, RunStatus
 
 
@@ -24,13 +24,6 @@ class Draft(Struct, frozen=True, omit_defaults=True):
     opaque: dict[str, Any] | None = None
     truncated: bool = False
     objection: str | None = None
-
-
-def begin(change: Change, *, sensitive: bool) -> None:
-    run = change.run
-    run.sensitive = run.sensitive or sensitive
-    facts = {"agent": run.agent, "tenant": run.scope.tenant, "user": run.scope.user, "session": run.scope.session}
-    change.record(Kind.RUN_STARTED, {name: value for name, value in facts.items() if value})
 
 
 def note_screening(change: Change, stage: str, screening: Screening, outcome: str = "blocked") -> None:
@@ -48,7 +41,16 @@ def blocked(screening: Screening) -> Ending:
 def accept_input(change: Change, text: str) -> None:
     change.record(Kind.INPUT, None, {"text": text})
     change.held = ""
+    owe_breakpoints(change, "guardrail")
     finish_step(change)
+
+
+def accept_seed(change: Change, messages: Sequence[Message]) -> None:
+    """A fork's input: the conversation up to its checkpoint."""
+    shown = as_json([structs.replace(message, opaque=None) for message in messages])
+    opaque = {str(index): message.opaque for index, message in enumerate(messages) if message.opaque}
+    change.record(Kind.INPUT, None, {"messages": shown}, opaque=opaque or None)
+    change.held = ""
 
 
 def charge(change: Change, usage: Usage | None) -> dict[str, Any]:
@@ -56,6 +58,7 @@ def charge(change: Change, usage: Usage | None) -> dict[str, Any]:
     run = change.run
     run.turns += 1
     run.model_failures = 0
+    run.passed = []
     run.usage.llm_calls += 1
     if usage is None:
         return {}
@@ -71,28 +74,42 @@ def discard_reply(change: Change, usage: Usage | None) -> None:
 def accept_calls(
     change: Change,
     draft: Draft,
-    usage: Usage | None,
+    facts: dict[str, Any] | None,
     planned: Sequence[Call],
     rulings: Sequence[calls.Ruling],
     limits: Limits,
 ) -> None:
     made = as_json([{"id": call.id, "name": call.tool, "arguments": call.arguments} for call in planned])
     payload = {"text": draft.text, "tool_calls": made}
-    change.run.turn_seq = change.record(Kind.MODEL_REPLY, charge(change, usage), payload, opaque=draft.opaque).seq
+    change.run.turn_seq = change.record(Kind.MODEL_REPLY, facts, payload, opaque=draft.opaque).seq
     if change.run.reasks:
         change.held = ""
+    owe_breakpoints(change, "model")
     calls.plan(change, planned, rulings, limits)
 
 
 def hold_answer(change: Change, draft: Draft, usage: Usage | None) -> None:
     discard_reply(change, usage)
     change.held = dumps(draft)
-    change.go(Op.CHECK_OUTPUT)
+    change.run.then = Op.CHECK_OUTPUT
+    finish_step(change)
 
 
 def accept_answer(change: Change, draft: Draft, facts: dict[str, Any] | None = None) -> None:
     change.record(Kind.MODEL_REPLY, facts, {"text": draft.text}, opaque=draft.opaque)
-    complete(change, draft.text, truncated=draft.truncated)
+    change.run.output, change.held = draft.text, ""
+    change.run.stop_reason = "truncated" if draft.truncated else None
+    if pauses_after_answer(change.setup):
+        owe_breakpoints(change, "model", "guardrail")
+        change.run.then = Op.FINISH
+        finish_step(change)
+    else:
+        complete(change)
+
+
+def pauses_after_answer(setup: Setup) -> bool:
+    """The pause comes after the guardrails, since it shows the answer."""
+    return not setup.after.isdisjoint(("model", "guardrail"))
 
 
 def ask_model_again(change: Change, draft: Draft, screening: Screening) -> None:
@@ -100,7 +117,7 @@ def ask_model_again(change: Change, draft: Draft, screening: Screening) -> None:
     note_screening(change, "output", screening, "retry")
     change.run.reasks += 1
     change.held = dumps(Draft(screening.text, draft.opaque, objection=screening.message))
-    change.go(Op.CALL_MODEL)
+    finish_step(change)
 
 
 def retry_model(change: Change, reason: str, delay: float) -> None:

@@ -4,8 +4,12 @@
 --         {'conflict', version, state, held}  another commit came first
 --         {'lost'}                            the entry now belongs to another worker
 --         {'gone'}                            the run has been deleted
+--         {'refused', why}                    a call may not start; see include/start_guards.lua
 -- Events: wakes the run's watchers, the client that waits for a receipt, and the workers of lanes that got work.
---@include lanes
+--@include new_run
+--@include sessions
+--@include start_guards
+--@include tallies
 local NONE = {}
 
 local function write_journal(commit)
@@ -17,6 +21,7 @@ end
 
 local function list_requests(commit, tenant)
   for _, request in ipairs(commit.opened or NONE) do
+    note_latest(tenant, request)
     redis.call('ZADD', key.pending, 0, request)
     redis.call('ZADD', key.pending_of(tenant), 0, request)
   end
@@ -56,6 +61,12 @@ local function wake_watchers(commit, watchers, version)
       notify(watcher, commit.run, '')
     end
   end
+  -- A child's requests show on the runs above it.
+  for _, ancestor in ipairs((commit.resting or commit.opened) and commit.ancestors or NONE) do
+    for watcher in string.gmatch(redis.call('HGET', key.head(ancestor), 'watchers') or '', '%x+') do
+      notify(watcher, ancestor, '')
+    end
+  end
 end
 
 return each_input(function(commit)
@@ -71,11 +82,17 @@ return each_input(function(commit)
     local state, held = unpack(redis.call('HMGET', head, 'state', 'held'))
     return { 'conflict', version, state, held or '' }
   end
+  local refusal = commit.starts_call and refuse_start(commit)
+  if refusal then return { 'refused', refusal } end
 
   -- A full Redis refuses a script only at a first write that allocates, so this one comes first.
   version = redis.call('HINCRBY', head, 'version', 1)
   write_journal(commit)
   list_requests(commit, tenant)
+  if commit.starts_call then note_start(commit) end
+  if commit.child then create_run(commit.child) end
+  if commit.session then leave_session(commit.session, commit.run, tenant) end
+  for _, name in ipairs(commit.tallies or NONE) do tally(tenant, name) end
   for _, timer in ipairs(commit.timers or NONE) do set_timer(timer.send, timer.due) end
   for _, timer in ipairs(commit.stopped_timers or NONE) do redis.call('ZREM', key.timers, timer) end
   if commit.dead then
@@ -94,6 +111,9 @@ return each_input(function(commit)
   end
   if commit.reply then give_receipt(commit.reply) end
   wake_watchers(commit, watchers or '', version)
-  if commit.ended then redis.call('HDEL', head, 'watchers') end
+  if commit.ended then
+    redis.call('HDEL', head, 'watchers', 'first')
+    redis.call('HSET', head, 'ended', 1)
+  end
   return { 'ok', kept }
 end)

@@ -8,6 +8,7 @@ local key = {
   pending = prefix .. 'pending', -- sorted set of '<opened at> <request id>'
   timers = prefix .. 'timers', -- sorted set: encoded message -> when it is due
   clocks = prefix .. 'clocks', -- hash: lane -> virtual time of its rotation
+  tallies = prefix .. 'tallies', -- hash: counts of requests, and the id of the latest
   dead_lanes = prefix .. 'dead-lanes', -- set of lanes that have dead letters
   -- In the directory only:
   partitions = prefix .. 'partitions', -- how many there are
@@ -16,12 +17,24 @@ local key = {
   agents_seen = prefix .. 'agents-seen', -- hash: agent -> until when a worker vouches for it
 }
 
--- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `last` (commit), `watchers`.
+-- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `last` (commit), `watchers`,
+-- `ended`, and `first` (its first step, while it waits for its session).
 function key.head(run) return prefix .. run end
 -- Stream whose entry ids are record numbers.
 function key.journal(run) return prefix .. run .. ':journal' end
 function key.runs_of(tenant) return prefix .. 'runs:' .. tenant end
 function key.pending_of(tenant) return prefix .. 'pending:' .. tenant end
+function key.tallies_of(tenant) return prefix .. 'tallies:' .. tenant end
+-- Stream of messages. A session is named by a digest of its whole scope.
+function key.session(session) return prefix .. 'session:' .. session end
+-- List of run ids: the one that has the session, then those that wait for it.
+function key.session_queue(session) return prefix .. 'session:' .. session .. ':queue' end
+-- Hash: tool and terms -> who approved it for the whole session.
+function key.session_grants(session) return prefix .. 'session:' .. session .. ':always' end
+-- Hash: session -> its scope.
+function key.sessions_of(tenant) return prefix .. 'sessions:' .. tenant end
+-- Expiring sorted set: a user's recent starts of one tool.
+function key.rate(digest) return prefix .. 'rate:' .. digest end
 function key.idempotency(digest) return prefix .. 'idempotency:' .. digest end
 -- Expiring string: empty while the decision is queued, then its receipt.
 function key.receipt(ballot) return prefix .. 'receipt:' .. ballot end

@@ -1,4 +1,4 @@
--- Stores a NewRun (schemas/commit.py) and queues its first step.
+-- Stores a NewRun (schemas/commit.py) and queues its first step, unless another run has its session.
 --@include lanes
 local function create_run(new)
   local head = key.head(new.run)
@@ -6,5 +6,9 @@ local function create_run(new)
     'held', new.held, 'watchers', new.watcher or '')
   redis.call('ZADD', key.runs, 0, new.run)
   redis.call('ZADD', key.runs_of(new.tenant), 0, new.run)
-  enqueue(new.first)
+  if new.session and redis.call('RPUSH', key.session_queue(new.session), new.run) > 1 then
+    redis.call('HSET', head, 'first', cjson.encode(new.first))
+  else
+    enqueue(new.first)
+  end
 end

@@ -1,0 +1,175 @@
+"""The worker's side of a tool's `Context`: records steps and questions, and replays them on re-entry."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from interlock.actors.job import STEP_SECRET, Job, Overtaken
+from interlock.actors.transitions import inside
+from interlock.agents.callbacks import Unwind, call_user, describe
+from interlock.agents.checks import check_number
+from interlock.agents.context import Response
+from interlock.agents.policies import ApprovalPolicy
+from interlock.agents.secrets import scrub
+from interlock.agents.tool import Tool
+from interlock.agents.typed import to_json
+from interlock.schemas.codec import digest, encode, fingerprint
+from interlock.schemas.errors import (
+    ConfigurationError,
+    ErrorCode,
+    HumanInputTimeoutError,
+    InterlockError,
+    OutcomeUnknownError,
+    StateError,
+)
+from interlock.schemas.journal import Kind
+from interlock.schemas.limits import MAX_ARGUMENTS_BYTES, MAX_RESULT_BYTES, check_nesting, check_size
+from interlock.schemas.requests import Question, Request, RequestKind, Settled, Terms
+from interlock.schemas.text import storable
+
+_LONGEST_PROGRESS = 4000
+
+
+class Pause(Unwind):
+    """Leaves a tool's body to wait for a person."""
+
+
+class ToolHost:
+    def __init__(self, job: Job, index: int, attempt: str, tool: Tool, terms: Terms, secrets: list[Any]) -> None:
+        self.question: Request | None = None
+        self.fatal_timeout: HumanInputTimeoutError | None = None
+        self._job = job
+        self._index = index
+        self._attempt = attempt
+        self._tool = tool
+        self._terms = terms
+        self._secrets = secrets
+        self._asked: Counter[str] = Counter()
+        self._steps: dict[str, dict[str, Any]] = {}
+        self._responses: dict[str, Response] = {}
+        self._running: list[asyncio.Task[Any]] = []
+
+    async def recall(self) -> None:
+        """Reads what earlier entries of this call recorded."""
+        run, keys = self._job.run, {}
+        async for record in self._job.services.runs.journal(run.id, after=run.turn_seq):
+            facts, payload = record.facts, record.payload or {}
+            if record.kind is Kind.STEP_FINISHED and facts["call"] == self._index:
+                self._steps[facts["step"]] = payload
+            elif record.kind is Kind.REQUEST_OPENED and facts.get("call") == self._index and "question" in payload:
+                keys[facts["request"]] = payload["question"]["key"]
+            elif record.kind is Kind.REQUEST_SETTLED and facts["request"] in keys:
+                value = self._unmasked(facts["request"], payload.get("value"))
+                self._responses[keys[facts["request"]]] = Response(
+                    Settled(facts["outcome"]), value, payload.get("note", "")
+                )
+
+    async def settle_steps(self) -> None:
+        """A step beside a question may still be running, and must be recorded before the call lets go."""
+        if self._running:
+            await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def progress(self, text: str) -> None:
+        # What leads up to an answered question has been shown already.
+        if self._responses.keys() - self._answered():
+            return
+        text = scrub(storable(text), self._secrets)[:_LONGEST_PROGRESS]
+        self._job.share()
+        await self._job.commit(lambda change: inside.progress(change, self._index, self._attempt, text), fenced=False)
+
+    async def step(self, name: str, fn: Callable[[], Any]) -> Any:
+        key = self._key("step", storable(name))
+        if key not in self._steps:
+            if self.question is not None:
+                raise Pause
+            self._job.share()
+            self._running.append(asyncio.create_task(self._run_step(key, scrub(storable(name), self._secrets), fn)))
+            await asyncio.shield(self._running[-1])
+        recorded = self._steps[key]
+        if "error" in recorded:
+            raise InterlockError(f"the step {name!r} raised {recorded['error']}", code=ErrorCode.TOOL_ERROR)
+        return to_json(self._unmasked(self._step_secret(key), recorded["value"]))
+
+    async def ask(
+        self, prompt: str, question: Question, approval: ApprovalPolicy | None, timeout: float | None
+    ) -> Response:
+        if not self._tool.interactive:
+            raise StateError(
+                f"{self._tool.name} asks a question, so it must say @tool(interactive=True): "
+                "it is entered again from its top after each answer, and earlier work belongs in ctx.step"
+            )
+        if question.form == "secret" and not self._job.services.vault.keyed:
+            raise ConfigurationError("ctx.secret needs INTERLOCK_SECRET_KEY, the same on workers and clients")
+        terms = self._terms_for(question, approval, timeout)
+        check_nesting("the question", question.details)
+        prompt, fields = scrub([storable(str(prompt)), to_json(question)], self._secrets)
+        check_size("the question", len(encode([prompt, fields])), MAX_ARGUMENTS_BYTES)
+        # Known by all that it says and by who must answer, so that after a code change no answer reaches another.
+        key = self._key(prompt, fields, terms.authority())
+        response = self._responses.get(key)
+        if response is None:
+            self.question = self.question or Request(
+                kind=RequestKind.QUESTION,
+                prompt=prompt,
+                question=msgspec.convert(
+                    fields | {"key": key, "editable": question.editable and terms.quorum == 1}, Question
+                ),
+                digest=digest(self._job.run.id, key),
+                terms=terms,
+            )
+            raise Pause
+        if response.outcome is Settled.EXPIRED:
+            error = HumanInputTimeoutError(f"nobody answered in time: {prompt:.200}")
+            self.fatal_timeout = error if terms.on_timeout == "fail" else None
+            raise error
+        return response
+
+    def _terms_for(self, question: Question, approval: ApprovalPolicy | None, timeout: float | None) -> Terms:
+        check_number("timeout", timeout)
+        if not isinstance(approval, ApprovalPolicy | None):
+            raise TypeError(f"approval must be an ApprovalPolicy, not {type(approval).__name__}")
+        terms = self._terms if approval is None else approval.terms
+        return structs.replace(terms, timeout=timeout or terms.timeout, quorum=1 if question.plain else terms.quorum)
+
+    async def _run_step(self, key: str, name: str, fn: Callable[[], Any]) -> None:
+        job, index, attempt = self._job, self._index, self._attempt
+        if not await job.commit(lambda change: inside.start_step(change, index, attempt, key), fenced=False):
+            raise Overtaken
+        kept: dict[str, str] = {}
+        payload: dict[str, Any] = {"name": name[:200]}
+        try:
+            value = to_json(await call_user(fn))
+            check_nesting("its result", value)
+            check_size("its result", len(encode(value)), MAX_RESULT_BYTES)
+            payload["value"] = scrub(value, self._secrets)
+            if payload["value"] != value:
+                kept = {self._step_secret(key): job.services.vault.keep(value)}
+        except OutcomeUnknownError:
+            raise
+        except Exception as error:
+            # Recorded too: a tool that catches the error and then asks must not run the step again.
+            payload["error"] = scrub(describe(error), self._secrets)
+            await job.commit(lambda change: inside.finish_step(change, index, attempt, key, payload, {}), fenced=False)
+            raise
+        await job.commit(lambda change: inside.finish_step(change, index, attempt, key, payload, kept), fenced=False)
+        self._steps[key] = payload
+
+    def _key(self, *what: Any) -> str:
+        """The same thing asked twice, as in a loop, is two things."""
+        name = fingerprint(*what)[:20]
+        self._asked[name] += 1
+        return f"{name}.{self._asked[name]}"
+
+    def _answered(self) -> set[str]:
+        return {f"{name}.{number + 1}" for name, count in self._asked.items() for number in range(count)}
+
+    def _step_secret(self, key: str) -> str:
+        return f"{STEP_SECRET}{self._job.run.turn_seq} {self._index} {key}"
+
+    def _unmasked(self, name: str, value: Any) -> Any:
+        sealed = self._job.run.secrets.get(name)
+        return value if sealed is None else self._job.services.vault.open(sealed)

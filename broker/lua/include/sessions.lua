@@ -1,0 +1,21 @@
+-- A session has one run at a time. The others wait in its queue, outside every backlog.
+--@include lanes
+local function append_to_session(session, tenant)
+  for _, message in ipairs(session.messages) do
+    redis.call('XADD', key.session(session.key), '*', 'message', message)
+  end
+  if #session.messages > 0 then redis.call('HSET', key.sessions_of(tenant), session.key, session.scope) end
+end
+
+local function leave_session(session, run, tenant)
+  append_to_session(session, tenant)
+  for name, by in pairs(session.always) do redis.call('HSET', key.session_grants(session.key), name, by) end
+  local queue = key.session_queue(session.key)
+  redis.call('LREM', queue, 1, run)
+  local following = redis.call('LINDEX', queue, 0)
+  local first = following and redis.call('HGET', key.head(following), 'first')
+  if first then
+    redis.call('HDEL', key.head(following), 'first')
+    enqueue(cjson.decode(first))
+  end
+end
