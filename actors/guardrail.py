@@ -9,6 +9,7 @@ from interlock.actors.job import Job
 from interlock.actors.observers import Halt, tell
 from interlock.actors.planning import Plan
 from interlock.actors.replies import checked_reply
+from interlock.actors.screening import setting_of
 from interlock.actors.transitions import turns
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import complete
@@ -35,7 +36,7 @@ async def check_input(job: Job) -> None:
 
 async def check_output(job: Job) -> None:
     draft = decode_draft(job.held)
-    screening = await screen(job.agent.output_guardrails, draft.text)
+    screening = await screen(job.agent.output_guardrails, draft.text, setting_of(job))
     if screening.tripped and screening.retry and job.run.reasks < MAX_REASKS:
         await tell(job.agent, "on_guardrail_trip", "output", screening.message)
         await job.advance(lambda change: turns.ask_model_again(change, draft, screening))
@@ -104,7 +105,8 @@ async def _check_seed(job: Job, seed: Seed) -> None:
     screenings: list[tuple[str, Screening]] = []
     for index in (index for index in seed.edited if index < len(messages) and messages[index].content):
         stage, guardrails = checks.get(messages[index].role, ("input", agent.input_guardrails))
-        screening = await screen(guardrails, messages[index].content)
+        setting = setting_of(job, messages[:index], remark=bool(messages[index].tool_calls))
+        screening = await screen(guardrails, messages[index].content, setting if stage == "output" else None)
         if screening.tripped:
             await _block(job, stage, screening)
             return
@@ -115,7 +117,7 @@ async def _check_seed(job: Job, seed: Seed) -> None:
     open_turn = None
     if reply is not None and reply.tool_calls:
         made = LLMResponse(content=reply.content, tool_calls=reply.tool_calls, opaque=reply.opaque)
-        open_turn = await Plan(job, *checked_reply(made)).examine()
+        open_turn = await Plan(job, *checked_reply(made)).examine(messages)
 
     def accept(change: Change) -> None:
         for stage, screening in screenings:

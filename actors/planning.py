@@ -5,6 +5,7 @@ from typing import Any
 
 from interlock.actors import gates
 from interlock.actors.job import Job
+from interlock.actors.screening import setting_of
 from interlock.actors.transitions import turns
 from interlock.actors.transitions.calls import Ruling
 from interlock.actors.transitions.change import Change
@@ -13,7 +14,7 @@ from interlock.actors.transitions.turns import Draft
 from interlock.agents.guardrail import Screening, screen
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token
-from interlock.schemas.messages import LLMResponse, ToolCall
+from interlock.schemas.messages import LLMResponse, Message, ToolCall
 from interlock.schemas.run import Call
 
 
@@ -36,13 +37,16 @@ class Plan:
     def masked_calls(self) -> Sequence[ToolCall]:
         return [ToolCall(call.id, call.tool, call.arguments) for call in self._calls]
 
-    async def examine(self) -> Callable[[Change, dict[str, Any] | None], None]:
+    async def examine(self, seed: Sequence[Message] | None = None) -> Callable[[Change, dict[str, Any] | None], None]:
         """Returns the transition that opens the turn. It takes the facts of the model call."""
         job, limits = self._job, self._job.limits
         rulings = [await self._rule(index, call) for index, call in enumerate(self._calls)]
         # Words beside calls are model text too. If they fail they are dropped: the check was made for answers.
-        remark = await screen(job.agent.output_guardrails, self.text) if self.text else Screening("")
-        draft = Draft("" if remark.tripped else remark.text, self._opaque)
+        setting = setting_of(job, seed, remark=True)
+        remark = await screen(job.agent.output_guardrails, self.text, setting) if self.text else Screening("")
+        # A provider's own fields may quote what was dropped or redacted.
+        opaque = None if remark.tripped or remark.rewritten_by else self._opaque
+        draft = Draft("" if remark.tripped else remark.text, opaque)
         kept = {new_token(): job.services.vault.keep(self._secrets)} if self._secrets else {}
 
         def transition(change: Change, facts: dict[str, Any] | None) -> None:

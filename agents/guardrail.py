@@ -3,12 +3,14 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from interlock.agents.callbacks import call_user
 from interlock.agents.checks import check_flag
+from interlock.schemas.errors import StateError
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.text import storable
 
@@ -31,6 +33,30 @@ class GuardrailResult:
 
 
 _PASSED = GuardrailResult(True)
+
+
+class Setting(NamedTuple):
+    """What surrounds a model's text. Results are read on demand, since most guardrails never ask."""
+
+    read_results: Callable[[], Awaitable[list[str]]]
+    remark: bool = False
+
+
+_setting: ContextVar[Setting | None] = ContextVar("interlock_guardrail_setting", default=None)
+
+
+async def tool_results() -> list[str]:
+    """In an output guardrail: what this run's tools have returned, as the model read it, without errors."""
+    setting = _setting.get()
+    if setting is None:
+        raise StateError("tool results can be read only in an output guardrail, during a run")
+    return await setting.read_results()
+
+
+def is_remark() -> bool:
+    """Whether the text being checked stands beside tool calls, and so is not the answer."""
+    setting = _setting.get()
+    return setting is not None and setting.remark
 
 
 class Guardrail(ABC):
@@ -91,11 +117,11 @@ class Screening(NamedTuple):
     retry: bool = False
 
 
-async def screen(guardrails: Sequence[Guardrail], text: str) -> Screening:
+async def screen(guardrails: Sequence[Guardrail], text: str, setting: Setting | None = None) -> Screening:
     """Runs them in order, each on what the one before left. An exception, a timeout or an odd result blocks."""
     rewritten_by: tuple[str, ...] = ()
     for guardrail in guardrails:
-        result = await _result_of(guardrail, text)
+        result = await _result_of(guardrail, text, setting)
         if not result.passed:
             message = storable(result.message)[:2000] or f"blocked by {guardrail.name}"
             return Screening(text, rewritten_by, guardrail.name, message, result.retry is True)
@@ -104,7 +130,8 @@ async def screen(guardrails: Sequence[Guardrail], text: str) -> Screening:
     return Screening(text, rewritten_by)
 
 
-async def _result_of(guardrail: Guardrail, text: str) -> GuardrailResult:
+async def _result_of(guardrail: Guardrail, text: str, setting: Setting | None) -> GuardrailResult:
+    token = _setting.set(setting)
     try:
         async with asyncio.timeout(guardrail.timeout):
             result = await call_user(guardrail.acheck, text)
@@ -116,5 +143,7 @@ async def _result_of(guardrail: Guardrail, text: str) -> GuardrailResult:
     except Exception as error:
         # Only the type: the message may quote the text that is being blocked.
         trouble = f"raised {type(error).__name__}"
+    finally:
+        _setting.reset(token)
     log.warning("guardrail %s %s, so the text is blocked", guardrail.name, trouble)
     return GuardrailResult(False, f"guardrail {guardrail.name} {trouble}")

@@ -21,7 +21,7 @@ def python(*arguments, cwd):
 
 def installed_name(source):
     parts = source.relative_to(ROOT).parts
-    nested = parts[0] == "sdk" or parts[:2] == ("agents", "models")
+    nested = parts[0] == "sdk" or parts[:2] in (("agents", "models"), ("agents", "guardrails"))
     return "/".join(("interlock", *parts[nested:]))
 
 

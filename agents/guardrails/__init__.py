@@ -1,0 +1,10 @@
+"""Ready guardrails. Their messages never quote the text that they block."""
+
+from interlock.guardrails.citations import Citations
+from interlock.guardrails.injection import PromptInjection
+from interlock.guardrails.judge import LLMJudge
+from interlock.guardrails.output_schema import OutputSchema
+from interlock.guardrails.pii import RedactPII
+from interlock.guardrails.terms import ForbiddenTerms, TopicGate
+
+__all__ = ["Citations", "ForbiddenTerms", "LLMJudge", "OutputSchema", "PromptInjection", "RedactPII", "TopicGate"]

@@ -1,0 +1,49 @@
+"""Answers that must be JSON of a given shape."""
+
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from interlock.agents.guardrail import Guardrail, GuardrailResult, is_remark
+from interlock.agents.validation import Validator
+from interlock.schemas.codec import dumps
+from interlock.schemas.errors import InterlockError
+from interlock.schemas.limits import check_nesting
+
+
+class _Rules(Validator):
+    def broken(self, value: Any) -> str | None:
+        """Where the rule stands in the schema. The validator's own message would quote the value."""
+        if self._validator.is_valid(value):
+            return None
+        errors = islice(self._validator.iter_errors(value), 5)
+        return ", ".join(dict.fromkeys("/" + "/".join(map(str, error.schema_path)) for error in errors))
+
+
+class OutputSchema(Guardrail):
+    """Asks the model again unless its answer is JSON that fits the schema. A code fence around it is removed."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._rules = _Rules(schema, what="OutputSchema.schema")
+        self._wanted = f"reply with only JSON that fits this schema: {dumps(schema)}"
+
+    def check(self, text: str) -> GuardrailResult:
+        if is_remark():
+            return GuardrailResult(True)
+        body = _unfenced(text)
+        try:
+            value = msgspec.json.decode(body)
+            check_nesting("the answer", value)
+        except (msgspec.DecodeError, RecursionError, InterlockError):
+            return GuardrailResult(False, f"the answer cannot be read as JSON; {self._wanted}", retry=True)
+        if broken := self._rules.broken(value):
+            return GuardrailResult(False, f"the answer breaks the schema at {broken}; {self._wanted}", retry=True)
+        return GuardrailResult(True, text=body)
+
+
+def _unfenced(text: str) -> str:
+    text = text.removeprefix("\ufeff").strip()
+    if not (text.startswith("```") and text.endswith("```")):
+        return text
+    return text[7 if text[3:7].lower() == "json" else 3 : -3].strip()
