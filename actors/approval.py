@@ -26,7 +26,7 @@ async def decide(job: Job) -> None:
     ballot = job.step.ballot
     assert ballot is not None
     # An entry's id is the time at which Redis stored it.
-    if await apply_ballot(job, ballot, cast_at=int(job.delivery.entry.id.partition("-")[0])) is None:
+    if await apply_ballot(job, ballot, cast_at=job.step.at or int(job.delivery.entry.id.partition("-")[0])) is None:
         await _answer_late(job, ballot)
 
 
@@ -111,7 +111,7 @@ async def _read_edit(job: Job, index: int, arguments: Any, secrets: list[Any]) -
 
 
 async def expire(job: Job) -> None:
-    await job.commit(lambda change: decisions.expire(change, job.step.request or ""))
+    await job.commit(lambda change: decisions.deadline_passed(change, job.step))
 
 
 async def remind(job: Job) -> None:

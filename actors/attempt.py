@@ -60,7 +60,7 @@ class Attempt:
         body = self._job.services.spawn(self._body())
         await asyncio.wait([body], timeout=self._tool.timeout)
         if body.done():
-            await self._conclude(body.result())
+            await self._conclude("it cancelled itself" if body.cancelled() else body.result())
             return
         self._job.share()
         if self._tool.repeatable:

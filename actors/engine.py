@@ -54,6 +54,7 @@ class Engine:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._lanes = services.intake.lanes
+        self._abandoning = False
 
     def deliver(self, delivery: Delivery) -> None:
         self._spawn(delivery, self._open(delivery))
@@ -67,6 +68,7 @@ class Engine:
         deadline = loop.time() + timeout
         while (tasks or any(feed.held or feed.pump for feed in feeds)) and loop.time() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
+        self._abandoning = True
         if tasks:
             log.warning("%d steps did not finish within the drain timeout", len(tasks))
             for task in tasks:
@@ -80,7 +82,9 @@ class Engine:
         async def then_release() -> None:
             try:
                 await work
-            except Exception:
+            except BaseException as error:
+                if self._abandoning and isinstance(error, asyncio.CancelledError):
+                    raise  # still held, so that closing the feed gives it back
                 log.exception("entry %s of %s is left for another try", delivery.entry.id, delivery.entry.lane)
             if feed := self._services.intake.feeds.get(delivery.entry.lane):
                 feed.release(delivery)

@@ -48,6 +48,10 @@ def conceal(job: Job, tool_name: str, arguments: Any, *, salt: str | None = None
     if tool.has_secrets and not isinstance(arguments, dict):
         return Concealed(MASK)
     masked = replaced(arguments, dict.fromkeys(found, MASK)) if found else arguments
+    if tool.has_secrets and not tool.signature.fits(arguments):
+        # The secret may be under a misspelt name, at any depth.
+        known = tool.parameters.get("properties", {})
+        masked = {k: MASK if k not in known or isinstance(v, dict | list) else v for k, v in masked.items()}
     masked = job.scrub(masked, *found.values())
     if not found and masked == arguments:
         return Concealed(arguments)
@@ -83,7 +87,8 @@ async def examine(job: Job, call: Call) -> Finding:
             return Finding(denial)
         if isinstance(tool, SubAgent) and len(job.run.ancestors) >= MAX_AGENT_DEPTH:
             return Finding(Denied("budget", ErrorCode.TOO_LARGE, f"sub-agents nest {MAX_AGENT_DEPTH} deep at most."))
-        return Finding(await _clear(job, tool, policy, bound.arguments, salt), bound)
+        ruling = await _clear(job, tool, policy, bound.arguments, salt)
+        return Finding(ruling, bound)
     except Exception as error:
         text = job.scrub(f"a check on this call failed ({describe(error)}).", *secrets.values())
         return Finding(Denied("approval", ErrorCode.CHECK_FAILED, text))
@@ -102,7 +107,7 @@ def _not_permitted(tool: Tool, policy: Policy) -> Denied | None:
     return None
 
 
-async def _clear(job: Job, tool: Tool, policy: Policy, arguments: dict[str, Any], salt: str | None) -> Cleared:
+async def _clear(job: Job, tool: Tool, policy: Policy, arguments: dict[str, Any], salt: str | None) -> Ruling:
     own = tool.approval
     if callable(own):
         own = await _ask(own, arguments, ApprovalPolicy | None, "approval")
@@ -114,7 +119,12 @@ async def _clear(job: Job, tool: Tool, policy: Policy, arguments: dict[str, Any]
     approval = own if isinstance(own, ApprovalPolicy) else await job.agent.approval_for(job.run.scope)
 
     found = find_secrets(tool.parameters, arguments) if tool.has_secrets else {}
-    shown = job.scrub(replaced(arguments, dict.fromkeys(found, MASK)) if found else arguments, *found.values())
+    masked = replaced(arguments, dict.fromkeys(found, MASK)) if found else arguments
+    shown = job.scrub(masked, *found.values())
+    if needs_approval and shown != masked:
+        # Otherwise a model could hide any argument from the approver by also passing it as a secret.
+        text = "a secret's value also stands in an argument that the approver must see."
+        return Denied("validation", ErrorCode.INVALID_ARGUMENTS, text)
     return Cleared(
         arguments=shown,
         digest=digest(job.run.id, tool.name, arguments, None, salt),

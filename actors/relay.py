@@ -32,16 +32,21 @@ class Relay:
             return 0.5  # the link reports outages
         return 0
 
-    async def _relay(self, entry_id: bytes, fields: dict[bytes, bytes]) -> None:
+    async def _relay(self, entry_id: bytes, fields: list[bytes]) -> None:
         name = entry_id.decode()
         try:
             # The id comes from the entry, so relaying it twice makes one ballot.
-            ballot = read_inbox_entry(fingerprint(name, fields.get(b"request", b"")), fields)
+            ballot = read_inbox_entry(fingerprint(name, fields), fields)
         except ValueError as error:
             receipt = Receipt(Outcome.INVALID, str(error))
         else:
             receipt = await ballots.cast(
-                self._connection, ballot, timeout=0, reply=INBOX_REPLY + name, keep=RECEIPT_SECONDS
+                self._connection,
+                ballot,
+                timeout=0,
+                at=int(name.partition("-")[0]),
+                reply=INBOX_REPLY + name,
+                keep=RECEIPT_SECONDS,
             )
         if receipt.outcome is not Outcome.QUEUED:
             log.warning("decision %s in the inbox: %s: %s", name, receipt.outcome, receipt.message)

@@ -54,7 +54,7 @@ def _fulfil(future: Future[Any], work: Callable[[], Any]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(work())
-        except StopIteration as error:  # which an asyncio future refuses to hold
+        except (StopIteration, GeneratorExit) as error:  # which cannot be raised through a coroutine
             future.set_exception(RuntimeError(describe(error)))
         except BaseException as error:
             future.set_exception(error)

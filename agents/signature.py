@@ -58,6 +58,9 @@ class Signature:
         self.schema = schema
         self._validator = Validator(schema, what=what)
 
+    def fits(self, arguments: object) -> bool:
+        return self._validator.problem(arguments) is None
+
     def bind(self, arguments: object) -> Bound:
         """Checks, fills in defaults and converts. Raises `ValueError` with what the model should be told."""
         if not isinstance(arguments, dict):

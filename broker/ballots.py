@@ -25,9 +25,18 @@ _decode_receipt = msgspec.json.Decoder(Receipt).decode
 
 
 async def cast(
-    connection: Connection, ballot: Ballot, *, timeout: float, reply: str | None = None, keep: int = REMEMBER_SECONDS
+    connection: Connection,
+    ballot: Ballot,
+    *,
+    timeout: float,
+    at: int = 0,
+    reply: str | None = None,
+    keep: int = REMEMBER_SECONDS,
 ) -> Receipt:
-    """The receipt goes to `reply` if that is given, and otherwise comes back here within `timeout` seconds."""
+    """The receipt goes to `reply` if that is given, and otherwise comes back here within `timeout` seconds.
+
+    `at` is when Redis stored the decision, if that was earlier and elsewhere.
+    """
     request_id = ids.parse_request_id(ballot.request)
     if request_id is None:
         return UNKNOWN
@@ -37,7 +46,7 @@ async def cast(
     try:
         check_nesting("the decision", ballot.value)
         ballot = await _sealed(connection, structs.replace(ballot, request=request_id), run_id)
-        body = dumps(Step(Op.DECIDE, run_id, ballot=ballot, reply=reply or connection.listener.name))
+        body = dumps(Step(Op.DECIDE, run_id, at=at, ballot=ballot, reply=reply or connection.listener.name))
         check_size("the decision", len(body), MAX_DECISION_BYTES)
     except (TypeError, ValueError) as error:
         return Receipt(Outcome.INVALID, f"the decision cannot be stored as JSON: {error}")

@@ -11,7 +11,7 @@ _GROUP = "workers"
 _BLOCK_MS = 2000
 _AT_ONCE = 100
 
-InboxEntry = tuple[bytes, dict[bytes, bytes]]
+InboxEntry = tuple[bytes, list[bytes]]  # its id, then names and values in turn
 
 
 class Inbox:
@@ -19,6 +19,9 @@ class Inbox:
         self._redis = link.redis
         self._namespace = link.address.namespace
         self._key = f"{self._namespace}:decisions"
+        # redis-py would fold the fields into a dict, and so hide an entry that says both approve and reject.
+        for command in ("XREADGROUP", "XAUTOCLAIM"):
+            self._redis.set_response_callback(command, lambda reply, **_: reply)  # type: ignore[arg-type]
 
     async def read(self, *, lease: float) -> list[InboxEntry]:
         """Entries that a dead worker left, else new ones. Relaying one twice is harmless, so they share a consumer."""

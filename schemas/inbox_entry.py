@@ -12,15 +12,16 @@ _COMMON = ("request", "verdict", "by")
 _OPTIONAL = {"approve": ("reason", "arguments"), "reject": ("reason",), "answer": ("value",)}
 
 
-def read_inbox_entry(ballot_id: str, entry: dict[bytes, bytes]) -> Ballot:
+def read_inbox_entry(ballot_id: str, entry: list[bytes]) -> Ballot:
     """Raises `ValueError` for anything that is not clearly one decision. The message never quotes a value."""
-    if sum(map(len, entry.values())) > MAX_DECISION_BYTES:
+    if sum(map(len, entry)) > MAX_DECISION_BYTES:
         raise ValueError(f"the decision is over the limit of {MAX_DECISION_BYTES:,} bytes")
+    pairs = list(zip(entry[::2], entry[1::2], strict=True))
     try:
-        fields = {name.decode().strip().lower(): value.decode("utf-8-sig").strip() for name, value in entry.items()}
+        fields = {name.decode().strip().lower(): value.decode("utf-8-sig").strip() for name, value in pairs}
     except UnicodeDecodeError:
         raise ValueError("the fields must be UTF-8 text") from None
-    if len(fields) < len(entry):
+    if len(fields) < len(pairs):
         raise ValueError("a field is given twice")
     if missing := [name for name in _COMMON if not fields.get(name)]:
         raise ValueError(f"the decision lacks: {', '.join(missing)}")

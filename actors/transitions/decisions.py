@@ -18,7 +18,10 @@ from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
 from interlock.schemas.requests import Request, RequestKind, Settled, Settlement, Vote
 from interlock.schemas.run import Call, CallState, Grant
+from interlock.schemas.steps import Step
 from interlock.schemas.text import MASK
+
+_GRACE_MS = 1000
 
 
 class Edit(NamedTuple):
@@ -71,6 +74,18 @@ def too_late(change: Change, ballot: Ballot, settlement: Settlement) -> Receipt:
         Settled.SUPERSEDED: f"{who} edited the call; decide {settlement.successor} instead",
     }.get(settlement.outcome, f"already {settlement.outcome} by {who}")
     return _note(change, ballot, Receipt(Outcome.ALREADY_DECIDED, message, who, settlement.successor))
+
+
+def deadline_passed(change: Change, timer: Step) -> None:
+    """A timer that is late means that no worker was up. Decisions cast in time may be queued, so they get a moment."""
+    request = change.run.request(timer.request or "")
+    if request is None or request.expires_at is None:
+        return
+    if not timer.n and change.now - request.expires_at > _GRACE_MS:
+        change.set_timer(structs.replace(timer, n=1), change.now + _GRACE_MS)
+        change.touched = True
+    else:
+        expire(change, request.id)
 
 
 def expire(change: Change, request_id: str) -> None:

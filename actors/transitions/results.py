@@ -25,7 +25,10 @@ class Result(NamedTuple):
 
 def deny(change: Change, index: int, denial: Denied) -> None:
     facts = {"status": "denied", "gate": denial.gate, "code": denial.code.value}
-    _conclude(change, index, Kind.CALL_DENIED, facts, {"text": f"Not run ({denial.code}): {denial.text}"})
+    text = f"Not run ({denial.code}): {denial.text}"
+    if change.run.calls[index].started is not None:
+        text = f"Started earlier, which may have taken effect, and not run again ({denial.code}): {denial.text}"
+    _conclude(change, index, Kind.CALL_DENIED, facts, {"text": text})
 
 
 def finish(change: Change, index: int, result: Result) -> None:
