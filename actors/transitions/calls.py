@@ -8,7 +8,7 @@ from msgspec import structs
 from interlock.actors.transitions import budget, children
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
-from interlock.actors.transitions.flow import advance, finish_step
+from interlock.actors.transitions.flow import advance, breakpoint_is_due, finish_step
 from interlock.actors.transitions.requests import open_request, settle
 from interlock.actors.transitions.results import Denied, Result, deny, finish
 from interlock.schemas.codec import dumps, started_call
@@ -109,6 +109,8 @@ def start(change: Change, rulings: dict[int, Ruling], limits: Limits, attempt: s
             started.append(index)  # an earlier try of this commit got through
         if call.state is not CallState.READY:
             continue
+        if breakpoint_is_due(change, index):
+            break  # this step was sent for an earlier call, which a late result has finished since
         if isinstance(ruling, Denied):
             deny(change, index, ruling)
             continue

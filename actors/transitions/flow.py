@@ -49,6 +49,11 @@ def owe_breakpoints(change: Change, *stages: str) -> None:
     change.run.owed += [f"after {stage}" for stage in stages if stage in change.setup.after]
 
 
+def breakpoint_is_due(change: Change, index: int) -> bool:
+    run = change.run
+    return bool(run.owed) or (run.calls[index].tool in change.setup.before and str(index) not in run.passed)
+
+
 def _pauses_before(change: Change, name: str, call: int | None = None) -> bool:
     marker = name if call is None else str(call)
     if name not in change.setup.before or marker in change.run.passed:
