@@ -55,6 +55,8 @@ class AsyncSessions:
             raise ValueError("prune needs keep_last or before")
         if keep_last is not None and (type(keep_last) is not int or keep_last < 0):
             raise ValueError(f"keep_last must be a whole number of 0 or more, not {keep_last!r}")
+        if isinstance(before, bool) or not isinstance(before, datetime | int | float | None):
+            raise ValueError(f"before must be a datetime or Unix seconds, not {before!r}")
         oldest = before.timestamp() if isinstance(before, datetime) else before or 0
         removed = 0
         for partition, match in await self._matching(scope, all_scopes):
