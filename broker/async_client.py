@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from msgspec import structs
 
-from interlock.broker import ballots, forks
+from interlock.broker import audit, ballots, forks
 from interlock.broker.address import Address
 from interlock.broker.connection import Connection
 from interlock.broker.following import follow
@@ -228,6 +228,18 @@ class AsyncClient:
         for record in records:
             record.opaque = None
         return records
+
+    async def audit(self, run_id: str) -> list[dict[str, Any]]:
+        """A run's audit records and the trailer that seals them, for `verify_audit`."""
+        return [line async for line in self.export_audit(run_id)]
+
+    async def export_audit(
+        self, *run_ids: str, follow_while: Callable[[], bool] | None = None
+    ) -> AsyncGenerator[dict[str, Any], None]:
+        """The audit records of these runs, or of all. With `follow_while`, new ones too, until it returns False."""
+        async with aclosing(audit.export(self.connection, run_ids, follow_while)) as lines:
+            async for line in lines:
+                yield line
 
     async def _new_run(
         self,

@@ -69,6 +69,10 @@ class Client(Blocking[AsyncClient]):
         """Submits a run and follows it."""
         return self._iterate(self.aio.stream(agent, input, scope=scope))
 
+    def export_audit(self, *run_ids: str, follow_while: Callable[[], bool] | None = None) -> Iterator[dict[str, Any]]:
+        """The audit records of these runs, or of all. With `follow_while`, new ones too, until it returns False."""
+        return client_portal().iterate(self.aio.export_audit(*run_ids, follow_while=follow_while))
+
     def _iterate(self, events: AsyncGenerator[Event, None]) -> Iterator[Event]:
         return (event.answer_through(self.decide) for event in client_portal().iterate(events))
 
@@ -82,6 +86,7 @@ class Client(Blocking[AsyncClient]):
     request = blocking(AsyncClient.request)
     runs = blocking(AsyncClient.runs)
     journal = blocking(AsyncClient.journal)
+    audit = blocking(AsyncClient.audit)
     history = blocking(AsyncClient.history)
     fork = blocking(AsyncClient.fork)
     stats = blocking(AsyncClient.stats)

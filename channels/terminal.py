@@ -2,15 +2,18 @@
 
 import json
 import sys
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from typing import Any, Protocol
 
 from rich.console import Console
 from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from interlock.schemas.requests import PendingAction, RequestKind
+from interlock.channels.typed_answers import numbered
+from interlock.schemas.requests import PendingAction, Question, RequestKind
 from interlock.schemas.text import visible
 
 _HEADINGS = {
@@ -22,6 +25,14 @@ _HEADINGS = {
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False, "": False}
 # Output for a file or a pipe has no edge to wrap at, and folded lines would defeat grep.
 _PIPE_WIDTH = 200
+_PROMPTING = threading.Lock()
+
+
+class Named(Protocol):
+    """A `Tool`."""
+
+    @property
+    def name(self) -> str: ...
 
 
 def open_console(*, stderr: bool = False) -> Console:
@@ -67,14 +78,11 @@ def render_request(action: PendingAction) -> Panel:
     if action.tool_name is not None:
         rows.append(("tool", inert(one_line(action.tool_name), "bold")))
     if action.arguments:
-        lines = (f"{one_line(name)} = {literal(value)}" for name, value in action.arguments.items())
-        rows.append(("arguments", inert("\n".join(lines), "cyan")))
+        rows.append(("arguments", _arguments(action.arguments)))
     if action.preview:
         rows.append(("preview", inert(action.preview)))
     if action.question is not None:
-        if action.question.details is not None:
-            rows.append(("details", inert(literal(action.question.details))))
-        rows += [("option", inert(one_line(f"{each.id}: {each.label}"))) for each in action.question.options]
+        rows += _question_rows(action.question)
     owner = f"{action.agent}, tenant {action.scope.tenant}"
     rows.append(("agent", inert(one_line(f"{owner}, for {action.scope.user}" if action.scope.user else owner))))
     if action.approvers is not None:
@@ -87,6 +95,38 @@ def render_request(action: PendingAction) -> Panel:
     rows += [("run", inert(action.run_id)), ("request", inert(action.id, "bold"))]
     heading = Text(_HEADINGS[action.kind], style="bold yellow")
     return Panel(fields(rows), title=heading, title_align="left", border_style="yellow", expand=False)
+
+
+def _arguments(arguments: Mapping[str, Any]) -> Text:
+    return inert("\n".join(f"{one_line(name)} = {literal(value)}" for name, value in arguments.items()), "cyan")
+
+
+def _question_rows(question: Question) -> Iterator[tuple[str, Text]]:
+    if question.form == "review":
+        yield "content", inert(question.details["content"], "cyan")
+    elif isinstance(question.details, dict) and question.details:
+        yield "details", _arguments(question.details)
+    elif question.details is not None:
+        yield "details", inert(literal(question.details))
+    for number, option in enumerate(question.options, 1):
+        names = option.id if option.label == option.id else f"{option.id}: {option.label}"
+        text = f"{names} ({option.description})" if option.description else names
+        yield f"option {number}" if numbered(question.options) else "option", inert(one_line(text))
+    if question.form == "input" and question.schema:
+        simple = set(question.schema) == {"type"}
+        yield "takes", inert(one_line(question.schema["type"]) if simple else literal(question.schema))
+
+
+def cli_confirm(tool: Named, parameters: Mapping[str, Any]) -> bool:
+    """For `Agent(confirm=cli_confirm)`: asks on the terminal, one call at a time. The end of input is a no."""
+    rows = [("tool", inert(one_line(tool.name), "bold"))]
+    if parameters:
+        rows.append(("arguments", _arguments(parameters)))
+    heading = Text(_HEADINGS[RequestKind.APPROVAL], style="bold yellow")
+    with _PROMPTING:
+        console = open_console(stderr=True)
+        console.print(Panel(fields(rows), title=heading, title_align="left", border_style="yellow", expand=False))
+        return ask_yes_no(console, "Approve?")
 
 
 def ask_yes_no(console: Console, question: str) -> bool:

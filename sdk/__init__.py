@@ -13,7 +13,9 @@ from interlock.app import App
 from interlock.broker.async_client import AsyncClient
 from interlock.broker.client import Client
 from interlock.broker.streams_broker import StreamsBroker
+from interlock.channels.terminal import cli_confirm
 from interlock.models.protocol import LLM
+from interlock.schemas.audit import verify_audit
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.decisions import Answer, Approve, Receipt, Reject
 from interlock.schemas.errors import (
@@ -89,6 +91,8 @@ __all__ = [
     "ToolSpec",
     "Usage",
     "ask_human",
+    "cli_confirm",
     "current_run_id",
     "tool",
+    "verify_audit",
 ]

@@ -6,6 +6,7 @@
 --         {'gone'}                            the run has been deleted
 --         {'refused', why}                    a call may not start; see include/start_guards.lua
 -- Events: wakes the run's watchers, the client that waits for a receipt, and the workers of lanes that got work.
+--@include changes
 --@include new_run
 --@include sessions
 --@include start_guards
@@ -14,6 +15,7 @@ local NONE = {}
 
 local function write_journal(commit)
   local journal = key.journal(commit.run)
+  if commit.records then table.insert(changed_runs, commit.run) end
   for i, record in ipairs(commit.records or NONE) do
     redis.call('XADD', journal, whole(commit.first_seq + i - 1) .. '-0', 'record', record)
   end

@@ -41,6 +41,9 @@ def approve(
     arguments: Annotated[
         str | None, typer.Option(metavar="JSON", help="Run with these arguments instead. They replace all others.")
     ] = None,
+    always: Annotated[
+        bool, typer.Option("--always", help="Also approve this tool for the rest of the session, if its policy allows.")
+    ] = False,
     remark: Annotated[str, typer.Option("--note", help="Kept in the journal.")] = "",
     by: options.By = None,
     timeout: options.WorkerTimeout = 10.0,
@@ -50,7 +53,7 @@ def approve(
     tenant: options.TenantName = None,
 ) -> None:
     """Say yes to a request. For a call in doubt: run it again."""
-    decision = Approve(arguments=None if arguments is None else _parse_arguments(arguments), note=remark)
+    decision = Approve(arguments=None if arguments is None else _parse_arguments(arguments), always=always, note=remark)
     with connect(redis_url, namespace, tenant) as client:
         receipt = client.decide(request_id, decision, by=by or options.os_user(), timeout=timeout)
     report(receipt, as_json=as_json)

@@ -23,6 +23,12 @@ commands = typer.Typer()
 _PANEL = "Runs"
 _HINT_AFTER = 5.0
 
+Wait = Annotated[bool, typer.Option(help="With --no-wait, print the run id and return.")]
+WaitTimeout = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", callback=options.seconds, help="Stop waiting after this; the run goes on."),
+]
+
 
 @commands.command(rich_help_panel=_PANEL)
 def run(
@@ -33,11 +39,8 @@ def run(
     idempotency_key: Annotated[
         str | None, typer.Option(callback=options.name, help="The same key gives the same run.")
     ] = None,
-    wait: Annotated[bool, typer.Option(help="With --no-wait, print the run id and return.")] = True,
-    timeout: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", callback=options.seconds, help="Stop waiting after this; the run goes on."),
-    ] = None,
+    wait: Wait = True,
+    timeout: WaitTimeout = None,
     as_json: options.Json = False,
     redis_url: options.RedisUrl = None,
     namespace: options.Namespace = None,
@@ -48,15 +51,20 @@ def run(
     scope = Scope(tenant or DEFAULT_TENANT, user, session)
     with connect(redis_url, namespace, tenant) as client:
         run_id = client.submit(agent, text, scope=scope, idempotency_key=idempotency_key)
-        if not wait:
-            if as_json:
-                print_json(views.run_as_json(client.get(run_id)))
-            else:
-                say(run_id)
-            return
-        if not as_json:
-            note(f"started {run_id}")
-        result = _wait(client, run_id, timeout)
+        see_through(client, run_id, wait=wait, timeout=timeout, as_json=as_json)
+
+
+def see_through(client: "Client", run_id: str, *, wait: bool, timeout: float | None, as_json: bool) -> None:
+    """Waits for a new run, prints where it stands, and exits with a status that says the same."""
+    if not wait:
+        if as_json:
+            print_json(views.run_as_json(client.get(run_id)))
+        else:
+            say(run_id)
+        return
+    if not as_json:
+        note(f"started {run_id}")
+    result = _wait(client, run_id, timeout)
     if as_json:
         print_json(views.run_as_json(result))
     else:

@@ -49,6 +49,18 @@ def _rows(record: Record) -> Iterator[Row]:
         yield Row(record.kind.replace("_", " "), _pairs(fields))
 
 
+def _origin(fields: Fields) -> str:
+    relations = {"agent": "agent", "parent": "for", "forked_from": "forked from"}
+    return ", ".join(f"{words} {fields[name]}" for name, words in relations.items() if name in fields)
+
+
+def _input(fields: Fields) -> Row:
+    if messages := fields.get("messages"):
+        last = _sentence(messages[-1]["role"], messages[-1].get("content"))
+        return Row("input", f"a conversation of {len(messages)}, ending with {last}", "cyan")
+    return Row("input", fields.get("text", ""), "cyan")
+
+
 def _guardrail(fields: Fields) -> Row:
     text = _sentence(f"{fields.get('outcome')} the {fields.get('stage')}", fields.get("message"))
     return Row("guardrail", text, "yellow" if fields.get("outcome") == "rewrote" else "red")
@@ -60,7 +72,8 @@ def _model_retry(fields: Fields) -> Row:
 
 def _call_started(fields: Fields) -> Row:
     again = f", start {fields['start']}" if fields.get("start", 1) > 1 else ""
-    return Row("tool", _call(fields.get("tool"), fields.get("arguments")) + again, "blue")
+    child = f", as {fields['child']}" if "child" in fields else ""
+    return Row("tool", _call(fields.get("tool"), fields.get("arguments")) + again + child, "blue")
 
 
 def _call_finished(fields: Fields) -> Row:
@@ -99,14 +112,20 @@ def _run_ended(fields: Fields) -> Row:
 
 
 _DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
-    Kind.RUN_STARTED: lambda fields: Row("started", f"agent {fields.get('agent')}", "dim"),
-    Kind.INPUT: lambda fields: Row("input", fields.get("text", ""), "cyan"),
+    Kind.RUN_STARTED: lambda fields: Row("started", _origin(fields), "dim"),
+    Kind.INPUT: _input,
     Kind.GUARDRAIL: _guardrail,
     Kind.MODEL_CALLED: lambda _: Row("model", "answered; held for the output guardrails", "magenta"),
     Kind.MODEL_RETRY: _model_retry,
     Kind.CALL_DENIED: lambda fields: Row("denied", _sentence(fields.get("tool"), fields.get("text")), "red"),
     Kind.CALL_STARTED: _call_started,
     Kind.CALL_FINISHED: _call_finished,
+    Kind.LATE_RESULT: lambda fields: Row("late result", _sentence(fields.get("tool"), fields.get("text")), "yellow"),
+    Kind.STEP_STARTED: lambda fields: Row("step", _sentence(fields.get("tool"), fields.get("step")), "blue"),
+    Kind.STEP_FINISHED: lambda fields: Row("step done", _sentence(fields.get("tool"), fields.get("step")), "blue"),
+    Kind.PROGRESS: lambda fields: Row("progress", _sentence(fields.get("tool"), fields.get("text")), "dim"),
+    Kind.REQUEST_REMINDED: lambda fields: Row("reminder", fields.get("request", ""), "yellow"),
+    Kind.REQUEST_ESCALATED: lambda fields: Row("escalated", f"to {', '.join(fields.get('to', ()))}", "yellow"),
     Kind.REQUEST_OPENED: _request_opened,
     Kind.DECISION: _decision,
     Kind.REQUEST_SETTLED: _request_settled,

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from interlock.channels.terminal import fields, inert, literal, local_time, one_line, render_request
 from interlock.cli.output import console, say
-from interlock.schemas.requests import PendingAction
+from interlock.schemas.requests import PendingAction, RequestKind
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import RunStatus
 
@@ -70,5 +70,21 @@ def print_requests(actions: list[PendingAction]) -> None:
     for action in actions:
         console.print(render_request(action))
     request = actions[0].id if len(actions) == 1 else "REQUEST"
-    say(f"Yes:  interlock approve {request}", "dim")
-    say(f"No:   interlock reject {request} --reason TEXT", "dim")
+    hints = {command: label for action in actions for label, command in _ways_to_decide(action)}
+    width = max(map(len, hints.values())) + 2
+    for command, label in hints.items():
+        say(f"{label + ':':<{width}} interlock {command.format(request)}", "dim")
+
+
+def _ways_to_decide(action: PendingAction) -> list[tuple[str, str]]:
+    question, no = action.question, ("No", "reject {} --reason TEXT")
+    if question is not None and question.plain:
+        return [("Answer", "answer {}" if question.form == "secret" else "answer {} VALUE"), no]
+    ways = [("Yes", "approve {}"), no]
+    if action.allow_always:
+        ways.append(("Always", "approve {} --always"))
+    if question is not None and question.editable:
+        ways.append(("Edit", "answer {} < FILE"))
+    if action.kind is RequestKind.IN_DOUBT:
+        ways.append(("It ran", "answer {} RESULT"))
+    return ways

@@ -9,6 +9,7 @@ local key = {
   timers = prefix .. 'timers', -- sorted set: encoded message -> when it is due
   clocks = prefix .. 'clocks', -- hash: lane -> virtual time of its rotation
   tallies = prefix .. 'tallies', -- hash: counts of requests, and the id of the latest
+  changes = prefix .. 'changes', -- expiring, capped stream of the runs that got records, for audit feeds
   dead_lanes = prefix .. 'dead-lanes', -- set of lanes that have dead letters
   -- In the directory only:
   partitions = prefix .. 'partitions', -- how many there are
