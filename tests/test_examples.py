@@ -1,0 +1,50 @@
+"""Every example runs as a user would run it: no set-up and no input."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+OUTPUT = {
+    "approve_with_edit": [
+        "Waiting for approval: {'to': 'all@example.org', 'subject': 'Invoice'}",
+        'A person changed this call before approving it. It ran with {"to":"billing@example.org","subject":"Invoice"}.',
+        "Sent 'Invoice' to billing@example.org.",
+    ],
+    "bounded_audited": [
+        "stopped by max_tool_calls after 2 calls",
+        "call_denied wipe_logs",
+        "call_started search",
+        "call_started search",
+        "whole trail: verified",
+        "with a record removed: broken",
+    ],
+    "ops_agent": [],  # it only declares an app, which test_procfile.py serves
+    "plan_review": [
+        "plan: drop: rejected",
+        "plan: back_up, drop: approved",
+        "backed up orders_2019",
+        "dropped orders_2019",
+        "The table is archived.",
+    ],
+    "questions": [
+        "building 2.1",
+        "Which region? Answer(value='eu')",
+        "How many replicas? Answer(value=3)",
+        "Roll out to 3 replicas in eu? Approve(arguments=None, always=False, note='')",
+        "rolling out 2.1 to 3 replicas in eu",
+        "The release is done.",
+    ],
+    "rewind": ["checkpoints after: input, model, tool, model", "fork: We have 12.", "original: Sold out."],
+}
+
+
+@pytest.mark.parametrize("name", sorted({path.stem for path in EXAMPLES.glob("*.py")} | set(OUTPUT)))
+def test_an_example_prints_what_it_should(name, tmp_path):
+    command = [sys.executable, EXAMPLES / f"{name}.py"]
+    done = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout.splitlines() == OUTPUT.get(name), "an example's output belongs in OUTPUT"
