@@ -78,17 +78,17 @@ class Attempt:
             raise
         except OutcomeUnknownError as error:
             return str(scrub(abridged(storable(str(error)), 500), self._secrets)) or "it could not tell what happened"
-        except Overtaken:
-            return "it was stopped before one of its steps"
         except UnkeptResult as error:
             result = Result(str(error), "error", code=error.code)
         except BaseException as error:
+            if BaseExceptionGroup("", [error]).subgroup(Overtaken):  # alone or from a task group
+                return "it was stopped before one of its steps"
             result = Result(f"The tool raised {describe(error)}", "error", code=ErrorCode.TOOL_ERROR)
-            if error is host.fatal_timeout:
-                ending = failure(ErrorCode.HUMAN_INPUT_TIMEOUT, str(error))
+            if timeout := host.fatal_timeout(error):
+                ending = failure(ErrorCode.HUMAN_INPUT_TIMEOUT, str(timeout))
         await host.settle_steps()
         # Even a tool that caught the pause has asked, and what it made of having no answer does not count.
-        if host.question is not None:
+        if host.question is not None and ending is None:
             return host.question
         if self._secrets:
             result = result._replace(text=scrub(result.text, self._secrets), data=scrub(result.data, self._secrets))

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from interlock.agents.checks import check_number
 from interlock.schemas.codec import as_json, encode
 from interlock.schemas.errors import ErrorCode, InterlockError, ModelError
 from interlock.schemas.ids import new_token
@@ -38,6 +39,8 @@ def checked_reply(reply: object) -> tuple[LLMResponse, dict[int, str]]:
             call_id = storable(call.id or f"call_{new_token()}")
             calls.append(ToolCall(call_id, storable(call.name)[:MAX_NAME_LENGTH], arguments))
         usage = reply.usage and msgspec.convert(structs.asdict(reply.usage), Usage)
+        for name, amount in (structs.asdict(usage) if usage else {}).items():
+            check_number(f"usage.{name}", amount, zero=True)
         reply = structs.replace(reply, content=storable(reply.content or ""), tool_calls=calls, usage=usage)
         check_size("the model's reply", len(encode(reply)), MAX_REPLY_BYTES)
     except (AttributeError, TypeError, ValueError, msgspec.ValidationError) as error:

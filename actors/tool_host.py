@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from msgspec import structs
 from interlock.actors.job import STEP_SECRET, Job, Overtaken
 from interlock.actors.transitions import inside
 from interlock.agents.callbacks import Unwind, call_user, describe
-from interlock.agents.checks import check_number
+from interlock.agents.checks import check_wait
 from interlock.agents.context import Response
 from interlock.agents.policies import ApprovalPolicy
 from interlock.agents.secrets import scrub
@@ -32,6 +33,7 @@ from interlock.schemas.requests import Question, Request, RequestKind, Settled, 
 from interlock.schemas.text import storable
 
 _LONGEST_PROGRESS = 4000
+_in_step = ContextVar("interlock_in_step", default=False)
 
 
 class Pause(Unwind):
@@ -41,7 +43,7 @@ class Pause(Unwind):
 class ToolHost:
     def __init__(self, job: Job, index: int, attempt: str, tool: Tool, terms: Terms, secrets: list[Any]) -> None:
         self.question: Request | None = None
-        self.fatal_timeout: HumanInputTimeoutError | None = None
+        self._fatal_timeouts: list[HumanInputTimeoutError] = []
         self._job = job
         self._index = index
         self._attempt = attempt
@@ -73,9 +75,15 @@ class ToolHost:
         if self._running:
             await asyncio.gather(*self._running, return_exceptions=True)
 
+    def fatal_timeout(self, error: BaseException) -> BaseException | None:
+        """The timeout that fails the run, if the tool let one out, alone or from a task group."""
+        if isinstance(error, BaseExceptionGroup):
+            return next(filter(None, map(self.fatal_timeout, error.exceptions)), None)
+        return error if error in self._fatal_timeouts else None
+
     async def progress(self, text: str) -> None:
-        # What leads up to an answered question has been shown already.
-        if self._responses.keys() - self._answered():
+        # What leads up to the latest answer has been shown already.
+        if self._responses and next(reversed(self._responses)) not in self._answered():
             return
         text = scrub(storable(text), self._secrets)[:_LONGEST_PROGRESS]
         self._job.share()
@@ -102,14 +110,18 @@ class ToolHost:
                 f"{self._tool.name} asks a question, so it must say @tool(interactive=True): "
                 "it is entered again from its top after each answer, and earlier work belongs in ctx.step"
             )
+        if _in_step.get():
+            raise StateError("a question cannot be asked inside ctx.step, which must run only once; ask before it")
         if question.form == "secret" and not self._job.services.vault.keyed:
             raise ConfigurationError("ctx.secret needs INTERLOCK_SECRET_KEY, the same on workers and clients")
         terms = self._terms_for(question, approval, timeout)
         check_nesting("the question", question.details)
-        prompt, fields = scrub([storable(str(prompt)), to_json(question)], self._secrets)
+        wording = [storable(str(prompt)), to_json(question)]
+        prompt, fields = scrub(wording, self._secrets)
         check_size("the question", len(encode([prompt, fields])), MAX_ARGUMENTS_BYTES)
         # Known by all that it says and by who must answer, so that after a code change no answer reaches another.
-        key = self._key(prompt, fields, terms.authority())
+        # Unmasked, since what is masked grows with each secret that the run learns.
+        key = self._key(*wording, terms.authority())
         response = self._responses.get(key)
         if response is None:
             self.question = self.question or Request(
@@ -124,12 +136,13 @@ class ToolHost:
             raise Pause
         if response.outcome is Settled.EXPIRED:
             error = HumanInputTimeoutError(f"nobody answered in time: {prompt:.200}")
-            self.fatal_timeout = error if terms.on_timeout == "fail" else None
+            if terms.on_timeout == "fail":
+                self._fatal_timeouts.append(error)
             raise error
         return response
 
     def _terms_for(self, question: Question, approval: ApprovalPolicy | None, timeout: float | None) -> Terms:
-        check_number("timeout", timeout)
+        check_wait("timeout", timeout)
         if not isinstance(approval, ApprovalPolicy | None):
             raise TypeError(f"approval must be an ApprovalPolicy, not {type(approval).__name__}")
         terms = self._terms if approval is None else approval.terms
@@ -139,6 +152,7 @@ class ToolHost:
         job, index, attempt = self._job, self._index, self._attempt
         if not await job.commit(lambda change: inside.start_step(change, index, attempt, key), fenced=False):
             raise Overtaken
+        _in_step.set(True)
         kept: dict[str, str] = {}
         payload: dict[str, Any] = {"name": name[:200]}
         try:
@@ -153,8 +167,6 @@ class ToolHost:
         except Exception as error:
             # Recorded too: a tool that catches the error and then asks must not run the step again.
             payload["error"] = scrub(describe(error), self._secrets)
-            await job.commit(lambda change: inside.finish_step(change, index, attempt, key, payload, {}), fenced=False)
-            raise
         await job.commit(lambda change: inside.finish_step(change, index, attempt, key, payload, kept), fenced=False)
         self._steps[key] = payload
 

@@ -75,6 +75,8 @@ async def call_user(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
     except (Exception, GeneratorExit, Unwind):
         raise
     except BaseException as error:
+        if isinstance(error, BaseExceptionGroup) and error.subgroup(Unwind):  # from a task group
+            raise
         task = asyncio.current_task()
         if isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling():
             raise

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable
 
+MAX_WAIT_SECONDS = 10 * 365 * 86400
+
 
 def check_number(field: str, value: object, *, whole: bool = False, zero: bool = False) -> None:
     """None passes: it means no limit."""
@@ -12,6 +14,12 @@ def check_number(field: str, value: object, *, whole: bool = False, zero: bool =
     if not (is_number and isinstance(value, int | float) and 0 <= value < math.inf and (zero or value > 0)):
         kind = "whole number" if whole else "number"
         raise ValueError(f"{field} must be a {kind} {'of 0 or more' if zero else 'above 0'}, not {value!r}")
+
+
+def check_wait(field: str, seconds: float | None) -> None:
+    check_number(field, seconds)
+    if (seconds or 0) > MAX_WAIT_SECONDS:
+        raise ValueError(f"{field} is over ten years; it is in seconds, and None means never")
 
 
 def check_flag(field: str, value: object) -> None:

@@ -81,7 +81,10 @@ class Context:
         await self._host.progress(str(text))
 
     async def step(self, name: str, fn: Callable[[], Any]) -> Any:
-        """Runs `fn`, sync or async, once. Its result comes back as JSON, now and each time the tool is entered."""
+        """Runs `fn`, sync or async, once. Its result comes back as JSON, now and each time the tool is entered.
+
+        If `fn` raises, every entry gets the same `InterlockError`, which quotes the exception.
+        """
         if not callable(fn):
             raise TypeError("ctx.step takes a function, not its result: ctx.step(name, lambda: ...)")
         return await self._host.step(str(name), fn)

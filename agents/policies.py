@@ -6,12 +6,10 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from interlock.agents.checks import check_callable, check_flag, check_number, names
+from interlock.agents.checks import check_callable, check_flag, check_number, check_wait, names
 from interlock.schemas.requests import Terms
 from interlock.schemas.run import Limits
 from interlock.schemas.text import person_key
-
-MAX_WAIT_SECONDS = 10 * 365 * 86400
 
 
 class ToolEffect(StrEnum):
@@ -108,9 +106,7 @@ class ApprovalPolicy:
                 object.__setattr__(self, field, tuple(found))
         check_number("ApprovalPolicy.quorum", self.quorum or 0, whole=True)
         for field in ("timeout", "remind_every", "escalate_after"):
-            check_number(f"ApprovalPolicy.{field}", getattr(self, field))
-            if (getattr(self, field) or 0) > MAX_WAIT_SECONDS:
-                raise ValueError(f"ApprovalPolicy.{field} is over ten years; it is in seconds, and None means never")
+            check_wait(f"ApprovalPolicy.{field}", getattr(self, field))
         for field in ("allow_self", "allow_edit", "allow_always"):
             check_flag(f"ApprovalPolicy.{field}", getattr(self, field))
         for field in ("message", "denied_message"):
