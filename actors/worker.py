@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Self
 
 import dramatiq
+from dramatiq.common import getenv_int
 
 from interlock.actors.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages, queue_of
 from interlock.agents.checks import check_number
@@ -62,7 +63,8 @@ class Worker:
             raise
         ordinary = self._queues is None and len(broker.actors) > len(broker.hand_offs)
         threads = _ORDINARY_THREADS if ordinary else 1
-        self._worker = dramatiq.Worker(broker, queues=self._queues, worker_threads=threads, worker_timeout=_WAKE_MS)
+        wake_ms = getenv_int("dramatiq_worker_timeout") or _WAKE_MS
+        self._worker = dramatiq.Worker(broker, queues=self._queues, worker_threads=threads, worker_timeout=wake_ms)
         self._worker.logger.setLevel(logging.WARNING)
         self._middleware = list(broker.middleware)
         if ordinary:

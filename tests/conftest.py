@@ -15,6 +15,7 @@ def no_outside_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("REDIS_URL", "INTERLOCK_", "SLACK_", "OPENAI_", "ANTHROPIC_")) and "_TEST_" not in name:
             monkeypatch.delenv(name)
+    monkeypatch.setenv("dramatiq_worker_timeout", "20")  # so that workers stop at once
 
 
 @pytest.fixture(scope="session")
