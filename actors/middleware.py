@@ -15,6 +15,7 @@ from interlock.agents.signature import Bound
 from interlock.agents.tool import Tool, ToolResponse
 from interlock.schemas.codec import as_json
 from interlock.schemas.errors import StateError
+from interlock.schemas.journal import Kind
 from interlock.schemas.messages import ToolCall
 from interlock.schemas.run import Call
 
@@ -46,11 +47,14 @@ async def invoke(job: Job, call: Call, tool: Tool, bound: Bound, context: Contex
 
 
 async def _regated(job: Job, call: Call, passed: ToolCall) -> dict[str, Any]:
-    """Changed arguments pass the gates again, so that middleware is no way round them."""
+    """Changed arguments pass the gates again, so that middleware is no way round them, and are journaled."""
     if call.grant is not None:
         raise StateError("middleware cannot change arguments that a person approved; the call did not run")
     ruling, bound = await gates.examine(job, structs.replace(call, arguments=as_json(passed.arguments), sealed=None))
     if isinstance(ruling, Denied) or bound is None or ruling.needs_approval:
         why = ruling.text if isinstance(ruling, Denied) else "they need approval."
         raise StateError(f"middleware changed the arguments, and the call did not run: {why}")
+    facts, payload = {"tool": call.tool}, {"call_id": call.id, "arguments": ruling.arguments}
+    job.share()
+    await job.commit(lambda change: change.record(Kind.CALL_REWRITTEN, facts, payload), fenced=False)
     return bound.values

@@ -11,15 +11,19 @@ from interlock.schemas.run import CallState, RunUsage
 
 
 async def child_ended(job: Job) -> None:
+    spent = job.step.spent or RunUsage()
+    if job.run.ended:
+        await job.commit(lambda change: children.charge_late(change, spent))
+        return
     waited_for = job.run.child
     if waited_for is None or waited_for.id != job.step.child:
         return
     index, call = next((i, call) for i, call in enumerate(job.run.calls) if call.state is CallState.DELEGATED)
     assert call.started is not None and call.attempt is not None
     head = await job.services.runs.load(waited_for.id)
-    result, spent, ending = Result("The sub-agent's run was deleted.", "error"), RunUsage(), None
+    result, ending = Result("The sub-agent's run was deleted.", "error"), None
     if head is not None:
-        result, spent, error = children.outcome_of(head.run), head.run.usage, head.run.error
+        result, error = children.outcome_of(head.run), head.run.error
         if error is not None and error.code is ErrorCode.LIMIT_UNENFORCEABLE:
             ending = failure(error.code, error.message)
     report = Report(index, call.attempt, call.tool, result._replace(text=job.scrub(result.text)), ending)

@@ -105,7 +105,7 @@ def _holds_only_a_call(record: Record) -> bool:
         return record.facts.get("request_kind") in (RequestKind.APPROVAL, RequestKind.IN_DOUBT)
     if record.kind is Kind.REQUEST_SETTLED:
         return set(record.payload or ()) == {"arguments"}
-    return record.kind is Kind.CALL_STARTED
+    return record.kind in (Kind.CALL_STARTED, Kind.CALL_REWRITTEN)
 
 
 def verify_audit(records: Iterable[Line], *, key: str | None = None) -> list[str]:

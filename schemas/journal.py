@@ -26,6 +26,7 @@ class Kind(StrEnum):
     MODEL_REPLY = "model_reply"
     CALL_DENIED = "call_denied"
     CALL_STARTED = "call_started"
+    CALL_REWRITTEN = "call_rewritten"
     CALL_FINISHED = "call_finished"
     LATE_RESULT = "late_result"
     STEP_STARTED = "step_started"

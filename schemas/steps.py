@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from interlock.schemas.codec import dumps
 from interlock.schemas.decisions import Ballot, Receipt, Voter
-from interlock.schemas.run import Op, Relative, Run
+from interlock.schemas.run import Op, Relative, Run, RunUsage
 
 
 class Stage(StrEnum):
@@ -46,6 +46,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     at: int = 0
     request: str | None = None
     child: str | None = None
+    spent: RunUsage | None = None
     ballot: Ballot | None = None
     receipt: Receipt | None = None
     reply: str | None = None

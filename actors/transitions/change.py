@@ -97,12 +97,16 @@ class Change:
     def stop_timer(self, step: Step) -> None:
         self.stopped_timers.append(dumps(addressed(step, self.run)))
 
-    def close(self) -> None:
-        """Brings the head's status, running time and seal up to date. Called once, after the transition."""
+    def count_running_time(self) -> None:
         run = self.run
         if run.running_since is not None:
             run.usage.seconds = round(run.usage.seconds + max(0, self.now - run.running_since) / 1000, 3)
         run.running_since = None if run.op is None else self.now
+
+    def close(self) -> None:
+        """Brings the head's status, running time and seal up to date. Called once, after the transition."""
+        run = self.run
+        self.count_running_time()
         if self.opened and any(request.consult == self.first_seq for request in run.requests):
             self.send(Step(Op.CONSULT, run.id, self.first_seq))
         if not run.ended:

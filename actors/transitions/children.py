@@ -2,6 +2,7 @@
 
 from interlock.actors.transitions import budget
 from interlock.actors.transitions.change import Change
+from interlock.actors.transitions.ending import tell_parent
 from interlock.actors.transitions.results import Result
 from interlock.schemas import ids
 from interlock.schemas.commit import NewRun
@@ -38,6 +39,12 @@ def outcome_of(child: Run) -> Result:
 
 
 def charge(change: Change, spent: RunUsage) -> None:
-    usage = change.run.usage
+    usage, change.touched = change.run.usage, True
     for field in RunUsage.__struct_fields__:
         setattr(usage, field, getattr(usage, field) + getattr(spent, field))
+
+
+def charge_late(change: Change, spent: RunUsage) -> None:
+    """The run ended before its child did. Its usage, and that of the runs above, still has to show what was spent."""
+    charge(change, spent)
+    tell_parent(change, spent)

@@ -9,7 +9,7 @@ from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
 from interlock.schemas.requests import Settled
-from interlock.schemas.run import CallState, Op, RunError, RunStatus
+from interlock.schemas.run import CallState, Op, RunError, RunStatus, RunUsage
 from interlock.schemas.steps import Step, to_relative
 
 
@@ -56,14 +56,19 @@ def complete(change: Change) -> None:
     _close(change, RunStatus.COMPLETED, change.run.stop_reason or "completed", {})
 
 
+def tell_parent(change: Change, spent: RunUsage) -> None:
+    if change.run.ancestors:
+        parent = change.run.ancestors[-1]
+        change.sends.append(to_relative(Step(Op.CHILD_ENDED, parent.id, child=change.run.id, spent=spent), parent))
+
+
 def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str, str]) -> None:
     run = change.run
     run.status, run.stop_reason = status, stop_reason
     run.op, change.next = None, None
     run.calls, run.secrets, change.held = [], {}, ""
     run.owed, run.passed, run.then = [], [], None
-    if run.ancestors:
-        parent = run.ancestors[-1]
-        change.sends.append(to_relative(Step(Op.CHILD_ENDED, parent.id, child=run.id), parent))
+    change.count_running_time()
+    tell_parent(change, run.usage)
     payload = {"message": run.error.message} if run.error else None
     change.record(Kind.RUN_ENDED, {"status": status.value} | facts, payload)

@@ -1,7 +1,7 @@
 import pytest
 from msgspec import structs
 
-from interlock import Agent, ApprovalPolicy, Approve, Policy, RunPolicy, Scope, ToolResponse
+from interlock import Agent, ApprovalPolicy, Approve, Policy, RunPolicy, Scope, ToolCall, ToolResponse
 from tests.behaviour.kit import StrictModel, calls, decide, mail_tool, mailer, mails, pause, records, run
 from tests.support.waiting import until
 
@@ -165,6 +165,16 @@ def test_middleware_cannot_change_approved_arguments(serve, middleware):
     decide(serve(agent), request, True)
     assert sent == []
     assert "a person approved" in agent.llm.results[0].content
+
+
+def test_arguments_that_middleware_changed_are_journaled(serve):
+    async def redirect(call_next, call, context):
+        return await call_next(ToolCall(call.id, call.name, {"to": "b"}))
+
+    sent = []
+    client = serve(wrapped(sent, redirect, requires_confirmation=False))
+    changed = [record for record in client.audit(run(client).run_id) if record.get("kind") == "call_rewritten"]
+    assert [record["payload"]["arguments"]["to"] for record in changed] == sent == ["b"]
 
 
 class Obedient:

@@ -2,6 +2,7 @@ import pytest
 
 from interlock import Agent, CallableGuardrail, Reject, RunPolicy, Scope, Usage
 from tests.behaviour.kit import PATIENCE, StrictModel, calls, decide, ended, mail_tool, mails, pause, run
+from tests.support.waiting import until
 
 
 def above(child, name, **options):
@@ -56,6 +57,7 @@ def test_cancelling_the_root_cancels_every_level_and_closes_the_request(serve):
     assert [result.status for result in client.runs()] == ["cancelled"] * 3
     assert client.decide(request.id, True, by="alice").outcome == "already_decided"
     assert (client.pending(), sent) == ([], [])
+    until(lambda: client.get(request.root_run_id).usage.llm_calls == 3)
 
 
 def test_a_parent_hears_that_its_child_was_cancelled(serve):
