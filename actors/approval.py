@@ -1,5 +1,6 @@
 """The approval actor: the only place where requests are decided, whichever channel or timer speaks."""
 
+import logging
 from contextlib import suppress
 from typing import Any
 
@@ -15,19 +16,30 @@ from interlock.actors.transitions.ending import cancellation, end
 from interlock.agents.answers import read_answer
 from interlock.agents.secrets import find_secrets, replaced
 from interlock.broker.ballots import UNKNOWN
-from interlock.schemas.decisions import Ballot, Receipt
+from interlock.schemas.decisions import Ballot, Receipt, Voter
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.ids import new_token
 from interlock.schemas.requests import Request, RequestKind
 from interlock.schemas.text import MASK
 
+log = logging.getLogger("interlock.worker")
+
 
 async def decide(job: Job) -> None:
     ballot = job.step.ballot
     assert ballot is not None
+    ballot = structs.replace(ballot, voter=await _recognise(job, ballot.voter))
     # An entry's id is the time at which Redis stored it.
     if await apply_ballot(job, ballot, cast_at=job.step.at or int(job.delivery.entry.id.partition("-")[0])) is None:
         await _answer_late(job, ballot)
+
+
+async def _recognise(job: Job, voter: Voter) -> Voter:
+    try:
+        return await job.services.people.recognise(voter, job.run.scope.tenant)
+    except Exception:
+        log.exception("the people lookup failed, so %r counts as a stranger", voter.name)
+        return Voter(voter.name, voter.channel, "guest")
 
 
 async def apply_ballot(job: Job, ballot: Ballot, *, cast_at: int, last: bool = True) -> Receipt | None:

@@ -11,7 +11,7 @@ from interlock.actors.tool_host import ToolHost
 from interlock.actors.tool_results import Report, UnkeptResult
 from interlock.actors.transitions import calls, inside
 from interlock.actors.transitions.change import Change
-from interlock.actors.transitions.ending import failure
+from interlock.actors.transitions.ending import failure, release_locks
 from interlock.actors.transitions.results import Result
 from interlock.agents.callbacks import describe
 from interlock.agents.context import Context
@@ -108,6 +108,7 @@ class Attempt:
                 inside.ask(change, index, token, outcome)
             elif calls.held_by(change.run, index, token):
                 calls.interrupt(change, index, outcome)
+            release_locks(change, token)
             if was_current and job.current:
                 calls.finish_step_if_idle(change)
 

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 from redis.exceptions import RedisError
 
-from interlock.actors import approval, consulting, guardrail, model, sub_agents, tool
+from interlock.actors import approval, consulting, guardrail, model, notifier, sub_agents, tool
 from interlock.actors.job import Job, Overtaken
 from interlock.actors.observers import Halt
 from interlock.actors.services import Services
-from interlock.actors.transitions.ending import end, failure
+from interlock.actors.transitions.ending import end, failure, release_locks
 from interlock.agents.callbacks import describe, running_run
 from interlock.broker.lanes import Delivery
 from interlock.broker.runs import Head
@@ -36,6 +36,7 @@ HANDLERS: dict[Op, Callable[[Job], Awaitable[None]]] = {
     Op.REMIND: approval.remind,
     Op.ESCALATE: approval.escalate,
     Op.CANCEL: approval.cancel,
+    Op.NOTIFY: notifier.notify,
     Op.POST_RECEIPT: approval.post_receipt,
 }
 
@@ -114,6 +115,8 @@ class Engine:
                 await self._give_up(job)
             elif job.current or not job.step.main_line:
                 await self._handle(job)
+            elif job.step.op is Op.RUN_TOOLS and job.run.locks:
+                await job.commit(release_locks)
         except Overtaken:
             pass
         except Exception as error:
@@ -126,7 +129,7 @@ class Engine:
 
     async def _handle(self, job: Job) -> None:
         try:
-            if job.setup.before or job.setup.after:
+            if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY:
                 await _resolve_breakpoint_terms(job)
             await HANDLERS[job.step.op](job)
         except Halt as halt:
@@ -144,7 +147,9 @@ class Engine:
     async def _give_up(self, job: Job) -> None:
         reason = f"its worker died {MAX_DELIVERIES} times in the step {job.step.op}"
         log.error("entry %s is a dead letter: %s", job.delivery.entry.id, reason)
-        if job.current or not job.step.main_line:
+        if job.run.ended or job.step.op is Op.NOTIFY:
+            await self._lanes.bury(job.delivery, reason)
+        elif job.current or not job.step.main_line:
             await job.commit(lambda change: end(change, failure(ErrorCode.WORKER_CRASHED, reason)), dead=reason)
 
     async def _put_off(self, delivery: Delivery, why: Exception) -> None:

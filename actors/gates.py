@@ -20,9 +20,9 @@ from interlock.schemas.codec import digest, fingerprint
 from interlock.schemas.commit import Rate
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token
-from interlock.schemas.limits import CHECK_TIMEOUT, MAX_AGENT_DEPTH
+from interlock.schemas.limits import CHECK_TIMEOUT, MAX_AGENT_DEPTH, MAX_PREVIEW_BYTES, check_size
 from interlock.schemas.run import Call
-from interlock.schemas.text import MASK, person_key
+from interlock.schemas.text import MASK, person_key, storable
 
 
 class Finding(NamedTuple):
@@ -87,8 +87,7 @@ async def examine(job: Job, call: Call) -> Finding:
             return Finding(denial)
         if isinstance(tool, SubAgent) and len(job.run.ancestors) >= MAX_AGENT_DEPTH:
             return Finding(Denied("budget", ErrorCode.TOO_LARGE, f"sub-agents nest {MAX_AGENT_DEPTH} deep at most."))
-        ruling = await _clear(job, tool, policy, bound.arguments, salt)
-        return Finding(ruling, bound)
+        return Finding(await _clear(job, call, tool, policy, bound.arguments, salt), bound)
     except Exception as error:
         text = job.scrub(f"a check on this call failed ({describe(error)}).", *secrets.values())
         return Finding(Denied("approval", ErrorCode.CHECK_FAILED, text))
@@ -107,7 +106,9 @@ def _not_permitted(tool: Tool, policy: Policy) -> Denied | None:
     return None
 
 
-async def _clear(job: Job, tool: Tool, policy: Policy, arguments: dict[str, Any], salt: str | None) -> Ruling:
+async def _clear(
+    job: Job, call: Call, tool: Tool, policy: Policy, arguments: dict[str, Any], salt: str | None
+) -> Ruling:
     own = tool.approval
     if callable(own):
         own = await _ask(own, arguments, ApprovalPolicy | None, "approval")
@@ -125,9 +126,15 @@ async def _clear(job: Job, tool: Tool, policy: Policy, arguments: dict[str, Any]
         # Otherwise a model could hide any argument from the approver by also passing it as a secret.
         text = "a secret's value also stands in an argument that the approver must see."
         return Denied("validation", ErrorCode.INVALID_ARGUMENTS, text)
+    preview = await _preview(call, tool, arguments) if needs_approval else None
+    if preview != (scrubbed := job.scrub(preview, *found.values())):
+        preview = f"{scrubbed}\n(Text that matches a secret is hidden in this preview.)"
+    exclusive = tool.exclusive and await _ask(tool.exclusive, arguments, str | int | None, "exclusive")
     return Cleared(
         arguments=shown,
-        digest=digest(job.run.id, tool.name, arguments, None, salt),
+        digest=digest(job.run.id, tool.name, arguments, preview, salt),
+        preview=preview,
+        exclusive=None if exclusive is None else fingerprint(job.run.scope.tenant, str(exclusive)),
         terms=approval.terms,
         needs_approval=needs_approval,
         repeatable=tool.repeatable,
@@ -135,6 +142,16 @@ async def _clear(job: Job, tool: Tool, policy: Policy, arguments: dict[str, Any]
         rate=_rate(job, tool),
         sub_agent=tool.agent.name if isinstance(tool, SubAgent) else None,
     )
+
+
+async def _preview(call: Call, tool: Tool, arguments: dict[str, Any]) -> str | None:
+    if call.replays and call.started is not None:
+        return call.started.preview  # the call's own steps may have changed what it would show now
+    if tool.preview is None:
+        return None
+    preview = storable(await _ask(tool.preview, arguments, str, "preview"))
+    check_size("the preview", len(preview), MAX_PREVIEW_BYTES)
+    return preview
 
 
 def _rate(job: Job, tool: Tool) -> Rate | None:

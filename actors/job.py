@@ -196,6 +196,9 @@ class Job:
             ancestors=[ancestor.id for ancestor in run.ancestors] or None,
             starts_call=change.starts_call,
             rate=change.rate,
+            lock=change.lock,
+            unlocks=change.unlocks or None,
+            notify=self.services.notifications(run, change.records) or None,
             child=change.child,
             tallies=tallies_of(change.records) if change.opened or change.closed else None,
         )

@@ -1,23 +1,35 @@
 """What the steps of one worker share."""
 
 import asyncio
-from collections.abc import Coroutine, Mapping
+import logging
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any
 
+from interlock.actors.channel import Channel, Deployment
 from interlock.actors.transcripts import Transcripts
 from interlock.actors.transitions.change import Setup
 from interlock.agents.spec import AgentSpec
 from interlock.broker.inbox import Inbox
 from interlock.broker.intake import Intake
+from interlock.broker.outboxes import OutboxStore
 from interlock.broker.runs import RunStore
 from interlock.broker.session_store import SessionStore
-from interlock.schemas.journal import Chain
+from interlock.schemas.codec import dumps
+from interlock.schemas.journal import Chain, Record
+from interlock.schemas.notices import NoticeKind, notice_kind
+from interlock.schemas.run import Op, Run
+from interlock.schemas.steps import ANY_AGENT, NOTIFY, Send, Step, lane
 from interlock.schemas.vault import Vault
+
+log = logging.getLogger("interlock.channel")
 
 
 class Services:
-    def __init__(self, agents: Mapping[str, AgentSpec], intake: Intake) -> None:
-        self.agents = agents
+    def __init__(self, deployment: Deployment, channels: Mapping[str, Channel], intake: Intake) -> None:
+        self.agents = agents = deployment.agents
+        self.people = deployment.people
+        self.channels = channels
+        self.outboxes = OutboxStore(intake.link)
         self.intake = intake
         self.runs = RunStore(intake.link)
         self.inbox = Inbox(intake.link)
@@ -36,9 +48,30 @@ class Services:
             after=agent.interrupt_after,
         )
 
+    def listeners(self, run: Run, records: Sequence[Record]) -> list[str]:
+        """The channels that want to hear of any of these records."""
+        kinds = {kind for record in records if (kind := notice_kind(record))}
+        return [name for name, channel in self.channels.items() if any(_wants(channel, kind, run) for kind in kinds)]
+
+    def notifications(self, run: Run, records: Sequence[Record]) -> dict[str, Send]:
+        if not self.channels:
+            return {}
+        to = lane(NOTIFY, run.agent if run.agent in self.agents else ANY_AGENT)
+        return {
+            name: Send(to, dumps(Step(Op.NOTIFY, run.id, note=name)), run.id) for name in self.listeners(run, records)
+        }
+
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Starts a task that a stopping worker waits for."""
         task = asyncio.create_task(work)
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
         return task
+
+
+def _wants(channel: Channel, kind: NoticeKind, run: Run) -> bool:
+    try:
+        return channel.wants(kind, agent=run.agent, scope=run.scope, metadata=run.metadata)
+    except Exception:
+        log.exception("%s.wants failed, so it gets the notice", channel.name)
+        return True

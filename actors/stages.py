@@ -4,14 +4,16 @@ An actor holds a thread until it returns, and a model call takes seconds. So eac
 process's event loop; the entry stays pending until the step's commit acknowledges it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import dramatiq
 
+from interlock.actors.channel import Channel, Deployment
 from interlock.actors.engine import Engine
 from interlock.actors.relay import Relay
 from interlock.actors.services import Services
+from interlock.agents.people import People
 from interlock.agents.spec import AgentSpec
 from interlock.broker.directory import AgentCard
 from interlock.broker.durability import durability_problems, is_too_old, server_infos
@@ -21,7 +23,7 @@ from interlock.broker.link import PASSING_ERRORS
 from interlock.broker.portal import Portal
 from interlock.broker.streams_broker import HandOff, StreamsBroker
 from interlock.schemas.errors import ConfigurationError
-from interlock.schemas.steps import ANY_AGENT, Stage, lane
+from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage, lane
 
 DEFAULT_CONCURRENCY = 2000
 DEFAULT_DRAIN_TIMEOUT = 30.0
@@ -35,21 +37,32 @@ def queue_of(stage: str) -> str:
 class Stages(dramatiq.Middleware):
     """Declares the actors on a broker. As middleware it starts and drains the loop; it checks no message."""
 
-    def __init__(self, broker: StreamsBroker, agents: Mapping[str, AgentSpec]) -> None:
+    def __init__(
+        self,
+        broker: StreamsBroker,
+        agents: Mapping[str, AgentSpec],
+        channels: Iterable[Channel] = (),
+        people: People | None = None,
+    ) -> None:
         self.broker = broker
         self.agents = agents
+        self.deployment = Deployment(broker.address, agents, people or People(None))
+        self.channels: dict[str, Channel] = {}
+        for channel in channels:
+            self._add_channel(channel)
+        self._actors: list[str] = [*Stage, NOTIFY] if self.channels else [*Stage]
         self.drain_timeout = DEFAULT_DRAIN_TIMEOUT
         self.ephemeral = False
         self._serving: tuple[Portal, Engine] | None = None
         self.set_concurrency(DEFAULT_CONCURRENCY)
-        for stage in Stage:
+        for stage in self._actors:
             queue = queue_of(stage)
             dramatiq.actor(broker=broker, actor_name=queue, queue_name=queue, max_retries=0)(self._hand_off)
         broker.add_middleware(self)
 
     def set_concurrency(self, concurrency: int) -> None:
-        for stage in Stage:
-            agents = [*self.agents, ANY_AGENT] if stage is Stage.APPROVAL else list(self.agents)
+        for stage in self._actors:
+            agents = [*self.agents, ANY_AGENT] if stage in (Stage.APPROVAL, NOTIFY) else list(self.agents)
             self.broker.hand_offs[queue_of(stage)] = HandOff([lane(stage, name) for name in agents], concurrency)
 
     def before_worker_boot(self, broker: dramatiq.Broker, worker: Any) -> None:
@@ -68,8 +81,17 @@ class Stages(dramatiq.Middleware):
     def start(self, queues: set[str] | None) -> None:
         if self._serving is None:
             stages = [stage for stage in Stage if not queues or queue_of(stage) in queues]
+            for channel in self.channels.values() if Stage.APPROVAL in stages else ():
+                channel.check()
             portal, intake = self.broker.running()
             self._serving = portal, portal.run(self._start(intake, stages))
+
+    def _add_channel(self, channel: Channel) -> None:
+        if not isinstance(channel, Channel):
+            raise TypeError(f"App.channels takes Channel objects, not {channel!r:.80}")
+        if self.channels.setdefault(channel.name, channel) is not channel:
+            raise ValueError(f"App.channels has two channels named {channel.name!r}; give each a name of its own")
+        channel.attach(self.deployment)
 
     def _hand_off(self, delivery: Delivery) -> None:
         if serving := self._serving:
@@ -77,7 +99,7 @@ class Stages(dramatiq.Middleware):
 
     async def _start(self, intake: Intake, stages: list[Stage]) -> Engine:
         await self._check_redis(intake)
-        services = Services(self.agents, intake)
+        services = Services(self.deployment, self.channels, intake)
         cards = {name: AgentCard(agent.on_busy) for name, agent in self.agents.items()}
 
         async def publish() -> None:

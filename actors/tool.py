@@ -47,6 +47,9 @@ async def _start(job: Job, rulings: dict[int, Ruling], token: str) -> list[int]:
     try:
         return await job.advance(lambda change: calls.start(change, rulings, limits, token))
     except StartRefused as refusal:
+        if refusal.reason == "waiting":
+            job.acknowledged = True  # Redis has set the step aside, and will send it again
+            return []
         if refusal.reason == "orphaned":
             raise Halt(cancellation(reason="its parent run ended")) from None
         (index,) = rulings  # a call with a rate limit runs alone
@@ -74,6 +77,8 @@ def _next_calls(job: Job) -> list[int]:
 
 def _runs_with_others(agent: AgentSpec, name: str) -> bool:
     tool = agent.tools.get(name)
-    if tool is None or tool.effect is not ToolEffect.READ or tool.rate_limit or isinstance(tool, SubAgent):
+    if tool is None or tool.effect is not ToolEffect.READ or isinstance(tool, SubAgent):
+        return False
+    if tool.rate_limit or tool.exclusive:
         return False
     return name not in agent.interrupt_before and name not in agent.interrupt_after

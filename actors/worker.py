@@ -11,7 +11,7 @@ from interlock.actors.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, 
 from interlock.agents.checks import check_number
 from interlock.broker.streams_broker import DEFAULT_LEASE
 from interlock.schemas.errors import ConfigurationError
-from interlock.schemas.steps import Stage
+from interlock.schemas.steps import NOTIFY, Stage
 
 MIN_LEASE = 0.2
 _ORDINARY_THREADS = 8
@@ -41,6 +41,8 @@ class Worker:
         if lease < MIN_LEASE:
             raise ConfigurationError(f"lease must be at least {MIN_LEASE} seconds, not {lease}")
         self._queues = None if stages is None else {queue_of(stage) for stage in _parse_stages(stages)}
+        if self._queues and queue_of(Stage.APPROVAL) in self._queues:
+            self._queues.add(queue_of(NOTIFY))
         self._actors = actors
         self._worker: dramatiq.Worker | None = None
         actors.set_concurrency(concurrency)

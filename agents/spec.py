@@ -106,8 +106,8 @@ class SubAgent(Tool):
     def __init__(self, agent: AgentSpec, **options: Any) -> None:
         super().__init__(_delegate, **options)
         self.agent = agent
-        if self.middleware:
-            raise ValueError("a sub-agent's call is a child run and takes no middleware; put it on the child's tools")
+        if self.middleware or self.exclusive:
+            raise ValueError("a sub-agent takes neither middleware nor exclusive; put them on its own tools")
 
 
 def _delegate(input: str) -> None:

@@ -55,6 +55,8 @@ class ToolOptions(TypedDict, total=False):
     timeout: float
     rate_limit: str | tuple[int, float] | None
     middleware: Sequence[Middleware]
+    preview: Callable[[Arguments], Any] | None
+    exclusive: Callable[[Arguments], Any] | None
 
 
 class Tool:
@@ -77,6 +79,8 @@ class Tool:
         timeout: float = TOOL_TIMEOUT,
         rate_limit: str | tuple[int, float] | None = None,
         middleware: Sequence[Middleware] = (),
+        preview: Callable[[Arguments], Any] | None = None,
+        exclusive: Callable[[Arguments], Any] | None = None,
     ) -> None:
         body = fn or getattr(self, "run", None)
         if not callable(body):
@@ -106,6 +110,10 @@ class Tool:
         check_flag(label + "interactive", interactive)
         if not isinstance(middleware, Sequence) or not all(map(callable, middleware)):
             raise ValueError(f"{label}middleware must be a list of async functions")
+        check_callable(label + "preview", preview)
+        check_callable(label + "exclusive", exclusive)
+        self.preview = preview
+        self.exclusive = exclusive
         self.interactive = interactive
         self.middleware = tuple(middleware)
         self.rate_limit = None if rate_limit is None else RateLimit.parse(label + "rate_limit", rate_limit)

@@ -154,9 +154,15 @@ class AsyncClient:
         by: str | Voter,
         digest: str | None = None,
         timeout: float = RECEIPT_TIMEOUT,
+        idempotency_key: str | None = None,
     ) -> Receipt:
-        """Queues a decision and returns its receipt. With `digest` it counts only for a request with that digest."""
-        ballot = Ballot.of(ids.new_token(), request_id, as_decision(decision), self._voter(by), digest)
+        """Queues a decision and returns its receipt. With `digest` it counts only for a request with that digest.
+
+        Sent again with the same `idempotency_key` within ten minutes, it is one decision with one receipt.
+        """
+        voter = self._voter(by)
+        ballot_id = ids.new_token() if idempotency_key is None else fingerprint(request_id, voter, idempotency_key)
+        ballot = Ballot.of(ballot_id, request_id, as_decision(decision), voter, digest)
         return await ballots.cast(self.connection, ballot, timeout=timeout)
 
     async def cancel(

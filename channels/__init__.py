@@ -1,1 +1,7 @@
 """Where people meet requests. Each channel uses the client, and none a Redis key."""
+
+from interlock.actors.channel import Channel, DeliveryError, Deployment
+from interlock.schemas.decisions import Voter
+from interlock.schemas.notices import Notice, NoticeKind
+
+__all__ = ["Channel", "DeliveryError", "Deployment", "Notice", "NoticeKind", "Voter"]

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from interlock.schemas.codec import dumps
-from interlock.schemas.run import Op, Run
+from interlock.schemas.run import Lock, Op, Run
 from interlock.schemas.steps import Send, Step, addressed
 
 
@@ -110,6 +110,9 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     ancestors: list[str] | None = None
     starts_call: bool = False
     rate: Rate | None = None
+    lock: Lock | None = None
+    unlocks: list[Lock] | None = None
+    notify: dict[str, Send] | None = None
     child: NewRun | None = None
     session: SessionEnd | None = None
     tallies: list[str] | None = None

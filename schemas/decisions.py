@@ -65,6 +65,7 @@ class Voter(Struct, frozen=True, omit_defaults=True):
     channel: str = "client"
     standing: Literal["operator", "member", "guest", "code"] = "operator"
     groups: tuple[str, ...] = ()
+    alias: str | None = None  # `slack:<id>`, for a listed person
 
 
 class Ballot(Struct, frozen=True, omit_defaults=True):

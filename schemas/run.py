@@ -43,6 +43,7 @@ class Op(StrEnum):
     CANCEL = "cancel"
     CHILD_ENDED = "child_ended"
     POST_RECEIPT = "post_receipt"
+    NOTIFY = "notify"
 
 
 class CallState(StrEnum):
@@ -68,6 +69,13 @@ class Relative(Struct, frozen=True):
     agent: str
 
 
+class Lock(Struct, frozen=True):
+    """A tool's `exclusive` key within a tenant, and the call that holds or wants it."""
+
+    key: str
+    holder: str
+
+
 class Fork(Struct, frozen=True):
     run: str
     checkpoint: int
@@ -80,6 +88,7 @@ class Started(Struct, frozen=True, omit_defaults=True):
     digest: str
     terms: Terms = Terms()
     repeatable: bool = False
+    preview: str | None = None
 
 
 class Call(Struct, omit_defaults=True, kw_only=True):
@@ -103,7 +112,7 @@ class Call(Struct, omit_defaults=True, kw_only=True):
     starts: int = 0
     open_steps: list[str] = []
     replays: bool = False  # the journal holds steps or answers for it
-    lock: str | None = None
+    lock: Lock | None = None
     child: Relative | None = None
 
 
@@ -187,6 +196,9 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     usage: RunUsage = field(default_factory=RunUsage)
     limits: Limits = NO_LIMITS
     running_since: int | None = None
+
+    # By attempt: the locks of calls that were still running when the run ended.
+    locks: dict[str, Lock] = {}
 
     output: str | None = None
     error: RunError | None = None

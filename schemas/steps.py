@@ -19,6 +19,8 @@ class Stage(StrEnum):
 
 # The approval lane that every worker reads, for messages that need no agent's code.
 ANY_AGENT = "*"
+# The actor that delivers to channels. It runs wherever the approval stage does.
+NOTIFY = "notify"
 
 _MAIN_LINE = {
     Op.CHECK_INPUT: Stage.GUARDRAIL,

@@ -6,6 +6,7 @@ from interlock.agents.callbacks import current_run_id
 from interlock.agents.context import Context, Review
 from interlock.agents.guardrail import CallableGuardrail, Guardrail, GuardrailResult
 from interlock.agents.hooks import Hook
+from interlock.agents.people import Person
 from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy, ToolEffect
 from interlock.agents.secrets import Secret
 from interlock.agents.tool import Tool, ToolResponse, tool
@@ -70,6 +71,7 @@ __all__ = [
     "Option",
     "OutcomeUnknownError",
     "PendingAction",
+    "Person",
     "Policy",
     "Receipt",
     "RedisUnavailableError",

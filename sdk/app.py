@@ -1,10 +1,12 @@
 """An app: agents that workers serve from one Redis."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from interlock.actors.channel import Channel
 from interlock.actors.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages
 from interlock.actors.worker import Worker
+from interlock.agents.people import People, PeopleLookup, Person
 from interlock.agents.spec import AgentSpec, with_sub_agents
 from interlock.broker.client import Client
 from interlock.broker.streams_broker import DEFAULT_LEASE, StreamsBroker
@@ -17,7 +19,13 @@ class App:
     """`redis_url` defaults to `REDIS_URL`. Making an app connects to nothing."""
 
     def __init__(
-        self, agents: Iterable["Agent"], *, redis_url: str | None = None, namespace: str = "interlock"
+        self,
+        agents: Iterable["Agent"],
+        *,
+        redis_url: str | None = None,
+        namespace: str = "interlock",
+        channels: Iterable[Channel] = (),
+        people: Mapping[str, Person] | PeopleLookup | None = None,
     ) -> None:
         if isinstance(agents, AgentSpec):
             raise TypeError("App takes a list of agents: App([agent])")
@@ -30,7 +38,9 @@ class App:
         self.namespace = namespace
         self.broker = StreamsBroker(redis_url, namespace=namespace)
         self.client = Client(redis_url, namespace=namespace)
-        self._stages = Stages(self.broker, with_sub_agents(self.agents.values()))
+        self._stages = Stages(self.broker, with_sub_agents(self.agents.values()), channels, People(people))
+        self.deployment = self._stages.deployment
+        self.channels = self._stages.channels
         for agent in self.agents.values():
             agent.app = self
 

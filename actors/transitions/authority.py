@@ -15,7 +15,7 @@ def objection(voter: Voter, request: Request, scope: Scope) -> str | None:
         if request.kind is RequestKind.IN_DOUBT or approvers is not None or request.terms.quorum > 1:
             return "only a person can decide this request"
         return None
-    own_run = scope.user is not None and person_key(scope.user) == voter.name
+    own_run = scope.user is not None and person_key(scope.user) in (voter.name, voter.alias)
     if own_run and request.question is not None and request.question.plain:
         return None
     if approvers is None:
@@ -23,7 +23,7 @@ def objection(voter: Voter, request: Request, scope: Scope) -> str | None:
     if own_run and not request.terms.allow_self:
         return f"{voter.name} started this run and cannot decide its requests"
     # Someone who calls themselves `group:sre` is not that group.
-    spellings = {"*", *(f"group:{group}" for group in voter.groups)}
+    spellings = {"*", voter.alias, *(f"group:{group}" for group in voter.groups)}
     if not voter.name.startswith("group:"):
         spellings.add(voter.name)
     return None if spellings.intersection(approvers) else f"{voter.name} is not an approver of this request"

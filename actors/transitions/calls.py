@@ -17,7 +17,7 @@ from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
 from interlock.schemas.limits import MAX_STALE_APPROVALS, MAX_TOOL_STARTS
 from interlock.schemas.requests import Request, RequestKind, Settled, Terms
-from interlock.schemas.run import Call, CallState, Grant, Limits, Run, Started
+from interlock.schemas.run import Call, CallState, Grant, Limits, Lock, Run, Started
 
 
 class Cleared(NamedTuple):
@@ -32,6 +32,7 @@ class Cleared(NamedTuple):
     preview: str | None = None
     rate: Rate | None = None
     sub_agent: str | None = None
+    exclusive: str | None = None
 
 
 Ruling = Cleared | Denied
@@ -233,9 +234,13 @@ def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, li
         usage.cost += cleared.cost
         change.rate = cleared.rate
     change.starts_call = True
+    if cleared.exclusive is not None:
+        if call.lock is not None and call.lock.key != cleared.exclusive:  # a deploy has changed the key
+            change.unlocks.append(call.lock)
+        change.lock = call.lock = Lock(cleared.exclusive, f"{change.run.id}-{change.run.turn_seq}-{index}")
     call.state, call.attempt = CallState.RUNNING, attempt
     call.starts += 1
-    call.started = Started(cleared.arguments, cleared.digest, cleared.terms, cleared.repeatable)
+    call.started = Started(cleared.arguments, cleared.digest, cleared.terms, cleared.repeatable, cleared.preview)
     facts: dict[str, Any] = {"call": index, "tool": call.tool, "start": call.starts}
     if call.grant is None and cleared.needs_approval:
         call.grant = Grant(cleared.digest, _always_by(change.run, call, cleared), cleared.terms.authority())

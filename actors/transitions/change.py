@@ -7,7 +7,7 @@ from interlock.schemas.commit import NewRun, Rate, Timer
 from interlock.schemas.decisions import Receipt
 from interlock.schemas.journal import Chain, Kind, Record, new_salt
 from interlock.schemas.requests import Terms
-from interlock.schemas.run import Op, Run, RunStatus
+from interlock.schemas.run import Lock, Op, Run, RunStatus
 from interlock.schemas.steps import Send, Step, addressed
 
 
@@ -38,6 +38,8 @@ class Change:
         self.receipt: Receipt | None = None
         self.child: NewRun | None = None
         self.rate: Rate | None = None
+        self.lock: Lock | None = None
+        self.unlocks: list[Lock] = []
         self.starts_call = False
         self.touched = False
         self.was_ended = run.ended

@@ -41,6 +41,8 @@ def end(change: Change, ending: Ending) -> None:
     if child := run.child:
         change.sends.append(to_relative(Step(Op.CANCEL, child.id, by=ending.by, note="its parent run ended"), child))
     for index, call in enumerate(run.calls):
+        if call.state is CallState.RUNNING and call.lock and call.attempt:
+            run.locks[call.attempt], call.lock = call.lock, None  # its body goes on
         if call.state is not CallState.DONE:
             fate = (
                 "while this call was under way, so its outcome is unknown" if call.started else "before this call ran"
@@ -72,3 +74,10 @@ def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str,
     tell_parent(change, run.usage)
     payload = {"message": run.error.message} if run.error else None
     change.record(Kind.RUN_ENDED, {"status": status.value} | facts, payload)
+
+
+def release_locks(change: Change, attempt: str | None = None) -> None:
+    """A call that outlived its run is over now: this attempt, or with None, whichever lost its worker."""
+    for held_by in [each for each in change.run.locks if attempt in (None, each)]:
+        change.unlocks.append(change.run.locks.pop(held_by))
+        change.touched = True

@@ -44,5 +44,7 @@ def _conclude(change: Change, index: int, kind: Kind, facts: dict[str, Any], pay
     change.record(kind, {"call": index} | tool | facts, {"call_id": call.id} | payload)
     if call.started is not None and call.tool in change.setup.after:
         change.run.owed.append(f"after {call.tool}")
+    if call.lock is not None:
+        change.unlocks.append(call.lock)
     call.state = CallState.DONE
-    call.arguments = call.sealed = call.grant = call.started = None
+    call.arguments = call.sealed = call.grant = call.started = call.lock = None

@@ -91,6 +91,11 @@ return each_input(function(commit)
   version = redis.call('HINCRBY', head, 'version', 1)
   write_journal(commit)
   list_requests(commit, tenant)
+  for _, lock in ipairs(commit.unlocks or NONE) do unlock(lock) end
+  for channel, send in pairs(commit.notify or NONE) do
+    local last_seq = whole(commit.first_seq + #commit.records - 1)
+    if redis.call('HSET', head, 'due:' .. channel, last_seq) == 1 then enqueue(send) end
+  end
   if commit.starts_call then note_start(commit) end
   if commit.child then create_run(commit.child) end
   if commit.session then leave_session(commit.session, commit.run, tenant) end

@@ -19,7 +19,8 @@ local key = {
 }
 
 -- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `last` (commit), `watchers`,
--- `ended`, and `first` (its first step, while it waits for its session).
+-- `ended`, and `first` (its first step, while it waits for its session). For each channel, `outbox:<channel>`,
+-- and while its message is out `due:<channel>`, the last record that it has to see.
 function key.head(run) return prefix .. run end
 -- Stream whose entry ids are record numbers.
 function key.journal(run) return prefix .. run .. ':journal' end
@@ -36,6 +37,10 @@ function key.session_grants(session) return prefix .. 'session:' .. session .. '
 function key.sessions_of(tenant) return prefix .. 'sessions:' .. tenant end
 -- Expiring sorted set: a user's recent starts of one tool.
 function key.rate(digest) return prefix .. 'rate:' .. digest end
+-- String: the call that holds an `exclusive` key.
+function key.lock(digest) return prefix .. 'lock:' .. digest end
+-- List of messages that wait for one thing.
+function key.waiters(name) return prefix .. 'waiters:' .. name end
 function key.idempotency(digest) return prefix .. 'idempotency:' .. digest end
 -- Expiring string: empty while the decision is queued, then its receipt.
 function key.receipt(ballot) return prefix .. 'receipt:' .. ballot end

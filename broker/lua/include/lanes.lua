@@ -72,12 +72,14 @@ local function remove(entry)
   redis.call('XDEL', stream, entry.id)
 end
 
+local function add_dead_letter(lane, fields, reason)
+  redis.call('XADD', key.dead(lane), 'MAXLEN', '~', MAX_DEAD_LETTERS, '*', 'body', fields.body or '',
+    'run', fields.run or '', 'tenant', fields.tenant or '', 'reason', reason)
+  redis.call('SADD', key.dead_lanes, lane)
+end
+
 local function bury(entry, reason)
   local fields = stored_fields(entry)
-  if fields then
-    redis.call('XADD', key.dead(entry.lane), 'MAXLEN', '~', MAX_DEAD_LETTERS, '*', 'body', fields.body or '',
-      'run', fields.run or '', 'tenant', fields.tenant or '', 'reason', reason)
-    redis.call('SADD', key.dead_lanes, entry.lane)
-  end
+  if fields then add_dead_letter(entry.lane, fields, reason) end
   remove(entry)
 end

@@ -1,8 +1,14 @@
 -- What can stop a call from starting that its run's head does not know. Checked in the commit that records the start.
+--@include waiters
 local function refuse_start(commit)
   -- The cancellation is on its way down to this run.
   for _, ancestor in ipairs(commit.ancestors or {}) do
     if redis.call('HEXISTS', key.head(ancestor), 'ended') == 1 then return 'orphaned' end
+  end
+  local lock = commit.lock
+  if lock and (redis.call('GET', key.lock(lock.key)) or lock.holder) ~= lock.holder then
+    wait_for(lock.key, commit.entry)
+    return 'waiting'
   end
   local rate = commit.rate
   if rate and redis.call('ZCOUNT', key.rate(rate.key), '(' .. whole(now - rate.window), '+inf') >= rate.count then
@@ -11,7 +17,15 @@ local function refuse_start(commit)
   return false
 end
 
+local function unlock(lock)
+  if redis.call('GET', key.lock(lock.key)) == lock.holder then
+    redis.call('DEL', key.lock(lock.key))
+    wake_waiters(lock.key)
+  end
+end
+
 local function note_start(commit)
+  if commit.lock then redis.call('SET', key.lock(commit.lock.key), commit.lock.holder) end
   local rate = commit.rate
   if rate then
     redis.call('ZREMRANGEBYSCORE', key.rate(rate.key), '-inf', whole(now - rate.window))

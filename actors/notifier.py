@@ -1,0 +1,92 @@
+"""The actor that delivers notices to channels.
+
+A run and a channel have one message at most, which means "catch up with the journal". So notices go out in order and
+never race, and a slow channel holds up nothing but itself.
+"""
+
+import asyncio
+import logging
+import random
+
+from interlock.actors.channel import Channel, DeliveryError
+from interlock.actors.job import Job, Overtaken
+from interlock.agents.callbacks import call_user, describe
+from interlock.schemas.codec import dumps
+from interlock.schemas.journal import Record
+from interlock.schemas.notices import Notice, NoticeKind, Outbox, notice_kind
+from interlock.schemas.requests import RequestState
+from interlock.schemas.results import RunResult
+from interlock.schemas.run import Op
+from interlock.schemas.steps import Step
+
+log = logging.getLogger("interlock.channel")
+
+DELIVERY_TIMEOUT = 60.0
+GIVE_UP_AFTER = 3 * 86400.0
+_LONGEST_BACKOFF = 300.0
+
+
+async def notify(job: Job) -> None:
+    """With a record number in the step, a dead letter is being retried, and only that notice goes out."""
+    store, name, only = job.services.outboxes, job.step.note, job.step.n
+    job.acknowledged = True  # by the outbox's scripts
+    outbox = await store.read(job.run.id, name)
+    while True:
+        await job.reload()
+        async for record in job.services.runs.journal(job.run.id, after=only - 1 if only else outbox.seq):
+            if record.seq > (only or job.run.seq):
+                break
+            if not await _pass_on(job, name, record, outbox):
+                return
+        if await store.finish(job.delivery, job.run.id, name, outbox, one_off=bool(only)):
+            return
+
+
+async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> bool:
+    """False if the notice has been put off, and with it all that follow."""
+    services, run = job.services, job.run
+    kind, channel = notice_kind(record), services.channels.get(name)
+    in_order = not job.step.n
+    if kind is None or (channel is not None and name not in services.listeners(run, [record])):
+        outbox.seq = record.seq if in_order else outbox.seq
+        return True
+    dead = None
+    try:
+        await _deliver(job, channel, kind, record, outbox)
+    except Exception as error:
+        reason = job.scrub(describe(error))
+        failure = error if isinstance(error, DeliveryError) else DeliveryError(reason)
+        if in_order and not failure.permanent and job.now - record.at < GIVE_UP_AFTER * 1000:
+            outbox.failures += 1
+            backoff = min(_LONGEST_BACKOFF, 2.0 ** min(outbox.failures - 1, 16)) * random.uniform(0.5, 1)
+            delay = min(failure.retry_after or backoff, GIVE_UP_AFTER)
+            log.warning("%s could not take %s; trying again in %.1f s (%s)", name, kind, delay, reason)
+            await services.outboxes.save(job.delivery, run.id, name, outbox, one_off=False)
+            await services.intake.lanes.give_back(job.delivery, delay_ms=max(1, round(delay * 1000)))
+            return False
+        log.error("%s could not take %s, which is now a dead letter (%s)", name, kind, reason)
+        dead = dumps(Step(Op.NOTIFY, run.id, record.seq, note=name)), f"{name}: {reason}"
+    if in_order:
+        outbox.seq, outbox.failures = record.seq, 0
+    if not await services.outboxes.save(job.delivery, run.id, name, outbox, one_off=not in_order, dead=dead):
+        raise Overtaken
+    return True
+
+
+async def _deliver(job: Job, channel: Channel | None, kind: NoticeKind, record: Record, outbox: Outbox) -> None:
+    if channel is None:
+        raise DeliveryError("this worker's app has no channel of that name")
+    request, request_id = None, record.facts.get("vote") or record.facts.get("request")
+    if request_id and (history := await job.services.runs.request_history(request_id)):
+        request = RequestState(job.run.show(history.request), history.settlement)
+    notice = Notice(
+        id=f"{job.run.id}-{record.seq}",
+        kind=kind,
+        at=record.at / 1000,
+        attempt=outbox.failures + 1,
+        run=RunResult.of(job.run),
+        request=request,
+        text=(record.payload or {}).get("text", ""),
+    )
+    async with asyncio.timeout(DELIVERY_TIMEOUT):
+        await call_user(channel.deliver, notice, outbox.notes)

@@ -1,0 +1,102 @@
+"""People: one identity across channels."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from msgspec import structs
+
+from interlock.agents.callbacks import call_within
+from interlock.agents.checks import names
+from interlock.schemas.decisions import Voter
+from interlock.schemas.limits import CHECK_TIMEOUT
+from interlock.schemas.scope import DEFAULT_TENANT
+from interlock.schemas.text import person_key
+
+SLACK_PREFIX = "slack:"
+
+
+@dataclass(frozen=True)
+class Person:
+    """`slack` is a Slack user id. Groups count only in `tenants`; with none listed, in the default tenant."""
+
+    slack: str | None = None
+    groups: Collection[str] = ()
+    tenants: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.slack is not None:
+            object.__setattr__(self, "slack", names("Person.slack", [self.slack])[0].upper())
+        object.__setattr__(self, "groups", tuple(map(person_key, names("Person.groups", self.groups))))
+        object.__setattr__(self, "tenants", names("Person.tenants", self.tenants))
+
+    def belongs_to(self, tenant: str) -> bool:
+        return tenant in (self.tenants or (DEFAULT_TENANT,))
+
+
+class PeopleLookup(Protocol):
+    """A directory that changes. Each method may be sync or async, and is asked at every decision."""
+
+    def person(self, name: str) -> Any:
+        """The `Person` with this lower-case name, or None."""
+
+    def name_of_slack_user(self, user_id: str) -> Any:
+        """The name of the person with this Slack user id, or None."""
+
+
+class People:
+    def __init__(self, source: Mapping[str, Person] | PeopleLookup | None) -> None:
+        self._lookup: PeopleLookup | None = None
+        self._by_name: dict[str, Person] = {}
+        self._by_slack: dict[str, str] = {}
+        if source is None or isinstance(source, Mapping):
+            for name, person in (source or {}).items():
+                self._add(person_key(name), person)
+        elif hasattr(source, "person") and hasattr(source, "name_of_slack_user"):
+            self._lookup = source
+        else:
+            raise TypeError("people must be a dict of Person, or have the methods person and name_of_slack_user")
+
+    async def person(self, name: str) -> Person | None:
+        if self._lookup is None:
+            return self._by_name.get(person_key(name))
+        found = await call_within(CHECK_TIMEOUT, self._lookup.person, person_key(name))
+        if not isinstance(found, Person | None):
+            raise TypeError(f"people.person returned {type(found).__name__}, not a Person or None")
+        return found
+
+    async def name_of_slack_user(self, user_id: str) -> str:
+        """Someone who is not listed goes by `slack:<id>`."""
+        user_id = user_id.upper()
+        if self._lookup is None:
+            name = self._by_slack.get(user_id)
+        else:
+            name = await call_within(CHECK_TIMEOUT, self._lookup.name_of_slack_user, user_id)
+        return person_key(SLACK_PREFIX + user_id if name is None else name)
+
+    async def recognise(self, voter: Voter, tenant: str) -> Voter:
+        """The voter under their one name, with the standing and the groups that they have in this tenant."""
+        if voter.standing == "code":
+            return voter
+        name = person_key(voter.name)
+        if name.startswith(SLACK_PREFIX):
+            name = await self.name_of_slack_user(name.removeprefix(SLACK_PREFIX))
+        groups = tuple(map(person_key, voter.groups))
+        person = await self.person(name)
+        if person is None:
+            return structs.replace(voter, name=name, groups=groups)
+        if person.tenants and not person.belongs_to(tenant):
+            return Voter(name, voter.channel, "guest")
+        if person.belongs_to(tenant):
+            groups += tuple(person.groups)
+        alias = person_key(SLACK_PREFIX + person.slack) if person.slack else None
+        return Voter(name, voter.channel, voter.standing, groups, alias)
+
+    def _add(self, name: str, person: Person) -> None:
+        if not isinstance(person, Person):
+            raise TypeError(f"people[{name!r}] must be a Person, not {type(person).__name__}")
+        if name in self._by_name:
+            raise ValueError(f"people lists {name!r} twice; names ignore letter case")
+        if person.slack and self._by_slack.setdefault(person.slack, name) != name:
+            raise ValueError(f"{name} and {self._by_slack[person.slack]} have the same Slack id {person.slack}")
+        self._by_name[name] = person

@@ -1,0 +1,38 @@
+"""Typed calls to the scripts that keep each channel's place in a run's journal."""
+
+import msgspec
+
+from interlock.broker.lanes import Delivery
+from interlock.broker.link import Link
+from interlock.broker.runs import given
+from interlock.schemas import ids
+from interlock.schemas.codec import dumps
+from interlock.schemas.notices import Outbox
+
+
+class OutboxStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def read(self, run_id: str, channel: str) -> Outbox:
+        stored = await self._link.call("read_outbox", ids.partition_of(run_id), {"run": run_id, "channel": channel})
+        return msgspec.json.decode(stored, type=Outbox)
+
+    async def save(
+        self,
+        delivery: Delivery,
+        run_id: str,
+        channel: str,
+        outbox: Outbox,
+        *,
+        one_off: bool,
+        dead: tuple[str, str] | None = None,
+    ) -> bool:
+        """False if the entry is no longer this worker's. `dead` is a message and why it is a dead letter."""
+        input = given(entry=delivery.entry, run=run_id, channel=channel, outbox=dumps(outbox), dead=dead)
+        return bool(await self._link.call("save_outbox", delivery.partition, input | {"one_off": one_off}))
+
+    async def finish(self, delivery: Delivery, run_id: str, channel: str, outbox: Outbox, *, one_off: bool) -> bool:
+        """Acknowledges the entry. False if the journal has more for the channel by now."""
+        input = {"entry": delivery.entry, "run": run_id, "channel": channel, "seq": outbox.seq, "one_off": one_off}
+        return bool(await self._link.call("finish_outbox", delivery.partition, input))

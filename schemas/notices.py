@@ -1,0 +1,55 @@
+"""What a channel is told. Each notice stands for one journal record."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from interlock.schemas.journal import Kind, Record
+from interlock.schemas.requests import RequestState
+from interlock.schemas.results import RunResult
+
+
+class NoticeKind(StrEnum):
+    REQUEST_OPENED = "request.opened"
+    REQUEST_VOTED = "request.voted"
+    REQUEST_REMINDED = "request.reminded"
+    REQUEST_ESCALATED = "request.escalated"
+    REQUEST_SETTLED = "request.settled"
+    RUN_PROGRESS = "run.progress"
+    RUN_ENDED = "run.ended"
+
+
+_OF_RECORD = {
+    Kind.REQUEST_OPENED: NoticeKind.REQUEST_OPENED,
+    Kind.REQUEST_REMINDED: NoticeKind.REQUEST_REMINDED,
+    Kind.REQUEST_ESCALATED: NoticeKind.REQUEST_ESCALATED,
+    Kind.REQUEST_SETTLED: NoticeKind.REQUEST_SETTLED,
+    Kind.PROGRESS: NoticeKind.RUN_PROGRESS,
+    Kind.RUN_ENDED: NoticeKind.RUN_ENDED,
+}
+
+
+def notice_kind(record: Record) -> NoticeKind | None:
+    if record.kind is Kind.DECISION and "vote" in record.facts:
+        return NoticeKind.REQUEST_VOTED
+    return _OF_RECORD.get(record.kind)
+
+
+class Notice(Struct, frozen=True, kw_only=True):
+    """`run` and `request` are as they stand now, which may be later than `at`. `id` is the same at each attempt."""
+
+    id: str
+    kind: NoticeKind
+    at: float
+    attempt: int
+    run: RunResult
+    request: RequestState | None = None
+    text: str = ""
+
+
+class Outbox(Struct, omit_defaults=True):
+    """How far one channel has got in one run's journal, and what it has noted on the way."""
+
+    seq: int = 0
+    failures: int = 0
+    notes: dict[str, str] = {}
