@@ -1,6 +1,7 @@
 """Passing a model's text to a run's followers while it is being written."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 
 from interlock.actors.job import Job
@@ -13,6 +14,8 @@ from interlock.schemas.text import storable
 
 _WITH_FOLLOWERS = 0.03
 _WITHOUT_FOLLOWERS = 1.0
+_REPEAT_EVERY = 1.0
+_REPEATED_CHARACTERS_A_SECOND = 20_000
 
 
 def may_stream(job: Job) -> bool:
@@ -53,8 +56,12 @@ class Broadcast:
         return LLMResponse(content="".join(self._pieces)) if reply is None else reply
 
     async def _send_all(self) -> None:
+        repeated = time.monotonic()
         while True:
             last, text = self._finished, "".join(self._pieces)
+            # Redis sees no new follower when one joins through a client that has followed before, and notices get lost.
+            if time.monotonic() - repeated >= max(_REPEAT_EVERY, len(text) / _REPEATED_CHARACTERS_A_SECOND):
+                self._sent, repeated = 0, time.monotonic()
             if self._sent < len(text):
                 await self._send(text)
             if last and self._sent == len(text):
