@@ -1,5 +1,6 @@
 """Ready guardrails. Their messages never quote the text that they block."""
 
+from interlock.agents.guardrail import is_remark, tool_results
 from interlock.guardrails.citations import Citations
 from interlock.guardrails.injection import PromptInjection
 from interlock.guardrails.judge import LLMJudge
@@ -7,4 +8,14 @@ from interlock.guardrails.output_schema import OutputSchema
 from interlock.guardrails.pii import RedactPII
 from interlock.guardrails.terms import ForbiddenTerms, TopicGate
 
-__all__ = ["Citations", "ForbiddenTerms", "LLMJudge", "OutputSchema", "PromptInjection", "RedactPII", "TopicGate"]
+__all__ = [
+    "Citations",
+    "ForbiddenTerms",
+    "LLMJudge",
+    "OutputSchema",
+    "PromptInjection",
+    "RedactPII",
+    "TopicGate",
+    "is_remark",
+    "tool_results",
+]
