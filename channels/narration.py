@@ -1,0 +1,148 @@
+"""A run's journal in words, for the timelines of the terminal and the inbox."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple
+
+from interlock.channels.terminal import literal
+from interlock.schemas.journal import Kind, Record
+
+_EXCERPT = 400
+_GOOD = frozenset({"completed", "success", "approved", "answered", "resolved"})
+
+# A record's facts and payload together. Retention may have dropped the payload, so any field may be missing.
+Fields = dict[str, Any]
+Tone = Literal["plain", "quiet", "input", "model", "tool", "attention", "good", "bad"]
+
+
+class Row(NamedTuple):
+    label: str
+    text: str = ""
+    tone: Tone = "plain"
+
+
+def rows_of(record: Record) -> Iterator[Row]:
+    fields = (record.payload or {}) | record.facts
+    if record.kind is Kind.MODEL_REPLY:
+        calls = fields.get("tool_calls") or ()
+        if fields.get("text") or not calls:
+            yield Row("model", fields.get("text", ""), "model")
+        for call in calls:
+            yield Row("model", f"wants {_call(call.get('name'), call.get('arguments'))}", "model")
+    elif describe := _DESCRIBERS.get(record.kind):
+        yield describe(fields)
+    else:
+        yield Row(record.kind.replace("_", " "), _pairs(fields))
+
+
+def _origin(fields: Fields) -> str:
+    relations = {"agent": "agent", "parent": "for", "forked_from": "forked from"}
+    return ", ".join(f"{words} {fields[name]}" for name, words in relations.items() if name in fields)
+
+
+def _input(fields: Fields) -> Row:
+    if messages := fields.get("messages"):
+        last = _sentence(messages[-1]["role"], messages[-1].get("content"))
+        return Row("input", f"a conversation of {len(messages)}, ending with {last}", "input")
+    return Row("input", fields.get("text", ""), "input")
+
+
+def _guardrail(fields: Fields) -> Row:
+    text = _sentence(f"{fields.get('outcome')} the {fields.get('stage')}", fields.get("message"))
+    return Row("guardrail", text, "attention" if fields.get("outcome") == "rewrote" else "bad")
+
+
+def _model_retry(fields: Fields) -> Row:
+    return Row("model retry", _sentence(f"again in {fields.get('delay')} s", fields.get("message")), "attention")
+
+
+def _call_started(fields: Fields) -> Row:
+    again = f", start {fields['start']}" if fields.get("start", 1) > 1 else ""
+    child = f", as {fields['child']}" if "child" in fields else ""
+    return Row("tool", _call(fields.get("tool"), fields.get("arguments")) + again + child, "tool")
+
+
+def _call_finished(fields: Fields) -> Row:
+    status = fields.get("status", "success")
+    text = _sentence(fields.get("tool"), fields.get("text"))
+    return Row("result", text, "tool") if status == "success" else Row(status, text, "bad")
+
+
+def _request_opened(fields: Fields) -> Row:
+    kind = str(fields.get("request_kind")).replace("_", " ")
+    subject = f"{kind} of {fields['tool']}" if kind == "approval" else _sentence(kind, fields.get("prompt"))
+    return Row("waiting", f"{subject} ({fields.get('request')})", "attention")
+
+
+def _decision(fields: Fields) -> Row:
+    said = f"{fields.get('by')} says {fields.get('verdict')}"
+    remark = f" ({fields['note']})" if fields.get("note") else ""
+    return Row("decision", _sentence(said + remark, fields.get("outcome"), fields.get("message")), "attention")
+
+
+def _request_settled(fields: Fields) -> Row:
+    outcome = fields.get("outcome", "settled")
+    parts = [f"by {', '.join(fields['by'])} via {fields.get('channel')}"] if fields.get("by") else []
+    if "arguments" in fields:
+        parts.append(f"edited to {_pairs(fields['arguments'])}")
+    if "value" in fields:
+        parts.append(f"with {literal(fields['value'])}")
+    if "successor" in fields:
+        parts.append(f"replaced by {fields['successor']}")
+    return Row(outcome, ", ".join(parts) or fields.get("request", ""), _tone_of(outcome))
+
+
+def _run_ended(fields: Fields) -> Row:
+    status = fields.get("status", "ended")
+    return Row(status, fields.get("message", ""), _tone_of(status))
+
+
+_DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
+    Kind.RUN_STARTED: lambda fields: Row("started", _origin(fields), "quiet"),
+    Kind.INPUT: _input,
+    Kind.GUARDRAIL: _guardrail,
+    Kind.MODEL_CALLED: lambda _: Row("model", "answered; held for the output guardrails", "model"),
+    Kind.MODEL_RETRY: _model_retry,
+    Kind.CALL_DENIED: lambda fields: Row("denied", _sentence(fields.get("tool"), fields.get("text")), "bad"),
+    Kind.CALL_STARTED: _call_started,
+    Kind.CALL_FINISHED: _call_finished,
+    Kind.LATE_RESULT: lambda fields: Row("late result", _sentence(fields.get("tool"), fields.get("text")), "attention"),
+    Kind.STEP_STARTED: lambda fields: Row("step", _sentence(fields.get("tool"), fields.get("step")), "tool"),
+    Kind.STEP_FINISHED: lambda fields: Row("step done", _sentence(fields.get("tool"), fields.get("step")), "tool"),
+    Kind.PROGRESS: lambda fields: Row("progress", _sentence(fields.get("tool"), fields.get("text")), "quiet"),
+    Kind.REQUEST_REMINDED: lambda fields: Row("reminder", fields.get("request", ""), "attention"),
+    Kind.REQUEST_ESCALATED: lambda fields: Row("escalated", f"to {', '.join(fields.get('to', ()))}", "attention"),
+    Kind.REQUEST_OPENED: _request_opened,
+    Kind.DECISION: _decision,
+    Kind.REQUEST_SETTLED: _request_settled,
+    Kind.RUN_ENDED: _run_ended,
+}
+
+
+def _tone_of(word: str) -> Tone:
+    return "good" if word in _GOOD else "bad"
+
+
+def _sentence(*parts: object) -> str:
+    return ": ".join(str(part) for part in parts if part)
+
+
+def _pairs(values: Fields) -> str:
+    return ", ".join(f"{name}={literal(value)}" for name, value in values.items())
+
+
+def _call(tool: object, arguments: object) -> str:
+    if arguments is None:
+        return str(tool)
+    return f"{tool}({_pairs(arguments) if isinstance(arguments, dict) else literal(arguments)})"
+
+
+def excerpt(text: str) -> str:
+    return text if len(text) <= _EXCERPT else f"{text[:_EXCERPT]}… ({len(text) - _EXCERPT:,} more characters)"
+
+
+def elapsed(milliseconds: int) -> str:
+    seconds = milliseconds / 1000
+    for unit, length in (("d", 86_400), ("h", 3600), ("m", 60)):
+        if seconds >= length:
+            return f"+{seconds / length:.1f}{unit}"
+    return f"+{seconds:.2f}s"
