@@ -15,6 +15,7 @@ from interlock.broker.address import Address
 from interlock.broker.connection import Connection
 from interlock.broker.following import follow
 from interlock.broker.sessions import AsyncSessions
+from interlock.broker.tokens import AsyncTokens
 from interlock.broker.waiting import has_ended, rests, wait_until
 from interlock.schemas import ids
 from interlock.schemas.checkpoints import Checkpoint
@@ -63,14 +64,26 @@ class AsyncClient:
         self.tenant = tenant
         self.channel = channel
         self.sessions = AsyncSessions(lambda: self.connection)
+        self.tokens = AsyncTokens(lambda: self.connection)
         self._connection: Connection | None = None
+        self._lender: AsyncClient | None = None
 
     @property
     def connection(self) -> Connection:
         """Made on first use in each event loop, since sockets belong to one."""
+        if self._lender is not None and self.tenant is not None:
+            return self._lender.connection.confined_to(self.tenant)
         if self._connection is None or self._connection.loop is not asyncio.get_running_loop():
             self._connection = Connection.to(self.address, self.tenant)
         return self._connection
+
+    def confined_to(self, tenant: str, *, channel: str | None = None) -> "AsyncClient":
+        """A client for one tenant that borrows this one's connection, and so needs no closing."""
+        view = AsyncClient(
+            self.address.url, namespace=self.address.namespace, tenant=tenant, channel=channel or self.channel
+        )
+        view._lender = self
+        return view
 
     async def __aenter__(self) -> Self:
         return self

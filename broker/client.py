@@ -7,6 +7,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from interlock.broker.async_client import AsyncClient
 from interlock.broker.portal import client_portal
 from interlock.broker.sessions import AsyncSessions
+from interlock.broker.tokens import AsyncTokens
 from interlock.schemas.events import Event
 from interlock.schemas.scope import Scope
 
@@ -41,6 +42,16 @@ class Sessions(Blocking[AsyncSessions]):
     list_scopes = blocking(AsyncSessions.list_scopes)
 
 
+class Tokens(Blocking[AsyncTokens]):
+    """`AsyncTokens`' methods, blocking."""
+
+    create = blocking(AsyncTokens.create)
+    verify = blocking(AsyncTokens.verify)
+    get = blocking(AsyncTokens.get)
+    revoke = blocking(AsyncTokens.revoke)
+    list = blocking(AsyncTokens.list)
+
+
 class Client(Blocking[AsyncClient]):
     """`AsyncClient`'s methods, blocking. One client may be shared between threads."""
 
@@ -54,6 +65,7 @@ class Client(Blocking[AsyncClient]):
     ) -> None:
         super().__init__(AsyncClient(redis_url, namespace=namespace, tenant=tenant, channel=channel))
         self.sessions = Sessions(self.aio.sessions)
+        self.tokens = Tokens(self.aio.tokens)
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,7 @@
 """Everything that a client needs on one event loop."""
 
 import asyncio
+import copy
 
 from interlock.broker.address import Address
 from interlock.broker.directory import Directory
@@ -33,6 +34,12 @@ class Connection:
     @classmethod
     def to(cls, address: Address, tenant: str | None) -> "Connection":
         return cls(Link(address), tenant)
+
+    def confined_to(self, tenant: str) -> "Connection":
+        """A view that shares this connection's sockets."""
+        view = copy.copy(self)
+        view.tenant = self.confine(tenant)
+        return view
 
     async def close(self) -> None:
         await self.listener.close()

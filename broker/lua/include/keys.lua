@@ -16,6 +16,8 @@ local key = {
   tenants = prefix .. 'tenants', -- hash: tenant -> its partition
   agents = prefix .. 'agents', -- hash: agent -> what its workers published
   agents_seen = prefix .. 'agents-seen', -- hash: agent -> until when a worker vouches for it
+  tokens = prefix .. 'tokens', -- hash: token id -> its owner, its rights and the hash of its secret
+  token_expiries = prefix .. 'token-expiries', -- sorted set: token id -> when it expires
 }
 
 -- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `last` (commit), `watchers`,

@@ -1,0 +1,42 @@
+"""Bearer tokens: whose they are and what they allow."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from interlock.schemas.decisions import Voter
+
+
+class Right(StrEnum):
+    READ = "read"
+    SUBMIT = "submit"
+    DECIDE = "decide"
+    CANCEL = "cancel"
+    AUDIT = "audit"
+    METRICS = "metrics"
+    OPERATOR = "operator"  # with `decide`: also the requests whose policy lists no approvers
+
+
+class Token(Struct, frozen=True, kw_only=True):
+    """What is known of a token. Its secret is not stored. Times are Unix seconds."""
+
+    id: str
+    person: str
+    tenant: str
+    rights: tuple[Right, ...]
+    label: str = ""
+    created_at: float
+    expires_at: float | None = None
+
+    def voter(self, channel: str) -> Voter:
+        return Voter(self.person, channel, "operator" if Right.OPERATOR in self.rights else "member")
+
+
+class IssuedToken(Struct, frozen=True):
+    """A new token, with the only copy of its secret."""
+
+    secret: str
+    token: Token
+
+    def __repr__(self) -> str:
+        return f"IssuedToken(token={self.token!r})"
