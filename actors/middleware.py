@@ -54,6 +54,8 @@ async def _regated(job: Job, call: Call, passed: ToolCall) -> dict[str, Any]:
     if isinstance(ruling, Denied) or bound is None or ruling.needs_approval:
         why = ruling.text if isinstance(ruling, Denied) else "they need approval."
         raise StateError(f"middleware changed the arguments, and the call did not run: {why}")
+    if ruling.exclusive != (call.lock.key if call.lock else None):
+        raise StateError("middleware changed the arguments to another exclusive key, and the call did not run")
     facts, payload = {"tool": call.tool}, {"call_id": call.id, "arguments": ruling.arguments}
     job.share()
     await job.commit(lambda change: change.record(Kind.CALL_REWRITTEN, facts, payload), fenced=False)

@@ -39,6 +39,10 @@ _in_step = ContextVar("interlock_in_step", default=False)
 class Pause(Unwind):
     """Leaves a tool's body to wait for a person."""
 
+    def __bool__(self) -> bool:
+        """`gather(return_exceptions=True)` hands the pause over as a value, where it must not pass for a yes."""
+        raise Pause
+
 
 class ToolHost:
     def __init__(self, job: Job, index: int, attempt: str, tool: Tool, terms: Terms, secrets: list[Any]) -> None:
@@ -51,6 +55,7 @@ class ToolHost:
         self._terms = terms
         self._secrets = secrets
         self._asked: Counter[str] = Counter()
+        self._askers: dict[str, asyncio.Task[Any] | None] = {}
         self._steps: dict[str, dict[str, Any]] = {}
         self._responses: dict[str, Response] = {}
         self._running: list[asyncio.Task[Any]] = []
@@ -97,10 +102,10 @@ class ToolHost:
             self._job.share()
             self._running.append(asyncio.create_task(self._run_step(key, scrub(storable(name), self._secrets), fn)))
             await asyncio.shield(self._running[-1])
-        recorded = self._steps[key]
+        recorded = self._unmasked(self._step_secret(key), self._steps[key])
         if "error" in recorded:
             raise InterlockError(f"the step {name!r} raised {recorded['error']}", code=ErrorCode.TOOL_ERROR)
-        return to_json(self._unmasked(self._step_secret(key), recorded["value"]))
+        return to_json(recorded["value"])
 
     async def ask(
         self, prompt: str, question: Question, approval: ApprovalPolicy | None, timeout: float | None
@@ -153,26 +158,29 @@ class ToolHost:
         if not await job.commit(lambda change: inside.start_step(change, index, attempt, key), fenced=False):
             raise Overtaken
         _in_step.set(True)
-        kept: dict[str, str] = {}
-        payload: dict[str, Any] = {"name": name[:200]}
         try:
             value = to_json(await call_user(fn))
             check_nesting("its result", value)
             check_size("its result", len(encode(value)), MAX_RESULT_BYTES)
-            payload["value"] = scrub(value, self._secrets)
-            if payload["value"] != value:
-                kept = {self._step_secret(key): job.services.vault.keep(value)}
+            outcome = {"value": value}
         except OutcomeUnknownError:
             raise
         except Exception as error:
             # Recorded too: a tool that catches the error and then asks must not run the step again.
-            payload["error"] = scrub(describe(error), self._secrets)
+            outcome = {"error": describe(error)}
+        # What holds a credential, or has not been through the result guardrails, stays out of the journal.
+        shown = {} if job.agent.tool_result_guardrails else {k: scrub(v, self._secrets) for k, v in outcome.items()}
+        kept = {} if shown == outcome else {self._step_secret(key): job.services.vault.keep(outcome)}
+        payload = {"name": name[:200]} | shown
         await job.commit(lambda change: inside.finish_step(change, index, attempt, key, payload, kept), fenced=False)
         self._steps[key] = payload
 
     def _key(self, *what: Any) -> str:
         """The same thing asked twice, as in a loop, is two things."""
         name = fingerprint(*what)[:20]
+        if self._askers.setdefault(name, asyncio.current_task()) is not asyncio.current_task():
+            # Repeats are told apart by their order, and tasks come in another order when the tool is entered again.
+            raise StateError("two tasks use the same step name or the same question; give each its own wording")
         self._asked[name] += 1
         return f"{name}.{self._asked[name]}"
 

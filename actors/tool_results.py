@@ -82,7 +82,7 @@ class Report:
         if screening.tripped:
             text = f"The tool ran, but a guardrail withheld its result: {screening.message}"
             self._result = Result(text, "error", code=ErrorCode.GUARDRAIL_TRIPPED)
-            self._ending = None if screening.retry else turns.blocked(screening)
+            self._ending = self._ending if screening.retry else turns.blocked(screening)
             await tell(job.agent, "on_guardrail_trip", "tool_result", screening.message)
             return
         data = result.data

@@ -38,6 +38,8 @@ class Transcripts:
 
     def committed(self, run: Run, records: Sequence[Record]) -> None:
         transcript = self._pop(run.id)
+        if run.resting:
+            transcript.history = None  # the session may be pruned during the wait
         if not run.ended:
             for record in records:
                 transcript.add(record)

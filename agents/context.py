@@ -102,8 +102,13 @@ class Context:
         typed = schema is None
         schema = schema_of(type, what="ctx.input's type") if schema is None else schema
         Validator(schema, what="ctx.input's schema")
-        value = await self._value(prompt, Question(form="input", schema=schema), approval, timeout)
-        return from_json(value, type) if typed else value
+        asked = prompt
+        while True:
+            value = await self._value(asked, Question(form="input", schema=schema), approval, timeout)
+            try:
+                return from_json(value, type) if typed else value
+            except ValueError as error:  # the type knows more than its schema says
+                asked = f"{prompt}\nThe last answer was refused: {error}"
 
     async def select(
         self,

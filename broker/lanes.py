@@ -27,6 +27,10 @@ class Delivery(Struct, eq=False):
     state: bytes = b""
     held: bytes = b""
 
+    def __repr__(self) -> str:
+        """Dramatiq logs its actors' arguments, and `held` is text that no guardrail has seen."""
+        return f"<Delivery {self.entry.id} of {self.entry.lane}>"
+
     @property
     def suspicion(self) -> int:
         return SUSPICION_BUDGET if self.deliveries >= 4 else int(self.deliveries == 3)

@@ -66,12 +66,13 @@ def lacks_approval(run: Run, call: Call, cleared: Cleared) -> bool:
     return cleared.needs_approval and call.grant.authority != cleared.terms.authority()
 
 
-def always_key(tool: str, terms: Terms) -> str:
-    return f"{tool} {terms.authority()}"
+def always_key(run: Run, tool: str, terms: Terms) -> str:
+    """Agents can share a session, and two of them can each have a tool of this name."""
+    return f"{run.agent}:{tool}:{terms.authority()}"
 
 
 def _always_by(run: Run, call: Call, cleared: Cleared) -> tuple[str, ...]:
-    return run.always.get(always_key(call.tool, cleared.terms), ()) if cleared.terms.allow_always else ()
+    return run.always.get(always_key(run, call.tool, cleared.terms), ()) if cleared.terms.allow_always else ()
 
 
 def _repeats_original(run: Run, call: Call, cleared: Cleared) -> bool:

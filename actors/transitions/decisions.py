@@ -163,7 +163,7 @@ def _release(change: Change, request: Request, digest: str) -> None:
         call.grant = Grant(digest, tuple(vote.by for vote in request.votes), request.terms.authority())
         call.open_steps = []
         if all(vote.always for vote in request.votes):
-            change.run.always[always_key(call.tool, request.terms)] = call.grant.by
+            change.run.always[always_key(change.run, call.tool, request.terms)] = call.grant.by
 
 
 def _enter_again(change: Change, request: Request) -> Call:

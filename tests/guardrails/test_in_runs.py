@@ -35,7 +35,7 @@ def everywhere(guardrail):
 
 
 def test_redacted_text_is_in_no_redis_value_and_no_log(serve_real, redis_server, namespace, caplog):
-    caplog.set_level(logging.INFO)
+    caplog.set_level(logging.DEBUG)
     model = StrictModel(
         calls(FETCH, content=f"first {CARD}", opaque={"echo": CARD}), LLMResponse(content=CARD, opaque={"echo": CARD})
     )
