@@ -3,3 +3,4 @@ guardrail: . ops/procfile.sh && await_redis && exec interlock worker "$INTERLOCK
 model: . ops/procfile.sh && await_redis && exec interlock worker "$INTERLOCK_APP" --stages model
 tool: . ops/procfile.sh && await_redis && exec interlock worker "$INTERLOCK_APP" --stages tool
 approval: . ops/procfile.sh && await_redis && exec interlock worker "$INTERLOCK_APP" --stages approval
+slack: . ops/procfile.sh && await_redis && exec interlock slack "$INTERLOCK_APP" --idle-if-unused

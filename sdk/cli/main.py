@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from interlock.cli import answers, audit, decisions, demo, runs, time_travel, workers
+from interlock.cli import answers, audit, decisions, demo, runs, slack, time_travel, workers
 from interlock.cli.output import Exit, complain
 from interlock.schemas.errors import InterlockError
 
@@ -21,6 +21,7 @@ cli = typer.Typer(
 )
 cli.add_typer(demo.commands)
 cli.add_typer(workers.commands)
+cli.add_typer(slack.commands)
 cli.add_typer(runs.commands)
 cli.add_typer(time_travel.commands)
 cli.add_typer(decisions.commands)

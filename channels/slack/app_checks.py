@@ -1,0 +1,48 @@
+"""What can be seen to be wrong with an app's Slack set-up before anything runs."""
+
+from collections.abc import Iterator
+
+from interlock.actors.channel import Deployment
+from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
+from interlock.agents.spec import AgentSpec
+from interlock.agents.tool import Tool
+from interlock.channels.slack.routing import Routing
+from interlock.schemas.errors import ConfigurationError
+
+
+def check_app(deployment: Deployment, routing: Routing) -> None:
+    agents = deployment.agents
+    tools = {name for agent in agents.values() for name in agent.tools}
+    named = [("agent", routing.agent, set(agents))]
+    for route in routing.routes:
+        named += [("tenant", route.tenant, set(routing.tenants)), ("agent", route.agent, set(agents))]
+        named.append(("tool", route.tool, tools))
+    for kind, name, known in named:
+        if name is not None and name not in known:
+            raise ConfigurationError(f"Slack names the {kind} {name!r}, but serves only: {', '.join(sorted(known))}")
+    if unowned := [what for agent in agents.values() for what in _without_approvers(agent)]:
+        raise ConfigurationError(
+            f"nobody in Slack could decide {', '.join(unowned)}; give the agent or the tool "
+            'approval=ApprovalPolicy(approvers=[...]), where "*" means any member of the workspace'
+        )
+
+
+def _without_approvers(agent: AgentSpec) -> Iterator[str]:
+    if agent.confirm or agent.hitl_hook:
+        return
+    for tool in agent.tools.values():
+        if _may_wait(agent, tool) and _lists_nobody(tool.approval or agent.approval):
+            yield f"{agent.name}'s tool {tool.name}"
+    if (agent.interrupt_before or agent.interrupt_after) and _lists_nobody(agent.approval):
+        yield f"{agent.name}'s breakpoints"
+
+
+def _lists_nobody(approval: object) -> bool:
+    return isinstance(approval, ApprovalPolicy) and approval.approvers is None
+
+
+def _may_wait(agent: AgentSpec, tool: Tool) -> bool:
+    effect, policy = tool.effect or ToolEffect.READ, agent.policy
+    by_effect = isinstance(policy, Policy) and effect in policy.approval_effects and effect in policy.allow_effects
+    confirms = tool.requires_confirmation or not tool.always_confirms_alike
+    return bool(by_effect or confirms or tool.approval or tool.interactive)

@@ -1,0 +1,139 @@
+"""The Slack channel. The modules that need slack-sdk are imported only once it is known to be there."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from interlock.actors.channel import Channel, Deployment
+from interlock.agents.checks import names
+from interlock.agents.extras import import_extra
+from interlock.agents.spec import SubAgent
+from interlock.channels.slack.app_checks import check_app
+from interlock.channels.slack.routing import Place, Route, Routing, channel_id, slack_id
+from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.notices import Notice, NoticeKind
+from interlock.schemas.scope import DEFAULT_TENANT, Scope
+from interlock.schemas.text import person_key
+
+if TYPE_CHECKING:
+    from interlock.channels.slack.incoming import Incoming
+    from interlock.channels.slack.workspace import Workspace
+
+
+class Slack(Channel):
+    """One workspace, which serves `tenants`. Requests go to the first of `routes` that matches, or else to `channel`.
+
+    `agent` answers mentions and direct messages. `user_groups` maps approver groups to Slack user group ids.
+    Tokens that are not given come from SLACK_BOT_TOKEN, SLACK_SIGNING_SECRET and SLACK_APP_TOKEN.
+    """
+
+    def __init__(
+        self,
+        channel: str,
+        *,
+        routes: Iterable[Route] = (),
+        agent: str | None = None,
+        tenants: Collection[str] = (DEFAULT_TENANT,),
+        user_groups: Mapping[str, str] | None = None,
+        bot_token: str | None = None,
+        signing_secret: str | None = None,
+        app_token: str | None = None,
+        name: str = "slack",
+    ) -> None:
+        for module in ("slack_sdk", "aiohttp"):
+            import_extra(module, extra="slack", needed_by="Slack")
+        served = names("Slack.tenants", tenants)
+        self._routing = Routing(channel_id("Slack.channel", channel), tuple(routes), served, agent)
+        if not served:
+            raise ValueError("Slack.tenants is empty, so it would serve nobody")
+        if not all(isinstance(route, Route) for route in self._routing.routes):
+            raise TypeError('Slack.routes takes a list such as [Route("C0123ABCD", tool="deploy")]')
+        hint = "it ends the address of the group's page"
+        self._user_groups = {
+            person_key(group).removeprefix("group:"): slack_id("Slack.user_groups", id, starts="S", hint=hint)
+            for group, id in (user_groups or {}).items()
+        }
+        self._given = {"BOT_TOKEN": bot_token, "SIGNING_SECRET": signing_secret, "APP_TOKEN": app_token}
+        self._name = name
+        self._attached: Deployment | None = None
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def has_app_token(self) -> bool:
+        return bool(self._setting("APP_TOKEN"))
+
+    def attach(self, deployment: Deployment) -> None:
+        check_app(deployment, self._routing)
+        tools = (tool for agent in deployment.agents.values() for tool in agent.tools.values())
+        top_level = set(deployment.agents) - {tool.agent.name for tool in tools if isinstance(tool, SubAgent)}
+        if self._routing.agent is None and len(top_level) == 1:
+            self._routing = replace(self._routing, agent=top_level.pop())
+        self._attached = deployment
+
+    def check(self) -> None:
+        self._token("BOT_TOKEN", "xox", "the Bot User OAuth Token under OAuth & Permissions")
+
+    def wants(self, kind: NoticeKind, *, agent: str, scope: Scope, metadata: dict[str, Any]) -> bool:
+        if scope.tenant not in self._routing.tenants:
+            return False
+        return kind is not NoticeKind.RUN_ENDED or Place.of_run(scope, metadata) is not None
+
+    async def deliver(self, notice: Notice, notes: dict[str, str]) -> None:
+        from interlock.channels.slack.outgoing import Outgoing
+
+        await Outgoing(self._workspace, self._routing, self._deployment).deliver(notice, notes)
+
+    async def handle_http(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, dict[str, str], bytes]:
+        """Answers a POST from Slack: 401 unless it is signed with this channel's secret, and for its workspace."""
+        from interlock.channels.slack.signed_http import respond
+
+        secret = self._setting("SIGNING_SECRET")
+        return await respond(self._incoming, secret, body, headers) if secret else (401, {}, b"")
+
+    async def listen(self) -> None:
+        """Serves Socket Mode until it is cancelled."""
+        from interlock.channels.slack.socket_mode import listen
+
+        await listen(self._token("APP_TOKEN", "xapp-", "an App-Level Token under Basic Information"), self._incoming)
+
+    async def aclose(self) -> None:
+        if incoming := vars(self).pop("_incoming", None):
+            await incoming.close()
+
+    @property
+    def _deployment(self) -> Deployment:
+        if self._attached is None:
+            raise ConfigurationError("this Slack belongs to no app; pass it as App(..., channels=[slack])")
+        return self._attached
+
+    @cached_property
+    def _workspace(self) -> "Workspace":
+        from interlock.channels.slack.workspace import Workspace
+
+        self.check()
+        return Workspace(self._setting("BOT_TOKEN"), self._user_groups)
+
+    @cached_property
+    def _incoming(self) -> "Incoming":
+        from interlock.channels.slack.incoming import Incoming
+
+        return Incoming(self._workspace, self._routing, self._deployment)
+
+    def _setting(self, name: str) -> str:
+        given = self._given[name]
+        return (os.environ.get(f"SLACK_{name}", "") if given is None else given).strip()
+
+    def _token(self, name: str, starts: str, where: str) -> str:
+        token = self._setting(name)
+        if not token.startswith(starts):
+            problem = f"does not start with {starts}" if token else "is not set"
+            raise ConfigurationError(
+                f"SLACK_{name} (or {name.lower()}= of the channel {self.name!r}) {problem}; "
+                f"it is {where} in your Slack app's settings"
+            )
+        return token

@@ -1,0 +1,121 @@
+"""What Slack sends, as far as it is read here. Both transports carry the same payloads."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+
+class Named(Struct):
+    id: str
+
+
+class Message(Struct):
+    type: str
+    user: str = ""
+    text: str = ""
+    channel: str = ""
+    channel_type: str = ""
+    ts: str = ""
+    thread_ts: str | None = None
+    subtype: str | None = None
+    bot_id: str | None = None
+
+
+class Authorization(Struct):
+    team_id: str | None = None
+
+
+class Event(Struct):
+    event: Message
+    team_id: str
+    authorizations: list[Authorization] = []
+
+    @property
+    def installed_in(self) -> str | None:
+        return next((each.team_id for each in self.authorizations if each.team_id), self.team_id)
+
+
+class Action(Struct):
+    value: str
+    action_ts: str
+
+
+class Card(Struct):
+    ts: str
+    thread_ts: str | None = None
+
+
+class Click(Struct):
+    user: Named
+    channel: Named
+    message: Card
+    trigger_id: str
+    actions: tuple[Action]
+    team: Named | None = None
+
+    @property
+    def installed_in(self) -> str | None:
+        return self.team.id if self.team else None
+
+
+class Selected(Struct):
+    value: str
+
+
+class Input(Struct):
+    value: str | None = None
+    selected_option: Selected | None = None
+
+
+class ViewState(Struct):
+    values: dict[str, dict[str, Input]]
+
+
+class View(Struct):
+    private_metadata: str
+    state: ViewState
+    app_installed_team_id: str | None = None
+
+
+class Submission(Struct):
+    user: Named
+    view: View
+    trigger_id: str
+    team: Named | None = None
+
+    @property
+    def installed_in(self) -> str | None:
+        return self.view.app_installed_team_id or (self.team.id if self.team else None)
+
+    @property
+    def typed(self) -> dict[str, str]:
+        return {
+            block_id: field.selected_option.value if field.selected_option else field.value or ""
+            for block_id, fields in self.view.state.values.items()
+            for field in fields.values()
+        }
+
+
+class Command(Struct):
+    team_id: str
+    user_id: str
+
+    @property
+    def installed_in(self) -> str | None:
+        return self.team_id
+
+
+Payload = Event | Click | Submission | Command
+
+_KINDS: dict[str, type[Payload]] = {"event_callback": Event, "block_actions": Click, "view_submission": Submission}
+
+
+def parse(raw: dict[str, Any]) -> Payload | None:
+    """None for a kind that is not handled. Raises `msgspec.ValidationError`."""
+    kind = Command if "command" in raw else _KINDS.get(str(raw.get("type")))
+    event = raw.get("event")
+    if kind is None or (isinstance(event, dict) and event.get("type") not in ("app_mention", "message")):
+        return None
+    payload: Payload = msgspec.convert(raw, kind)
+    return payload

@@ -1,0 +1,90 @@
+"""Which conversation a request or an answer goes to."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import msgspec
+from msgspec import Struct
+
+from interlock.schemas.requests import PendingAction
+from interlock.schemas.scope import Scope
+
+METADATA_KEY = "slack"
+
+
+def slack_id(field: str, typed: object, *, starts: str, hint: str) -> str:
+    if not isinstance(typed, str) or not re.fullmatch(f"[{starts}][A-Z]*[0-9][A-Z0-9]*", typed.strip().upper()):
+        raise ValueError(f"{field} takes an id such as {starts[0]}0123ABCD, not {typed!r:.80}; {hint}")
+    return typed.strip().upper()
+
+
+def channel_id(field: str, typed: object) -> str:
+    return slack_id(field, typed, starts="CGDUW", hint="Slack shows it at the foot of the channel's About tab")
+
+
+@dataclass(frozen=True)
+class Route:
+    """Sends to `channel` the requests that match every field that is given."""
+
+    channel: str
+    _: KW_ONLY
+    tenant: str | None = None
+    agent: str | None = None
+    tool: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "channel", channel_id("Route.channel", self.channel))
+
+    def matches(self, action: PendingAction) -> bool:
+        return (
+            self.tenant in (None, action.scope.tenant)
+            and self.agent in (None, action.agent)
+            and self.tool in (None, action.tool_name)
+        )
+
+
+class Place(Struct, frozen=True, omit_defaults=True):
+    """A conversation, or one thread in it."""
+
+    channel: str
+    thread: str | None = None
+
+    @classmethod
+    def of_run(cls, scope: Scope, metadata: Mapping[str, Any]) -> Self | None:
+        """The thread that started a run. A fork keeps the metadata but not the session, and so stays out of it."""
+        try:
+            place = msgspec.convert(metadata.get(METADATA_KEY), cls)
+        except msgspec.ValidationError:
+            return None
+        return place if scope.session == place.session else None
+
+    @property
+    def session(self) -> str:
+        return f"slack:{self.channel}:{self.thread}"
+
+
+@dataclass(frozen=True)
+class Routing:
+    """One workspace's share of an app."""
+
+    channel: str
+    routes: tuple[Route, ...]
+    tenants: tuple[str, ...]
+    agent: str | None
+
+    def channel_for(self, action: PendingAction) -> str:
+        return next((route.channel for route in self.routes if route.matches(action)), self.channel)
+
+    def place_for(self, action: PendingAction, origin: Place | None) -> Place:
+        """A plain question goes back to whoever asked. Anything that grants goes where its approvers look."""
+        channel = self.channel_for(action)
+        plain = action.question is not None and action.question.plain
+        return origin if origin and (plain or origin.channel == channel) else Place(channel)
+
+    def addressee(self, channel: str) -> tuple[str, str | None]:
+        """The tenant and the agent that a message in this conversation is for."""
+        here = [route for route in self.routes if route.channel == channel]
+        tenant = next((route.tenant for route in here if route.tenant), self.tenants[0])
+        return tenant, next((route.agent for route in here if route.agent), self.agent)
