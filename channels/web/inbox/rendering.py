@@ -1,0 +1,58 @@
+"""Pages. Whatever a template prints is escaped, and has its hidden characters spelled out."""
+
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from litestar import MediaType, Response
+from markupsafe import Markup
+
+from interlock.channels.narration import excerpt
+from interlock.channels.terminal import literal, one_line
+from interlock.channels.web.inbox.edits import editable, pretty
+from interlock.channels.web.inbox.fields import answer_fields
+from interlock.channels.web.inbox.wording import RECEIPTS, wording
+from interlock.schemas.ids import new_token
+from interlock.schemas.text import visible
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def _marked(text: str) -> Markup:
+    """Highlights hidden characters, so that they differ from text that merely looks like their spelling."""
+    pieces = (("".join(chars), plain) for plain, chars in groupby(text, lambda char: visible(char) == char))
+    return Markup().join(piece if plain else Markup("<mark>%s</mark>") % visible(piece) for piece, plain in pieces)
+
+
+def _printed(value: object) -> object:
+    return value if isinstance(value, Markup) else visible(str(value))
+
+
+_templates = Environment(
+    loader=PackageLoader("interlock.channels.web.inbox"),
+    autoescape=True,
+    finalize=_printed,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters.update(marked=_marked, pretty=pretty, literal=literal, one_line=one_line, excerpt=excerpt)
+_templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
+_templates.globals.update(
+    wording=wording, receipt_wording=RECEIPTS, answer_fields=answer_fields, editable=editable, nonce=new_token
+)
+
+
+def page(template: str, status: int = 200, **context: Any) -> Response[str]:
+    html = _templates.get_template(f"{template}.html").render({"visitor": None, "problem": "", "typed": {}} | context)
+    return Response(html, status_code=status, media_type=MediaType.HTML, headers=HEADERS)
