@@ -14,13 +14,14 @@ from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.decisions import Edit, Reading
 from interlock.actors.transitions.ending import cancellation, end
 from interlock.agents.answers import read_answer
+from interlock.agents.people import SLACK_PREFIX
 from interlock.agents.secrets import find_secrets, replaced
 from interlock.broker.ballots import UNKNOWN
 from interlock.schemas.decisions import Ballot, Receipt, Voter
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.ids import new_token
 from interlock.schemas.requests import Request, RequestKind
-from interlock.schemas.text import MASK
+from interlock.schemas.text import MASK, person_key
 
 log = logging.getLogger("interlock.worker")
 
@@ -28,18 +29,28 @@ log = logging.getLogger("interlock.worker")
 async def decide(job: Job) -> None:
     ballot = job.step.ballot
     assert ballot is not None
-    ballot = structs.replace(ballot, voter=await _recognise(job, ballot.voter))
+    try:
+        voter = await _recognise(job, ballot.voter)
+    except Exception:
+        log.exception("the people lookup failed, so the decision of %r is refused", ballot.voter.name)
+        unread = structs.replace(ballot, note="")
+        await job.commit(lambda change: decisions.unrecognised(change, unread))
+        return
+    ballot = structs.replace(ballot, voter=voter)
     # An entry's id is the time at which Redis stored it.
     if await apply_ballot(job, ballot, cast_at=job.step.at or int(job.delivery.entry.id.partition("-")[0])) is None:
         await _answer_late(job, ballot)
 
 
 async def _recognise(job: Job, voter: Voter) -> Voter:
-    try:
-        return await job.services.people.recognise(voter, job.run.scope.tenant)
-    except Exception:
-        log.exception("the people lookup failed, so %r counts as a stranger", voter.name)
-        return Voter(voter.name, voter.channel, "guest")
+    people, scope = job.services.people, job.run.scope
+    voter = await people.recognise(voter, scope.tenant)
+    # A lookup may know whose Slack id started the run, and yet not give that id in their `Person`.
+    requester = person_key(scope.user or "")
+    if voter.alias != requester and requester.startswith(SLACK_PREFIX):
+        name = await people.name_of_slack_user(requester.removeprefix(SLACK_PREFIX))
+        return structs.replace(voter, alias=requester) if name == voter.name else voter
+    return voter
 
 
 async def apply_ballot(job: Job, ballot: Ballot, *, cast_at: int, last: bool = True) -> Receipt | None:

@@ -150,7 +150,7 @@ async def _preview(call: Call, tool: Tool, arguments: dict[str, Any]) -> str | N
     if tool.preview is None:
         return None
     preview = storable(await _ask(tool.preview, arguments, str, "preview"))
-    check_size("the preview", len(preview), MAX_PREVIEW_BYTES)
+    check_size("the preview", len(preview.encode()), MAX_PREVIEW_BYTES)
     return preview
 
 

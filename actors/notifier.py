@@ -18,6 +18,7 @@ from interlock.schemas.requests import RequestState
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import Op
 from interlock.schemas.steps import Step
+from interlock.schemas.text import storable
 
 log = logging.getLogger("interlock.channel")
 
@@ -59,7 +60,8 @@ async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> bool:
         if in_order and not failure.permanent and job.now - record.at < GIVE_UP_AFTER * 1000:
             outbox.failures += 1
             backoff = min(_LONGEST_BACKOFF, 2.0 ** min(outbox.failures - 1, 16)) * random.uniform(0.5, 1)
-            delay = min(failure.retry_after or backoff, GIVE_UP_AFTER)
+            asked = failure.retry_after
+            delay = min(asked, GIVE_UP_AFTER) if isinstance(asked, int | float) and asked > 0 else backoff
             log.warning("%s could not take %s; trying again in %.1f s (%s)", name, kind, delay, reason)
             await services.outboxes.save(job.delivery, run.id, name, outbox, one_off=False)
             await services.intake.lanes.give_back(job.delivery, delay_ms=max(1, round(delay * 1000)))
@@ -88,5 +90,16 @@ async def _deliver(job: Job, channel: Channel | None, kind: NoticeKind, record: 
         request=request,
         text=(record.payload or {}).get("text", ""),
     )
-    async with asyncio.timeout(DELIVERY_TIMEOUT):
-        await call_user(channel.deliver, notice, outbox.notes)
+    notes = dict(outbox.notes)
+    try:
+        async with asyncio.timeout(DELIVERY_TIMEOUT):
+            await call_user(channel.deliver, notice, notes)
+    finally:
+        # An outbox that could not be stored or read back would stop all of the run's later notices.
+        outbox.notes = {name: note for name, note in notes.items() if _is_text(name) and _is_text(note)}
+    if len(outbox.notes) < len(notes):
+        raise DeliveryError("notes can hold only text", permanent=True)
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and storable(value) == value

@@ -64,6 +64,11 @@ def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, c
     return receipt
 
 
+def unrecognised(change: Change, ballot: Ballot) -> Receipt:
+    message = f"the people lookup failed, so {ballot.voter.name} could not be recognised; try again"
+    return _note(change, ballot, Receipt(Outcome.FORBIDDEN, message))
+
+
 def too_late(change: Change, ballot: Ballot, settlement: Settlement) -> Receipt:
     if settlement.outcome is Settled.EXPIRED:
         return _note(change, ballot, Receipt(Outcome.EXPIRED, "the request expired before anyone decided it"))

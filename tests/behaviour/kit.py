@@ -1,10 +1,12 @@
 """What the behaviour tests share."""
 
+import asyncio
 import json
 
 import redis
 
 from interlock import Agent, LLMResponse, ModelError, ToolCall, tool
+from interlock.channels import Channel
 from tests.support.waiting import until
 
 PATIENCE = 20
@@ -123,3 +125,26 @@ def stored(deployment):
         found = {key.decode(): readers[raw.type(key)](key) for key in raw.scan_iter(f"{deployment.namespace}:*")}
     assert found
     return found
+
+
+def dead_letters(deployment):
+    """The dead letters in a real Redis, each as text."""
+    streams = [entries for key, entries in stored(deployment).items() if ":dead:" in key]
+    return [repr(fields) for entries in streams for _, fields in entries]
+
+
+class Listener(Channel):
+    """Keeps the notices that it takes. `react(notice, notes)` comes first, and may refuse one by raising."""
+
+    def __init__(self, react=None):
+        self.react = react
+        self.notices = []
+
+    async def deliver(self, notice, notes):
+        if self.react is not None:
+            await asyncio.to_thread(self.react, notice, notes)
+        self.notices.append(notice)
+
+    @property
+    def kinds(self):
+        return [notice.kind for notice in self.notices]
