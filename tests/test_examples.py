@@ -22,6 +22,18 @@ OUTPUT = {
         "whole trail: verified",
         "with a record removed: broken",
     ],
+    "custom_channel": [
+        "ticket 1 opened: restart {'service': 'billing'}",
+        "ticket 1 closed: approved by alice",
+        "run completed",
+    ],
+    "deploy_bot": [
+        "Replaces every billing instance in production with version 2.4.",
+        "dana: dana started this run and cannot decide its requests",
+        "alice: 1 of 2 approvals",
+        "bob: approved",
+        "billing 2.4 is in production, approved by alice and bob.",
+    ],
     "ops_agent": [],  # it only declares an app, which test_procfile.py serves
     "plan_review": [
         "plan: drop: rejected",
