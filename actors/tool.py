@@ -1,11 +1,12 @@
 """The tool actor: passes calls through the gates again, commits their start, and only then runs them."""
 
 import asyncio
+from typing import NoReturn
 
 from interlock.actors import gates
 from interlock.actors.attempt import Attempt
 from interlock.actors.cancellation import halt_if_cancelled
-from interlock.actors.job import Job, StartRefused
+from interlock.actors.job import Job, Overtaken, StartRefused
 from interlock.actors.observers import Halt, tell
 from interlock.actors.transitions import calls
 from interlock.actors.transitions.calls import Cleared, Ruling
@@ -24,6 +25,10 @@ async def run_tools(job: Job) -> None:
         return
     await halt_if_cancelled(job)
     findings = {index: await gates.examine(job, job.run.calls[index]) for index in _next_calls(job)}
+    for index, finding in findings.items():
+        # Until the key is held, another call may change what the preview describes.
+        if await _reserve_key(job, index, finding.ruling):
+            findings[index] = await gates.examine(job, job.run.calls[index])
     token = new_token()
     started = await _start(job, {index: finding.ruling for index, finding in findings.items()}, token)
 
@@ -37,6 +42,25 @@ async def run_tools(job: Job) -> None:
                 raise outcome
 
 
+async def _reserve_key(job: Job, index: int, ruling: Ruling) -> bool:
+    if not isinstance(ruling, Cleared) or ruling.preview is None or (key := ruling.exclusive) is None:
+        return False
+    if job.run.calls[index].lock is not None:
+        return False
+    try:
+        await job.advance(lambda change: calls.take_key(change, index, key))
+    except StartRefused as refusal:
+        _leave(job, refusal)
+    return True
+
+
+def _leave(job: Job, refusal: StartRefused) -> NoReturn:
+    if refusal.reason == "orphaned":
+        raise Halt(cancellation(reason="its parent run ended")) from None
+    job.acknowledged = True  # Redis has set the step aside, and will send it again when the key is free
+    raise Overtaken from None
+
+
 async def _start(job: Job, rulings: dict[int, Ruling], token: str) -> list[int]:
     limits = job.limits
     if "before_tool" in job.agent.hooks:
@@ -47,11 +71,8 @@ async def _start(job: Job, rulings: dict[int, Ruling], token: str) -> list[int]:
     try:
         return await job.advance(lambda change: calls.start(change, rulings, limits, token))
     except StartRefused as refusal:
-        if refusal.reason == "waiting":
-            job.acknowledged = True  # Redis has set the step aside, and will send it again
-            return []
-        if refusal.reason == "orphaned":
-            raise Halt(cancellation(reason="its parent run ended")) from None
+        if refusal.reason in ("waiting", "orphaned"):
+            _leave(job, refusal)
         (index,) = rulings  # a call with a rate limit runs alone
         limit = job.agent.tools[job.run.calls[index].tool].rate_limit
         assert limit is not None

@@ -135,6 +135,15 @@ def start(change: Change, rulings: dict[int, Ruling], limits: Limits, attempt: s
     return started
 
 
+def take_key(change: Change, index: int, key: str) -> None:
+    """Redis refuses the commit if another call holds this exclusive key."""
+    call = change.run.calls[index]
+    if call.lock is not None and call.lock.key != key:  # a deploy has changed the key
+        change.unlocks.append(call.lock)
+    change.lock = call.lock = Lock(key, f"{change.run.id}-{change.run.turn_seq}-{index}")
+    change.starts_call = change.touched = True
+
+
 def first_starts(change: Change, rulings: dict[int, Ruling], limits: Limits) -> list[int]:
     """Which calls `start` would start for the first time."""
     fresh = [index for index in rulings if change.run.calls[index].started is None]
@@ -217,6 +226,9 @@ def _over_budget(change: Change, call: Call, cleared: Cleared, limits: Limits) -
 
 def _ask_again(change: Change, index: int, cleared: Cleared) -> None:
     call = change.run.calls[index]
+    if call.lock is not None and call.started is None:  # taken only to check the preview
+        change.unlocks.append(call.lock)
+        call.lock = None
     if call.grant is None:
         ask_approval(change, index, cleared)
     elif call.stale < MAX_STALE_APPROVALS:
@@ -236,9 +248,7 @@ def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, li
         change.rate = cleared.rate
     change.starts_call = True
     if cleared.exclusive is not None:
-        if call.lock is not None and call.lock.key != cleared.exclusive:  # a deploy has changed the key
-            change.unlocks.append(call.lock)
-        change.lock = call.lock = Lock(cleared.exclusive, f"{change.run.id}-{change.run.turn_seq}-{index}")
+        take_key(change, index, cleared.exclusive)
     call.state, call.attempt = CallState.RUNNING, attempt
     call.starts += 1
     call.started = Started(cleared.arguments, cleared.digest, cleared.terms, cleared.repeatable, cleared.preview)

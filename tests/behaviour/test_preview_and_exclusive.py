@@ -180,3 +180,30 @@ def test_a_key_is_not_lost_with_its_worker(fleet, cancel):
         assert fleet.effects() == [first]
         decide(client, doubt, False)
     assert (ended(client, second).status, fleet.effects()) == ("completed", [first, second])
+
+
+def test_a_preview_is_checked_while_the_key_is_held_and_a_new_request_frees_it(serve):
+    version, slow, previewing, go_on = [1], threading.Event(), threading.Event(), threading.Event()
+
+    def preview(arguments):
+        seen = version[0]
+        if slow.is_set():
+            slow.clear()
+            previewing.set()
+            go_on.wait(PATIENCE)
+        return f"replaces version {seen}"
+
+    @tool(requires_confirmation=True, preview=preview, exclusive=lambda arguments: "api")
+    def deploy():
+        version[0] += 1
+
+    client = serve(Agent("ops", StrictModel(calls(("deploy", {}))), tools=[deploy]))
+    overtaken, other = pause(client), pause(client)
+    slow.set()
+    client.decide(overtaken.id, True, by="alice")
+    until(previewing.is_set)
+    assert decide(client, other, True).status == "completed"
+    go_on.set()
+    asked_again = client.wait(overtaken.run_id, timeout=PATIENCE).interrupt
+    assert (version, asked_again and asked_again.pending.preview) == ([2], "replaces version 2")
+    assert (decide(client, pause(client), True).status, version) == ("completed", [3])
