@@ -3,6 +3,8 @@
 # Not 6379: installing the redis-server package often starts a server there, one that is not durable.
 : "${REDIS_PORT:=6380}"
 : "${REDIS_DIR:=.interlock/procfile}"
+# Not PORT: honcho sets that to another number for each line.
+: "${HTTP_PORT:=8000}"
 : "${INTERLOCK_APP:=examples.ops_agent:app}"
 export REDIS_URL="redis://127.0.0.1:$REDIS_PORT"
 PATH=$PATH:$PWD/.venv/bin

@@ -11,16 +11,25 @@ import pytest
 import redis
 
 from interlock import Approve, Client
+from tests.support.servers import unused_port
+from tests.support.waiting import until
+from tests.web.served import is_ready
 
 ROOT = Path(__file__).parent.parent
 
 
 @pytest.fixture
-def honcho_redis_url(tmp_path):
+def http_port():
+    return unused_port()
+
+
+@pytest.fixture
+def honcho_redis_url(tmp_path, http_port):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = os.environ | {"PATH": path, "REDIS_PORT": str(port), "REDIS_DIR": str(tmp_path / "redis data")}
+    env["HTTP_PORT"] = str(http_port)
     env.pop("INTERLOCK_APP", None)
     with subprocess.Popen(["honcho", "start", "--env", os.devnull], cwd=ROOT, env=env) as honcho:
         try:
@@ -32,7 +41,8 @@ def honcho_redis_url(tmp_path):
             honcho.terminate()
 
 
-def test_a_gated_run_crosses_one_process_for_each_stage_on_a_durable_redis(honcho_redis_url):
+def test_a_gated_run_crosses_one_process_for_each_stage_on_a_durable_redis(honcho_redis_url, http_port):
+    until(lambda: is_ready(f"http://127.0.0.1:{http_port}"), timeout=60)
     with redis.Redis.from_url(honcho_redis_url, decode_responses=True) as server:
         durable = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction", "bind": "127.0.0.1"}
         assert server.config_get(*durable) == durable

@@ -33,6 +33,7 @@ class Access:
 
     def __init__(self, deployment: Deployment) -> None:
         self.deployment = deployment
+        self.stopping = False  # set at shutdown, so that open streams can end
         self.client = AsyncClient(deployment.address.url, namespace=deployment.address.namespace, channel="http")
 
     async def identify(self, secret: str, *, channel: str = "http") -> Identity | None:

@@ -1,21 +1,45 @@
 """The ASGI application."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from litestar import Litestar
 from litestar.datastructures import State
 
 from interlock.actors.channel import Channel, Deployment
-from interlock.channels.web import inbox
+from interlock.channels.web import health, inbox
 from interlock.channels.web.access import Access
+from interlock.channels.web.api import api_router
+from interlock.channels.web.bodies import MAX_BODY_BYTES
+from interlock.channels.web.hosted import Closes, slack_route
+from interlock.channels.web.problems import problem_response
+
+# Seconds that a request waits out a Redis outage before it gets a 503.
+_PATIENCE = 2.0
 
 
 def create_server(deployment: Deployment, channels: Iterable[Channel]) -> Litestar:
     access = Access(deployment)
+    hosted = list(channels)
+
+    @asynccontextmanager
+    async def lifespan(_: Litestar) -> AsyncIterator[None]:
+        access.client.connection.link.patience = _PATIENCE
+        async with AsyncExitStack() as closing:
+            closing.push_async_callback(access.close)
+            for channel in hosted:
+                if isinstance(channel, Closes):
+                    closing.push_async_callback(channel.aclose)
+            yield
+
     return Litestar(
-        route_handlers=[*inbox.routes()],
+        route_handlers=[health.alive, health.ready, api_router(), slack_route(hosted), *inbox.routes()],
         state=State({"access": access}),
-        on_shutdown=[access.close],
+        lifespan=[lifespan],
+        exception_handlers={Exception: problem_response},
+        response_headers={"X-Content-Type-Options": "nosniff"},
+        request_max_body_size=MAX_BODY_BYTES,
+        debug=False,
         openapi_config=None,
         logging_config=None,
     )

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from interlock.cli import answers, audit, decisions, demo, runs, slack, time_travel, workers
+from interlock.cli import answers, audit, decisions, demo, runs, slack, time_travel, tokens, workers
 from interlock.cli.output import Exit, complain
 from interlock.schemas.errors import InterlockError
 
@@ -27,6 +27,7 @@ cli.add_typer(time_travel.commands)
 cli.add_typer(decisions.commands)
 cli.add_typer(answers.commands)
 cli.add_typer(audit.commands, rich_help_panel="Runs")
+cli.add_typer(tokens.commands, rich_help_panel="Serve an app")
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("interlock.worker")
 
 STAGES = tuple(stage.value for stage in Stage)
-_WATCH_INTERVAL = 0.5
+WATCH_INTERVAL = 0.5
 
 
 class WorkerSettings(Struct, frozen=True, kw_only=True):
@@ -41,7 +41,7 @@ def serve(
     watch: Callable[[], None] = lambda: None,
 ) -> None:
     """Serves until `shutdown` is requested, then drains. If `watch` raises, serving ends without a drain."""
-    _refuse_contradictions(app, settings)
+    refuse_contradictions(app, settings.app, redis_chosen=settings.redis_chosen)
     worker = app.worker(
         stages=settings.stages,
         concurrency=settings.concurrency,
@@ -52,23 +52,23 @@ def serve(
     worker.start()
     on_ready()
     log.info("worker ready: %s, stages %s", settings.app, ", ".join(settings.stages or STAGES))
-    while not shutdown.wait(_WATCH_INTERVAL):
+    while not shutdown.wait(WATCH_INTERVAL):
         watch()
     log.info("draining for up to %g s; a second signal ends at once", settings.drain_timeout)
     worker.stop()
     log.info("worker stopped")
 
 
-def _refuse_contradictions(app: "App", settings: WorkerSettings) -> None:
+def refuse_contradictions(app: "App", path: str, *, redis_chosen: bool) -> None:
     address = app.client.aio.address
-    if settings.redis_chosen and address.url != os.environ["REDIS_URL"]:
+    if redis_chosen and address.url != os.environ["REDIS_URL"]:
         raise ConfigurationError(
-            f"{settings.app} sets its own redis_url ({address}), which is not the Redis of this command; "
+            f"{path} sets its own redis_url ({address}), which is not the Redis of this command; "
             "remove redis_url= from App(...)"
         )
     wanted = os.environ.get("INTERLOCK_NAMESPACE", "").strip()
     if wanted and wanted != app.namespace:
         raise ConfigurationError(
-            f"INTERLOCK_NAMESPACE is {wanted!r} but {settings.app} has namespace {app.namespace!r}; "
+            f"INTERLOCK_NAMESPACE is {wanted!r} but {path} has namespace {app.namespace!r}; "
             f"unset it, or pass namespace={wanted!r} to App(...)"
         )

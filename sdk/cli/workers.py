@@ -1,5 +1,6 @@
-"""`worker` and `dev`: the commands that serve an app."""
+"""`worker`, `serve` and `dev`: the commands that serve an app."""
 
+import logging
 import os
 from enum import StrEnum
 from typing import Annotated
@@ -14,11 +15,15 @@ from interlock.cli.data_folder import DataFolder
 from interlock.cli.lifetime import Shutdown, run_then_exit
 from interlock.cli.loading import load_app
 from interlock.cli.output import note, start_logging
-from interlock.cli.serving import STAGES, WorkerSettings, serve
+from interlock.cli.serving import STAGES, WATCH_INTERVAL, WorkerSettings, refuse_contradictions, serve
 from interlock.cli.supervisor import supervise
+from interlock.schemas.scope import DEFAULT_TENANT
+
+log = logging.getLogger("interlock.http")
 
 commands = typer.Typer()
 _PANEL = "Serve an app"
+_LOOPBACK = "127.0.0.1"
 
 
 class Level(StrEnum):
@@ -50,6 +55,7 @@ DrainTimeout = Annotated[
         help="How long running steps get to finish after SIGTERM.",
     ),
 ]
+Port = Annotated[int, typer.Option(envvar="PORT", min=0, max=65535, help="The HTTP port; 0 takes a free one.")]
 LogLevel = Annotated[Level, typer.Option(envvar="INTERLOCK_LOG_LEVEL", case_sensitive=False, help="What to log.")]
 
 
@@ -90,9 +96,32 @@ def worker(
     run_then_exit(lambda: _serve_here(settings))
 
 
+@commands.command("serve", rich_help_panel=_PANEL)
+def serve_http(
+    app: options.AppPath,
+    host: Annotated[
+        str, typer.Option(envvar="INTERLOCK_HOST", callback=options.name, help="The address to listen on.")
+    ] = _LOOPBACK,
+    port: Port = 8000,
+    log_level: LogLevel = Level.INFO,
+    redis_url: options.RedisUrl = None,
+) -> None:
+    """Serve an app's HTTP API, its inbox and Slack's requests. Workers run separately."""
+    redis_chosen = bool(redis_url) and redis_url != os.environ.get("REDIS_URL")
+    if location := locate(redis_url):
+        os.environ["REDIS_URL"] = location.url
+    start_logging(log_level)
+    run_then_exit(lambda: _serve_http(app, host, port, redis_chosen))
+
+
 @commands.command(rich_help_panel=_PANEL)
 def dev(
     app: options.AppPath,
+    port: Port = 0,
+    tenant: Annotated[
+        str | None,
+        typer.Option(envvar="INTERLOCK_TENANT", callback=options.name, help="The tenant of the sign-in link."),
+    ] = None,
     concurrency: Concurrency = DEFAULT_CONCURRENCY,
     lease: Lease = DEFAULT_LEASE,
     drain_timeout: DrainTimeout = DEFAULT_DRAIN_TIMEOUT,
@@ -108,7 +137,7 @@ def dev(
         redis_chosen=True,
     )
     start_logging(log_level)
-    run_then_exit(lambda: _serve_with_local_redis(settings))
+    run_then_exit(lambda: _serve_with_local_redis(settings, port, tenant or DEFAULT_TENANT))
 
 
 def _serve_here(settings: WorkerSettings) -> None:
@@ -116,8 +145,24 @@ def _serve_here(settings: WorkerSettings) -> None:
     serve(load_app(settings.app), settings, shutdown)
 
 
-def _serve_with_local_redis(settings: WorkerSettings) -> None:
+def _serve_http(path: str, host: str, port: int, redis_chosen: bool) -> None:
+    from interlock.cli.web_server import WebServer
+
+    shutdown = Shutdown()
+    app = load_app(path)
+    refuse_contradictions(app, path, redis_chosen=redis_chosen)
+    web = WebServer(app, host, port)
+    with web.running():
+        log.info("server ready: %s", web.url)
+        while not shutdown.wait(WATCH_INTERVAL):
+            web.check()
+    log.info("server stopped")
+
+
+def _serve_with_local_redis(settings: WorkerSettings, port: int, tenant: str) -> None:
+    from interlock.channels.web.inbox import sign_in_link
     from interlock.cli.local_redis import LocalRedis
+    from interlock.cli.web_server import WebServer
 
     folder = DataFolder()
     redis = LocalRedis(folder)
@@ -129,15 +174,26 @@ def _serve_with_local_redis(settings: WorkerSettings) -> None:
         folder.export_secret_key()
         app = load_app(settings.app)
         folder.write(data_folder.NAMESPACE, app.namespace)
+        refuse_contradictions(app, settings.app, redis_chosen=True)
+        web = WebServer(app, _LOOPBACK, port)
+
+        def watch() -> None:
+            redis.check()
+            web.check()
 
         def greet() -> None:
+            note(f"Sign in to the inbox:  {sign_in_link(app.client, web.url, options.os_user(), tenant)}")
+            note(f"The HTTP API is at {web.url}/v1")
             note(f"Redis is on 127.0.0.1:{redis.port}, with its data in {folder.path}")
             note('In another terminal in this folder:  interlock run AGENT "your message"')
             note(f"For your own programs:  export REDIS_URL=$(cat .interlock/{data_folder.REDIS_URL})")
             if overridden:
                 note("warning: REDIS_URL names another server; unset it, or other commands will talk to that one")
 
-        serve(app, settings, shutdown, on_ready=greet, watch=redis.check)
+        with web.running():
+            if os.environ.get("SLACK_APP_TOKEN", "").strip():
+                web.listen(app.channels.values())
+            serve(app, settings, shutdown, on_ready=greet, watch=watch)
 
 
 def _parse_stages(typed: list[str]) -> list[str]:

@@ -1,0 +1,209 @@
+"""The JSON API under /v1."""
+
+from functools import cache
+from typing import Annotated, Any
+
+from litestar import Litestar, Response, Router, get, post
+from litestar.connection import ASGIConnection
+from litestar.datastructures import CacheControlHeader
+from litestar.handlers import BaseRouteHandler
+from litestar.openapi import OpenAPIConfig, ResponseSpec
+from litestar.openapi.spec import Components, SecurityScheme
+from litestar.params import Parameter
+from litestar.response import ServerSentEvent
+
+from interlock.channels.web.access import Identity, access_of
+from interlock.channels.web.bodies import (
+    ApiRequest,
+    Approval,
+    Cancellation,
+    Rejection,
+    Reply,
+    Submission,
+    Submitted,
+    in_full,
+    respond,
+)
+from interlock.channels.web.event_stream import event_stream
+from interlock.channels.web.problems import Problem
+from interlock.schemas.codec import fingerprint
+from interlock.schemas.decisions import Outcome, Receipt
+from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.limits import MAX_NAME_LENGTH
+from interlock.schemas.requests import PendingAction, RequestState
+from interlock.schemas.results import RunResult
+from interlock.schemas.run import RunStatus
+from interlock.schemas.scope import Scope
+from interlock.schemas.tokens import Right
+
+Limit = Annotated[int, Parameter(ge=1, le=1000)]
+IdempotencyKey = Annotated[str | None, Parameter(header="Idempotency-Key", min_length=1, max_length=MAX_NAME_LENGTH)]
+
+_UNDER_WAY = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.INTERRUPTED)
+_RECEIPT_STATUSES = {
+    Outcome.ACCEPTED: 200,
+    Outcome.COUNTED: 200,
+    Outcome.QUEUED: 202,
+    Outcome.FORBIDDEN: 403,
+    Outcome.ALREADY_DECIDED: 409,
+    Outcome.EXPIRED: 410,
+    Outcome.INVALID: 422,
+}
+_PROBLEMS = {
+    400: "The request is malformed.",
+    401: "The token is missing, revoked or expired.",
+    403: "The token lacks the right, or its person may not decide this request.",
+    404: "There is no such id in the token's tenant.",
+    409: "The session is busy, or the request is already decided.",
+    410: "The request has expired.",
+    413: "The body, or a value in it, is too large.",
+    422: "The agent is unknown, or the decision does not fit the request.",
+    429: "The tenant's backlog is full.",
+    503: "Redis is not answering.",
+}
+
+
+def _route(right: Right, name: str, *problems: int, queued: type | None = None) -> dict[str, Any]:
+    responses = {
+        status: ResponseSpec(Problem, description=_PROBLEMS[status], generate_examples=False)
+        for status in sorted((400, 401, 403, 503, *problems))
+    }
+    if queued is not None:
+        responses[202] = ResponseSpec(queued, description="Stored; no worker has acted yet.", generate_examples=False)
+    return {"opt": {"right": right}, "operation_id": name, "responses": responses}
+
+
+async def _authenticate(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
+    """Runs before the body is read."""
+    scheme, _, secret = connection.headers.get("Authorization", "").strip().partition(" ")
+    identity = await access_of(connection).identify(secret) if scheme.lower() == "bearer" else None
+    if identity is None:
+        raise StateError(
+            "send a valid token as `Authorization: Bearer TOKEN`; `interlock tokens create` makes one",
+            code=ErrorCode.UNAUTHENTICATED,
+        )
+    if (right := handler.opt.get("right")) is not None:
+        identity.require(right)
+    connection.scope["auth"] = identity
+
+
+def _caller(request: ApiRequest) -> Identity:
+    identity: Identity = request.auth
+    return identity
+
+
+@post("/runs", status_code=202, **_route(Right.SUBMIT, "submit_run", 409, 413, 422, 429))
+async def submit(request: ApiRequest, data: Submission, key: IdempotencyKey = None) -> Response[Submitted]:
+    """Stores a run for the token's person. A key that this person has used before gives that earlier run."""
+    caller, agents = _caller(request), access_of(request).deployment.agents
+    if data.agent not in agents:
+        message = f"there is no agent named {data.agent!r}; use one of: {', '.join(sorted(agents))}"
+        raise StateError(message, code=ErrorCode.UNKNOWN_AGENT)
+    run_id = await caller.client.submit(
+        data.agent,
+        data.input,
+        scope=Scope(caller.token.tenant, caller.token.person, data.session),
+        idempotency_key=None if key is None else fingerprint("http", caller.token.person, key),
+        metadata=data.metadata,
+    )
+    return Response(Submitted(run_id), headers={"Location": f"/v1/runs/{run_id}"})
+
+
+@get("/runs", **_route(Right.READ, "list_runs"))
+async def list_runs(
+    request: ApiRequest, status: RunStatus | None = None, agent: str | None = None, limit: Limit = 100
+) -> Response[list[RunResult]]:
+    """The tenant's runs, newest first."""
+    return respond(await _caller(request).client.runs(status=status, agent=agent, limit=limit))
+
+
+@get("/runs/{run_id:str}", **_route(Right.READ, "get_run", 404))
+async def read_run(request: ApiRequest, run_id: str) -> Response[RunResult]:
+    """Where a run stands."""
+    return respond(await _caller(request).client.get(run_id))
+
+
+@post("/runs/{run_id:str}/cancel", status_code=200, **_route(Right.CANCEL, "cancel_run", 404, 413, queued=dict))
+async def cancel(request: ApiRequest, run_id: str, data: Cancellation | None = None) -> Response[dict[str, str]]:
+    """Ends a run and closes its requests. Gives its id and status only, since the token may lack the read right."""
+    caller = _caller(request)
+    result = await caller.client.cancel(run_id, by=caller.voter, reason=data.reason if data else "")
+    return respond({"run_id": result.run_id, "status": result.status}, 202 if result.status in _UNDER_WAY else 200)
+
+
+@get("/runs/{run_id:str}/events", media_type="text/event-stream", **_route(Right.READ, "follow_run", 404))
+async def events(
+    request: ApiRequest, run_id: str, after: Annotated[int, Parameter(header="Last-Event-ID", ge=0, le=2**31)] = 0
+) -> ServerSentEvent:
+    """The run's journal and its model's text as server-sent events, until the run ends."""
+    caller = _caller(request)
+    run = await caller.client.get(run_id)
+    return ServerSentEvent(event_stream(access_of(request), caller, run.run_id, after))
+
+
+@get("/runs/{run_id:str}/audit", **_route(Right.AUDIT, "audit_run", 404))
+async def audit(request: ApiRequest, run_id: str) -> list[dict[str, Any]]:
+    """A run's audit records and the trailer that seals them."""
+    return await _caller(request).client.audit(run_id)
+
+
+@get("/requests", **_route(Right.READ, "list_pending"))
+async def pending(request: ApiRequest, limit: Limit = 100) -> Response[list[PendingAction]]:
+    """The tenant's open requests, oldest first."""
+    return respond(await _caller(request).client.pending(limit=limit))
+
+
+@get("/requests/{request_id:str}", **_route(Right.READ, "get_request", 404))
+async def read_request(request: ApiRequest, request_id: str) -> Response[RequestState]:
+    """A request, with how it closed if it has."""
+    found = await _caller(request).client.request(request_id)
+    if found is None:
+        raise StateError(code=ErrorCode.UNKNOWN_REQUEST)
+    return respond(found)
+
+
+@post(
+    "/requests/{request_id:str}/decision",
+    status_code=200,
+    **_route(Right.DECIDE, "decide", 404, 409, 410, 413, 422, queued=Receipt),
+)
+async def decide(
+    request: ApiRequest, request_id: str, data: Approval | Rejection | Reply, key: IdempotencyKey = None
+) -> Response[Receipt]:
+    """Decides as the token's person. With `digest`, the decision counts only for a request with that digest."""
+    caller = _caller(request)
+    receipt = await caller.client.decide(
+        request_id, data.decision(), by=caller.voter, digest=data.digest, idempotency_key=key
+    )
+    if receipt.outcome is Outcome.UNKNOWN_REQUEST:
+        raise StateError(code=ErrorCode.UNKNOWN_REQUEST)
+    status = _RECEIPT_STATUSES[receipt.outcome]
+    return Response(in_full(receipt) | ({"code": receipt.outcome} if status >= 400 else {}), status_code=status)
+
+
+@get("/openapi.json", include_in_schema=False)
+async def openapi() -> dict[str, Any]:
+    return _document()
+
+
+def api_router() -> Router:
+    return Router(
+        "/v1",
+        route_handlers=[submit, list_runs, read_run, cancel, events, audit, pending, read_request, decide, openapi],
+        guards=[_authenticate],
+        request_class=ApiRequest,
+        cache_control=CacheControlHeader(no_store=True),
+    )
+
+
+@cache
+def _document() -> dict[str, Any]:
+    """From an app of its own, so that the server gets none of Litestar's open documentation routes."""
+    config = OpenAPIConfig(
+        title="Interlock",
+        version="1",
+        use_handler_docstrings=True,
+        components=Components(security_schemes={"token": SecurityScheme(type="http", scheme="bearer")}),
+        security=[{"token": []}],
+    )
+    return Litestar([api_router()], openapi_config=config, logging_config=None).openapi_schema.to_schema()

@@ -1,0 +1,87 @@
+"""The JSON that the API takes and gives."""
+
+from typing import Annotated, Any, TypeVar, cast
+
+import msgspec
+from litestar import Request, Response
+from litestar.exceptions import ClientException
+from msgspec import Meta, Struct, structs
+
+from interlock.schemas.decisions import Answer, Approve, Reject
+from interlock.schemas.limits import MAX_NAME_LENGTH, MIB
+
+T = TypeVar("T")
+
+# Room for the largest input, with JSON's escapes.
+MAX_BODY_BYTES = 8 * MIB
+
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+
+
+class ApiRequest(Request[Any, Any, Any]):
+    async def body(self) -> bytes:
+        """An empty body is an object with no fields."""
+        return await super().body() or b"{}"
+
+    async def json(self) -> Any:
+        try:
+            return msgspec.json.decode((await self.body()).decode("utf-8-sig"))
+        except (ValueError, RecursionError) as error:
+            raise ClientException(f"the body is not usable JSON: {error}") from None
+
+
+class Submission(Struct, forbid_unknown_fields=True):
+    """The run's tenant and user are the token's."""
+
+    agent: Name
+    input: str
+    session: Name | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class Submitted(Struct):
+    run_id: str
+
+
+class Cancellation(Struct, forbid_unknown_fields=True):
+    reason: str = ""
+
+
+class _Verdict(Struct, tag_field="verdict", forbid_unknown_fields=True, kw_only=True):
+    digest: str | None = None
+
+
+class Approval(_Verdict, tag="approve"):
+    arguments: dict[str, Any] | None = None
+    always: bool = False
+    note: str = ""
+
+    def decision(self) -> Approve:
+        return Approve(self.arguments, self.always, self.note)
+
+
+class Rejection(_Verdict, tag="reject"):
+    reason: str = ""
+
+    def decision(self) -> Reject:
+        return Reject(self.reason)
+
+
+class Reply(_Verdict, tag="answer"):
+    value: Any
+
+    def decision(self) -> Answer:
+        return Answer(self.value)
+
+
+def respond(content: T, status: int = 200) -> Response[T]:
+    return Response(cast("T", in_full(content)), status_code=status)
+
+
+def in_full(value: object) -> Any:
+    """The value with every field, where the stored form omits those that are defaults."""
+    if isinstance(value, Struct):
+        return {name: in_full(field) for name, field in structs.asdict(value).items()}
+    if isinstance(value, list | tuple):
+        return [in_full(item) for item in value]
+    return value
