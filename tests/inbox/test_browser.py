@@ -1,0 +1,88 @@
+"""The inbox in Chromium."""
+
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from interlock.channels.web.inbox import sign_in_link
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on PATH; ops/test installs it"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test if a script throws or the content security policy blocks anything."""
+    errors = []
+    with browser.new_page() as page:
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        yield page
+    assert errors == []
+
+
+def test_a_person_signs_in_edits_approves_and_sees_the_run_finish(site, page):
+    link = sign_in_link(site.client, site.url, "alice", site.tenant)
+    page.goto(link)
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    note = "\nfirst\r\nsecond\u200b\n"
+    action = site.open(service="api", replicas=20, note=note)
+
+    page.get_by_role("link", name="Run scale?").click()
+    page.get_by_role("link", name="Edit first").click()
+    page.get_by_label("replicas").fill("4")
+    page.get_by_role("button", name="Review changes").click()
+    page.get_by_role("button", name="Keep editing").click()
+    expect(page.get_by_label("replicas")).to_have_value("4")
+    page.get_by_role("button", name="Review changes").click()
+    expect(page.locator(".removed")).to_contain_text("replicas = 20")
+    expect(page.locator(".added")).to_contain_text("replicas = 4")
+    assert site.is_open(action)
+    page.get_by_role("button", name="Approve with these changes").click()
+    page.get_by_role("link", name="Follow the run").click()
+
+    expect(page.locator("#status")).to_contain_text("Completed")
+    expect(page.locator(".timeline")).to_contain_text("by alice via inbox")
+    expect(page.locator("#audit")).to_contain_text("Intact")
+    assert site.output(action).endswith(json.dumps(["api", 4, note]))
+    history = page.context.new_cdp_session(page).send("Page.getNavigationHistory")
+    assert not any("ilk_" in entry["url"] for entry in history["entries"])
+    assert "ilk_" not in (site.fleet.folder / "server.log").read_text()
+
+
+def test_others_decisions_arrive_without_wiping_what_is_typed(site, page):
+    action = site.open("deploy", service="api", version="2", regions=["eu"])
+    page.goto(f"{site.url}/requests/{action.id}")
+    page.get_by_label("Token").fill(site.token().secret)
+    page.keyboard.press("Enter")
+    reason = page.get_by_label("Reason")
+    reason.fill("wait for")
+    site.client.decide(action.id, True, by="bob")
+    expect(page.locator("#facts")).to_contain_text("1 of 2: bob")
+    expect(reason).to_be_focused()
+    site.client.decide(action.id, False, by="bob")
+    expect(page.locator("#status")).to_contain_text("Rejected")
+    expect(page.get_by_role("button", name="Approve")).to_be_disabled()
+    expect(reason).to_have_value("wait for")
+
+
+def test_a_phone_without_scripts_rejects_by_keyboard(site, browser):
+    action = site.open(service="x" * 300, replicas=2)
+    with browser.new_page(java_script_enabled=False, viewport={"width": 360, "height": 740}) as page:
+        page.goto(f"{site.url}/requests/{action.id}")
+        page.get_by_label("Token").fill(site.token().secret)
+        page.keyboard.press("Enter")
+        page.get_by_label("Reason").fill("too long")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        page.keyboard.press("Enter")
+        expect(page.locator("#receipt")).to_contain_text("rejected")
+    assert "too long" in site.output(action)
