@@ -12,7 +12,7 @@ from interlock.actors import approval, consulting, guardrail, model, notifier, s
 from interlock.actors.job import Job, Overtaken
 from interlock.actors.observers import Halt
 from interlock.actors.services import Services
-from interlock.actors.transitions.ending import end, failure, release_locks
+from interlock.actors.transitions.ending import abandon, failure, release_locks
 from interlock.agents.callbacks import describe, running_run
 from interlock.broker.lanes import Delivery
 from interlock.broker.runs import Head
@@ -140,6 +140,7 @@ class Engine:
             log.exception("step %s failed", job.step.op)
             if job.step.main_line:
                 await job.end(failure(ErrorCode.INTERNAL, job.scrub(describe(error))))
+                await job.commit(release_locks, fenced=False)
             else:
                 job.acknowledged = True
                 await self._lanes.bury(job.delivery, f"raised {type(error).__name__}")
@@ -150,7 +151,7 @@ class Engine:
         if job.run.ended or job.step.op is Op.NOTIFY:
             await self._lanes.bury(job.delivery, reason)
         elif job.current or not job.step.main_line:
-            await job.commit(lambda change: end(change, failure(ErrorCode.WORKER_CRASHED, reason)), dead=reason)
+            await job.commit(lambda change: abandon(change, failure(ErrorCode.WORKER_CRASHED, reason)), dead=reason)
 
     async def _put_off(self, delivery: Delivery, why: Exception) -> None:
         log.error("entry %s of %s is put off: %s", delivery.entry.id, delivery.entry.lane, why)

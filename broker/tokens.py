@@ -82,11 +82,11 @@ class AsyncTokens:
         return found[0].token if found else None
 
     async def revoke(self, token_id: str) -> bool:
-        """False if there was no such token."""
+        """False if there was no such token. Of simultaneous calls one gets True, so a token can be single-use."""
         token = await self.get(token_id.strip().lower())
-        if token is not None:
+        return token is not None and bool(
             await self._unconfined().link.call("revoke_token", DIRECTORY, {"id": token.id})
-        return token is not None
+        )
 
     async def _read(self, ids: Sequence[str] | None) -> Sequence[_Stored]:
         found = await self._unconfined().link.call("read_tokens", DIRECTORY, {} if ids is None else {"ids": ids})

@@ -81,3 +81,9 @@ def release_locks(change: Change, attempt: str | None = None) -> None:
     for held_by in [each for each in change.run.locks if attempt in (None, each)]:
         change.unlocks.append(change.run.locks.pop(held_by))
         change.touched = True
+
+
+def abandon(change: Change, ending: Ending) -> None:
+    """Ends a run whose workers keep dying. No call of its can still be running, so none keeps its lock."""
+    end(change, ending)
+    release_locks(change)
