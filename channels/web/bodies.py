@@ -38,6 +38,11 @@ class Submission(Struct, forbid_unknown_fields=True):
     session: Name | None = None
     metadata: dict[str, Any] | None = None
 
+    def __post_init__(self) -> None:
+        # Such a session is a Slack thread: the bot would post this run's answer wherever the caller pointed it.
+        if self.session is not None and self.session.startswith("slack:"):
+            raise ValueError("a session that starts with `slack:` can only be used from Slack")
+
 
 class Submitted(Struct):
     run_id: str

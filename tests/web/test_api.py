@@ -138,6 +138,7 @@ def test_a_busy_session_is_a_conflict_until_its_run_is_cancelled(served):
         (b'{"agent": "echo"}', 400, "bad_request", "input"),
         (b'{"agent": "echo", "input": "", "user": "bob"}', 400, "bad_request", "user"),
         (b'{"agent": "echo", "input": "", "session": ""}', 400, "bad_request", "session"),
+        (b'{"agent": "echo", "input": "", "session": "slack:C1:1.0"}', 400, "bad_request", "Slack"),
         (b'{"agent": "nobody", "input": ""}', 422, "unknown_agent", "echo"),
         (b'{"agent": "echo", "input": "%s"}' % (b"x" * 5_000_000), 413, "too_large", "the input"),
         (b" " * 9_000_000, 413, "too_large", "Large"),
@@ -201,6 +202,7 @@ def test_schemathesis_finds_no_server_error(served, tmp_path):
         *(sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"),
         *("run", f"{served.url}/v1/openapi.json", "--header", f"Authorization: {caller.headers['Authorization']}"),
         *("--checks", "not_a_server_error,response_schema_conformance", "--phases", "coverage,fuzzing"),
+        *("--suppress-health-check", "filter_too_much"),  # no text is an invalid value for an id in a path
         *("--seed", "1", "--max-examples", "15", "--exclude-operation-id", "follow_run"),  # it would wait for a person
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
