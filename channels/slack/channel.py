@@ -1,5 +1,6 @@
 """The Slack channel. The modules that need slack-sdk are imported only once it is known to be there."""
 
+import logging
 import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
@@ -20,6 +21,8 @@ from interlock.schemas.text import person_key
 if TYPE_CHECKING:
     from interlock.channels.slack.incoming import Incoming
     from interlock.channels.slack.workspace import Workspace
+
+log = logging.getLogger("interlock.slack")
 
 
 class Slack(Channel):
@@ -92,8 +95,13 @@ class Slack(Channel):
         """Answers a POST from Slack: 401 unless it is signed with this channel's secret, and for its workspace."""
         from interlock.channels.slack.signed_http import respond
 
-        secret = self._setting("SIGNING_SECRET")
-        return await respond(self._incoming, secret, body, headers) if secret else (401, {}, b"")
+        try:
+            secret = self._token("SIGNING_SECRET", "", "the Signing Secret under Basic Information")
+            incoming = self._incoming
+        except ConfigurationError as error:
+            log.error("refused a request: %s", error)
+            return 401, {}, b""
+        return await respond(incoming, secret, body, headers)
 
     async def listen(self) -> None:
         """Serves Socket Mode until it is cancelled."""
@@ -130,7 +138,7 @@ class Slack(Channel):
 
     def _token(self, name: str, starts: str, where: str) -> str:
         token = self._setting(name)
-        if not token.startswith(starts):
+        if not token or not token.startswith(starts):
             problem = f"does not start with {starts}" if token else "is not set"
             raise ConfigurationError(
                 f"SLACK_{name} (or {name.lower()}= of the channel {self.name!r}) {problem}; "

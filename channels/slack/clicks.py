@@ -60,7 +60,7 @@ class Clicks:
         try:
             async with asyncio.timeout_at(deadline):
                 reply = await self._click(click, opened)
-        except (InterlockError, TimeoutError) as error:
+        except Exception as error:  # the app's people lookup may raise anything
             log.warning("a click on %s was not confirmed: %r", press.request, error)
             reply = _UNCONFIRMED
         if reply:
@@ -81,7 +81,7 @@ class Clicks:
                 await ballot(timeout=0)
         except FieldError as error:
             return _field_error(error.block_id, str(error))
-        except (InterlockError, TimeoutError) as error:
+        except Exception as error:
             log.warning("a form for %s was not confirmed: %r", press.request, error)
             return _field_error(first_field, _UNCONFIRMED)
         with suppress(InterlockError, TimeoutError):

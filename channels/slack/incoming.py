@@ -14,7 +14,7 @@ from interlock.channels.slack.cards import inbox_url, title
 from interlock.channels.slack.clicks import Clicks
 from interlock.channels.slack.payloads import Click, Command, Event, Message, Payload, Submission
 from interlock.channels.slack.replies import Replies
-from interlock.channels.slack.routing import METADATA_KEY, Place, Routing
+from interlock.channels.slack.routing import METADATA_KEY, SCOPE_APP, Place, Routing
 from interlock.channels.slack.workspace import REFUSED_TOKEN, SlackError, Workspace
 from interlock.schemas.errors import ErrorCode, InterlockError
 from interlock.schemas.requests import PendingAction
@@ -71,7 +71,7 @@ class Incoming:
                     return await self._list_waiting(payload.user_id)
                 await self._start_run(payload.event)
                 return None
-        except (InterlockError, TimeoutError) as error:
+        except Exception as error:  # the app's people lookup may raise anything
             if isinstance(payload, Event):
                 raise NotTaken(repr(error)) from error
             log.warning("could not list what is waiting: %r", error)
@@ -103,7 +103,7 @@ class Incoming:
             await self._client.submit(
                 agent,
                 text,
-                scope=Scope(tenant, await self._people.name_of_slack_user(message.user), thread.session),
+                scope=Scope(tenant, await self._people.name_of_slack_user(message.user), thread.session, app=SCOPE_APP),
                 # Not the event's id: one message can arrive as two events, or again when it is edited.
                 idempotency_key=f"slack:{message.channel}:{message.ts}",
                 metadata={METADATA_KEY: msgspec.to_builtins(thread)},

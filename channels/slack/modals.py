@@ -46,7 +46,7 @@ class FieldError(ValueError):
 def modal(opened: Opened, state: RequestState) -> Block:
     action, verb = state.action, opened.press.verb
     if verb is Verb.SHOW:
-        title, submit, blocks = "The whole request", None, _everything(state)
+        title, submit, blocks = "The whole request", "", _everything(state)
     elif verb is Verb.REJECT:
         title, submit, blocks = "Reject", "Reject", [_text_input(_FIELD, "Reason", hint="The agent reads this.")]
     elif verb is Verb.EDIT:

@@ -1,6 +1,6 @@
 """What Slack sends, as far as it is read here. Both transports carry the same payloads."""
 
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec import Struct
@@ -117,5 +117,4 @@ def parse(raw: dict[str, Any]) -> Payload | None:
     event = raw.get("event")
     if kind is None or (isinstance(event, dict) and event.get("type") not in ("app_mention", "message")):
         return None
-    payload: Payload = msgspec.convert(raw, kind)
-    return payload
+    return cast("Payload", msgspec.convert(raw, kind))

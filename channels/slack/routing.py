@@ -12,6 +12,8 @@ from interlock.schemas.requests import PendingAction
 from interlock.schemas.scope import Scope
 
 METADATA_KEY = "slack"
+# Callers of the HTTP API choose a session and metadata, but not `Scope.app`, so they cannot make the bot speak.
+SCOPE_APP = "slack"
 
 
 def slack_id(field: str, typed: object, *, starts: str, hint: str) -> str:
@@ -58,7 +60,7 @@ class Place(Struct, frozen=True, omit_defaults=True):
             place = msgspec.convert(metadata.get(METADATA_KEY), cls)
         except msgspec.ValidationError:
             return None
-        return place if scope.session == place.session else None
+        return place if (scope.app, scope.session) == (SCOPE_APP, place.session) else None
 
     @property
     def session(self) -> str:

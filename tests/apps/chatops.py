@@ -1,0 +1,87 @@
+"""Two workspaces of one Slack app. The model makes the call that its input spells as JSON, and otherwise echoes."""
+
+import json
+
+from interlock import Agent, App, ApprovalPolicy, Context, LLMResponse, Person, Secret, ToolCall, tool
+from interlock.channels.slack import Route, Slack
+from interlock.models import FunctionLLM
+from interlock.schemas.errors import OutcomeUnknownError
+from tests.support import effects
+
+SRE = ["alice", "bob", "group:sre"]
+PEOPLE = {name: Person(slack=f"U{name}1") for name in ("alice", "bob", "dana")}
+PEOPLE["olga"] = Person(slack="UOLGA1", tenants=["acme"])
+
+
+class Directory:
+    def person(self, name):
+        return PEOPLE.get(name)
+
+    def name_of_slack_user(self, user_id):
+        if user_id == "UBROKEN1":
+            raise RuntimeError("the directory is down")
+        return next((name for name, person in PEOPLE.items() if person.slack == user_id), None)
+
+
+def follow_orders(messages):
+    last = messages[-1]
+    if last.role == "tool":
+        return last.content
+    if last.content.startswith("["):
+        return LLMResponse(tool_calls=[ToolCall(f"c{len(messages)}", *json.loads(last.content))])
+    return " / ".join(message.content for message in messages if message.role == "user")
+
+
+@tool(requires_confirmation=True)
+async def deploy(ctx: Context, service: str, replicas: int = 1) -> str:
+    await ctx.progress("rolling out <!here>")
+    effects.record(json.dumps([ctx.run_id, service, replicas]))
+    return "deployed"
+
+
+def gated(name, **policy):
+    return tool(name=name, approval=ApprovalPolicy(**{"approvers": SRE} | policy))(deploy.fn)
+
+
+@tool(requires_confirmation=True)
+def rotate(ctx: Context, key: Secret) -> str:
+    effects.record(json.dumps([ctx.run_id, key]))
+    return "rotated"
+
+
+@tool(interactive=True)
+async def ask(ctx: Context, form: str, options: int = 0) -> str:
+    questions = {
+        "number": lambda: ctx.input("How many?", schema={"type": "integer", "maximum": 9}),
+        "yes or no": lambda: ctx.input("Go on?", type=bool),
+        "select": lambda: ctx.select("Which?", [f"option {n}" for n in range(options)]),
+        "secret": lambda: ctx.secret("The password?"),
+        "review": lambda: ctx.review("a draft\n", editable=True),
+        "authorize": lambda: ctx.authorize("Pay?", reason="It is due."),
+    }
+    return repr(await questions[form]())
+
+
+@tool
+def flaky() -> str:
+    raise OutcomeUnknownError("the line dropped")
+
+
+approval = ApprovalPolicy(approvers=SRE)
+deputy = Agent("deputy", FunctionLLM(follow_orders), tools=[deploy], approval=approval)
+tools = [
+    *(deploy, rotate, ask, flaky, deputy.as_tool("Hands a task on.")),
+    gated("release", quorum=2),
+    gated("hurry", timeout=1),
+    gated("nag", approvers=["alice"], remind_every=1, escalate_after=0.2, escalate_to=["group:sre"]),
+    gated("anyone", approvers=["*"], allow_always=True),
+]
+app = App(
+    [Agent("ops", FunctionLLM(follow_orders), tools=tools, approval=approval)],
+    namespace=effects.NAMESPACE,
+    people=Directory(),
+    channels=[
+        Slack("COPS1", routes=[Route("CPROD1", tool="release")], user_groups={"sre": "SSRE1"}),
+        Slack("CACME1", tenants=["acme"], bot_token="xoxb-acme", name="acme"),
+    ],
+)

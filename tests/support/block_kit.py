@@ -1,0 +1,102 @@
+"""Slack's documented rules for blocks and views. A broken rule raises `Invalid`."""
+
+import json
+import re
+
+
+class Invalid(Exception):
+    pass
+
+
+def require(condition, rule):
+    if not condition:
+        raise Invalid(rule)
+
+
+def check_blocks(blocks, most):
+    require(0 < len(blocks) <= most, f"1 to {most} blocks")
+    ids = [block["block_id"] for block in blocks if "block_id" in block]
+    require(len(set(ids)) == len(ids) and all(len(id) <= 255 for id in ids), "block ids are unique and short")
+    for block in blocks:
+        require(block["type"] in _BLOCKS, "a known block")
+        _BLOCKS[block["type"]](block)
+
+
+def check_view(view):
+    require(len(json.dumps(view, ensure_ascii=False).encode()) <= 250_000, "a view is at most 250 kB")
+    require(len(view.get("private_metadata", "")) <= 3000, "private_metadata is at most 3000")
+    require("title" in view, "a modal has a title")
+    for name in view.keys() & {"title", "submit", "close"}:
+        _text(view[name], 24, plain=True)
+    check_blocks(view["blocks"], 100)
+    require("submit" in view or all(block["type"] != "input" for block in view["blocks"]), "inputs need a submit")
+
+
+def texts(node):
+    """Every text object under a node."""
+    if isinstance(node, dict) and node.get("type") in ("plain_text", "mrkdwn"):
+        yield node
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from texts(child)
+
+
+def live_parts(message):
+    """The mentions and links that Slack would make of a message."""
+    marked, bare = r"<(?:[!@]|https?:)[^>]*>", r"@(?:here|channel|everyone)|https?://\S+"
+    found = re.findall(marked if message.get("parse") == "none" else f"{marked}|{bare}", message.get("text", ""))
+    for text in texts(message.get("blocks", [])):
+        if text["type"] == "mrkdwn":
+            found += re.findall(marked if text.get("verbatim") else f"{marked}|{bare}", text["text"])
+    return [part for part in found if not part.startswith("<!date^")]
+
+
+def _text(text, most, plain=False):
+    require(text["type"] in (("plain_text",) if plain else ("plain_text", "mrkdwn")), "the kind of text")
+    require(0 < len(text["text"]) <= most, f"text of 1 to {most} characters")
+
+
+def _section(block):
+    require("text" in block or block.get("fields"), "a section has text or fields")
+    require(len(block.get("fields", ())) <= 10, "at most 10 fields")
+    if "text" in block:
+        _text(block["text"], 3000)
+    for field in block.get("fields", ()):
+        _text(field, 2000)
+
+
+def _context(block):
+    require(0 < len(block["elements"]) <= 10, "1 to 10 context elements")
+    for element in block["elements"]:
+        _text(element, 3000)
+
+
+def _actions(block):
+    buttons = block["elements"]
+    require(0 < len(buttons) <= 25, "1 to 25 actions")
+    require(len({button["action_id"] for button in buttons}) == len(buttons), "action ids are unique")
+    for button in buttons:
+        _text(button["text"], 75, plain=True)
+        require(len(button["value"]) <= 2000 and len(button["action_id"]) <= 255, "a short value and action id")
+        require(button.get("style", "primary") in ("primary", "danger"), "a known style")
+
+
+def _input(block):
+    for name in block.keys() & {"label", "hint"}:
+        _text(block[name], 2000, plain=True)
+    element = block["element"]
+    require(len(element.get("initial_value", "")) <= 3000, "an input holds at most 3000")
+    if element["type"] == "static_select":
+        require(0 < len(element["options"]) <= 100, "1 to 100 options")
+        for option in element["options"]:
+            _text(option["text"], 75, plain=True)
+            require(len(option["value"]) <= 150, "an option's value is at most 150")
+
+
+_BLOCKS = {
+    "header": lambda block: _text(block["text"], 150, plain=True),
+    "section": _section,
+    "context": _context,
+    "actions": _actions,
+    "input": _input,
+}
