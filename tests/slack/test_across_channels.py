@@ -8,6 +8,7 @@ from http.client import HTTPConnection
 
 import pytest
 
+from interlock import Scope
 from tests.slack.conftest import HOME
 from tests.support.slack_server import words
 from tests.support.waiting import until
@@ -77,9 +78,9 @@ def test_twenty_decisions_at_once_give_one_outcome_and_twenty_truthful_receipts(
     either.closed_card(request.id, f"{outcome.capitalize()} by {names[winner]} through {channels[winner]}")
 
 
-def test_a_caller_of_the_api_cannot_make_the_bot_speak_in_a_thread(office):
-    ts, token = office.slack.stamp(), office.client.tokens.create("dana", rights=["submit"]).secret
-    thread = {"session": f"slack:CCHAT1:{ts}", "metadata": {"slack": {"channel": "CCHAT1", "thread": ts}}}
-    run = api(office, "/runs", token, {"agent": "ops", "input": json.dumps(["ask", {"form": "number"}])} | thread)
-    card = office.card(office.client.wait(run["run_id"], timeout=30).interrupt.pending.id)
+def test_a_threads_session_and_metadata_alone_do_not_make_the_bot_speak_there(office):
+    ts, order = office.slack.stamp(), json.dumps(["ask", {"form": "number"}])
+    metadata = {"slack": {"channel": "CCHAT1", "thread": ts}}
+    run_id = office.client.submit("ops", order, scope=Scope(session=f"slack:CCHAT1:{ts}"), metadata=metadata)
+    card = office.card(office.client.wait(run_id, timeout=30).interrupt.pending.id)
     assert (card["channel"], card.get("thread_ts")) == ("COPS1", None) and "How many?" in words(card)
