@@ -16,16 +16,38 @@ from interlock.actors.transitions import budget, turns
 from interlock.actors.transitions.ending import Ending, failure
 from interlock.actors.transitions.turns import Draft
 from interlock.agents.callbacks import call_user, describe
+from interlock.models.limited import Limited
+from interlock.models.protocol import LLM
 from interlock.schemas.errors import ErrorCode, InterlockError, ModelError
 from interlock.schemas.limits import MAX_MODEL_ATTEMPTS, MAX_RETRY_AFTER, MODEL_TIMEOUT
 from interlock.schemas.messages import LLMResponse, Message, Usage
 from interlock.schemas.run import Limits
+from interlock.schemas.steps import addressed
 from interlock.schemas.text import storable
 
 _LONGEST_BACKOFF = 30.0
+_HOLD_MS = 500
 
 
 async def call_model(job: Job) -> None:
+    try:
+        llm = await job.agent.llm_for(job.run.scope)
+    except Exception as error:
+        raise Halt(failure(ErrorCode.MODEL_ERROR, describe(error))) from error
+    if not isinstance(llm, Limited):
+        await _call(job, llm)
+        return
+    permits, tenant, intake = job.services.permits(llm), job.run.scope.tenant, job.services.intake
+    if permits.has_room_for(tenant, intake.feeds[job.delivery.entry.lane].capacity):
+        async with permits.hold(tenant):
+            await job.reload()  # it may have been cancelled while it waited
+            if job.current:
+                await _call(job, llm.llm)
+    else:
+        await intake.lanes.hold_back(job.delivery, rank=addressed(job.step, job.run).rank or 0, hold_ms=_HOLD_MS)
+
+
+async def _call(job: Job, llm: LLM) -> None:
     await halt_if_cancelled(job)
     limits = job.limits
     if ending := budget.before_model(job.run, limits, job.now, job.agent.max_turns):
@@ -33,7 +55,7 @@ async def call_model(job: Job) -> None:
     messages = await _conversation(job)
     await tell(job.agent, "before_model", messages)
     try:
-        reply, refused = checked_reply(await _ask(job, messages, limits))
+        reply, refused = checked_reply(await _ask(job, llm, messages, limits))
     except InterlockError as error:
         await _retry_or_fail(job, error, limits)
         return
@@ -56,10 +78,9 @@ async def _conversation(job: Job) -> list[Message]:
     return messages
 
 
-async def _ask(job: Job, messages: list[Message], limits: Limits) -> object:
+async def _ask(job: Job, llm: LLM, messages: list[Message], limits: Limits) -> object:
     left = budget.seconds_left(job.run, limits, job.now)
     try:
-        llm = await job.agent.llm_for(job.run.scope)
         async with asyncio.timeout(MODEL_TIMEOUT if left is None else min(left, MODEL_TIMEOUT)):
             if (stream := getattr(llm, "stream", None)) and may_stream(job):
                 return await call_user(Broadcast(job).collect, stream(messages, tools=job.agent.tool_specs))

@@ -12,8 +12,10 @@ from interlock.agents.spec import AgentSpec
 from interlock.broker.inbox import Inbox
 from interlock.broker.intake import Intake
 from interlock.broker.outboxes import OutboxStore
+from interlock.broker.permits import Permits, Quota
 from interlock.broker.runs import RunStore
 from interlock.broker.session_store import SessionStore
+from interlock.models.limited import Limited
 from interlock.schemas.codec import dumps
 from interlock.schemas.journal import Chain, Record
 from interlock.schemas.notices import NoticeKind, notice_kind
@@ -38,6 +40,7 @@ class Services:
         self.vault = Vault.for_url(intake.link.address.url)
         self.plain_setup = Setup(Chain.from_environment())
         self.setups = {name: self._setup_of(agent) for name, agent in agents.items()}
+        self._permits: dict[Quota, Permits] = {}
         self.tasks: set[asyncio.Task[Any]] = set()
 
     def _setup_of(self, agent: AgentSpec) -> Setup:
@@ -60,6 +63,12 @@ class Services:
         return {
             name: Send(to, dumps(Step(Op.NOTIFY, run.id, note=name)), run.id) for name in self.listeners(run, records)
         }
+
+    def permits(self, model: Limited) -> Permits:
+        quota = Quota(model.name, model.max_concurrent, model.calls_per_minute)
+        if quota not in self._permits:
+            self._permits[quota] = Permits(self.intake, quota)
+        return self._permits[quota]
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Starts a task that a stopping worker waits for."""

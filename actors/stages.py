@@ -21,9 +21,12 @@ from interlock.broker.intake import Intake
 from interlock.broker.lanes import Delivery
 from interlock.broker.link import PASSING_ERRORS
 from interlock.broker.portal import Portal
+from interlock.broker.settings import SettingsStore
 from interlock.broker.streams_broker import HandOff, StreamsBroker
 from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.scope import check_name
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage, lane
+from interlock.schemas.tenants import Tenant
 
 DEFAULT_CONCURRENCY = 2000
 DEFAULT_DRAIN_TIMEOUT = 30.0
@@ -43,10 +46,12 @@ class Stages(dramatiq.Middleware):
         agents: Mapping[str, AgentSpec],
         channels: Iterable[Channel] = (),
         people: People | None = None,
+        tenants: Mapping[str, Tenant] | None = None,
     ) -> None:
         self.broker = broker
         self.agents = agents
         self.deployment = Deployment(broker.address, agents, people or People(None))
+        self.tenants = None if tenants is None else _checked_tenants(tenants)
         self.channels: dict[str, Channel] = {}
         for channel in channels:
             self._add_channel(channel)
@@ -105,6 +110,8 @@ class Stages(dramatiq.Middleware):
         async def publish() -> None:
             await intake.directory.publish(cards, valid=_PUBLISH_EVERY * 3)
 
+        if self.tenants is not None:
+            await SettingsStore(intake.link).declare(intake.directory, self.tenants)
         await publish()
         intake.repeat(publish, _PUBLISH_EVERY)
         if Stage.APPROVAL in stages:
@@ -126,3 +133,11 @@ class Stages(dramatiq.Middleware):
                 raise ConfigurationError(
                     f"Redis at {address} could lose runs: {' and '.join(problems)}; for tests, pass --ephemeral"
                 )
+
+
+def _checked_tenants(tenants: Mapping[str, Tenant]) -> dict[str, Tenant]:
+    if not isinstance(tenants, Mapping) or not all(isinstance(each, Tenant) for each in tenants.values()):
+        raise TypeError('App.tenants takes a dict such as {"acme": Tenant(weight=2)}')
+    for name in tenants:
+        check_name("each name in App.tenants", name)
+    return dict(tenants)

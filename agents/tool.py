@@ -1,7 +1,6 @@
 """Tools: functions that a model may call, with what the gates need to know of them."""
 
 import inspect
-import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, Unpack, overload
@@ -16,11 +15,9 @@ from interlock.agents.signature import Signature
 from interlock.schemas.errors import SchemaError
 from interlock.schemas.limits import TOOL_TIMEOUT
 from interlock.schemas.messages import ToolCall, ToolSpec
+from interlock.schemas.scope import check_tool_name
 
 Arguments = dict[str, Any]
-
-# The strictest rule among the providers.
-_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
 @dataclass(frozen=True)
@@ -89,8 +86,10 @@ class Tool:
             )
         self.fn: Callable[..., Any] = body
         self.name = name or (getattr(fn, "__name__", "") if fn else type(self).__name__)
-        if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
-            raise SchemaError(f"tool name {self.name!r} must be 1 to 64 ASCII letters, digits, '_' or '-'; pass name=")
+        try:
+            check_tool_name(self.name)
+        except ValueError as error:
+            raise SchemaError(f"{error}; pass name=") from None
         if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
             raise SchemaError(f"tool {self.name!r} is a generator, so a call would not run it; return its result")
         self.signature = Signature(self.name, body, parameters)

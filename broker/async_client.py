@@ -15,6 +15,7 @@ from interlock.broker.address import Address
 from interlock.broker.connection import Connection
 from interlock.broker.following import follow
 from interlock.broker.sessions import AsyncSessions
+from interlock.broker.tenants import AsyncTenants
 from interlock.broker.tokens import AsyncTokens
 from interlock.broker.waiting import has_ended, rests, wait_until
 from interlock.schemas import ids
@@ -65,6 +66,7 @@ class AsyncClient:
         self.channel = channel
         self.sessions = AsyncSessions(lambda: self.connection)
         self.tokens = AsyncTokens(lambda: self.connection)
+        self.tenants = AsyncTenants(lambda: self.connection)
         self._connection: Connection | None = None
         self._lender: AsyncClient | None = None
 

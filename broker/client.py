@@ -7,6 +7,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from interlock.broker.async_client import AsyncClient
 from interlock.broker.portal import client_portal
 from interlock.broker.sessions import AsyncSessions
+from interlock.broker.tenants import AsyncTenants
 from interlock.broker.tokens import AsyncTokens
 from interlock.schemas.events import Event
 from interlock.schemas.scope import Scope
@@ -52,6 +53,17 @@ class Tokens(Blocking[AsyncTokens]):
     list = blocking(AsyncTokens.list)
 
 
+class Tenants(Blocking[AsyncTenants]):
+    """`AsyncTenants`' methods, blocking."""
+
+    set = blocking(AsyncTenants.set)
+    reset = blocking(AsyncTenants.reset)
+    pause = blocking(AsyncTenants.pause)
+    unpause = blocking(AsyncTenants.unpause)
+    usage = blocking(AsyncTenants.usage)
+    all = blocking(AsyncTenants.all)
+
+
 class Client(Blocking[AsyncClient]):
     """`AsyncClient`'s methods, blocking. One client may be shared between threads."""
 
@@ -66,6 +78,7 @@ class Client(Blocking[AsyncClient]):
         super().__init__(AsyncClient(redis_url, namespace=namespace, tenant=tenant, channel=channel))
         self.sessions = Sessions(self.aio.sessions)
         self.tokens = Tokens(self.aio.tokens)
+        self.tenants = Tenants(self.aio.tenants)
 
     def __enter__(self) -> Self:
         return self

@@ -74,6 +74,16 @@ class Directory:
             self._placed[tenant] = found
         return [self._placed[tenant]]
 
+    async def tenants(self) -> dict[str, int]:
+        """Every tenant, with its partition."""
+        found: dict[str, int] = {}
+        cursor = 0
+        while True:
+            following, page = await self._link.call("list_tenants", DIRECTORY, {"cursor": str(cursor)})
+            found |= {name.decode(): int(partition) for name, partition in zip(page[::2], page[1::2], strict=True)}
+            if not (cursor := int(following)):
+                return found
+
     def _configured_partitions(self) -> int:
         setting = os.environ.get("INTERLOCK_PARTITIONS", "").strip() or "1"
         if not setting.isdecimal() or not 1 <= int(setting) <= MAX_PARTITIONS:

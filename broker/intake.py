@@ -16,6 +16,7 @@ from interlock.broker.feed import Feed
 from interlock.broker.lanes import Delivery, LaneStore
 from interlock.broker.link import Link
 from interlock.broker.listener import Listener, Mailbox, stop_task
+from interlock.broker.settings import SettingsStore
 from interlock.schemas.ids import new_token
 
 log = logging.getLogger("interlock.worker")
@@ -34,7 +35,7 @@ class Intake:
         self.consumer = f"{socket.gethostname()}-{os.getpid()}-{new_token()[:6]}"
         self.lease = lease
         self.feeds: dict[str, Feed] = {}
-        self._listener = Listener(self.link, "workers")
+        self.listener = Listener(self.link, "workers")
         self._suspects: set[Delivery] = set()
         self._reclaiming = asyncio.Lock()
         self._alarms: dict[int, Mailbox] = {}
@@ -42,9 +43,9 @@ class Intake:
 
     async def start(self) -> None:
         await self._find_partitions()
-        await self._listener.ready()
+        await self.listener.ready()
         alarm = Mailbox()
-        self._listener.add("directory", alarm.put)
+        self.listener.add("directory", alarm.put)
         self.repeat(self._find_partitions, _DIRECTORY_EVERY, alarm)
 
     def open_feed(self, lanes: Sequence[str], capacity: int, deliver: Callable[[Delivery], None]) -> Feed:
@@ -75,7 +76,7 @@ class Intake:
         await asyncio.gather(*(self.lanes.forget_idle_consumers(*source) for source in sources))
 
     async def close(self) -> None:
-        await asyncio.gather(*map(stop_task, self._loops), self._listener.close())
+        await asyncio.gather(*map(stop_task, self._loops), self.listener.close())
         await self.link.close()
 
     def repeat(self, work: Callable[[], Awaitable[float | None]], every: float, alarm: Mailbox | None = None) -> None:
@@ -95,8 +96,10 @@ class Intake:
     async def _find_partitions(self) -> None:
         for partition in await self.directory.partitions(None):
             if partition not in self._alarms:
+                if partition:
+                    await SettingsStore(self.link).inherit(partition)
                 alarm = self._alarms[partition] = Mailbox()
-                self._listener.add(str(partition), partial(self._on_bell, partition))
+                self.listener.add(str(partition), partial(self._on_bell, partition))
                 self.repeat(partial(self._tick, partition), min(TICK, self.lease / 2), alarm)
                 self.repeat(partial(self._renew, partition), self.lease / 4)
 

@@ -41,10 +41,13 @@ class RunStore:
         self._link = link
 
     async def submit(self, new: NewRun) -> str:
-        outcome, run_id = await self._link.call("submit", ids.partition_of(new.run), new)
+        outcome, detail = await self._link.call("submit", ids.partition_of(new.run), new)
+        if outcome == b"full":
+            message = f"tenant {new.tenant!r} has {detail.decode()} runs queued, which is its max_queued; try later"
+            raise StateError(message, code=ErrorCode.BACKLOG_FULL)
         if outcome == b"busy":
-            raise StateError(f"the session is busy with {run_id.decode()}", code=ErrorCode.SESSION_BUSY)
-        return str(run_id.decode())
+            raise StateError(f"the session is busy with {detail.decode()}", code=ErrorCode.SESSION_BUSY)
+        return str(detail.decode())
 
     async def commit(self, partition: int, commit: Commit) -> Committed:
         outcome, *rest = await self._link.call("commit", partition, commit)

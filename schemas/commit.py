@@ -108,7 +108,8 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     ack: bool = False
     dead: str | None = None
     ancestors: list[str] | None = None
-    starts_call: bool = False
+    starts: list[str] | None = None  # the tools whose calls it starts
+    spent: dict[str, float] | None = None
     rate: Rate | None = None
     lock: Lock | None = None
     unlocks: list[Lock] | None = None

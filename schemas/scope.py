@@ -9,6 +9,8 @@ from interlock.schemas.limits import MAX_NAME_LENGTH
 from interlock.schemas.text import storable
 
 DEFAULT_TENANT = "default"
+# The strictest rule among the providers.
+_TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _AGENT_NAME = re.compile(r"\w(?:[\w .-]{0,62}[\w.-])?")
 
 
@@ -26,9 +28,8 @@ class Scope(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
             value = getattr(self, field)
             if value is not None or field == "tenant":
                 check_name(f"Scope.{field}", value)
-
-    def plain(self) -> "Scope":
-        return Scope(self.tenant, self.user, self.session, self.agent, self.app)
+        if self.tenant == "*":
+            raise ValueError("Scope.tenant cannot be '*', which stands for every tenant")
 
     def key(self) -> str:
         return fingerprint(self.tenant, self.user, self.session, self.agent, self.app)
@@ -50,3 +51,8 @@ def check_agent_name(name: object) -> None:
     """The name is part of Redis keys and of metric labels."""
     if not isinstance(name, str) or not _AGENT_NAME.fullmatch(name):
         raise ValueError(f"an agent's name is 1 to 64 letters, digits, spaces, '_', '.' or '-', not {name!r:.80}")
+
+
+def check_tool_name(name: object) -> None:
+    if not isinstance(name, str) or not _TOOL_NAME.fullmatch(name):
+        raise ValueError(f"tool name {name!r:.80} must be 1 to 64 ASCII letters, digits, '_' or '-'")

@@ -30,8 +30,8 @@ _MAIN_LINE = {
     Op.FINISH: Stage.GUARDRAIL,
 }
 
-# More than any timestamp, so that a resumed run goes ahead of its tenant's whole backlog.
-_HEAD_START = 10**13
+# More than any timestamp. In a backlog resumed runs come first and unstarted ones last, each kind oldest first.
+_CLASS_APART = 10**13
 
 
 def lane(stage: str, agent: str) -> str:
@@ -81,5 +81,6 @@ def addressed(step: Step, run: Run) -> Send:
     stage = _MAIN_LINE.get(step.op)
     if stage is None:
         return Send(lane(Stage.APPROVAL, run.agent), dumps(step), run.id)
-    rank = run.created_at - (_HEAD_START if run.resumed else 0)
+    unstarted = step.n == 0 and not run.ancestors
+    rank = run.created_at + _CLASS_APART * (unstarted - run.resumed)
     return Send(lane(stage, run.agent), dumps(step), run.id, run.scope.tenant, rank)

@@ -40,6 +40,7 @@ from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec,
 from interlock.schemas.requests import Interrupt, Option, PendingAction
 from interlock.schemas.results import RunResult
 from interlock.schemas.scope import Scope
+from interlock.schemas.tenants import Tenant
 
 __all__ = [
     "LLM",
@@ -86,6 +87,7 @@ __all__ = [
     "Secret",
     "StateError",
     "StreamsBroker",
+    "Tenant",
     "Tool",
     "ToolCall",
     "ToolEffect",

@@ -10,6 +10,7 @@ from interlock.agents.people import People, PeopleLookup, Person
 from interlock.agents.spec import AgentSpec, with_sub_agents
 from interlock.broker.client import Client
 from interlock.broker.streams_broker import DEFAULT_LEASE, StreamsBroker
+from interlock.schemas.tenants import Tenant
 
 if TYPE_CHECKING:
     from interlock.agent import Agent
@@ -25,6 +26,7 @@ class App:
         redis_url: str | None = None,
         namespace: str = "interlock",
         channels: Iterable[Channel] = (),
+        tenants: Mapping[str, Tenant] | None = None,
         people: Mapping[str, Person] | PeopleLookup | None = None,
     ) -> None:
         if isinstance(agents, AgentSpec):
@@ -38,7 +40,7 @@ class App:
         self.namespace = namespace
         self.broker = StreamsBroker(redis_url, namespace=namespace)
         self.client = Client(redis_url, namespace=namespace)
-        self._stages = Stages(self.broker, with_sub_agents(self.agents.values()), channels, People(people))
+        self._stages = Stages(self.broker, with_sub_agents(self.agents.values()), channels, People(people), tenants)
         self.deployment = self._stages.deployment
         self.channels = self._stages.channels
         for agent in self.agents.values():

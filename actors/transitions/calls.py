@@ -141,7 +141,8 @@ def take_key(change: Change, index: int, key: str) -> None:
     if call.lock is not None and call.lock.key != key:  # a deploy has changed the key
         change.unlocks.append(call.lock)
     change.lock = call.lock = Lock(key, f"{change.run.id}-{change.run.turn_seq}-{index}")
-    change.starts_call = change.touched = True
+    change.starts.append(call.tool)
+    change.touched = True
 
 
 def first_starts(change: Change, rulings: dict[int, Ruling], limits: Limits) -> list[int]:
@@ -241,12 +242,11 @@ def _ask_again(change: Change, index: int, cleared: Cleared) -> None:
 
 
 def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, limits: Limits) -> None:
-    call, usage = change.run.calls[index], change.run.usage
+    call = change.run.calls[index]
     if call.started is None:
-        usage.tool_calls += 1
-        usage.cost += cleared.cost
+        change.spend(tool_calls=1, cost=cleared.cost)
         change.rate = cleared.rate
-    change.starts_call = True
+    change.starts.append(call.tool)
     if cleared.exclusive is not None:
         take_key(change, index, cleared.exclusive)
     call.state, call.attempt = CallState.RUNNING, attempt

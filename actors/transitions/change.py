@@ -40,7 +40,8 @@ class Change:
         self.rate: Rate | None = None
         self.lock: Lock | None = None
         self.unlocks: list[Lock] = []
-        self.starts_call = False
+        self.starts: list[str] = []
+        self.spent: dict[str, float] = {}
         self.touched = False
         self.was_ended = run.ended
         self.first_seq = run.seq + 1
@@ -67,11 +68,19 @@ class Change:
         """Writes a run's first record. The client that submitted it could not: it may not have the audit key."""
         run, scope = self.run, self.run.scope
         if run.seq == 0:
+            self.spent["runs"] = 1
             run.sensitive = run.sensitive or self.setup.sensitive
             facts = {"agent": run.agent, "tenant": scope.tenant, "user": scope.user, "session": scope.session}
             facts |= {"parent": run.ancestors[-1].id if run.ancestors else None}
             facts |= {"forked_from": f"{run.fork.run}@{run.fork.checkpoint}" if run.fork else None}
             self.record(Kind.RUN_STARTED, {name: value for name, value in facts.items() if value})
+
+    def spend(self, **amounts: float) -> None:
+        """Counts against the run's budget and its tenant's usage."""
+        for name, amount in amounts.items():
+            if amount > 0:
+                setattr(self.run.usage, name, getattr(self.run.usage, name) + amount)
+                self.spent[name] = self.spent.get(name, 0) + amount
 
     def go(self, op: Op, *, after: float = 0) -> None:
         """Makes `op` the main line's outstanding step, `after` so many seconds."""

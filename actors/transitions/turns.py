@@ -59,11 +59,10 @@ def charge(change: Change, usage: Usage | None) -> dict[str, Any]:
     run.turns += 1
     run.model_failures = 0
     run.passed = []
-    run.usage.llm_calls += 1
+    change.spend(llm_calls=1)
     if usage is None:
         return {}
-    run.usage.total_tokens += usage.total_tokens
-    run.usage.cost += usage.cost or 0
+    change.spend(total_tokens=usage.total_tokens, cost=usage.cost or 0)
     return {name: value for name, value in (("tokens", usage.total_tokens), ("cost", usage.cost)) if value}
 
 

@@ -36,7 +36,7 @@ end
 -- The next step still passes through its stream, claimed by this worker, so a crash leaves it to be reclaimed.
 local function send_next(commit)
   local send = commit.next
-  if not commit.keep_next then
+  if not commit.keep_next or allowance(send.tenant, send.lane) == 0 then
     enqueue(send)
     return ''
   end
@@ -84,7 +84,7 @@ return each_input(function(commit)
     local state, held = unpack(redis.call('HMGET', head, 'state', 'held'))
     return { 'conflict', version, state, held or '' }
   end
-  local refusal = commit.starts_call and refuse_start(commit)
+  local refusal = commit.starts and refuse_start(commit, tenant)
   if refusal then return { 'refused', refusal } end
 
   -- A full Redis refuses a script only at a first write that allocates, so this one comes first.
@@ -96,7 +96,8 @@ return each_input(function(commit)
     local last_seq = whole(commit.first_seq + #commit.records - 1)
     if redis.call('HSET', head, 'due:' .. channel, last_seq) == 1 then enqueue(send) end
   end
-  if commit.starts_call then note_start(commit) end
+  if commit.starts then note_start(commit) end
+  if commit.spent then charge(tenant, commit.spent) end
   if commit.child then create_run(commit.child) end
   if commit.session then leave_session(commit.session, commit.run, tenant) end
   for _, name in ipairs(commit.tallies or NONE) do tally(tenant, name) end
@@ -119,7 +120,7 @@ return each_input(function(commit)
   if commit.reply then give_receipt(commit.reply) end
   wake_watchers(commit, watchers or '', version)
   if commit.ended then
-    redis.call('HDEL', head, 'watchers', 'first')
+    redis.call('HDEL', head, 'watchers')
     redis.call('HSET', head, 'ended', 1)
   end
   return { 'ok', kept }

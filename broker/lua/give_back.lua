@@ -1,12 +1,16 @@
 -- Returns an entry to its lane as a new message, so that it does not count as a failed delivery.
--- Input: entry, delay (ms).
+-- Input: entry, delay (ms). With rank, it takes its old place at once and its tenant's whole backlog waits the delay.
 --@include lanes
 return each_input(function(input)
-  local entry = input.entry
-  local fields = owns(entry) and stored_fields(entry)
-  if not fields then return end
-  local send = { lane = entry.lane, body = fields.body, run = fields.run }
-  if entry.tenant ~= '' then send.tenant = entry.tenant end
-  remove(entry)
-  if input.delay > 0 then set_timer(cjson.encode(send), now + input.delay) else enqueue(send) end
+  if not owns(input.entry) then return end
+  local send = set_aside(input.entry)
+  if input.rank then
+    send.rank = input.rank
+    redis.call('SET', key.hold(send.lane, send.tenant), '', 'PX', input.delay, 'NX')
+    enqueue(send)
+  elseif input.delay > 0 then
+    set_timer(cjson.encode(send), now + input.delay)
+  else
+    enqueue(send)
+  end
 end)

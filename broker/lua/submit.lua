@@ -1,6 +1,6 @@
 -- Accepts a run.
 -- Input: NewRun. Result: {'ok', run id}, which is an earlier run's if the idempotency key has been used;
--- or {'busy', id of the run that has the session}.
+-- or {'busy', id of the run that has the session}; or {'full', the tenant's max_queued}.
 --@include new_run
 return each_input(function(new)
   if redis.call('EXISTS', key.head(new.run)) == 1 then return { 'ok', new.run } end
@@ -8,6 +8,8 @@ return each_input(function(new)
   if earlier then return { 'ok', earlier } end
   local ahead = new.session and new.on_busy ~= 'enqueue' and redis.call('LRANGE', key.session_queue(new.session), 0, -1)
   if ahead and ahead[1] and new.on_busy == 'reject' then return { 'busy', ahead[1] } end
+  local max_queued = settings_of(new.tenant).max_queued
+  if max_queued and value_of(key.queued, new.tenant) >= max_queued then return { 'full', whole(max_queued) } end
 
   create_run(new)
   for _, run in ipairs(ahead or {}) do

@@ -32,7 +32,29 @@ local function reclaim(input, taken)
   end
 end
 
--- Self-clocked fair queueing: the tenant with the earliest virtual time goes next, and each message moves it on.
+-- Moves up to `most` of a tenant's steps to the stream. Returns how many; if none, also when to look again.
+local function admit_from(lane, tenant, most)
+  local allowed, later = allowance(tenant, lane)
+  if allowed == 0 then return 0, later end
+  local held_for = string.sub(lane, 1, 6) == 'model:' and redis.call('PTTL', key.hold(lane, tenant)) or 0
+  if held_for > 0 then return 0, now + held_for end
+  local backlog = key.backlog(lane, tenant)
+  if settings_of(tenant).runs_per_minute then
+    most = 1
+    local rank = tonumber(redis.call('ZRANGE', backlog, 0, 0, 'WITHSCORES')[2] or 0)
+    later = rank >= UNSTARTED and throttle_start(tenant)
+    if later then return 0, later end
+  end
+  local popped = redis.call('ZPOPMIN', backlog, math.min(most, allowed))
+  for i = 1, #popped, 2 do
+    append({ lane = lane, body = popped[i], run = string.match(popped[i], '"run":"([%w_]+)"'), tenant = tenant })
+  end
+  count_queued(lane, tenant, -#popped / 2)
+  return #popped / 2
+end
+
+-- Self-clocked fair queueing: the tenant with the earliest virtual time goes next, and each step moves that time on by
+-- the inverse of its weight.
 local function admit(lane, room)
   local rotation = key.rotation(lane)
   local started = tonumber(redis.call('HGET', key.clocks, lane) or 0)
@@ -41,17 +63,16 @@ local function admit(lane, room)
     local first = redis.call('ZRANGE', rotation, 0, 1, 'WITHSCORES')
     if #first == 0 then break end
     local tenant, turn = first[1], tonumber(first[2])
-    local backlog = key.backlog(lane, tenant)
-    local share = first[3] and math.max(1, math.floor(first[4] - turn)) or room
-    local popped = redis.call('ZPOPMIN', backlog, math.min(share, room))
-    for i = 1, #popped, 2 do
-      append({ lane = lane, body = popped[i], run = cjson.decode(popped[i]).run, tenant = tenant })
-      room, clock, turn = room - 1, turn, turn + 1
-    end
-    if redis.call('EXISTS', backlog) == 1 then
-      redis.call('ZADD', rotation, turn, tenant)
-    else
+    local weight = settings_of(tenant).weight
+    local share = first[3] and math.max(1, math.floor((first[4] - turn) * weight)) or room
+    local admitted, later = admit_from(lane, tenant, math.min(share, room))
+    if admitted > 0 then room, clock = room - admitted, turn + (admitted - 1) / weight end
+    if redis.call('EXISTS', key.backlog(lane, tenant)) == 0 then
       redis.call('ZREM', rotation, tenant)
+    elseif admitted == 0 then
+      park(lane, tenant, later)
+    else
+      redis.call('ZADD', rotation, turn + admitted / weight, tenant)
     end
   end
   if clock ~= started then redis.call('HSET', key.clocks, lane, clock) end

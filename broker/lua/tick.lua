@@ -7,8 +7,12 @@ local function fire_timers()
     local send = cjson.decode(timer)
     -- Removing first lets the script go on when Redis is full, and timers are what frees memory.
     redis.call('ZREM', key.timers, timer)
-    redis.call('SREM', key.delayed(send.lane), timer)
-    enqueue(send)
+    if send.unpark then
+      unpark(send.unpark)
+    else
+      redis.call('SREM', key.delayed(send.lane), timer)
+      enqueue(send)
+    end
   end
   local soonest = redis.call('ZRANGE', key.timers, 0, 0, 'WITHSCORES')[2]
   return soonest and math.max(0, soonest - now) or -1

@@ -3,6 +3,11 @@
 local prefix = string.sub(KEYS[1], 1, -2)
 local namespace, partition = string.match(prefix, '^(.-):{(.-)}')
 
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local today = math.floor(now / 86400000)
+local midnight = (today + 1) * 86400000
+
 local key = {
   runs = prefix .. 'runs', -- sorted set of run ids, which sort by time
   pending = prefix .. 'pending', -- sorted set of '<opened at> <request id>'
@@ -10,6 +15,13 @@ local key = {
   clocks = prefix .. 'clocks', -- hash: lane -> virtual time of its rotation
   tallies = prefix .. 'tallies', -- hash: counts of requests, and the id of the latest
   changes = prefix .. 'changes', -- expiring, capped stream of the runs that got records, for audit feeds
+  settings = prefix .. 'settings', -- hash: tenants' limits and pauses; see broker/settings.py
+  active = prefix .. 'active', -- hash: tenant -> its steps that are with workers
+  queued = prefix .. 'queued', -- hash: tenant -> its steps that wait in a backlog or for a session
+  depths = prefix .. 'depths', -- hash: lane -> the steps in its backlogs
+  parked = prefix .. 'parked', -- set of tenants that are at a limit
+  usage = prefix .. 'usage', -- hash: runs, calls, tokens and cost of all tenants
+  tokens_today = prefix .. 'tokens:' .. string.format('%d', today), -- expiring hash: tenant -> tokens
   dead_lanes = prefix .. 'dead-lanes', -- set of lanes that have dead letters
   -- In the directory only:
   partitions = prefix .. 'partitions', -- how many there are
@@ -43,6 +55,16 @@ function key.rate(digest) return prefix .. 'rate:' .. digest end
 function key.lock(digest) return prefix .. 'lock:' .. digest end
 -- List of messages that wait for one thing.
 function key.waiters(name) return prefix .. 'waiters:' .. name end
+function key.usage_of(tenant) return prefix .. 'usage:' .. tenant end
+-- Set of the lanes whose rotation the tenant has left while it is at a limit.
+function key.parked_lanes(tenant) return prefix .. 'parked:' .. tenant end
+-- Expiring list: when the tenant's latest runs started, newest first.
+function key.starts(tenant) return prefix .. 'starts:' .. tenant end
+-- Expiring mark: a model's limit holds this backlog up.
+function key.hold(lane, tenant) return prefix .. 'hold:' .. lane .. ':' .. tenant end
+-- In the directory, expiring sorted sets: a model's permits that are out, and its calls of the last minute.
+function key.permits(model) return prefix .. 'permits:' .. model end
+function key.model_calls(model) return prefix .. 'model-calls:' .. model end
 function key.idempotency(digest) return prefix .. 'idempotency:' .. digest end
 -- Expiring string: empty while the decision is queued, then its receipt.
 function key.receipt(ballot) return prefix .. 'receipt:' .. ballot end

@@ -1,36 +1,28 @@
 -- Putting messages into lanes, and taking entries out of them.
---@include notices
+--@include rotation
 local GROUP = 'workers'
 local MAX_DEAD_LETTERS = 100000
 
 local function append(send)
   local stream = key.stream(send.lane)
+  if send.tenant then add_to(key.active, send.tenant, 1) end
   return redis.call('XADD', stream, '*', 'body', send.body, 'run', send.run or '', 'tenant', send.tenant or '')
 end
 
-local function join_rotation(lane, tenant)
-  local rotation = key.rotation(lane)
-  if not redis.call('ZSCORE', rotation, tenant) then
-    local clock = tonumber(redis.call('HGET', key.clocks, lane) or 0)
-    redis.call('ZADD', rotation, clock + 1, tenant)
-    ring(lane)
-  end
+local function count_queued(lane, tenant, amount)
+  add_to(key.queued, tenant, amount)
+  add_to(key.depths, lane, amount)
 end
 
 local function enqueue(send)
   if send.tenant then
-    redis.call('ZADD', key.backlog(send.lane, send.tenant), whole(send.rank or 0), send.body)
+    local added = redis.call('ZADD', key.backlog(send.lane, send.tenant), whole(send.rank or 0), send.body)
+    count_queued(send.lane, send.tenant, added)
     join_rotation(send.lane, send.tenant)
   else
     append(send)
     ring(send.lane)
   end
-end
-
-local function set_timer(send, due)
-  redis.call('ZADD', key.timers, whole(due), send)
-  -- Workers look at the timers every second anyway.
-  if due - now < 1500 then ring('timers') end
 end
 
 -- A stream has no group before its first read, or after a flush.
@@ -69,7 +61,7 @@ end
 local function remove(entry)
   local stream = key.stream(entry.lane)
   redis.call('XACK', stream, GROUP, entry.id)
-  redis.call('XDEL', stream, entry.id)
+  if redis.call('XDEL', stream, entry.id) == 1 and entry.tenant ~= '' then free_slot(entry.tenant) end
 end
 
 local function add_dead_letter(lane, fields, reason)
@@ -82,4 +74,12 @@ local function bury(entry, reason)
   local fields = stored_fields(entry)
   if fields then add_dead_letter(entry.lane, fields, reason) end
   remove(entry)
+end
+
+-- Removes an entry and returns its message, to be sent again.
+local function set_aside(entry)
+  local fields = stored_fields(entry) or {}
+  remove(entry)
+  local tenant = entry.tenant ~= '' and entry.tenant or nil
+  return { lane = entry.lane, body = fields.body or '', run = fields.run, tenant = tenant }
 end

@@ -8,6 +8,7 @@ local function create_run(new)
   redis.call('ZADD', key.runs_of(new.tenant), 0, new.run)
   if new.session and redis.call('RPUSH', key.session_queue(new.session), new.run) > 1 then
     redis.call('HSET', head, 'first', cjson.encode(new.first))
+    add_to(key.queued, new.tenant, 1)
   else
     enqueue(new.first)
   end

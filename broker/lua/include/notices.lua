@@ -14,7 +14,7 @@ local function ring(lane)
   end
 end
 
-table.insert(after_batch, function()
+on_finish(function()
   for listener, lines in pairs(notices) do
     redis.call('PUBLISH', namespace .. ':notices:' .. listener, table.concat(lines, '\n'))
   end

@@ -12,10 +12,12 @@ local function leave_session(session, run, tenant)
   for name, by in pairs(session.always) do redis.call('HSET', key.session_grants(session.key), name, by) end
   local queue = key.session_queue(session.key)
   redis.call('LREM', queue, 1, run)
+  if redis.call('HDEL', key.head(run), 'first') == 1 then add_to(key.queued, tenant, -1) end
   local following = redis.call('LINDEX', queue, 0)
   local first = following and redis.call('HGET', key.head(following), 'first')
   if first then
     redis.call('HDEL', key.head(following), 'first')
+    add_to(key.queued, tenant, -1)
     enqueue(cjson.decode(first))
   end
 end

@@ -1,9 +1,20 @@
 -- What can stop a call from starting that its run's head does not know. Checked in the commit that records the start.
 --@include waiters
-local function refuse_start(commit)
+local function refuse_start(commit, tenant)
   -- The cancellation is on its way down to this run.
   for _, ancestor in ipairs(commit.ancestors or {}) do
     if redis.call('HEXISTS', key.head(ancestor), 'ended') == 1 then return 'orphaned' end
+  end
+  if settings_of(tenant).paused then
+    enqueue(set_aside(commit.entry))
+    return 'waiting'
+  end
+  for _, tool in ipairs(commit.starts) do
+    local paused = redis.call('HMGET', key.settings, 'tool ' .. tool .. ' ' .. tenant, 'tool ' .. tool .. ' *')
+    if paused[1] or paused[2] then
+      wait_for('tool:' .. tool, commit.entry)
+      return 'waiting'
+    end
   end
   local lock = commit.lock
   if lock and (redis.call('GET', key.lock(lock.key)) or lock.holder) ~= lock.holder then

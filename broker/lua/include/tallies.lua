@@ -1,10 +1,6 @@
--- Counters that change with a commit, and so are exact. A batch's changes are summed and written once.
-local sums, latest = {}, {}
-
-local function add_to(hash, name, amount)
-  sums[hash] = sums[hash] or {}
-  sums[hash][name] = (sums[hash][name] or 0) + amount
-end
+-- Counts that change with a commit, and so are exact.
+--@include counters
+local latest = {}
 
 local function tally(tenant, name)
   add_to(key.tallies, name, 1)
@@ -15,9 +11,17 @@ local function note_latest(tenant, listing)
   latest[key.tallies], latest[key.tallies_of(tenant)] = listing, listing
 end
 
-table.insert(after_batch, function()
-  for hash, amounts in pairs(sums) do
-    for name, amount in pairs(amounts) do redis.call('HINCRBYFLOAT', hash, name, amount) end
+local function charge(tenant, spent)
+  for name, amount in pairs(spent) do
+    add_to(key.usage, name, amount)
+    add_to(key.usage_of(tenant), name, amount)
   end
+  if spent.total_tokens then
+    redis.call('HINCRBY', key.tokens_today, tenant, whole(spent.total_tokens))
+    redis.call('PEXPIREAT', key.tokens_today, whole(midnight))
+  end
+end
+
+on_finish(function()
   for hash, listing in pairs(latest) do redis.call('HSET', hash, 'latest', listing) end
 end)

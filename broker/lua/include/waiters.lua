@@ -1,10 +1,7 @@
 -- Steps that wait for something other than a worker, such as a lock. They hold no entry and no slot meanwhile.
 --@include lanes
 local function wait_for(name, entry)
-  local fields = stored_fields(entry)
-  local send = { lane = entry.lane, body = fields.body, run = fields.run, tenant = entry.tenant }
-  redis.call('RPUSH', key.waiters(name), cjson.encode(send))
-  remove(entry)
+  redis.call('RPUSH', key.waiters(name), cjson.encode(set_aside(entry)))
 end
 
 -- All of them, since the first may have been cancelled. Those that still cannot go on come back.

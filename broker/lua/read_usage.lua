@@ -1,0 +1,16 @@
+-- Input: tenant.
+-- Result: { its settings in force, its totals as names and values, tokens today, active, queued, open requests }
+--@include tenant_limits
+return each_input(function(input)
+  local tenant = input.tenant
+  local settings = {}
+  for name, value in pairs(settings_of(tenant)) do settings[name] = value or nil end
+  return {
+    cjson.encode(settings),
+    redis.call('HGETALL', key.usage_of(tenant)),
+    value_of(key.tokens_today, tenant),
+    value_of(key.active, tenant),
+    value_of(key.queued, tenant),
+    redis.call('ZCARD', key.pending_of(tenant)),
+  }
+end)

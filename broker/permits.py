@@ -1,0 +1,95 @@
+"""One worker's side of a model's shared limits."""
+
+import asyncio
+from collections import OrderedDict, deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from interlock.broker.intake import Intake
+from interlock.broker.link import DIRECTORY
+from interlock.broker.listener import Mailbox
+from interlock.broker.runs import given
+from interlock.schemas.ids import new_token
+
+_LOOK_AGAIN = 0.25
+_ASK_AT_ONCE = 256
+_FEWEST_WAITING = 16
+
+
+class Quota(NamedTuple):
+    name: str
+    max_concurrent: int | None
+    calls_per_minute: int | None
+
+
+class Permits:
+    """Steps that wait here get their permits tenant by tenant, so that one tenant's many do not go first."""
+
+    def __init__(self, intake: Intake, quota: Quota) -> None:
+        self._intake = intake
+        self._quota = quota
+        self._waiting: OrderedDict[str, deque[tuple[str, asyncio.Future[None]]]] = OrderedDict()
+        self._held: set[str] = set()
+        self._released: list[str] = []
+        self._renewed_at = 0.0
+        self._alarm = Mailbox()
+        intake.listener.add("permits", lambda name: self._alarm.put(name) if self._waiting else None)
+        intake.repeat(self._trade, intake.lease / 4, self._alarm)
+
+    def has_room_for(self, tenant: str, capacity: int) -> bool:
+        """Waiting here holds a worker's slot, so only about as many wait as could soon be served."""
+        ahead, quota = len(self._waiting.get(tenant, ())), self._quota
+        soon = max(_FEWEST_WAITING, 2 * (quota.max_concurrent or (quota.calls_per_minute or 0) // 60))
+        return not ahead or (ahead < soon and sum(map(len, self._waiting.values())) < capacity // 2)
+
+    @asynccontextmanager
+    async def hold(self, tenant: str) -> AsyncIterator[None]:
+        token, granted = new_token(), asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(tenant, deque()).append((token, granted))
+        self._alarm.put(b"")
+        try:
+            await granted
+            yield
+        finally:
+            if token in self._held:
+                self._held.remove(token)
+                self._released.append(token)
+                self._alarm.put(b"")
+
+    async def _trade(self) -> float | None:
+        now = asyncio.get_running_loop().time()
+        renew = list(self._held) if now - self._renewed_at >= self._intake.lease / 5 else []
+        wanted = self._in_turn()
+        if not (renew or wanted or self._released):
+            return None
+        release, self._released = self._released, []
+        self._renewed_at = now if renew else self._renewed_at
+        input = given(**self._quota._asdict(), lease=int(self._intake.lease * 1000), release=release, renew=renew)
+        input["want"] = [token for _, token in wanted]
+        count = await self._intake.link.call("model_permits", DIRECTORY, input)
+        for tenant, _ in wanted[:count]:
+            self._grant(tenant)
+        if self._released or (wanted and count == len(wanted)):
+            return 0
+        return _LOOK_AGAIN if self._waiting else None
+
+    def _in_turn(self) -> list[tuple[str, str]]:
+        wanted: list[tuple[str, str]] = []
+        for place in range(_ASK_AT_ONCE):
+            row = [(tenant, queue[place][0]) for tenant, queue in self._waiting.items() if place < len(queue)]
+            wanted += row
+            if not row or len(wanted) >= _ASK_AT_ONCE:
+                break
+        return wanted[:_ASK_AT_ONCE]
+
+    def _grant(self, tenant: str) -> None:
+        token, granted = self._waiting[tenant].popleft()
+        self._waiting.move_to_end(tenant)
+        if not self._waiting[tenant]:
+            del self._waiting[tenant]
+        if granted.cancelled():
+            self._released.append(token)
+        else:
+            self._held.add(token)
+            granted.set_result(None)

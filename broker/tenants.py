@@ -1,0 +1,90 @@
+"""`client.tenants`: shares, limits and pauses that take effect at once on every worker."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from interlock.broker.connection import Connection
+from interlock.broker.settings import SettingsStore
+from interlock.schemas.codec import dumps
+from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.scope import DEFAULT_TENANT, check_name, check_tool_name
+from interlock.schemas.tenants import EVERY_TENANT, Tenant, TenantUsage
+
+
+class AsyncTenants:
+    """`"*"` stands for every tenant. A client that is confined to a tenant can read its usage, and change nothing."""
+
+    def __init__(self, connection: Callable[[], Connection]) -> None:
+        self._connection = connection
+
+    async def set(self, tenant: str, settings: Tenant | None = None, /, **changes: Any) -> Tenant:
+        """Sets all of a tenant's settings, or changes some of those in force. It outranks `App(tenants=...)`."""
+        if not isinstance(settings, Tenant | None):
+            raise TypeError(f"settings must be a Tenant, not {type(settings).__name__}")
+        settings = Tenant(**structs.asdict(settings or (await self.usage(tenant)).settings) | changes)
+        await self._change(tenant, f"set {tenant}", dumps(settings.stored()))
+        return settings
+
+    async def reset(self, tenant: str) -> None:
+        """Drops what `set` stored, so that the app's own settings hold again."""
+        await self._change(tenant, f"set {tenant}", "")
+
+    async def pause(self, tenant: str = EVERY_TENANT, *, tool: str | None = None) -> None:
+        """Nothing more of the tenant's starts, or with `tool` no call of that tool. Work waits, and nothing is lost."""
+        await self._change(tenant, _pause_field(tenant, tool), "1")
+
+    async def unpause(self, tenant: str = EVERY_TENANT, *, tool: str | None = None) -> None:
+        """Lifts the pause that was made with the same arguments."""
+        await self._change(tenant, _pause_field(tenant, tool), "")
+
+    async def usage(self, tenant: str | None = None) -> TenantUsage:
+        connection = self._connection()
+        tenant = connection.confine(tenant) or DEFAULT_TENANT
+        (partition,) = await connection.directory.partitions(tenant) or [0]
+        return await self._usage(partition, tenant, await SettingsStore(connection.link).paused_tools(partition))
+
+    async def all(self) -> list[TenantUsage]:
+        """Every tenant that has had a run or been given settings, by name."""
+        connection = self._connection()
+        if connection.tenant is not None:
+            return [await self.usage()]
+        placed, store = await connection.directory.tenants(), SettingsStore(connection.link)
+        paused = {partition: await store.paused_tools(partition) for partition in {*placed.values()}}
+        return await asyncio.gather(*(self._usage(at, name, paused[at]) for name, at in sorted(placed.items())))
+
+    async def _usage(self, partition: int, tenant: str, paused_tools: list[tuple[str, str]]) -> TenantUsage:
+        reply = await self._connection().link.call("read_usage", partition, {"tenant": tenant})
+        stored, totals, tokens_today, active, queued, pending = reply
+        settings = msgspec.json.decode(stored)
+        spent = {name.decode(): float(value) for name, value in zip(totals[::2], totals[1::2], strict=True)}
+        fields = spent | {
+            "tenant": tenant,
+            "paused": bool(settings.pop("paused", False)),
+            "paused_tools": sorted({tool for tool, whose in paused_tools if whose in (tenant, EVERY_TENANT)}),
+            "settings": {"max_queued": None} | settings,
+            "tokens_today": tokens_today,
+            "active": active,
+            "queued": queued,
+            "pending": pending,
+        }
+        return msgspec.convert(fields, TenantUsage, strict=False)
+
+    async def _change(self, tenant: str, field: str, value: str) -> None:
+        connection = self._connection()
+        if connection.tenant is not None:
+            raise StateError("a client that is confined to a tenant cannot change settings", code=ErrorCode.FORBIDDEN)
+        check_name("tenant", tenant)
+        directory, store = connection.directory, SettingsStore(connection.link)
+        partitions = await directory.partitions(None) if tenant == EVERY_TENANT else [await directory.place(tenant)]
+        await asyncio.gather(*(store.change(partition, {field: value}) for partition in partitions))
+
+
+def _pause_field(tenant: str, tool: str | None) -> str:
+    if tool is None:
+        return f"paused {tenant}"
+    check_tool_name(tool)
+    return f"tool {tool} {tenant}"
