@@ -4,7 +4,12 @@ An actor holds a thread until it returns, and a model call takes seconds. So eac
 process's event loop; the entry stays pending until the step's commit acknowledges it.
 """
 
+import asyncio
+import os
+import socket
+import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import dramatiq
@@ -23,14 +28,15 @@ from interlock.broker.link import PASSING_ERRORS
 from interlock.broker.portal import Portal
 from interlock.broker.settings import SettingsStore
 from interlock.broker.streams_broker import HandOff, StreamsBroker
-from interlock.schemas.errors import ConfigurationError
+from interlock.broker.workers import HEARTBEAT_EVERY, WorkerCard, WorkerStore
+from interlock.schemas.errors import ConfigurationError, InterlockError
 from interlock.schemas.scope import check_name
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage, lane
 from interlock.schemas.tenants import Tenant
 
 DEFAULT_CONCURRENCY = 2000
 DEFAULT_DRAIN_TIMEOUT = 30.0
-_PUBLISH_EVERY = 5.0
+_LEAVE_TIMEOUT = 1.0
 
 
 def queue_of(stage: str) -> str:
@@ -59,6 +65,7 @@ class Stages(dramatiq.Middleware):
         self.drain_timeout = DEFAULT_DRAIN_TIMEOUT
         self.ephemeral = False
         self._serving: tuple[Portal, Engine] | None = None
+        self._beating: Intake | None = None
         self.set_concurrency(DEFAULT_CONCURRENCY)
         for stage in self._actors:
             queue = queue_of(stage)
@@ -66,6 +73,7 @@ class Stages(dramatiq.Middleware):
         broker.add_middleware(self)
 
     def set_concurrency(self, concurrency: int) -> None:
+        self._concurrency = concurrency
         for stage in self._actors:
             agents = [*self.agents, ANY_AGENT] if stage in (Stage.APPROVAL, NOTIFY) else list(self.agents)
             self.broker.hand_offs[queue_of(stage)] = HandOff([lane(stage, name) for name in agents], concurrency)
@@ -81,6 +89,7 @@ class Stages(dramatiq.Middleware):
         if self._serving is not None:
             portal, engine = self._serving
             portal.run(engine.drain(self.drain_timeout))
+            portal.run(self._leave())
             self._serving = None
 
     def start(self, queues: set[str] | None) -> None:
@@ -106,17 +115,36 @@ class Stages(dramatiq.Middleware):
         await self._check_redis(intake)
         services = Services(self.deployment, self.channels, intake)
         cards = {name: AgentCard(agent.on_busy) for name, agent in self.agents.items()}
+        worker = WorkerCard(
+            id=intake.consumer,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            stages=tuple(stages),
+            agents=tuple(self.agents),
+            channels=tuple(self.channels) if Stage.APPROVAL in stages else (),
+            concurrency=self._concurrency,
+            started=time.time(),
+        )
+        self._beating = intake
 
         async def publish() -> None:
-            await intake.directory.publish(cards, valid=_PUBLISH_EVERY * 3)
+            await intake.directory.publish(cards)
+            if self._beating is intake:
+                await WorkerStore(intake.link).beat(worker)
 
         if self.tenants is not None:
             await SettingsStore(intake.link).declare(intake.directory, self.tenants)
         await publish()
-        intake.repeat(publish, _PUBLISH_EVERY)
+        intake.repeat(publish, HEARTBEAT_EVERY)
         if Stage.APPROVAL in stages:
             intake.repeat(Relay(services).pass_on, 1)
         return Engine(services)
+
+    async def _leave(self) -> None:
+        intake, self._beating = self._beating, None
+        if intake is not None:
+            with suppress(TimeoutError, InterlockError):  # without Redis, the heartbeat lapses instead
+                await asyncio.wait_for(WorkerStore(intake.link).leave(intake.consumer), _LEAVE_TIMEOUT)
 
     async def _check_redis(self, intake: Intake) -> None:
         address = intake.link.address

@@ -18,6 +18,7 @@ from interlock.broker.sessions import AsyncSessions
 from interlock.broker.tenants import AsyncTenants
 from interlock.broker.tokens import AsyncTokens
 from interlock.broker.waiting import has_ended, rests, wait_until
+from interlock.broker.workers import WorkerStore
 from interlock.schemas import ids
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.codec import as_json, dumps, encode, fingerprint
@@ -191,7 +192,7 @@ class AsyncClient:
         lineage = await connection.lineage(run)
         step = Step(Op.CANCEL, run.id, by=None if by is None else self._voter(by), note=storable(reason)[:2000])
         # A run whose agent is no longer deployed can still be cancelled.
-        agent = run.agent if run.agent in (await connection.directory.read()).served else ANY_AGENT
+        agent = run.agent if await WorkerStore(connection.link).serves(Stage.APPROVAL, run.agent) else ANY_AGENT
         await connection.lanes.send(ids.partition_of(run.id), Send(lane(Stage.APPROVAL, agent), dumps(step), run.id))
         with suppress(TimeoutError):
             for each in lineage:

@@ -1,4 +1,4 @@
-"""What is not in any partition: where each tenant lives, and which agents are served."""
+"""What is not in any partition: where each tenant lives, and which agents there are."""
 
 import os
 import time
@@ -24,7 +24,6 @@ class AgentCard(Struct, frozen=True, omit_defaults=True):
 class Listing(NamedTuple):
     partitions: int
     cards: dict[str, AgentCard]
-    served: set[str]
 
 
 class Directory:
@@ -36,9 +35,10 @@ class Directory:
 
     async def read(self) -> Listing:
         partitions, agents = await self._link.call("read_directory", DIRECTORY, {})
-        self._cards = {name.decode(): msgspec.json.decode(card, type=AgentCard) for name, card, _ in agents}
+        pairs = zip(agents[::2], agents[1::2], strict=True)
+        self._cards = {name.decode(): msgspec.json.decode(card, type=AgentCard) for name, card in pairs}
         self._read_at = time.monotonic()
-        return Listing(partitions, self._cards, {name.decode() for name, _, served in agents if served})
+        return Listing(partitions, self._cards)
 
     async def card(self, agent: str) -> AgentCard:
         """Any name passes while nothing is published, so that runs can be queued before the first worker starts."""
@@ -52,9 +52,9 @@ class Directory:
             )
         return self._cards.get(agent, AgentCard())
 
-    async def publish(self, cards: dict[str, AgentCard], *, valid: float) -> None:
+    async def publish(self, cards: dict[str, AgentCard]) -> None:
         agents = {name: dumps(card) for name, card in cards.items()}
-        await self._link.call("publish_agents", DIRECTORY, {"agents": agents, "valid": int(valid * 1000)})
+        await self._link.call("publish_agents", DIRECTORY, {"agents": agents})
 
     async def place(self, tenant: str) -> int:
         """The tenant's partition, which is chosen now if it has none."""

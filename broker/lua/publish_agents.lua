@@ -1,8 +1,5 @@
--- Directory: a worker says which agents it serves.
--- Input: agents (name -> encoded AgentCard), valid (ms for which they count as served).
+-- Directory: a worker says which agents it has.
+-- Input: agents (name -> encoded AgentCard).
 return each_input(function(input)
-  for name, card in pairs(input.agents) do
-    redis.call('HSET', key.agents, name, card)
-    redis.call('HSET', key.agents_seen, name, whole(now + input.valid))
-  end
+  for name, card in pairs(input.agents) do redis.call('HSET', key.agents, name, card) end
 end)

@@ -27,7 +27,8 @@ local key = {
   partitions = prefix .. 'partitions', -- how many there are
   tenants = prefix .. 'tenants', -- hash: tenant -> its partition
   agents = prefix .. 'agents', -- hash: agent -> what its workers published
-  agents_seen = prefix .. 'agents-seen', -- hash: agent -> until when a worker vouches for it
+  workers = prefix .. 'workers', -- hash: worker id -> what it serves
+  worker_expiries = prefix .. 'worker-expiries', -- sorted set: worker id -> when its heartbeat lapses
   tokens = prefix .. 'tokens', -- hash: token id -> its owner, its rights and the hash of its secret
   token_expiries = prefix .. 'token-expiries', -- sorted set: token id -> when it expires
 }
