@@ -67,6 +67,10 @@ class Voter(Struct, frozen=True, omit_defaults=True):
     groups: tuple[str, ...] = ()
     alias: str | None = None  # `slack:<id>`, for a listed person
 
+    @property
+    def slack_id_known(self) -> bool:
+        return self.alias is not None or self.name.startswith("slack:")
+
 
 class Ballot(Struct, frozen=True, omit_defaults=True):
     """A decision as a queue message. `sealed` is the encrypted `value` when that may hold a credential."""

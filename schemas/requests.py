@@ -78,6 +78,7 @@ class Vote(Struct, frozen=True, omit_defaults=True):
     channel: str
     at: int
     always: bool = False
+    slack_id_known: bool = False
 
 
 class Request(Struct, omit_defaults=True, kw_only=True):

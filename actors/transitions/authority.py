@@ -27,3 +27,12 @@ def objection(voter: Voter, request: Request, scope: Scope) -> str | None:
     if not voter.name.startswith("group:"):
         spellings.add(voter.name)
     return None if spellings.intersection(approvers) else f"{voter.name} is not an approver of this request"
+
+
+def possible_double(voter: Voter, request: Request) -> str | None:
+    """An unlisted Slack user and someone whose Slack id is not known may be one person, so they make no quorum."""
+    for vote in request.votes:
+        pair = (vote.by, vote.slack_id_known), (voter.name, voter.slack_id_known)
+        if any(name.startswith("slack:") for name, _ in pair) and not all(known for _, known in pair):
+            return f"{voter.name} cannot be told apart from {vote.by}, who has approved; list their Slack ids in people"
+    return None

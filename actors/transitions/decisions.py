@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from interlock.actors.transitions.authority import objection
+from interlock.actors.transitions.authority import objection, possible_double
 from interlock.actors.transitions.calls import Cleared, Ruling, always_key, ask_approval
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, cancellation, end, failure
@@ -149,8 +149,10 @@ def _accept(change: Change, request: Request, ballot: Ballot, outcome: Settled, 
 def _vote(change: Change, request: Request, ballot: Ballot) -> Receipt:
     voter = ballot.voter
     again = any(vote.by == voter.name for vote in request.votes)
+    if reason := possible_double(voter, request):
+        return _note(change, ballot, Receipt(Outcome.FORBIDDEN, reason))
     if not again:
-        request.votes += (Vote(voter.name, voter.channel, change.now, ballot.always),)
+        request.votes += (Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known),)
     if len(request.votes) < request.terms.quorum:
         tally = f"{len(request.votes)} of {request.terms.quorum} approvals"
         message = f"{voter.name} has already approved; still {tally}" if again else tally
@@ -205,7 +207,7 @@ def _edit(change: Change, request: Request, ballot: Ballot, edit: Edit, cleared:
     under_new_terms = structs.replace(request, terms=cleared.terms, escalated=request.escalated and same_terms)
     # The editor has not seen the preview of the new arguments, so with one even they must vote again.
     counts = cleared.preview is None and objection(voter, under_new_terms, run.scope) is None
-    votes = (Vote(voter.name, voter.channel, change.now, ballot.always),) if counts else ()
+    votes = (Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known),) if counts else ()
 
     if counts and cleared.terms.quorum == 1:
         request.votes = under_new_terms.votes = votes

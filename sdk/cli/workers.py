@@ -191,8 +191,7 @@ def _serve_with_local_redis(settings: WorkerSettings, port: int, tenant: str) ->
                 note("warning: REDIS_URL names another server; unset it, or other commands will talk to that one")
 
         with web.running():
-            if os.environ.get("SLACK_APP_TOKEN", "").strip():
-                web.listen(app.channels.values())
+            web.listen([channel for channel in app.channels.values() if getattr(channel, "has_app_token", False)])
             serve(app, settings, shutdown, on_ready=greet, watch=watch)
 
 

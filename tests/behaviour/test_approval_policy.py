@@ -254,3 +254,13 @@ def test_a_thousand_decisions_race_their_deadlines_and_all_accounts_agree(serve_
         )
         assert (decision, notice.outcome, verify_audit(audit)) == (receipt.outcome, settled["outcome"], [])
     assert {receipt.outcome for _, receipt, _ in results} == {"accepted", "expired"}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_unlisted_slack_user_and_a_name_without_a_slack_id_make_no_quorum(serve, order):
+    agent, sent = mailer("a", approval=ApprovalPolicy(["*"], quorum=2))
+    client = serve(agent, people={"bob": Person(slack="U2")})
+    request = pause(client)
+    voters = [Voter("slack:U1", "slack", "member"), "alice"][::order]
+    assert [client.decide(request.id, True, by=voter).outcome for voter in voters] == ["counted", "forbidden"]
+    assert (decide(client, request, True, by="bob").status, sent) == ("completed", ["a"])
