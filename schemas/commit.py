@@ -117,3 +117,4 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     child: NewRun | None = None
     session: SessionEnd | None = None
     tallies: list[str] | None = None
+    counts: dict[str, int] | None = None

@@ -98,6 +98,7 @@ return each_input(function(commit)
   end
   if commit.starts then note_start(commit) end
   if commit.spent then charge(tenant, commit.spent) end
+  if commit.counts then count_all(commit.counts) end
   if commit.child then create_run(commit.child) end
   if commit.session then leave_session(commit.session, commit.run, tenant) end
   for _, name in ipairs(commit.tallies or NONE) do tally(tenant, name) end

@@ -26,6 +26,7 @@ local function reclaim(input, taken)
       local entry = redis.call('XCLAIM', key.stream(input.lane), GROUP, input.consumer, 0, idle[1])[1]
       if entry then
         suspects = suspects - suspicion(deliveries)
+        count_in_stage('reclaim', input.lane)
         table.insert(taken, describe(entry, deliveries))
       end
     end

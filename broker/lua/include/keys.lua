@@ -22,6 +22,8 @@ local key = {
   parked = prefix .. 'parked', -- set of tenants that are at a limit
   usage = prefix .. 'usage', -- hash: runs, calls, tokens and cost of all tenants
   tokens_today = prefix .. 'tokens:' .. string.format('%d', today), -- expiring hash: tenant -> tokens
+  metrics = prefix .. 'metrics', -- hash: counters and histogram buckets; see schemas/counts.py
+  guardrails = prefix .. 'guardrails', -- set of the guardrail names that the metrics hold
   dead_lanes = prefix .. 'dead-lanes', -- set of lanes that have dead letters
   -- In the directory only:
   partitions = prefix .. 'partitions', -- how many there are

@@ -1,4 +1,5 @@
 -- Putting messages into lanes, and taking entries out of them.
+--@include metrics
 --@include rotation
 local GROUP = 'workers'
 local MAX_DEAD_LETTERS = 100000
@@ -68,6 +69,7 @@ local function add_dead_letter(lane, fields, reason)
   redis.call('XADD', key.dead(lane), 'MAXLEN', '~', MAX_DEAD_LETTERS, '*', 'body', fields.body or '',
     'run', fields.run or '', 'tenant', fields.tenant or '', 'reason', reason)
   redis.call('SADD', key.dead_lanes, lane)
+  count_in_stage('dead', lane)
 end
 
 local function bury(entry, reason)
