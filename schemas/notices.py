@@ -45,6 +45,8 @@ class Notice(Struct, frozen=True, kw_only=True):
     run: RunResult
     request: RequestState | None = None
     text: str = ""
+    tool: str | None = None  # with `call_id`, the call whose progress `text` is
+    call_id: str | None = None
 
 
 class Outbox(Struct, omit_defaults=True):

@@ -32,7 +32,7 @@ def finish_step(
 
 def progress(change: Change, index: int, attempt: str, text: str) -> None:
     if call := attempted(change.run, index, attempt):
-        change.record(Kind.PROGRESS, {"call": index, "tool": call.tool}, {"text": text})
+        change.record(Kind.PROGRESS, {"call": index, "tool": call.tool}, {"text": text, "call_id": call.id})
 
 
 def ask(change: Change, index: int, attempt: str, request: Request) -> None:

@@ -14,7 +14,6 @@ from interlock.schemas.notices import Notice, NoticeKind
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.results import RunResult
 
-_LATEST_CARD = "latest card"
 _SECTIONS_PER_MESSAGE = 3
 _MOST_ANSWER_SECTIONS = 29
 _MOST_MENTIONS = 50
@@ -43,9 +42,7 @@ class Outgoing:
             if notice.request is not None:
                 await self._request(notice.kind, notice.request, origin, notes)
             elif notice.kind is NoticeKind.RUN_PROGRESS:
-                place = origin or (_LATEST_CARD in notes and msgspec.json.decode(notes[_LATEST_CARD], type=Place))
-                if place:
-                    await self._workspace.post(place, f"{notice.run.agent} is working", [context(plain(notice.text))])
+                await self._progress(notice, origin, notes)
             elif notice.kind is NoticeKind.RUN_ENDED and origin and notice.run.parent_run_id is None:
                 await self._answer(notice, origin, notes)
         except SlackError as error:
@@ -54,6 +51,12 @@ class Outgoing:
             permanent = error.reason in _REFUSED_CONTENT or (closed and notice.request is None)
             hint = "; check the channel's id and /invite the bot to it" if closed else ""
             raise DeliveryError(f"{error}{hint}", retry_after=error.retry_after, permanent=permanent) from None
+
+    async def _progress(self, notice: Notice, origin: Place | None, notes: dict[str, str]) -> None:
+        run, noted = notice.run, notes.get(_card_of_call(notice.tool, notice.call_id))
+        thread = msgspec.json.decode(noted, type=Place) if noted else None
+        if place := self._routing.place_for_progress(run.scope.tenant, run.agent, notice.tool, thread, origin):
+            await self._workspace.post(place, f"{run.agent} is working", [context(plain(notice.text))])
 
     async def _request(
         self, kind: NoticeKind, state: RequestState, origin: Place | None, notes: dict[str, str]
@@ -88,7 +91,8 @@ class Outgoing:
                 posted = None
         if posted is None:
             posted = await self._post_card(action, origin, text, blocks, shows)
-        notes[action.id], notes[_LATEST_CARD] = dumps(posted), dumps(posted.thread)
+        notes[action.id] = dumps(posted)
+        notes[_card_of_call(action.tool_name, action.call_id)] = dumps(posted.thread)
         return posted
 
     async def _post_card(
@@ -136,6 +140,11 @@ class Outgoing:
         for at in range(int(notes.get(notice.id, 0)), len(blocks), _SECTIONS_PER_MESSAGE):
             await self._workspace.post(origin, f"{run.agent}: {run.status}", blocks[at : at + _SECTIONS_PER_MESSAGE])
             notes[notice.id] = str(at + _SECTIONS_PER_MESSAGE)
+
+
+def _card_of_call(tool: str | None, call_id: str | None) -> str:
+    """A model may use one call id twice, so the tool is part of the key."""
+    return f"call {fingerprint(tool, call_id)}"
 
 
 def _last_words(run: RunResult) -> str:

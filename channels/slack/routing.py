@@ -39,12 +39,8 @@ class Route:
     def __post_init__(self) -> None:
         object.__setattr__(self, "channel", channel_id("Route.channel", self.channel))
 
-    def matches(self, action: PendingAction) -> bool:
-        return (
-            self.tenant in (None, action.scope.tenant)
-            and self.agent in (None, action.agent)
-            and self.tool in (None, action.tool_name)
-        )
+    def matches(self, tenant: str, agent: str, tool: str | None) -> bool:
+        return self.tenant in (None, tenant) and self.agent in (None, agent) and self.tool in (None, tool)
 
 
 class Place(Struct, frozen=True, omit_defaults=True):
@@ -77,7 +73,20 @@ class Routing:
     agent: str | None
 
     def channel_for(self, action: PendingAction) -> str:
-        return next((route.channel for route in self.routes if route.matches(action)), self.channel)
+        call = action.scope.tenant, action.agent, action.tool_name
+        return next((route.channel for route in self.routes if route.matches(*call)), self.channel)
+
+    def place_for_progress(
+        self, tenant: str, agent: str, tool: str | None, card: Place | None, origin: Place | None
+    ) -> Place | None:
+        """A tool with a route of its own reports only there, even if its plain question went to the origin."""
+        matching = [route for route in self.routes if route.matches(tenant, agent, tool)]
+        if not any(route.tool for route in matching):
+            return card or origin
+        if card and card != origin:
+            return card
+        channel = matching[0].channel
+        return origin if origin and origin.channel == channel else Place(channel)
 
     def place_for(self, action: PendingAction, origin: Place | None) -> Place:
         """A plain question goes back to whoever asked. Anything that grants goes where its approvers look."""

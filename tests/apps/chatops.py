@@ -27,6 +27,8 @@ def follow_orders(messages):
     last = messages[-1]
     if last.role == "tool":
         return last.content
+    if last.content.startswith("[["):
+        return LLMResponse(tool_calls=[ToolCall(f"p{n}", *call) for n, call in enumerate(json.loads(last.content))])
     if last.content.startswith("["):
         return LLMResponse(tool_calls=[ToolCall(f"c{len(messages)}", *json.loads(last.content))])
     return " / ".join(message.content for message in messages if message.role == "user")
@@ -63,6 +65,12 @@ async def ask(ctx: Context, form: str, options: int = 0) -> str:
 
 
 @tool
+async def payroll(ctx: Context, month: str) -> str:
+    await ctx.progress(f"paying {month}")
+    return "paid"
+
+
+@tool
 def flaky() -> str:
     raise OutcomeUnknownError("the line dropped")
 
@@ -70,18 +78,19 @@ def flaky() -> str:
 approval = ApprovalPolicy(approvers=SRE)
 deputy = Agent("deputy", FunctionLLM(follow_orders), tools=[deploy], approval=approval)
 tools = [
-    *(deploy, rotate, ask, flaky, deputy.as_tool("Hands a task on.")),
+    *(deploy, rotate, ask, flaky, payroll, deputy.as_tool("Hands a task on.")),
     gated("release", quorum=2),
     gated("hurry", timeout=1),
     gated("nag", approvers=["alice"], remind_every=1, escalate_after=0.2, escalate_to=["group:sre"]),
     gated("anyone", approvers=["*"], allow_always=True),
 ]
+routes = [Route("CPROD1", tool="release"), Route("CPROD1", tool="payroll")]
 app = App(
     [Agent("ops", FunctionLLM(follow_orders), tools=tools, approval=approval)],
     namespace=effects.NAMESPACE,
     people=Directory(),
     channels=[
-        Slack("COPS1", routes=[Route("CPROD1", tool="release")], user_groups={"sre": "SSRE1"}),
+        Slack("COPS1", routes=routes, user_groups={"sre": "SSRE1"}),
         Slack("CACME1", tenants=["acme"], bot_token="xoxb-acme", name="acme"),
     ],
 )

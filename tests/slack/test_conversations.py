@@ -40,15 +40,17 @@ def test_a_sub_agents_card_goes_to_the_approvers_and_only_the_root_answers_the_t
     office.slack.deliver(event)
     assert words(office.thread(ts, 1)[0]) == "Waiting for a decision in <#COPS1>."
     request = office.runs_in(ts)[0].interrupt.pending
-    office.press(office.card(request.id, "Agent: deputy"), "Approve", ALICE)
-    assert sorted(map(words, office.thread(ts, 3)[1:])) == ["deployed", "rolling out <!here>"]
+    card = office.card(request.id, "Agent: deputy")
+    office.press(card, "Approve", ALICE)
+    assert words(office.thread(ts, 2)[1]) == "deployed"
+    assert words(office.thread(card["ts"], 1)[0]) == "rolling out <!here>"
 
     fork = office.client.fork(request.root_run_id, office.client.history(request.root_run_id)[0])
     forked = office.client.wait(fork, timeout=30).interrupt.pending
     office.card(forked.id)
     office.client.cancel(fork)
     office.closed_card(forked.id, "Closed")
-    assert len(office.thread(ts, 3)) == 3
+    assert len(office.thread(ts, 2)) == 2
 
 
 def test_a_long_answer_arrives_whole_and_once_although_its_second_message_is_throttled(office):
@@ -77,3 +79,20 @@ def test_the_slash_command_lists_what_waits_in_this_workspace_to_its_members(eit
     assert theirs.id in words(either.slack.command(OUTSIDER, ACME))
     assert words(either.slack.command(OUTSIDER, HOME)).startswith("Refused")
     until(lambda: either.cards(ours.id) and either.cards(theirs.id))
+
+
+def test_progress_goes_under_its_own_calls_card(office):
+    calls = json.dumps([["release", {"service": "a"}], ["deploy", {"service": "b"}]])
+    release, deploy = office.client.wait(office.client.submit("ops", calls), timeout=30).interrupt.pendings
+    cards = office.card(release.id), office.card(deploy.id)
+    for request, by in ((release, "alice"), (release, "bob"), (deploy, "bob")):
+        office.client.decide(request.id, True, by=by)
+    office.end(release)
+    assert [[reply["channel"] for reply in office.thread(card["ts"], 1)] for card in cards] == [["CPROD1"], ["COPS1"]]
+
+
+def test_a_routed_tool_with_no_card_reports_in_its_channel_and_not_in_the_thread(office):
+    event = office.mention(json.dumps(["payroll", {"month": "May"}]))
+    office.slack.deliver(event)
+    assert words(office.thread(event["event"]["ts"], 1)[0]) == "paid"
+    assert [each["channel"] for each in office.slack.messages if words(each) == "paying May"] == ["CPROD1"]
