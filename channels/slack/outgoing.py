@@ -1,5 +1,7 @@
 """Turning notices into messages. A run's `notes` remember its cards, and how much of an answer has gone out."""
 
+import logging
+
 import msgspec
 from msgspec import Struct
 
@@ -14,12 +16,31 @@ from interlock.schemas.notices import Notice, NoticeKind
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.results import RunResult
 
+log = logging.getLogger("interlock.slack")
+
 _SECTIONS_PER_MESSAGE = 3
 _MOST_ANSWER_SECTIONS = 29
 _MOST_MENTIONS = 50
 _REFUSED_CONTENT = frozenset({"invalid_blocks", "msg_blocks_too_long", "msg_too_long"})
 _CARD_IS_GONE = frozenset({"message_not_found", "cant_update_message", "edit_window_closed"})
-_CLOSED_TO_US = frozenset({"channel_not_found", "not_in_channel", "is_archived", "cannot_reply_to_message"})
+# These last until a person acts, and concern one conversation.
+_CLOSED_TO_US = frozenset(
+    {
+        "cannot_reply_to_message",
+        "channel_not_found",
+        "ekm_access_denied",
+        "is_archived",
+        "messages_tab_disabled",
+        "no_permission",
+        "not_in_channel",
+        "restricted_action",
+        "restricted_action_non_threadable_channel",
+        "restricted_action_read_only_channel",
+        "restricted_action_thread_locked",
+        "restricted_action_thread_only_channel",
+        "team_access_not_granted",
+    }
+)
 
 
 class Posted(Struct, frozen=True):
@@ -40,15 +61,15 @@ class Outgoing:
         origin = Place.of_run(notice.run.scope, notice.run.metadata)
         try:
             if notice.request is not None:
-                await self._request(notice.kind, notice.request, origin, notes)
+                await self._request(notice, notice.request, origin, notes)
             elif notice.kind is NoticeKind.RUN_PROGRESS:
                 await self._progress(notice, origin, notes)
             elif notice.kind is NoticeKind.RUN_ENDED and origin and notice.run.parent_run_id is None:
                 await self._answer(notice, origin, notes)
         except SlackError as error:
-            # A card waits for someone to invite the bot. A reply that cannot be posted must not hold up cards.
+            # Retrying in order would hold up the run's messages to every other conversation.
             closed = error.reason in _CLOSED_TO_US
-            permanent = error.reason in _REFUSED_CONTENT or (closed and notice.request is None)
+            permanent = closed or error.reason in _REFUSED_CONTENT
             hint = "; check the channel's id and /invite the bot to it" if closed else ""
             raise DeliveryError(f"{error}{hint}", retry_after=error.retry_after, permanent=permanent) from None
 
@@ -58,11 +79,9 @@ class Outgoing:
         if place := self._routing.place_for_progress(run.scope.tenant, run.agent, notice.tool, thread, origin):
             await self._workspace.post(place, f"{run.agent} is working", [context(plain(notice.text))])
 
-    async def _request(
-        self, kind: NoticeKind, state: RequestState, origin: Place | None, notes: dict[str, str]
-    ) -> None:
-        action = state.action
-        posted = await self._show(state, origin, notes)
+    async def _request(self, notice: Notice, state: RequestState, origin: Place | None, notes: dict[str, str]) -> None:
+        action, kind = state.action, notice.kind
+        posted = await self._show_if_let_in(notice.id, state, origin, notes)
         if kind is NoticeKind.REQUEST_SETTLED:
             notes.pop(action.id, None)
         if posted is None or state.settlement is not None:
@@ -72,6 +91,28 @@ class Outgoing:
         elif kind in (NoticeKind.REQUEST_REMINDED, NoticeKind.REQUEST_ESCALATED):
             news = "Still waiting." if kind is NoticeKind.REQUEST_REMINDED else "Escalated: more people may now decide."
             await self._aside(posted.thread, action, " ".join([news, *await self._mentions(action)]), broadcast=True)
+
+    async def _show_if_let_in(
+        self, notice_id: str, state: RequestState, origin: Place | None, notes: dict[str, str]
+    ) -> Posted | None:
+        """An open card that is shut out makes one dead letter, however many later notices try it again."""
+        action = state.action
+        shut_out = f"shut out {action.id}"  # holds the id of the notice that is the dead letter, until the card is up
+        if state.settlement is not None and shut_out in notes and action.id not in notes:
+            return None
+        try:
+            posted = await self._show(state, origin, notes)
+        except SlackError as error:
+            if error.reason not in _CLOSED_TO_US:
+                raise
+            if state.settlement is None and notes.get(shut_out, "") in ("", notice_id):
+                notes[shut_out] = notice_id
+                raise
+            log.warning("the card of %s is not posted: %s", action.id, error)
+            return None
+        if shut_out in notes:
+            notes[shut_out] = ""
+        return posted
 
     async def _show(self, state: RequestState, origin: Place | None, notes: dict[str, str]) -> Posted | None:
         """Makes the card match the request, posting one if there is none or someone has deleted it."""

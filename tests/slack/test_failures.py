@@ -1,5 +1,6 @@
 """Bad requests, and Slack or Redis failing."""
 
+import contextlib
 import json
 
 import pytest
@@ -52,11 +53,52 @@ def test_throttling_and_an_outage_delay_a_card_and_its_update(office):
     assert office.cards(request.id) == [office.closed_card(request.id, "Approved by alice")]
 
 
-def test_a_card_waits_for_the_bot_to_be_invited_and_comes_back_if_it_is_deleted(office):
-    office.slack.faults["chat.postMessage"].append("not_in_channel")
+@contextlib.contextmanager
+def bot_removed_from(office, channel):
+    office.slack.teams[0].channels.remove(channel)
+    try:
+        yield
+    finally:
+        office.slack.teams[0].channels.add(channel)
+
+
+def new_dead_letters(office, before):
+    return [letter for letter in office.client.dead_letters.list() if letter not in before]
+
+
+def test_a_channel_that_shuts_the_bot_out_holds_up_no_other_card_and_no_answer(office):
+    event = office.mention(json.dumps([["release", {"service": "a"}], ["deploy", {"service": "b"}]]))
+    ts, before = event["event"]["ts"], office.client.dead_letters.list()
+    with bot_removed_from(office, "CPROD1"):
+        office.slack.deliver(event)
+        office.thread(ts, 1)
+        release, deploy = office.runs_in(ts)[0].interrupt.pendings
+        office.client.decide(release.id, True, by="alice")
+        office.press(office.card(deploy.id), "Approve", ALICE)
+        office.closed_card(deploy.id, "Approved")
+        office.client.decide(release.id, False, by="bob")
+        assert words(office.thread(ts, 2)[1]) == "deployed"
+    assert (len(new_dead_letters(office, before)), office.cards(release.id)) == (1, [])
+    assert "/invite the bot" in office.fleet.logs()
+
+
+@pytest.mark.parametrize("prompted_by", ["a retry", "a vote"])
+def test_a_card_that_was_shut_out_is_posted_once_the_bot_is_invited(office, prompted_by):
+    before = office.client.dead_letters.list()
+    with bot_removed_from(office, "CPROD1"):
+        request = office.call("release", service="api")
+        (letter,) = until(lambda: new_dead_letters(office, before))
+    if prompted_by == "a retry":
+        office.client.dead_letters.retry(letter.id)
+        office.card(request.id)
+    office.client.decide(request.id, True, by="alice")
+    office.press(office.card(request.id, "Votes: 1 of 2"), "Approve", BOB)
+    assert [office.closed_card(request.id, "Approved")] == office.cards(request.id)
+
+
+def test_a_card_comes_back_if_it_is_deleted(office):
     request = office.call("release", service="api")
     office.slack.messages.remove(office.card(request.id))
-    assert "/invite the bot" in office.fleet.logs()
     office.client.decide(request.id, True, by="bob")
     assert "Approve" in buttons(office.card(request.id, "Votes: 1 of 2"))
 
