@@ -12,6 +12,9 @@ from interlock.channels.slack.workspace import SlackError, Workspace
 log = logging.getLogger("interlock.slack")
 
 _ATTEMPTS = 4
+_PASSING = frozenset(
+    {"unreachable", "internal_error", "fatal_error", "service_unavailable", "request_timeout", "ratelimited"}
+)
 _DRAIN_SECONDS = 3.0
 
 
@@ -34,7 +37,7 @@ class Replies:
                 return await self._workspace.whisper(place, user, "A reply from Interlock", [section(plain(text))])
             except SlackError as error:
                 log.warning("could not reply to %s: %s", user, error)
-                if error.retry_after is None and error.reason != "unreachable":
+                if attempt == _ATTEMPTS - 1 or (error.retry_after is None and error.reason not in _PASSING):
                     break
                 await asyncio.sleep(error.retry_after or 2**attempt)
         return None

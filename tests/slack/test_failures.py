@@ -156,3 +156,10 @@ def test_socket_mode_reconnects_when_slack_asks(office):
 def test_the_command_says_why_it_cannot_serve(office, app, env, said):
     assert office.launch("slack", app, **env).wait(30) == 1
     assert said in office.fleet.logs()
+
+
+@pytest.mark.parametrize("fault", ["internal_error", "fatal_error", "service_unavailable"])
+def test_a_clicks_answer_outlasts_a_passing_fault(office, fault):
+    card = office.card(office.call("deploy", service="api").id)
+    office.slack.faults["chat.postEphemeral"].append(fault)
+    assert office.press(card, "Approve", ALICE) == "Done: approved."
