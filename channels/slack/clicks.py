@@ -76,7 +76,10 @@ class Clicks:
                 state = await self._find(press)
                 if state is None:
                     return _field_error(first_field, _UNKNOWN)
-                voter = await self._workspace.voter(user, state.action.approvers or ())
+                # An edited call may have other approvers than this request has.
+                every_group = [f"group:{name}" for name in self._workspace.user_groups]
+                approvers = every_group if press.verb is Verb.EDIT else state.action.approvers or ()
+                voter = await self._workspace.voter(user, approvers)
                 ballot = self._ballot(press, modals.read(press.verb, state.action, typed), voter, submission.trigger_id)
                 await ballot(timeout=0)
         except FieldError as error:

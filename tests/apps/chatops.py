@@ -70,6 +70,15 @@ async def payroll(ctx: Context, month: str) -> str:
     return "paid"
 
 
+def by_size(arguments):
+    return ApprovalPolicy(approvers=["group:sre"] if arguments["replicas"] > 9 else ["*"])
+
+
+@tool(approval=by_size)
+def resize(replicas: int) -> str:
+    return f"resized to {replicas}"
+
+
 @tool
 def flaky() -> str:
     raise OutcomeUnknownError("the line dropped")
@@ -78,7 +87,7 @@ def flaky() -> str:
 approval = ApprovalPolicy(approvers=SRE)
 deputy = Agent("deputy", FunctionLLM(follow_orders), tools=[deploy], approval=approval)
 tools = [
-    *(deploy, rotate, ask, flaky, payroll, deputy.as_tool("Hands a task on.")),
+    *(deploy, rotate, ask, flaky, payroll, resize, deputy.as_tool("Hands a task on.")),
     gated("release", quorum=2),
     gated("hurry", timeout=1),
     gated("nag", approvers=["alice"], remind_every=1, escalate_after=0.2, escalate_to=["group:sre"]),

@@ -138,3 +138,9 @@ def test_a_secret_reaches_the_tool_and_never_slack(office):
     office.closed_card(request.id, "Approved")
     assert until(lambda: office.effects(request)) == [["hunter2-hunter2"]]
     assert "hunter2" not in repr(office.slack.calls) + office.fleet.logs()
+
+
+def test_an_editors_user_group_counts_where_only_the_edited_call_asks_for_it(office):
+    request = office.call("resize", replicas=1)
+    assert office.fill(office.card(request.id), "Edit", SAM, {"replicas": "10"}) == "Done: approved."
+    assert office.end(request).final_output == "resized to 10"
