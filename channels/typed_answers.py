@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from interlock.schemas.decisions import Reject
 from interlock.schemas.requests import Option, Question
 
 _BOOLEANS = dict.fromkeys(("y", "yes", "true"), True) | dict.fromkeys(("n", "no", "false"), False)
@@ -68,3 +69,9 @@ def _option(options: tuple[Option, ...], text: str) -> str:
     if matches:
         raise ValueError(f"that fits several options; give one of the ids {', '.join(matches)}")
     raise ValueError(f"choose one of {', '.join(option.id for option in options)}")
+
+
+def refusal(question: Question | None, reason: str) -> Reject:
+    """What a Reject or Decline button sends. Without a reason, a yes-or-no question would read it as the answer no."""
+    declines = question is not None and question.plain
+    return Reject(reason.strip() or ("no reason given" if declines else ""))

@@ -19,9 +19,9 @@ from interlock.channels.slack.blocks import (
 )
 from interlock.channels.slack.cards import Press, Verb, choices, elsewhere, fits_an_input, parts
 from interlock.channels.slack.routing import Place
-from interlock.channels.typed_answers import typed_answer
+from interlock.channels.typed_answers import refusal, typed_answer
 from interlock.schemas.codec import dumps, encode
-from interlock.schemas.decisions import Answer, Approve, Decision, Reject
+from interlock.schemas.decisions import Answer, Approve, Decision
 from interlock.schemas.requests import PendingAction, RequestState
 
 _FIELD = "value"
@@ -48,7 +48,8 @@ def modal(opened: Opened, state: RequestState) -> Block:
     if verb is Verb.SHOW:
         title, submit, blocks = "The whole request", "", _everything(state)
     elif verb is Verb.REJECT:
-        title, submit, blocks = "Reject", "Reject", [_text_input(_FIELD, "Reason", hint="The agent reads this.")]
+        word = "Decline" if action.question is not None and action.question.plain else "Reject"
+        title, submit, blocks = word, word, [_text_input(_FIELD, "Reason", hint="The agent reads this.")]
     elif verb is Verb.EDIT:
         title, submit, blocks = "Edit the call", "Save and approve", _argument_inputs(action)
     else:
@@ -64,7 +65,7 @@ def read(verb: Verb, action: PendingAction, typed: Mapping[str, str]) -> Decisio
     """`typed` is what each input holds, by block id. Raises `FieldError`."""
     text, question = typed.get(_FIELD, ""), action.question
     if verb is Verb.REJECT:
-        return Reject(text.strip())
+        return refusal(question, text)
     if verb is Verb.EDIT:
         return Approve(arguments=_edited(action.arguments, typed))
     if question is None:

@@ -16,6 +16,7 @@ from tests.support.servers import stored_values
         ("review", "approve", {}, "approved=True"),
         ("authorize", "approve", {}, "True"),
         ("authorize", "reject", {}, "False"),
+        ("interrupt", "reject", {"reason": " "}, "declined to answer"),
         ("interrupt", "answer", {"answer": "[1, 2]"}, "[1, 2]"),
     ],
 )

@@ -52,3 +52,9 @@ def test_a_call_in_doubt_can_be_run_again_given_its_result_or_given_up(office):
     other = office.call("flaky")
     office.fill(office.card(other.id), "Give it up", ALICE, {})
     assert "gave it up" in office.end(other).final_output
+
+
+def test_declining_a_yes_or_no_question_is_not_the_answer_no(office):
+    request = office.call("ask", form="yes or no")
+    assert office.fill(office.card(request.id), "Decline", ALICE, {}) == "Done: rejected."
+    assert "declined to answer" in office.end(request).final_output

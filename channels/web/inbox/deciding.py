@@ -7,11 +7,12 @@ import msgspec
 from litestar import Response, get, post
 from litestar.exceptions import NotFoundException, ValidationException
 
+from interlock.channels import typed_answers
 from interlock.channels.web.inbox import edits
 from interlock.channels.web.inbox.fields import Form, read_answer
 from interlock.channels.web.inbox.session import Visit, WebRequest
 from interlock.schemas.codec import fingerprint
-from interlock.schemas.decisions import Answer, Approve, Decision, Outcome, Reject
+from interlock.schemas.decisions import Answer, Approve, Decision, Outcome
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.tokens import Right
 
@@ -101,7 +102,7 @@ def _decision(action: PendingAction, form: Form) -> Decision:
         case "always":
             return Approve(always=True)
         case "reject":
-            return Reject(form.get("reason", "").strip())
+            return typed_answers.refusal(action.question, form.get("reason", ""))
         case "answer":
             return Answer(read_answer(action, form))
         case "edit":
