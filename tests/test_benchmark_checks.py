@@ -43,3 +43,11 @@ def test_a_skipped_step_fails(counter):
 def test_a_tool_that_starts_before_its_approval_fails():
     with pytest.raises(BenchError, match="before it was approved"):
         check_executions(RUNS, two_workers(tool_started_at=9.9))
+
+
+@pytest.mark.parametrize("counter", COUNTERS)
+def test_an_unfinished_run_may_fall_short_but_not_repeat(counter):
+    runs = [Done(job=7, model_calls=2, tool_calls=1, ended_at=0, unfinished=True)]
+    check_executions(runs, two_workers()[:1])
+    with pytest.raises(BenchError, match="of job 7"):
+        check_executions(runs, [*two_workers(), Tally(**{counter: Counter([7])})])

@@ -56,11 +56,14 @@ def parse() -> argparse.Namespace:
     add("--workers", type=count, default=1, help="worker processes (default: 1)")
     add("--drivers", type=count, default=1, help="client processes in approve-one (default: 1)")
     add("--in-flight", type=count, default=256, help="runs in flight in approve-one (default: 256)")
-    add("--concurrency", type=count, help="a worker's limit per stage (default: its own; in slow-model, --runs)")
+    add("--concurrency", type=count, help="a worker's limit per stage (default: its own, or the workload's)")
+    add("--partitions", type=count, default=1, help="partitions to spread tenants over (default: 1)")
     add = parser.add_argument_group("workloads").add_argument
     add("--turns", type=count, default=100, help="tool-loop: tool calls in a run (default: 100)")
     add("--runs", type=count, default=2000, help="slow-model: runs (default: 2000)")
-    add("--model-seconds", type=seconds, default=1.0, help="slow-model: length of a model call (default: 1)")
+    add("--model-seconds", type=seconds, default=1.0, help="slow-model, fairness: a model call (default: 1)")
+    add("--flood", type=count, default=10_000, help="fairness: runs in each flood (default: 10000)")
+    add("--tenants", type=count, default=5000, help="many-tenants: tenants, and runs in flight (default: 5000)")
     return parser.parse_args()
 
 

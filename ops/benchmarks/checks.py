@@ -9,7 +9,10 @@ from .tally import Tally
 
 
 class Done(NamedTuple):
-    """A run whose result a driver has checked, and the executions that it should have caused."""
+    """A run whose result a driver has checked, and the executions that it should have caused.
+
+    The trial ends without waiting for an `unfinished` run, so its counts are upper bounds.
+    """
 
     job: int
     model_calls: int
@@ -17,6 +20,8 @@ class Done(NamedTuple):
     ended_at: float
     decided_at: float | None = None
     answered: bool = True
+    started_at: float = 0
+    unfinished: bool = False
 
 
 def check_executions(runs: Sequence[Done], tallies: Sequence[Tally]) -> None:
@@ -27,10 +32,12 @@ def check_executions(runs: Sequence[Done], tallies: Sequence[Tally]) -> None:
         "tool_calls": Counter({run.job: run.tool_calls for run in runs}),
         "outputs_checked": Counter(run.job for run in runs if run.answered),
     }
+    unfinished = {run.job for run in runs if run.unfinished}
     for name, counts in wanted.items():
         found: Counter[int] = sum((getattr(tally, name) for tally in tallies), Counter())
         for job in found.keys() | counts.keys():
-            expect(f"{name.replace('_', ' ')} of job {job}", found[job], counts[job])
+            if job not in unfinished or found[job] > counts[job]:
+                expect(f"{name.replace('_', ' ')} of job {job}", found[job], counts[job])
     if any(delay < 0 for delay in decision_delays(runs, tallies)):
         raise BenchError("a gated tool started before it was approved")
 

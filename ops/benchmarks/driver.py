@@ -23,9 +23,9 @@ class Driver:
         self.session = session
         self.jobs = itertools.count(seat.index, seat.shape.drivers)
 
-    async def approve_one(self, idle_seconds: float = 0) -> Done:
+    async def approve_one(self, idle_seconds: float = 0, job: int | None = None) -> Done:
         """One gated run from prompt to answer, with `idle_seconds` of quiet before the decision."""
-        job = next(self.jobs)
+        job = next(self.jobs) if job is None else job
         arguments = await self.session.run_to_pause(job, script.gated_prompt(job))
         expect(f"pending arguments of job {job}", arguments, script.release_arguments(job))
         if idle_seconds:

@@ -15,6 +15,9 @@ class Options:
     in_flight: int
     concurrency: int | None
     profile: Path | None
+    partitions: int
+    flood: int
+    tenants: int
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ class Rig:
         self._tally_folder = folder / "tally"
         self._tally_folder.mkdir(mode=0o700)
         self.processes = Processes(folder, _environment() | {tally.FOLDER_VARIABLE: str(self._tally_folder)})
+        self.processes.environment["INTERLOCK_PARTITIONS"] = str(options.partitions)
         self._drivers: list[Connection] = []
         self._runs: list[Done] = []
 

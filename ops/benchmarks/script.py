@@ -1,6 +1,6 @@
 """The scripted agent that every system runs: prompts, model, tools and guardrails.
 
-A prompt is "<job> <task> <size>", so the model needs no state and any process can play any turn.
+A prompt is "<job> <task> <size> [<seconds>]", so the model needs no state and any process can play any turn.
 """
 
 import asyncio
@@ -32,6 +32,10 @@ def slow_prompt(job: int, seconds: float) -> str:
     return f"{job} think {seconds}"
 
 
+def slow_loop_prompt(job: int, turns: int, seconds: float) -> str:
+    return f"{loop_prompt(job, turns)} {seconds}"
+
+
 def release_arguments(job: int) -> dict[str, Any]:
     return {"job": job, "service": "billing"}
 
@@ -53,7 +57,7 @@ def answer(job: int, results: int, latest: str) -> str:
 
 def reply(prompt: str, messages: int, latest: str) -> Call | str:
     """The model's next move in a conversation of `messages` messages, of which `latest` is the last."""
-    number, task, size = prompt.split()
+    number, task, size, *_ = prompt.split()
     job, results = int(number), messages // 2
     TALLY.model_calls[job] += 1
     if task == "release" and results == 0:
@@ -65,10 +69,10 @@ def reply(prompt: str, messages: int, latest: str) -> Call | str:
 
 async def think(prompt: str) -> None:
     """Take as long as a slow prompt asks for."""
-    _, task, seconds = prompt.split()
-    if task == "think":
+    _, task, *numbers = prompt.split()
+    if task == "think" or len(numbers) > 1:
         with TALLY.slow_call():
-            await asyncio.sleep(float(seconds))
+            await asyncio.sleep(float(numbers[-1]))
 
 
 def release(job: int, service: str) -> str:

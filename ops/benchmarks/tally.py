@@ -28,6 +28,7 @@ class Tally:
     slow_calls: int = 0
     peak_slow_calls: int = 0
     first_slow_call_at: float = float("inf")
+    slow_ends_less_starts: float = 0
 
     def tool_starts(self, job: int) -> None:
         self.tool_started_at.setdefault(job, time.monotonic())
@@ -38,10 +39,16 @@ class Tally:
         self.first_slow_call_at = min(self.first_slow_call_at, time.monotonic())
         self.slow_calls += 1
         self.peak_slow_calls = max(self.peak_slow_calls, self.slow_calls)
+        self.slow_ends_less_starts -= time.monotonic()
         try:
             yield
         finally:
             self.slow_calls -= 1
+            self.slow_ends_less_starts += time.monotonic()
+
+    def slow_seconds(self, now: float) -> float:
+        """The time spent inside slow calls so far, with that of those in flight."""
+        return self.slow_ends_less_starts + self.slow_calls * now
 
 
 TALLY = Tally()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from interlock import Approve, AsyncClient
+from interlock import Approve, AsyncClient, Scope
 
 from ..errors import BenchError, expect
 from ..options import Seat
@@ -13,9 +13,13 @@ class InterlockSession:
         self.client = client
         self.run_ids: dict[int, str] = {}
         self.request_ids: dict[int, str] = {}
+        self.scopes: dict[int, Scope] = {}
 
     async def submit(self, job: int, prompt: str) -> None:
-        self.run_ids[job] = await self.client.submit("bench", prompt)
+        self.run_ids[job] = await self.client.submit("bench", prompt, scope=self.scopes.pop(job, None))
+
+    def assign(self, job: int, tenant: str) -> None:
+        self.scopes[job] = Scope(tenant=tenant)
 
     async def answer(self, job: int) -> str:
         result = await self.client.wait(self.run_ids.pop(job))
@@ -33,7 +37,7 @@ class InterlockSession:
         return dict(pending.arguments)
 
     async def approve(self, job: int) -> str:
-        receipt = await self.client.decide(self.request_ids.pop(job), Approve(), by="operator")
+        receipt = await self.client.decide(self.request_ids.pop(job), Approve(), by="operator", timeout=120)
         expect(f"receipt of job {job}", receipt.outcome, "accepted")
         return await self.answer(job)
 
