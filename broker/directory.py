@@ -1,5 +1,6 @@
 """What is not in any partition: where each tenant lives, and which agents there are."""
 
+import asyncio
 import os
 import time
 from typing import Literal, NamedTuple
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from interlock.broker.link import DIRECTORY, Link
+from interlock.broker.settings import SettingsStore
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import ConfigurationError, ErrorCode, StateError
 
@@ -30,6 +32,8 @@ class Directory:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._placed: dict[str, int] = {}
+        self._prepared = {0}
+        self._preparing = asyncio.Lock()
         self._cards: dict[str, AgentCard] = {}
         self._read_at = -_FRESH_FOR
 
@@ -61,7 +65,16 @@ class Directory:
         if tenant not in self._placed:
             input = {"tenant": tenant, "partitions": self._configured_partitions()}
             self._placed[tenant] = await self._link.call("place_tenant", DIRECTORY, input)
+        await self.prepare(self._placed[tenant])
         return self._placed[tenant]
+
+    async def prepare(self, partition: int) -> None:
+        """Makes sure that a partition, which may be new, has the settings and pauses that hold for every tenant."""
+        if partition not in self._prepared:
+            async with self._preparing:
+                if partition not in self._prepared:
+                    await SettingsStore(self._link).inherit(partition)
+                    self._prepared.add(partition)
 
     async def partitions(self, tenant: str | None) -> list[int]:
         """Where to look for a tenant's data, or for everyone's."""

@@ -16,7 +16,6 @@ from interlock.broker.feed import Feed
 from interlock.broker.lanes import Delivery, LaneStore
 from interlock.broker.link import Link
 from interlock.broker.listener import Listener, Mailbox, stop_task
-from interlock.broker.settings import SettingsStore
 from interlock.schemas.ids import new_token
 
 log = logging.getLogger("interlock.worker")
@@ -96,8 +95,7 @@ class Intake:
     async def _find_partitions(self) -> None:
         for partition in await self.directory.partitions(None):
             if partition not in self._alarms:
-                if partition:
-                    await SettingsStore(self.link).inherit(partition)
+                await self.directory.prepare(partition)
                 alarm = self._alarms[partition] = Mailbox()
                 self.listener.add(str(partition), partial(self._on_bell, partition))
                 self.repeat(partial(self._tick, partition), min(TICK, self.lease / 2), alarm)

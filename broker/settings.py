@@ -2,11 +2,14 @@
 
 import asyncio
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from interlock.broker.directory import Directory
 from interlock.broker.link import Link
 from interlock.schemas.codec import dumps
 from interlock.schemas.tenants import EVERY_TENANT, Tenant
+
+if TYPE_CHECKING:
+    from interlock.broker.directory import Directory
 
 
 class SettingsStore:
@@ -25,7 +28,7 @@ class SettingsStore:
         parts = (field.split(" ", 2) for field in await self.read(partition) if field.startswith("tool "))
         return [(tool, tenant) for _, tool, tenant in parts]
 
-    async def declare(self, directory: Directory, tenants: Mapping[str, Tenant]) -> None:
+    async def declare(self, directory: "Directory", tenants: Mapping[str, Tenant]) -> None:
         """Stores what an app's code says, in place of what it said before."""
         named = [name for name in tenants if name != EVERY_TENANT]
         placed = dict(zip(named, await asyncio.gather(*map(directory.place, named)), strict=True))
@@ -35,10 +38,18 @@ class SettingsStore:
             await self._link.call("configure", partition, {"changes": changes, "replace_declared": True})
 
     async def inherit(self, partition: int) -> None:
-        """Gives a partition the settings that hold for every tenant, which it lacks if it is newer than they are."""
-        shared = {
+        """Gives a partition the settings that hold for every tenant, which it lacks if it is newer than they are.
+
+        They change in partition 0 first, so a copy that was overtaken is noticed and made again.
+        """
+        copied: dict[str, str] = {}
+        while (shared := await self._for_every_tenant()) != copied:
+            await self.change(partition, dict.fromkeys(copied, "") | shared)
+            copied = shared
+
+    async def _for_every_tenant(self) -> dict[str, str]:
+        return {
             field: value
             for field, value in (await self.read(0)).items()
             if field.split(" ", 2 if field.startswith("tool ") else 1)[-1] == EVERY_TENANT
         }
-        await self._link.call("configure", partition, {"changes": shared, "inherit": True})

@@ -79,7 +79,11 @@ class AsyncTenants:
             raise StateError("a client that is confined to a tenant cannot change settings", code=ErrorCode.FORBIDDEN)
         check_name("tenant", tenant)
         directory, store = connection.directory, SettingsStore(connection.link)
-        partitions = await directory.partitions(None) if tenant == EVERY_TENANT else [await directory.place(tenant)]
+        if tenant == EVERY_TENANT:
+            await store.change(0, {field: value})  # before the others are listed, since a newer one copies from it
+            partitions = (await directory.partitions(None))[1:]
+        else:
+            partitions = [await directory.place(tenant)]
         await asyncio.gather(*(store.change(partition, {field: value}) for partition in partitions))
 
 

@@ -1,12 +1,11 @@
 -- Changes settings: tenants' limits, and pauses. Whatever they held up gets another look.
--- Input: changes (field -> value, '' to remove it); replace_declared to drop declared tenants that are not among them;
---        inherit to leave alone the fields that are there.
+-- Input: changes (field -> value, '' to remove it); replace_declared to drop declared tenants that are not among them.
 --@include waiters
 return each_input(function(input)
   local changed = false
   for field, value in pairs(input.changes) do
     local stored = redis.call('HGET', key.settings, field) or ''
-    if stored ~= value and not (input.inherit and stored ~= '') then
+    if stored ~= value then
       changed = true
       if value == '' then redis.call('HDEL', key.settings, field) else redis.call('HSET', key.settings, field, value) end
       if string.sub(field, 1, 5) == 'tool ' then wake_waiters('tool:' .. string.match(field, '^tool (%S+)')) end
