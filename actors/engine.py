@@ -13,7 +13,7 @@ from interlock.actors.job import Job, Overtaken
 from interlock.actors.observers import Halt
 from interlock.actors.services import Services
 from interlock.actors.transitions.ending import abandon, failure, release_locks
-from interlock.agents.callbacks import describe, running_run
+from interlock.agents.callbacks import describe, running_run, running_tenant
 from interlock.broker.lanes import Delivery
 from interlock.broker.runs import Head
 from interlock.schemas.errors import ConfigurationError, ErrorCode, InterlockError
@@ -49,6 +49,19 @@ def _may_pass(error: Exception) -> bool:
     if isinstance(error, InterlockError) and error.code == ErrorCode.NEWER_FORMAT:
         return True
     return isinstance(error, ConfigurationError | RedisError | OSError)
+
+
+def _log_as(run_id: str | None, tenant: str | None) -> None:
+    running_run.set(run_id)
+    running_tenant.set(tenant)
+
+
+def _log_as_unopened(delivery: Delivery) -> None:
+    try:
+        run_id = decode_step(delivery.body).run
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        run_id = None
+    _log_as(run_id, delivery.entry.tenant)
 
 
 class Engine:
@@ -87,6 +100,7 @@ class Engine:
                 if self._abandoning and isinstance(error, asyncio.CancelledError):
                     raise  # still held, so that closing the feed gives it back
                 log.exception("entry %s of %s is left for another try", delivery.entry.id, delivery.entry.lane)
+            _log_as(None, None)  # releasing may start the feed's task, which would inherit them
             if feed := self._services.intake.feeds.get(delivery.entry.lane):
                 feed.release(delivery)
 
@@ -97,9 +111,11 @@ class Engine:
             run = decode_run(delivery.state) if delivery.state else None
             step = decode_step(delivery.body)
         except InterlockError as error:
+            _log_as_unopened(delivery)
             await self._put_off(delivery, error)
             return
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            _log_as_unopened(delivery)
             log.error("entry %s of %s cannot be read and is a dead letter", delivery.entry.id, delivery.entry.lane)
             await self._lanes.bury(delivery, f"undecodable: {type(error).__name__}")
             return
@@ -109,7 +125,7 @@ class Engine:
         await self._work(Job(self._services, delivery, step, Head(delivery.version, run, delivery.held), self._begin))
 
     async def _work(self, job: Job) -> None:
-        running_run.set(job.run.id)
+        _log_as(job.run.id, job.run.scope.tenant)
         try:
             if job.delivery.deliveries > MAX_DELIVERIES:
                 await self._give_up(job)

@@ -13,6 +13,7 @@ from typing import Any
 from interlock.schemas.text import abridged, storable
 
 running_run: contextvars.ContextVar[str | None] = contextvars.ContextVar("interlock_run", default=None)
+running_tenant: contextvars.ContextVar[str | None] = contextvars.ContextVar("interlock_tenant", default=None)
 
 _IDLE_SECONDS = 30
 

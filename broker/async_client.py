@@ -13,6 +13,7 @@ from msgspec import structs
 from interlock.broker import audit, ballots, forks
 from interlock.broker.address import Address
 from interlock.broker.connection import Connection
+from interlock.broker.dead_letters import AsyncDeadLetters
 from interlock.broker.following import follow
 from interlock.broker.sessions import AsyncSessions
 from interlock.broker.tenants import AsyncTenants
@@ -68,6 +69,7 @@ class AsyncClient:
         self.sessions = AsyncSessions(lambda: self.connection)
         self.tokens = AsyncTokens(lambda: self.connection)
         self.tenants = AsyncTenants(lambda: self.connection)
+        self.dead_letters = AsyncDeadLetters(lambda: self.connection)
         self._connection: Connection | None = None
         self._lender: AsyncClient | None = None
 

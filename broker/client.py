@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from interlock.broker.async_client import AsyncClient
+from interlock.broker.dead_letters import AsyncDeadLetters
 from interlock.broker.portal import client_portal
 from interlock.broker.sessions import AsyncSessions
 from interlock.broker.tenants import AsyncTenants
@@ -62,6 +63,16 @@ class Tenants(Blocking[AsyncTenants]):
     unpause = blocking(AsyncTenants.unpause)
     usage = blocking(AsyncTenants.usage)
     all = blocking(AsyncTenants.all)
+    busiest = blocking(AsyncTenants.busiest)
+    pauses = blocking(AsyncTenants.pauses)
+
+
+class DeadLetters(Blocking[AsyncDeadLetters]):
+    """`AsyncDeadLetters`' methods, blocking."""
+
+    retry = blocking(AsyncDeadLetters.retry)
+    drop = blocking(AsyncDeadLetters.drop)
+    list = blocking(AsyncDeadLetters.list)
 
 
 class Client(Blocking[AsyncClient]):
@@ -79,6 +90,7 @@ class Client(Blocking[AsyncClient]):
         self.sessions = Sessions(self.aio.sessions)
         self.tokens = Tokens(self.aio.tokens)
         self.tenants = Tenants(self.aio.tenants)
+        self.dead_letters = DeadLetters(self.aio.dead_letters)
 
     def __enter__(self) -> Self:
         return self

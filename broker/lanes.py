@@ -49,13 +49,25 @@ class Survey(NamedTuple):
 
 
 class DeadLetter(Struct, frozen=True):
+    """A message that was given up. `id` is `<partition>/<lane>/<entry>`, and `at` is in Unix seconds."""
+
     id: str
+    at: float
     partition: int
     lane: str
     run_id: str
     tenant: str
     reason: str
     body: str
+
+    @classmethod
+    def of(cls, partition: int, lane: str, entry: str, body: str, run: str, tenant: str, reason: str) -> "DeadLetter":
+        at = int(entry.partition("-")[0]) / 1000
+        return cls(f"{partition}/{lane}/{entry}", at, partition, lane, run, tenant, reason, body)
+
+    @property
+    def entry_id(self) -> str:
+        return self.id.rpartition("/")[2]
 
 
 class LaneStore:
@@ -117,8 +129,4 @@ class LaneStore:
 
     async def dead_letters(self, partition: int, *, limit: int) -> list[DeadLetter]:
         rows = await self._link.call("dead_letters", partition, {"limit": limit})
-        decoded = ([field.decode(errors="replace") for field in row] for row in rows)
-        return [
-            DeadLetter(id, partition, lane, run, tenant, reason, body)
-            for lane, id, body, run, tenant, reason in decoded
-        ]
+        return [DeadLetter.of(partition, *(field.decode(errors="replace") for field in row)) for row in rows]

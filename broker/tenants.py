@@ -1,8 +1,9 @@
 """`client.tenants`: shares, limits and pauses that take effect at once on every worker."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import structs
@@ -13,6 +14,11 @@ from interlock.schemas.codec import dumps
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.scope import DEFAULT_TENANT, check_name, check_tool_name
 from interlock.schemas.tenants import EVERY_TENANT, Tenant, TenantUsage
+
+
+class Pause(NamedTuple):
+    tenant: str
+    tool: str | None
 
 
 class AsyncTenants:
@@ -52,9 +58,38 @@ class AsyncTenants:
         connection = self._connection()
         if connection.tenant is not None:
             return [await self.usage()]
-        placed, store = await connection.directory.tenants(), SettingsStore(connection.link)
+        return await self._usages(dict(sorted((await connection.directory.tenants()).items())))
+
+    async def busiest(self, limit: int = 10) -> list[TenantUsage]:
+        """The tenants with the most steps active and queued. Idle tenants cost it nothing."""
+        connection = self._connection()
+        if connection.tenant is not None:
+            return [usage for usage in [await self.usage()] if usage.active or usage.queued]
+        loads: Counter[tuple[bytes, int]] = Counter()
+        for partition in await connection.directory.partitions(None):
+            for flat in await connection.link.call("read_loads", partition, {}):
+                loads.update({(name, partition): int(n) for name, n in zip(flat[::2], flat[1::2], strict=True)})
+        return await self._usages({name.decode(): partition for (name, partition), _ in loads.most_common(limit)})
+
+    async def pauses(self) -> list[Pause]:
+        """The pauses in force, each with the arguments that made it."""
+        connection = self._connection()
+        store, found = SettingsStore(connection.link), set()
+        for partition in await connection.directory.partitions(connection.tenant) or [0]:
+            for field in await store.read(partition):
+                kind, _, rest = field.partition(" ")
+                if kind == "paused":
+                    found.add(Pause(rest, None))
+                elif kind == "tool":
+                    tool, _, tenant = rest.partition(" ")
+                    found.add(Pause(tenant, tool))
+        seen = (pause for pause in found if connection.tenant in (None, pause.tenant) or pause.tenant == EVERY_TENANT)
+        return sorted(seen, key=lambda pause: (pause.tenant, pause.tool or ""))
+
+    async def _usages(self, placed: dict[str, int]) -> list[TenantUsage]:
+        store = SettingsStore(self._connection().link)
         paused = {partition: await store.paused_tools(partition) for partition in {*placed.values()}}
-        return await asyncio.gather(*(self._usage(at, name, paused[at]) for name, at in sorted(placed.items())))
+        return await asyncio.gather(*(self._usage(at, name, paused[at]) for name, at in placed.items()))
 
     async def _usage(self, partition: int, tenant: str, paused_tools: list[tuple[str, str]]) -> TenantUsage:
         reply = await self._connection().link.call("read_usage", partition, {"tenant": tenant})

@@ -109,6 +109,17 @@ class Slack(Channel):
 
         await listen(self._token("APP_TOKEN", "xapp-", "an App-Level Token under Basic Information"), self._incoming)
 
+    async def verify(self) -> str:
+        """Raises unless Slack takes the bot token and clicks have a way in. Returns the workspace's id."""
+        team = (await self._workspace.identity()).team
+        if self.has_app_token:
+            self._token("APP_TOKEN", "xapp-", "an App-Level Token under Basic Information")
+        elif not self._setting("SIGNING_SECRET"):
+            raise ConfigurationError(
+                "clicks cannot reach it; set SLACK_APP_TOKEN for Socket Mode, or SLACK_SIGNING_SECRET for HTTP"
+            )
+        return team
+
     async def aclose(self) -> None:
         if incoming := vars(self).pop("_incoming", None):
             await incoming.close()

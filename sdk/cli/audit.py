@@ -14,7 +14,8 @@ from interlock.channels.terminal import local_time
 from interlock.cli import options
 from interlock.cli.connection import connect
 from interlock.cli.lifetime import Shutdown
-from interlock.cli.output import Exit, complain, note, print_json, say, start_logging
+from interlock.cli.logs import start_logging
+from interlock.cli.output import Exit, complain, note, print_json, say
 from interlock.schemas.audit import TRAILER, Line, Verifier
 from interlock.schemas.errors import ConfigurationError
 

@@ -12,7 +12,7 @@ import msgspec
 
 from interlock.cli.lifetime import Shutdown, run_then_exit
 from interlock.cli.loading import load_app
-from interlock.cli.output import start_logging
+from interlock.cli.logs import start_logging
 from interlock.cli.serving import WorkerSettings, serve
 from interlock.cli.supervisor import READY, REPORT_BYTES
 from interlock.schemas.errors import InterlockError
@@ -24,7 +24,7 @@ def _work() -> None:
     supervisor = socket.socket(fileno=int(sys.argv[1]))
     supervisor.set_inheritable(False)
     settings = msgspec.json.decode(sys.argv[2], type=WorkerSettings)
-    start_logging(settings.log_level)
+    start_logging(settings.log_level, settings.log_format)
 
     def drain_when_let_go() -> None:
         with suppress(OSError):

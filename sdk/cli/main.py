@@ -8,7 +8,21 @@ import sys
 
 import typer
 
-from interlock.cli import answers, audit, decisions, demo, runs, slack, time_travel, tokens, workers
+from interlock.cli import (
+    answers,
+    audit,
+    dead_letters,
+    decisions,
+    demo,
+    doctor,
+    runs,
+    slack,
+    tenants,
+    time_travel,
+    tokens,
+    top,
+    workers,
+)
 from interlock.cli.output import Exit, complain
 from interlock.schemas.errors import InterlockError
 
@@ -28,6 +42,10 @@ cli.add_typer(decisions.commands)
 cli.add_typer(answers.commands)
 cli.add_typer(audit.commands, rich_help_panel="Runs")
 cli.add_typer(tokens.commands, rich_help_panel="Serve an app")
+cli.add_typer(doctor.commands)
+cli.add_typer(top.commands)
+cli.add_typer(tenants.commands, rich_help_panel="Operate")
+cli.add_typer(dead_letters.commands, rich_help_panel="Operate")
 
 
 def main() -> None:

@@ -1,14 +1,13 @@
-"""What commands hand back: text, JSON, one-line errors, logs and exit codes."""
+"""What commands hand back: text, JSON, one-line errors and exit codes."""
 
 import json
-import logging
 import re
 import sys
 from enum import IntEnum
 
 from interlock.channels.terminal import one_line, open_console
 from interlock.schemas.codec import as_json
-from interlock.schemas.text import MASK, visible
+from interlock.schemas.text import MASK
 
 console = open_console()
 
@@ -35,27 +34,12 @@ def say(message: object, style: str | None = None) -> None:
 
 def note(message: object) -> None:
     """One line on standard error."""
-    print(one_line(_without_passwords(str(message))), file=sys.stderr, flush=True)
+    print(one_line(without_passwords(str(message))), file=sys.stderr, flush=True)
 
 
 def complain(problem: object) -> None:
     note(f"error: {problem}")
 
 
-def start_logging(level: str) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_InertFormatter("%(asctime)s %(levelname)s [%(process)d] %(name)s: %(message)s"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    # Other libraries stay at warnings: HTTP clients log each request, and at debug level its body.
-    logging.getLogger("interlock").setLevel(level.upper())
-
-
-class _InertFormatter(logging.Formatter):
-    """Indents a record's later lines, so that text inside one cannot pose as another."""
-
-    def format(self, record: logging.LogRecord) -> str:
-        return visible(_without_passwords(super().format(record))).replace("\n", "\n    ")
-
-
-def _without_passwords(text: str) -> str:
+def without_passwords(text: str) -> str:
     return _URL_PASSWORD.sub(MASK, text)

@@ -28,6 +28,7 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
     drain_timeout: float
     ephemeral: bool = False
     log_level: str
+    log_format: str
     # The command line chose the Redis, so an App that names another contradicts it.
     redis_chosen: bool = False
 

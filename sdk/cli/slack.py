@@ -11,8 +11,8 @@ from interlock.cli import options
 from interlock.cli.connection import locate
 from interlock.cli.lifetime import Shutdown, run_then_exit
 from interlock.cli.loading import load_app
-from interlock.cli.output import start_logging
-from interlock.cli.workers import Level, LogLevel
+from interlock.cli.logs import LogFormat, start_logging
+from interlock.cli.workers import Level, LogLevel, LogStyle
 from interlock.schemas.errors import ConfigurationError
 
 if TYPE_CHECKING:
@@ -32,12 +32,13 @@ def slack(
         typer.Option("--idle-if-unused", help="Wait instead of failing if the app does not use Socket Mode."),
     ] = False,
     log_level: LogLevel = Level.INFO,
+    log_format: LogStyle = LogFormat.TEXT,
     redis_url: options.RedisUrl = None,
 ) -> None:
     """Take clicks and messages from Slack in Socket Mode. Workers post the cards."""
     if location := locate(redis_url):
         os.environ["REDIS_URL"] = location.url
-    start_logging(log_level)
+    start_logging(log_level, log_format)
     run_then_exit(lambda: _serve(app, idle_if_unused))
 
 

@@ -14,7 +14,8 @@ from interlock.cli.connection import locate
 from interlock.cli.data_folder import DataFolder
 from interlock.cli.lifetime import Shutdown, run_then_exit
 from interlock.cli.loading import load_app
-from interlock.cli.output import note, start_logging
+from interlock.cli.logs import LogFormat, start_logging
+from interlock.cli.output import note
 from interlock.cli.serving import STAGES, WATCH_INTERVAL, WorkerSettings, refuse_contradictions, serve
 from interlock.cli.supervisor import supervise
 from interlock.schemas.scope import DEFAULT_TENANT
@@ -57,6 +58,7 @@ DrainTimeout = Annotated[
 ]
 Port = Annotated[int, typer.Option(envvar="PORT", min=0, max=65535, help="The HTTP port; 0 takes a free one.")]
 LogLevel = Annotated[Level, typer.Option(envvar="INTERLOCK_LOG_LEVEL", case_sensitive=False, help="What to log.")]
+LogStyle = Annotated[LogFormat, typer.Option(envvar="INTERLOCK_LOG_FORMAT", case_sensitive=False, help="How to log.")]
 
 
 @commands.command(rich_help_panel=_PANEL)
@@ -75,6 +77,7 @@ def worker(
         typer.Option("--ephemeral", envvar="INTERLOCK_EPHEMERAL", help="Accept a Redis that may lose data, for tests."),
     ] = False,
     log_level: LogLevel = Level.INFO,
+    log_format: LogStyle = LogFormat.TEXT,
     redis_url: options.RedisUrl = None,
 ) -> None:
     """Serve an app's agents from Redis."""
@@ -86,11 +89,12 @@ def worker(
         drain_timeout=drain_timeout,
         ephemeral=ephemeral,
         log_level=log_level,
+        log_format=log_format,
         redis_chosen=bool(redis_url) and redis_url != os.environ.get("REDIS_URL"),
     )
     if location := locate(redis_url):
         os.environ["REDIS_URL"] = location.url
-    start_logging(log_level)
+    start_logging(log_level, log_format)
     if processes > 1:
         run_then_exit(lambda: supervise(settings, processes))
     run_then_exit(lambda: _serve_here(settings))
@@ -104,13 +108,14 @@ def serve_http(
     ] = _LOOPBACK,
     port: Port = 8000,
     log_level: LogLevel = Level.INFO,
+    log_format: LogStyle = LogFormat.TEXT,
     redis_url: options.RedisUrl = None,
 ) -> None:
     """Serve an app's HTTP API, its inbox and Slack's requests. Workers run separately."""
     redis_chosen = bool(redis_url) and redis_url != os.environ.get("REDIS_URL")
     if location := locate(redis_url):
         os.environ["REDIS_URL"] = location.url
-    start_logging(log_level)
+    start_logging(log_level, log_format)
     run_then_exit(lambda: _serve_http(app, host, port, redis_chosen))
 
 
@@ -126,6 +131,7 @@ def dev(
     lease: Lease = DEFAULT_LEASE,
     drain_timeout: DrainTimeout = DEFAULT_DRAIN_TIMEOUT,
     log_level: LogLevel = Level.INFO,
+    log_format: LogStyle = LogFormat.TEXT,
 ) -> None:
     """Serve an app on a durable Redis of its own, kept in ./.interlock."""
     settings = WorkerSettings(
@@ -134,9 +140,10 @@ def dev(
         lease=lease,
         drain_timeout=drain_timeout,
         log_level=log_level,
+        log_format=log_format,
         redis_chosen=True,
     )
-    start_logging(log_level)
+    start_logging(log_level, log_format)
     run_then_exit(lambda: _serve_with_local_redis(settings, port, tenant or DEFAULT_TENANT))
 
 

@@ -1,0 +1,138 @@
+"""What `doctor` looks at. Whatever is wrong comes with its fix."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from interlock.actors.channel import Channel
+from interlock.broker.durability import durability_problems, is_too_old
+from interlock.broker.gauges import Gauges
+from interlock.broker.tenants import Pause
+from interlock.broker.workers import WorkerCard
+from interlock.cli.tenants import describe_pause
+from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.journal import Chain
+from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage
+
+_NEARLY_FULL = 0.9
+_MB = 1 << 20
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    status: Literal["ok", "warning", "problem"]
+    message: str
+    fix: str | None = None
+
+
+def check_redis(info: dict[str, Any]) -> Iterator[Finding]:
+    version = f"version {info['redis_version']}"
+    if is_too_old(info):
+        yield Finding("redis", "problem", f"{version} is too old", "upgrade to Redis 7.0 or newer")
+    else:
+        yield Finding("redis", "ok", version)
+
+    if problems := durability_problems(info):
+        message = f"Redis could lose runs: {' and '.join(problems)}"
+        yield Finding("durability", "problem", message, "change that in redis.conf, and restart Redis")
+    elif info.get("aof_last_write_status", "ok") != "ok":
+        yield Finding("durability", "problem", "Redis cannot write its append-only file", "free space on its disk")
+    else:
+        yield Finding("durability", "ok", "an append-only file, and no eviction")
+
+    used, most = info["used_memory"], info.get("maxmemory", 0)
+    message = f"{used / _MB:,.0f} MB used" + (f" of {most / _MB:,.0f} MB" if most else ", with no maxmemory")
+    if most and used >= most * _NEARLY_FULL:
+        yield Finding("memory", "problem", f"{message}; all work stops when it is full", "raise maxmemory")
+    else:
+        yield Finding("memory", "ok", message)
+
+
+def check_workers(workers: list[WorkerCard], gauges: Gauges, expected: set[str], app: str) -> Iterator[Finding]:
+    """An agent that was once deployed matters only while work waits for it."""
+    start = f"start `interlock worker {app}`"
+    if not workers:
+        yield Finding("workers", "problem", "no worker is alive", start)
+    served = {(stage, agent) for each in workers for stage in each.stages for agent in (*each.agents, ANY_AGENT)}
+    deployed = {agent for each in workers for agent in each.agents}
+    for agent in sorted(deployed | expected) if workers else ():
+        if missing := [stage for stage in Stage if (stage, agent) not in served]:
+            message = f"no worker serves {', '.join(missing)} for agent {agent}"
+            yield Finding("workers", "problem", message, f"{start} with --stages {','.join(missing)}")
+        else:
+            count = sum(agent in each.agents for each in workers)
+            yield Finding("workers", "ok", f"every stage of agent {agent} is served (workers: {count})")
+
+    served |= {(NOTIFY, agent) for each in workers if each.channels for agent in (*each.agents, ANY_AGENT)}
+    for lane in gauges.lanes:
+        held_up = lane.waiting + lane.in_flight
+        if held_up and lane.stage in (*Stage, NOTIFY) and (lane.stage, lane.agent) not in served:
+            message = f"nobody serves {lane.stage} for agent {lane.agent} (steps waiting: {held_up:,})"
+            if lane.stage == NOTIFY:
+                fix = "start a worker whose app has this agent and its channels, with the approval stage"
+            elif lane.agent == ANY_AGENT:
+                fix = f"{start} with the approval stage"
+            else:
+                fix = f"start a worker that has it, or cancel the runs in `interlock runs --agent {lane.agent}`"
+            yield Finding("queues", "problem", message, fix)
+
+
+def check_pauses(pauses: list[Pause]) -> Iterator[Finding]:
+    for tenant, tool in pauses:
+        arguments = [*(["--tool", tool] if tool else []), *(["--"] if tenant.startswith("-") else []), tenant]
+        fix = f"interlock tenants unpause {shlex.join(arguments)}"
+        yield Finding("pauses", "warning", f"{describe_pause(tenant, tool)} is paused", fix)
+    if not pauses:
+        yield Finding("pauses", "ok", "none")
+
+
+def check_dead_letters(gauges: Gauges) -> Finding:
+    if count := sum(lane.dead_letters for lane in gauges.lanes):
+        fix = "see why with `interlock dead-letters list`, then retry or drop them"
+        return Finding("dead letters", "problem", f"{count:,} given up", fix)
+    return Finding("dead letters", "ok", "none")
+
+
+def check_keys(*, has_secret_key: bool) -> Iterator[Finding]:
+    for check, variable, is_set, risk in (
+        ("secret key", "INTERLOCK_SECRET_KEY", has_secret_key, "credentials cannot be asked for or given"),
+        ("audit key", "INTERLOCK_AUDIT_KEY", Chain.from_environment().keyed, "the audit trail could be rewritten"),
+    ):
+        if is_set:
+            yield Finding(check, "ok", f"{variable} is set here")
+        else:
+            fix = "set it to the output of `openssl rand -hex 32`, the same everywhere"
+            yield Finding(check, "warning", f"{variable} is not set here, so {risk}", fix)
+
+
+async def check_channels(channels: Mapping[str, Channel], workers: list[WorkerCard]) -> list[Finding]:
+    findings = []
+    for name, channel in channels.items():
+        try:
+            channel.check()
+            findings.append(await _ask_slack(channel) or Finding(name, "ok", "its settings are complete"))
+        except ConfigurationError as error:
+            findings.append(Finding(name, "problem", "a setting is missing or wrong", str(error)))
+        approving = [each for each in workers if Stage.APPROVAL in each.stages]
+        if approving and not any(name in each.channels for each in approving):
+            findings.append(Finding(name, "problem", "no live worker has this channel", "restart the workers"))
+    return findings
+
+
+async def _ask_slack(channel: Channel) -> Finding | None:
+    from interlock.channels.slack import Slack
+
+    if not isinstance(channel, Slack):
+        return None
+    from interlock.channels.slack.workspace import REFUSED_TOKEN, SlackError
+
+    try:
+        return Finding(channel.name, "ok", f"Slack takes the bot token, for workspace {await channel.verify()}")
+    except SlackError as error:
+        if error.reason in REFUSED_TOKEN:
+            fix = "set SLACK_BOT_TOKEN to the Bot User OAuth Token under OAuth & Permissions"
+        else:
+            fix = "check that this machine reaches Slack, and SLACK_API_URL if it is set"
+        return Finding(channel.name, "problem", str(error), fix)
