@@ -37,4 +37,5 @@ class RequestHistory:
                 note=payload.get("note", ""),
                 arguments=payload.get("arguments"),
                 successor=facts.get("successor"),
+                value=payload.get("value"),
             )

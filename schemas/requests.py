@@ -173,7 +173,10 @@ class PendingAction(Struct, frozen=True, kw_only=True):
 
 
 class Settlement(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """How a request closed. `arguments` is set when an edit changed what runs. Nobody is named for an expiry."""
+    """How a request closed. `arguments` is set when an edit changed what runs. Nobody is named for an expiry.
+
+    `value` is the answer, a review's edited text or a call's recorded result, with secrets masked.
+    """
 
     outcome: Settled
     at: float
@@ -182,6 +185,7 @@ class Settlement(Struct, frozen=True, omit_defaults=True, kw_only=True):
     note: str = ""
     arguments: dict[str, Any] | None = None
     successor: str | None = None
+    value: Any = None
 
 
 class RequestState(Struct, frozen=True):

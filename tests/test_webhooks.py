@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 import standardwebhooks
 
-from interlock import Agent, ConfigurationError, Scope, Secret, tool
+from interlock import Agent, Answer, ConfigurationError, Scope, Secret, ask_human, tool
 from interlock.channels.webhook import Webhook
 from tests.behaviour.kit import StrictModel, calls, dead_letters, decide, mailer, pause, run
 from tests.support.waiting import until
@@ -197,3 +197,10 @@ def test_a_bad_setting_is_named_without_quoting_a_credential(field, value):
 def test_a_worker_does_not_start_without_the_secret(serve_real, receiver):
     with pytest.raises(ConfigurationError, match="INTERLOCK_WEBHOOK_SECRET"):
         serve_real(talker(), channels=[Webhook(receiver.url)])
+
+
+def test_a_settled_question_carries_its_answer(serve, receiver):
+    agent = Agent("ops", StrictModel(calls(("ask_human", {"question": "Where?"}))), tools=[ask_human])
+    client = serve(agent, channels=[Webhook(receiver.url, secret=NEW)])
+    decide(client, pause(client), Answer("Oslo"))
+    assert receiver.events(2)[1]["data"]["settlement"]["value"] == "Oslo"

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from interlock.actors.channel import Deployment
 from interlock.agents.secrets import has_secrets
+from interlock.channels.narration import answer_in_words
 from interlock.channels.slack.blocks import (
     INPUT_LENGTH,
     LABEL_LENGTH,
@@ -104,6 +105,13 @@ def outcome(settlement: Settlement) -> str:
 
 def parts(state: RequestState) -> list[Part]:
     """All that there is to read, each piece in full and as it fits on a card."""
+    found = _asked(state)
+    if state.settlement and state.settlement.value is not None:
+        found.append(_text(*answer_in_words(state.action, state.settlement.value), SECTION_LENGTH))
+    return found
+
+
+def _asked(state: RequestState) -> list[Part]:
     action, question = state.action, state.action.question
     found = [_text("Request", action.prompt, 1000)]
     if action.arguments:
@@ -120,7 +128,8 @@ def parts(state: RequestState) -> list[Part]:
         lines = [": ".join(filter(None, (option.label, option.description))) for option in question.options]
         found.append(_lines("Options", lines))
     if question.form == "review":
-        found.append(_text("To review", question.details["content"], SECTION_LENGTH))
+        edited = state.settlement is not None and state.settlement.outcome is Settled.ANSWERED
+        found.append(_text("Before the edit" if edited else "To review", question.details["content"], SECTION_LENGTH))
     elif isinstance(question.details, dict) and question.details:
         found.append(_lines("Details", _argument_lines(question.details)))
     elif question.details not in (None, action.prompt):

@@ -54,6 +54,10 @@ def test_a_call_in_doubt_is_given_its_result(site, alice):
     assert "Run it again" in alice.get(f"/requests/{action.id}").text
     alice.decide(action, "answer", answer="charged once")
     assert site.output(action) == "charged once"
+    page = alice.get(f"/requests/{action.id}").text
+    assert "Recorded result" in page and "charged once</pre>" in page
+    bearer = {"Authorization": f"Bearer {site.token().secret}"}
+    assert alice.get(f"/v1/requests/{action.id}", headers=bearer).json()["settlement"]["value"] == "charged once"
 
 
 def test_a_double_click_is_one_decision_and_a_change_of_mind_is_too_late(site, alice):

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from litestar import MediaType, Response
 from markupsafe import Markup
 
-from interlock.channels.narration import excerpt
+from interlock.channels.narration import answer_in_words, excerpt
 from interlock.channels.terminal import literal, one_line
 from interlock.channels.web.inbox.edits import editable, pretty
 from interlock.channels.web.inbox.fields import answer_fields
@@ -48,6 +48,7 @@ _templates = Environment(
 )
 _templates.filters.update(marked=_marked, pretty=pretty, literal=literal, one_line=one_line, excerpt=excerpt)
 _templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
+_templates.globals["answer_in_words"] = answer_in_words
 _templates.globals.update(
     wording=wording, receipt_wording=RECEIPTS, answer_fields=answer_fields, editable=editable, nonce=new_token
 )
