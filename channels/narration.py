@@ -58,8 +58,9 @@ def _model_retry(fields: Fields) -> Row:
 
 def _call_started(fields: Fields) -> Row:
     again = f", start {fields['start']}" if fields.get("start", 1) > 1 else ""
+    always = f", approved always by {', '.join(fields.get('approved_by', ()))}" if fields.get("always") else ""
     child = f", as {fields['child']}" if "child" in fields else ""
-    return Row("tool", _call(fields.get("tool"), fields.get("arguments")) + again + child, "tool")
+    return Row("tool", _call(fields.get("tool"), fields.get("arguments")) + again + child + always, "tool")
 
 
 def _call_finished(fields: Fields) -> Row:
@@ -75,7 +76,7 @@ def _request_opened(fields: Fields) -> Row:
 
 
 def _decision(fields: Fields) -> Row:
-    said = f"{fields.get('by')} says {fields.get('verdict')}"
+    said = f"{fields.get('by')} says {fields.get('verdict')}" + (" always" if fields.get("always") else "")
     remark = f" ({fields['note']})" if fields.get("note") else ""
     return Row("decision", _sentence(said + remark, fields.get("outcome"), fields.get("message")), "attention")
 
@@ -83,6 +84,8 @@ def _decision(fields: Fields) -> Row:
 def _request_settled(fields: Fields) -> Row:
     outcome = fields.get("outcome", "settled")
     parts = [f"by {', '.join(fields['by'])} via {fields.get('channel')}"] if fields.get("by") else []
+    if fields.get("always"):
+        parts.append("always for this tool in this session")
     if "arguments" in fields:
         parts.append(f"edited to {_pairs(fields['arguments'])}")
     if "value" in fields:

@@ -113,6 +113,7 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     message: str = ""
     decided_by: str | None = None
     successor: str | None = None
+    always: bool = False  # the approval also covers the tool's later calls in the session
 
     @property
     def taken(self) -> bool:

@@ -38,4 +38,5 @@ class RequestHistory:
                 arguments=payload.get("arguments"),
                 successor=facts.get("successor"),
                 value=payload.get("value"),
+                always=facts.get("always", False),
             )

@@ -176,6 +176,7 @@ class Settlement(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """How a request closed. `arguments` is set when an edit changed what runs. Nobody is named for an expiry.
 
     `value` is the answer, a review's edited text or a call's recorded result, with secrets masked.
+    `always` says that the approval also covers the tool's later calls in the session.
     """
 
     outcome: Settled
@@ -186,6 +187,7 @@ class Settlement(Struct, frozen=True, omit_defaults=True, kw_only=True):
     arguments: dict[str, Any] | None = None
     successor: str | None = None
     value: Any = None
+    always: bool = False
 
 
 class RequestState(Struct, frozen=True):

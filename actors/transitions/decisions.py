@@ -77,7 +77,7 @@ def too_late(change: Change, ballot: Ballot, settlement: Settlement) -> Receipt:
         Settled.CANCELLED: "the request was closed because its run ended or its plan was rejected",
         Settled.RESOLVED: "the call reported its result, so it is no longer in doubt",
         Settled.SUPERSEDED: f"{who} edited the call; decide {settlement.successor} instead",
-    }.get(settlement.outcome, f"already {settlement.outcome} by {who}")
+    }.get(settlement.outcome, f"already {settlement.outcome}{' always' if settlement.always else ''} by {who}")
     return _note(change, ballot, Receipt(Outcome.ALREADY_DECIDED, message, who, settlement.successor))
 
 
@@ -122,13 +122,15 @@ def _problem(request: Request, ballot: Ballot, reading: Reading) -> str | None:
 
 
 def _note(change: Change, ballot: Ballot, receipt: Receipt, *, vote: str | None = None) -> Receipt:
-    facts = {
+    facts: dict[str, Any] = {
         "request": ballot.request,
         "verdict": ballot.verdict,
         "by": ballot.voter.name,
         "channel": ballot.voter.channel,
         "outcome": receipt.outcome.value,
     }
+    if ballot.always:
+        facts["always"] = True
     payload = {"note": ballot.note} if ballot.note else {}
     if not receipt.taken:
         payload["message"] = receipt.message
@@ -139,10 +141,15 @@ def _note(change: Change, ballot: Ballot, receipt: Receipt, *, vote: str | None 
 
 def _accept(change: Change, request: Request, ballot: Ballot, outcome: Settled, **payload: Any) -> Receipt:
     by = tuple(vote.by for vote in request.votes) if outcome is Settled.APPROVED else (ballot.voter.name,)
-    receipt = _note(change, ballot, Receipt(Outcome.ACCEPTED, outcome.value, ", ".join(by)))
+    wishes = [vote.always for vote in request.votes] if outcome is Settled.APPROVED else []
+    always = any(wishes) and all(wishes)
+    message = "approved always" if always else outcome.value
+    if any(wishes) and not always:
+        message = "approved this call only, since not every approver chose always"
+    receipt = _note(change, ballot, Receipt(Outcome.ACCEPTED, message, ", ".join(by), always=always))
     if ballot.note:
         payload["note"] = ballot.note
-    settle(change, request, outcome, by=by, channel=ballot.voter.channel, payload=payload)
+    settle(change, request, outcome, by=by, channel=ballot.voter.channel, always=always, payload=payload)
     return receipt
 
 

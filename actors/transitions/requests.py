@@ -45,6 +45,7 @@ def settle(
     by: tuple[str, ...] = (),
     channel: str | None = None,
     successor: str | None = None,
+    always: bool = False,
     payload: dict[str, Any] | None = None,
 ) -> None:
     run = change.run
@@ -56,6 +57,7 @@ def settle(
         "by": list(by),
         "channel": channel,
         "successor": successor,
+        "always": always,
     }
     change.record(Kind.REQUEST_SETTLED, {name: value for name, value in facts.items() if value}, payload or None)
     run.requests.remove(request)

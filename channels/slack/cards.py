@@ -100,6 +100,8 @@ def outcome(settlement: Settlement) -> str:
     who = f"by {', '.join(settlement.by)} through {settlement.channel}"
     if settlement.outcome is Settled.SUPERSEDED:
         return f"Edited {who}. Earlier votes are dropped, and {settlement.successor} takes its place."
+    if settlement.always:
+        who += ", and always for this tool in this session"
     return f"{settlement.outcome.capitalize()} {who}" + (f": {settlement.note}" if settlement.note else "")
 
 

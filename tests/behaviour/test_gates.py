@@ -211,3 +211,16 @@ def test_always_is_refused_by_default(serve):
     request = pause(client := serve(agent), scope=Scope(session="chat"))
     assert client.decide(request.id, Approve(always=True), by="alice").outcome == "invalid"
     assert (client.pending(), sent) == ([request], [])
+
+
+@pytest.mark.parametrize("second", [True, False])
+def test_always_is_recorded_for_each_decision_and_for_the_settlement_only_if_all_chose_it(serve, second):
+    policy = ApprovalPolicy(approvers=["alice", "bob"], quorum=2, allow_always=True)
+    client = serve(mailer("a", approval=policy)[0])
+    request = pause(client, scope=Scope(session="s"))
+    client.decide(request.id, Approve(always=True), by="alice")
+    receipt = client.decide(request.id, Approve(always=second), by="bob")
+    assert (receipt.always, client.request(request.id).settlement.always) == (second, second)
+    assert ("this call only" in receipt.message) != second
+    facts = [record.facts for record in client.journal(request.run_id) if record.kind == "decision"]
+    assert [each.get("always", False) for each in facts] == [True, second]

@@ -76,7 +76,10 @@ def test_approving_always_covers_the_sessions_next_call(site, alice):
     call = json.dumps(["scale", {"service": "api", "replicas": 2}])
     action = site.client.wait(site.client.submit("ops", call, scope=scope), timeout=30).interrupt.pending
     assert "for the whole session" in alice.get(f"/requests/{action.id}").text
-    alice.decide(action, "always")
+    page = alice.decide(action, "always").text
+    assert "settled it:</strong> approved always" in page and "Approved always." in page
+    timeline = alice.get(f"/runs/{action.run_id}").text
+    assert "alice says approve always" in timeline and "always for this tool in this session" in timeline
     assert site.output(action) == '["api", 2, ""]'
     assert site.client.wait(site.client.submit("ops", call, scope=scope), timeout=30).status == "completed"
 

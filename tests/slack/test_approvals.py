@@ -91,7 +91,8 @@ def test_a_click_counts_only_in_the_workspace_that_serves_the_tenant(either):
     forwarded = either.card(ours.id) | {"channel": "CACME1"}
     assert either.press(forwarded, "Approve", OUTSIDER, ACME) == "There is no such request in this workspace."
     assert either.decisions(ours) == []
-    assert either.press(either.card(theirs.id), "Approve always", OUTSIDER) == "Done: approved."
+    assert either.press(either.card(theirs.id), "Approve always", OUTSIDER) == "Done: approved always."
+    either.closed_card(theirs.id, "and always for this tool in this session")
     assert [card["team"] for card in either.cards(theirs.id)] == [ACME]
 
 
