@@ -77,6 +77,8 @@ def _request_opened(fields: Fields) -> Row:
 
 def _decision(fields: Fields) -> Row:
     said = f"{fields.get('by')} says {fields.get('verdict')}" + (" always" if fields.get("always") else "")
+    if "result" in fields:
+        said += f" {literal(fields['result'])}"
     remark = f" ({fields['note']})" if fields.get("note") else ""
     return Row("decision", _sentence(said + remark, fields.get("outcome"), fields.get("message")), "attention")
 

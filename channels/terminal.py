@@ -90,6 +90,8 @@ def render_request(action: PendingAction) -> Panel:
     if action.quorum > 1:
         voters = f" ({', '.join(action.votes)})" if action.votes else ""
         rows.append(("votes", inert(one_line(f"{len(action.votes)} of {action.quorum}{voters}"))))
+    for each in action.proposed_results:
+        rows.append(("proposed", inert(one_line(f"{literal(each.text)} ({', '.join(each.by)})"))))
     if action.expires_at is not None:
         rows.append(("expires", inert(local_time(action.expires_at))))
     rows += [("run", inert(action.run_id)), ("request", inert(action.id, "bold"))]

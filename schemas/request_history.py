@@ -22,7 +22,9 @@ class RequestHistory:
     def add(self, record: Record) -> None:
         facts, request = record.facts, self.request
         if record.kind is Kind.DECISION and facts.get("vote") == request.id:
-            request.votes += (Vote(facts["by"], facts["channel"], record.at),)
+            result = (record.payload or {}).get("result", "") if facts.get("verdict") == "answer" else None
+            vote = Vote(facts["by"], facts["channel"], record.at, facts.get("always", False), result=result)
+            request.votes = request.with_vote(vote)
         if facts.get("request") != request.id:
             return
         if record.kind is Kind.REQUEST_ESCALATED:

@@ -79,6 +79,14 @@ class Vote(Struct, frozen=True, omit_defaults=True):
     at: int
     always: bool = False
     slack_id_known: bool = False
+    result: str | None = None  # for a call in doubt: record this, and do not run it again
+
+
+class ProposedResult(Struct, frozen=True):
+    """A result for a call in doubt that has fewer votes than the quorum."""
+
+    text: str
+    by: tuple[str, ...]
 
 
 class Request(Struct, omit_defaults=True, kw_only=True):
@@ -117,8 +125,17 @@ class Request(Struct, omit_defaults=True, kw_only=True):
     def takes_credential(self) -> bool:
         return self.masked or (self.question is not None and self.question.form == "secret")
 
+    def votes_for(self, result: str | None) -> tuple[Vote, ...]:
+        """With None, the approvals."""
+        return tuple(vote for vote in self.votes if vote.result == result)
+
+    def with_vote(self, vote: Vote) -> tuple[Vote, ...]:
+        """A person has one vote, so a new one replaces their last."""
+        return (*(other for other in self.votes if other.by != vote.by), vote)
+
     def shown(self, run_id: str, root_run_id: str, agent: str, scope: Scope) -> "PendingAction":
         expires_at = self.expires_at
+        results = dict.fromkeys(vote.result for vote in self.votes if vote.result is not None)
         return PendingAction(
             id=self.id,
             run_id=run_id,
@@ -136,7 +153,10 @@ class Request(Struct, omit_defaults=True, kw_only=True):
             expires_at=None if expires_at is None else expires_at / 1000,
             scope=scope,
             approvers=self.approvers,
-            votes=tuple(vote.by for vote in self.votes),
+            votes=tuple(vote.by for vote in self.votes_for(None)),
+            proposed_results=tuple(
+                ProposedResult(text, tuple(vote.by for vote in self.votes_for(text))) for text in results
+            ),
             quorum=self.terms.quorum,
             allow_edit=self.terms.allow_edit and self.kind is RequestKind.APPROVAL,
             allow_always=self.terms.allow_always and self.kind is RequestKind.APPROVAL,
@@ -170,6 +190,7 @@ class PendingAction(Struct, frozen=True, kw_only=True):
     allow_always: bool
     escalated: bool
     takes_credential: bool
+    proposed_results: tuple[ProposedResult, ...] = ()
 
 
 class Settlement(Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -230,6 +230,8 @@ class Runs(RuleBasedStateMachine):
             assert (self.run.requests, self.run.calls) == (before.requests, before.calls), "promise 5"
         elif request.kind is RequestKind.QUESTION:
             pass
+        elif verdict == "answer" and receipt.outcome is Outcome.COUNTED:
+            assert self.run.calls == before.calls, "a result was recorded without a quorum"
         elif late or verdict != "approve":
             self.refused.add(key)
         elif request.kind is RequestKind.BREAKPOINT:

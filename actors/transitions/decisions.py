@@ -12,7 +12,7 @@ from interlock.actors.transitions.flow import advance
 from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Denied, Result, deny, finish
 from interlock.schemas import ids
-from interlock.schemas.codec import dumps
+from interlock.schemas.codec import canonical, dumps
 from interlock.schemas.decisions import Ballot, Outcome, Receipt
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
@@ -54,6 +54,8 @@ def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, c
     edit = reading.edit
     if ballot.verdict == "reject":
         receipt = _reject(change, request, ballot)
+    elif ballot.verdict == "answer" and request.kind is RequestKind.IN_DOUBT:
+        receipt = _record_result(change, request, ballot, reading.answer)
     elif ballot.verdict == "answer":
         receipt = _answer(change, request, ballot, reading.answer)
     elif edit and isinstance(edit.ruling, Cleared) and edit.ruling.digest != request.digest:
@@ -121,7 +123,9 @@ def _problem(request: Request, ballot: Ballot, reading: Reading) -> str | None:
     return reading.problem
 
 
-def _note(change: Change, ballot: Ballot, receipt: Receipt, *, vote: str | None = None) -> Receipt:
+def _note(
+    change: Change, ballot: Ballot, receipt: Receipt, *, vote: str | None = None, result: str | None = None
+) -> Receipt:
     facts: dict[str, Any] = {
         "request": ballot.request,
         "verdict": ballot.verdict,
@@ -132,6 +136,8 @@ def _note(change: Change, ballot: Ballot, receipt: Receipt, *, vote: str | None 
     if ballot.always:
         facts["always"] = True
     payload = {"note": ballot.note} if ballot.note else {}
+    if result is not None:
+        payload["result"] = result
     if not receipt.taken:
         payload["message"] = receipt.message
     change.record(Kind.DECISION, facts | ({"vote": vote} if vote else {}), payload or None)
@@ -140,7 +146,8 @@ def _note(change: Change, ballot: Ballot, receipt: Receipt, *, vote: str | None 
 
 
 def _accept(change: Change, request: Request, ballot: Ballot, outcome: Settled, **payload: Any) -> Receipt:
-    by = tuple(vote.by for vote in request.votes) if outcome is Settled.APPROVED else (ballot.voter.name,)
+    by_votes = outcome is not Settled.REJECTED and request.votes
+    by = tuple(vote.by for vote in request.votes) if by_votes else (ballot.voter.name,)
     wishes = [vote.always for vote in request.votes] if outcome is Settled.APPROVED else []
     always = any(wishes) and all(wishes)
     message = "approved always" if always else outcome.value
@@ -153,19 +160,41 @@ def _accept(change: Change, request: Request, ballot: Ballot, outcome: Settled, 
     return receipt
 
 
-def _vote(change: Change, request: Request, ballot: Ballot) -> Receipt:
+def _count(change: Change, request: Request, ballot: Ballot, result: str | None = None) -> Receipt | None:
+    """Adds a vote to approve, or to record `result`. None if it makes the quorum: only its votes are then left."""
     voter = ballot.voter
-    again = any(vote.by == voter.name for vote in request.votes)
     if reason := possible_double(voter, request):
         return _note(change, ballot, Receipt(Outcome.FORBIDDEN, reason))
+    again = any(vote.by == voter.name and vote.always == ballot.always for vote in request.votes_for(result))
     if not again:
-        request.votes += (Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known),)
-    if len(request.votes) < request.terms.quorum:
-        tally = f"{len(request.votes)} of {request.terms.quorum} approvals"
-        message = f"{voter.name} has already approved; still {tally}" if again else tally
-        return _note(change, ballot, Receipt(Outcome.COUNTED, message), vote=None if again else request.id)
+        vote = Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known, result)
+        request.votes = request.with_vote(vote)
+    agreeing = request.votes_for(result)
+    if len(agreeing) >= request.terms.quorum:
+        request.votes = agreeing
+        return None
+    counted, done = ("approvals", "approved") if result is None else ("votes for this result", "voted")
+    tally = f"{len(agreeing)} of {request.terms.quorum} {counted}"
+    receipt = Receipt(Outcome.COUNTED, f"{voter.name} has already {done}; still {tally}" if again else tally)
+    return _note(change, ballot, receipt, vote=None if again else request.id, result=result)
+
+
+def _vote(change: Change, request: Request, ballot: Ballot) -> Receipt:
+    if unsettled := _count(change, request, ballot):
+        return unsettled
     receipt = _accept(change, request, ballot, Settled.APPROVED)
     _release(change, request, request.digest)
+    return receipt
+
+
+def _record_result(change: Change, request: Request, ballot: Ballot, value: Any) -> Receipt:
+    assert request.call is not None
+    # The same result may be typed with other line ends, or sent with its keys in another order.
+    compared = value.replace("\r\n", "\n").strip() if isinstance(value, str) else canonical(value).decode()
+    if unsettled := _count(change, request, ballot, compared):
+        return unsettled
+    receipt = _accept(change, request, ballot, Settled.ANSWERED, value=value)
+    finish(change, request.call, Result(value if isinstance(value, str) else dumps(value)))
     return receipt
 
 
@@ -246,12 +275,8 @@ def _reject(change: Change, request: Request, ballot: Ballot) -> Receipt:
 
 
 def _answer(change: Change, request: Request, ballot: Ballot, value: Any) -> Receipt:
-    assert request.call is not None
     if request.question is not None and request.question.form == "secret":
         change.run.secrets[request.id], value = value, MASK
     receipt = _accept(change, request, ballot, Settled.ANSWERED, value=value)
-    if request.kind is RequestKind.QUESTION:
-        _enter_again(change, request)
-    else:
-        finish(change, request.call, Result(value if isinstance(value, str) else dumps(value)))
+    _enter_again(change, request)
     return receipt

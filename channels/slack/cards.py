@@ -107,7 +107,13 @@ def outcome(settlement: Settlement) -> str:
 
 def parts(state: RequestState) -> list[Part]:
     """All that there is to read, each piece in full and as it fits on a card."""
-    found = _asked(state)
+    found, action = _asked(state), state.action
+    if action.proposed_results and state.settlement is None:
+        lines = [
+            f"{len(each.by)} of {action.quorum} ({', '.join(each.by)}): {json_text(each.text)}"
+            for each in action.proposed_results
+        ]
+        found.append(_lines("Proposed results. To agree, record the same one.", lines))
     if state.settlement and state.settlement.value is not None:
         found.append(_text(*answer_in_words(state.action, state.settlement.value), SECTION_LENGTH))
     return found
@@ -199,7 +205,8 @@ def _facts(action: PendingAction, *, is_open: bool) -> Block:
     facts.append(f"Approvers{' (escalated)' if action.escalated else ''}: {approvers}")
     if is_open and not (action.question and action.question.plain):
         voters = f" ({', '.join(action.votes)})" if action.votes else ""
-        facts.append(f"Votes: {len(action.votes)} of {action.quorum}{voters}")
+        heading = "Votes to run it again" if action.kind is RequestKind.IN_DOUBT else "Votes"
+        facts.append(f"{heading}: {len(action.votes)} of {action.quorum}{voters}")
     fields = [plain(fact.replace("\n", "\\n"), 300) for fact in facts]
     if is_open:
         fields.append(markup(f"Deadline: {'none' if action.expires_at is None else _local_time(action.expires_at)}"))

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from interlock import Agent, Answer, Approve, Context, OutcomeUnknownError, Reject, StateError, tool
+from interlock import Agent, Answer, ApprovalPolicy, Approve, Context, OutcomeUnknownError, Reject, StateError, tool
 from tests.behaviour.kit import PATIENCE, StrictModel, calls, decide, ended, pause, records, run
 from tests.support.waiting import until
 
@@ -89,3 +89,36 @@ def test_a_repeatable_tool_starts_three_times_and_asks_nobody(serve, mark):
     model = StrictModel(calls(("look", {})))
     assert run(serve(Agent("ops", model, tools=[look]))).status == "completed"
     assert (len(starts), model.results[0].is_error) == (3, True)
+
+
+def test_a_recorded_result_needs_a_quorum_for_that_same_result(serve):
+    starts = []
+
+    @tool(approval=ApprovalPolicy(approvers=["alice", "bob", "carol"], quorum=2))
+    def pay():
+        starts.append(1)
+        raise OutcomeUnknownError("the bank hung up")
+
+    model = StrictModel(calls(("pay", {})))
+    client = serve(Agent("ops", model, tools=[pay]))
+    approval = pause(client)
+    for name in ("alice", "bob"):
+        client.decide(approval.id, True, by=name)
+    doubt = client.wait(approval.run_id, timeout=PATIENCE).interrupt.pending
+    for name, decision in [
+        ("alice", Approve()),
+        ("alice", Answer("paid")),
+        ("alice", Answer("paid")),
+        ("bob", Answer("bounced")),
+        ("carol", Approve()),
+    ]:
+        assert client.decide(doubt.id, decision, by=name).outcome == "counted"
+    for shown in (client.request(doubt.id).action, client.get(doubt.run_id).interrupt.pending):
+        assert shown.votes == ("carol",)
+        assert [(each.text, each.by) for each in shown.proposed_results] == [
+            ("paid", ("alice",)),
+            ("bounced", ("bob",)),
+        ]
+    assert client.decide(doubt.id, Answer("paid\r\n"), by="bob").decided_by == "alice, bob"
+    assert ended(client, doubt.run_id).status == "completed"
+    assert (model.results[0].content.strip(), starts) == ("paid", [1])
