@@ -86,7 +86,7 @@ def render_request(action: PendingAction) -> Panel:
     owner = f"{action.agent}, tenant {action.scope.tenant}"
     rows.append(("agent", inert(one_line(f"{owner}, for {action.scope.user}" if action.scope.user else owner))))
     if action.approvers is not None:
-        rows.append(("approvers", inert(one_line(", ".join(action.approvers)))))
+        rows.append(("approvers", inert(one_line(", ".join(map(approver, action.approvers))))))
     if action.quorum > 1:
         voters = f" ({', '.join(action.votes)})" if action.votes else ""
         rows.append(("votes", inert(one_line(f"{len(action.votes)} of {action.quorum}{voters}"))))
@@ -97,6 +97,10 @@ def render_request(action: PendingAction) -> Panel:
     rows += [("run", inert(action.run_id)), ("request", inert(action.id, "bold"))]
     heading = Text(_HEADINGS[action.kind], style="bold yellow")
     return Panel(fields(rows), title=heading, title_align="left", border_style="yellow", expand=False)
+
+
+def approver(name: str) -> str:
+    return "any member" if name == "*" else name
 
 
 def _arguments(arguments: Mapping[str, Any]) -> Text:

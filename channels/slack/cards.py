@@ -22,6 +22,7 @@ from interlock.channels.slack.blocks import (
     plain,
     section,
 )
+from interlock.channels.terminal import approver
 from interlock.schemas.codec import dumps
 from interlock.schemas.requests import PendingAction, Question, RequestKind, RequestState, Settled, Settlement
 from interlock.schemas.text import visible
@@ -201,7 +202,7 @@ def _facts(action: PendingAction, *, is_open: bool) -> Block:
     if action.tool_name:
         facts.append(f"Tool: {action.tool_name}")
     facts.append(f"Tenant: {action.scope.tenant}")
-    approvers = ", ".join("any member" if name == "*" else name for name in action.approvers or ["operators only"])
+    approvers = ", ".join(map(approver, action.approvers or ["operators only"]))
     facts.append(f"Approvers{' (escalated)' if action.escalated else ''}: {approvers}")
     if is_open and not (action.question and action.question.plain):
         voters = f" ({', '.join(action.votes)})" if action.votes else ""

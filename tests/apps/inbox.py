@@ -22,6 +22,11 @@ def deploy(service: str, version: str, regions: list[str]) -> str:
     return f"{service} {version} is live"
 
 
+@tool(approval=ApprovalPolicy(approvers=["*"]))
+def ping() -> str:
+    return "pong"
+
+
 @tool(timeout=0.05)
 def charge() -> str:
     effects.hold_until_released("charge")
@@ -60,7 +65,7 @@ class Obedient:
 
 app = App(
     [
-        Agent("ops", Obedient(), tools=[scale, deploy, charge, ask]),
+        Agent("ops", Obedient(), tools=[scale, deploy, charge, ask, ping]),
         Agent("careful", Obedient(), tools=[ask], interrupt_before=["tool"]),
     ],
     namespace=effects.NAMESPACE,

@@ -118,3 +118,7 @@ def test_an_altered_journal_does_not_show_as_intact(site, alice, redis_server):
     (journal,) = redis.scan_iter(f"*{action.run_id}*", _type="stream")
     redis.xdel(journal, redis.xrange(journal)[1][0])
     assert "Does not verify" in alice.get(f"/runs/{action.run_id}").text
+
+
+def test_a_star_among_the_approvers_reads_as_any_member(site, alice):
+    assert "<dd>any member</dd>" in alice.get(f"/requests/{site.open('ping').id}").text

@@ -9,7 +9,7 @@ from litestar import MediaType, Response
 from markupsafe import Markup
 
 from interlock.channels.narration import answer_in_words, excerpt
-from interlock.channels.terminal import literal, one_line
+from interlock.channels.terminal import approver, literal, one_line
 from interlock.channels.web.inbox.edits import editable, pretty
 from interlock.channels.web.inbox.fields import answer_fields
 from interlock.channels.web.inbox.wording import RECEIPTS, wording
@@ -47,6 +47,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters.update(marked=_marked, pretty=pretty, literal=literal, one_line=one_line, excerpt=excerpt)
+_templates.filters["approver"] = approver
 _templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
 _templates.globals["answer_in_words"] = answer_in_words
 _templates.globals.update(
