@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from redis.exceptions import RedisError
+from redis.exceptions import RedisClusterException, RedisError
 
 from interlock.actors.job import INBOX_REPLY
 from interlock.actors.services import Services
@@ -28,7 +28,7 @@ class Relay:
         try:
             entries = await self._inbox.read(lease=self._lease)
             await asyncio.gather(*(self._relay(*entry) for entry in entries))
-        except (RedisError, OSError):
+        except (RedisError, RedisClusterException, OSError):
             return 0.5  # the link reports outages
         return 0
 

@@ -13,6 +13,7 @@ from interlock.broker.inbox import Inbox
 from interlock.broker.intake import Intake
 from interlock.broker.outboxes import OutboxStore
 from interlock.broker.permits import Permits, Quota
+from interlock.broker.replicas import Replicas
 from interlock.broker.runs import RunStore
 from interlock.broker.session_store import SessionStore
 from interlock.models.limited import Limited
@@ -34,6 +35,7 @@ class Services:
         self.outboxes = OutboxStore(intake.link)
         self.intake = intake
         self.runs = RunStore(intake.link)
+        self.replicas = Replicas(intake.link)
         self.inbox = Inbox(intake.link)
         self.sessions = SessionStore(intake.link)
         self.transcripts = Transcripts(self.runs, self.sessions)

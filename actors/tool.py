@@ -6,6 +6,7 @@ from typing import NoReturn
 from interlock.actors import gates
 from interlock.actors.attempt import Attempt
 from interlock.actors.cancellation import halt_if_cancelled
+from interlock.actors.failover import secure_start
 from interlock.actors.job import Job, Overtaken, StartRefused
 from interlock.actors.observers import Halt, tell
 from interlock.actors.transitions import calls
@@ -31,6 +32,9 @@ async def run_tools(job: Job) -> None:
             findings[index] = await gates.examine(job, job.run.calls[index])
     token = new_token()
     started = await _start(job, {index: finding.ruling for index, finding in findings.items()}, token)
+    for index in started:
+        if findings[index].bound and not job.agent.tools[job.run.calls[index].tool].repeatable:
+            await secure_start(job, index, token)
 
     attempts = [Attempt(job, index, token, bound) for index in started if (bound := findings[index].bound)]
     if len(attempts) == 1:

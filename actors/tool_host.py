@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from interlock.actors.failover import secure_start
 from interlock.actors.job import STEP_SECRET, Job, Overtaken
 from interlock.actors.transitions import inside
 from interlock.agents.callbacks import Unwind, call_user, describe
@@ -157,6 +158,7 @@ class ToolHost:
         job, index, attempt = self._job, self._index, self._attempt
         if not await job.commit(lambda change: inside.start_step(change, index, attempt, key), fenced=False):
             raise Overtaken
+        await secure_start(job, index, attempt, key)
         _in_step.set(True)
         try:
             value = to_json(await call_user(fn))

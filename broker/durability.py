@@ -21,5 +21,5 @@ def is_too_old(info: dict[str, Any]) -> bool:
 
 
 async def server_infos(link: Link) -> list[dict[str, Any]]:
-    """INFO from each server that holds data."""
-    return [await link.redis.info()]
+    """INFO from each primary."""
+    return await link.topology.infos()

@@ -16,7 +16,7 @@ InboxEntry = tuple[bytes, list[bytes]]  # its id, then names and values in turn
 
 class Inbox:
     def __init__(self, link: Link) -> None:
-        self._redis = link.redis
+        self._redis = link.topology.redis
         self._namespace = link.address.namespace
         self._key = f"{self._namespace}:decisions"
         # redis-py would fold the fields into a dict, and so hide an entry that says both approve and reject.

@@ -7,10 +7,11 @@ from collections import deque
 from typing import Any
 
 from redis import exceptions
-from redis.asyncio import Redis
+from redis.asyncio.connection import AbstractConnection
 
 from interlock.broker.address import Address
 from interlock.broker.scripts import load_script
+from interlock.broker.topology import connect
 from interlock.schemas.codec import encode
 from interlock.schemas.errors import ConfigurationError, InterlockError, RedisUnavailableError
 
@@ -21,7 +22,7 @@ MAX_BATCH = 128
 MAX_BATCH_BYTES = 1 << 20
 
 # A server that answers so cannot take the command now, and has done nothing.
-_PASSING = ("OOM ", "READONLY", "MISCONF", "NOREPLICAS", "BUSY ", "MASTERDOWN")
+_PASSING = ("OOM ", "READONLY", "MISCONF", "NOREPLICAS", "BUSY ", "MASTERDOWN", "CLUSTERDOWN")
 PASSING_ERRORS = (
     OSError,
     exceptions.ConnectionError,
@@ -30,6 +31,7 @@ PASSING_ERRORS = (
     exceptions.OutOfMemoryError,
     exceptions.TryAgainError,
     exceptions.ClusterError,
+    exceptions.AskError,
 )
 
 _Item = tuple[bytes, asyncio.Future[Any]]
@@ -41,7 +43,7 @@ class Link:
     def __init__(self, address: Address, *, patience: float = 30.0) -> None:
         self.address = address
         self.patience = patience
-        self.redis: Redis = address.connect()
+        self.topology = connect(address)
         self.recovered_at = 0.0
         self._reached = False
         self._queues: dict[tuple[str, int], deque[_Item]] = {}
@@ -66,11 +68,27 @@ class Link:
         queue.append((encoded, reply))
         return reply
 
+    def prefix(self, partition: int) -> str:
+        """What every key of a partition starts with."""
+        return (
+            f"{self.address.namespace}:{{{'directory' if partition == DIRECTORY else self.topology.tag(partition)}}}:"
+        )
+
+    async def borrow(self, key: str) -> AbstractConnection:
+        """An open connection to the primary that holds the key, to be given back by `release` with no reply unread.
+
+        It follows no redirection: after MOVED, ASK or a failure, `topology.execute` finds the key's new place.
+        """
+        return await self.topology.borrow(key)
+
+    async def release(self, connection: AbstractConnection) -> None:
+        await self.topology.release(connection)
+
     async def close(self) -> None:
         for sender in self._senders:
             sender.cancel()
         await asyncio.gather(*self._senders, return_exceptions=True)
-        await self.redis.aclose()
+        await self.topology.close()
 
     def unreachable(self, error: object) -> InterlockError:
         if isinstance(error, exceptions.AuthenticationError | exceptions.NoPermissionError):
@@ -119,14 +137,14 @@ class Link:
 
     async def _evaluate(self, script: str, partition: int, batch: list[_Item]) -> list[Any]:
         source, sha = load_script(script)
-        prefix = f"{self.address.namespace}:{{{'directory' if partition == DIRECTORY else partition}}}:"
+        prefix = self.prefix(partition)
         # Two keys that never exist. Redis Cluster refuses such a call for as long as the slot is migrating, so a
         # script never finds half of its partition gone.
         arguments = (2, f"{prefix}a", f"{prefix}b", *(input for input, _ in batch))
         try:
-            now, replies = await self.redis.execute_command("EVALSHA", sha, *arguments)
+            now, replies = await self.topology.execute("EVALSHA", sha, *arguments)
         except exceptions.NoScriptError:
-            now, replies = await self.redis.execute_command("EVAL", source, *arguments)
+            now, replies = await self.topology.execute("EVAL", source, *arguments)
         self._reached = True
         self._clock_offsets[partition] = now - time.monotonic() * 1000
         return replies  # type: ignore[no-any-return]

@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 
 from redis.exceptions import RedisError
 
-from interlock.broker.link import Link
+from interlock.broker.link import DIRECTORY, Link
+from interlock.broker.topology import stop_task
 
 # Called with a notice's text. The text is empty after a reconnection, when notices may have been missed.
 Handler = Callable[[bytes], None]
@@ -57,7 +58,7 @@ class Listener:
             await asyncio.sleep(0.25)
 
     async def _listen(self) -> None:
-        async with self._link.redis.pubsub() as pubsub:
+        async with self._link.topology.subscriber(self._link.prefix(DIRECTORY)) as pubsub:
             await pubsub.subscribe(f"{self._link.address.namespace}:notices:{self.name}")
             pinged = False
             while True:
@@ -111,10 +112,3 @@ class Mailbox:
     def _wake(self) -> None:
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
-
-
-async def stop_task(task: asyncio.Task[None]) -> None:
-    """Cancels until it works: a cancellation that meets a timeout inside redis-py can be swallowed."""
-    while not task.done():
-        task.cancel()
-        await asyncio.wait([task], timeout=0.1)

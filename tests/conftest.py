@@ -6,7 +6,7 @@ import pytest
 
 from interlock import App
 from tests.support.fleet import Fleet
-from tests.support.servers import RedisServer
+from tests.support.servers import RedisCluster, RedisServer
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +20,9 @@ def no_outside_settings(monkeypatch):
 
 @pytest.fixture(scope="session")
 def redis_server(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+    """One server, or with INTERLOCK_TEST_CLUSTER=1 a cluster of three."""
+    kind = RedisCluster if os.environ.get("INTERLOCK_TEST_CLUSTER") == "1" else RedisServer
+    with kind(tmp_path_factory.mktemp("redis")) as server:
         yield server
 
 

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from urllib.parse import urlsplit
-
-from redis import ConnectionPool, RedisError
 
 from interlock.broker.client import Client
+from interlock.broker.urls import read_url
 from interlock.cli import data_folder
 from interlock.cli.data_folder import DataFolder
 from interlock.schemas.errors import ConfigurationError, RedisUnavailableError
@@ -26,7 +24,7 @@ def locate(redis_url: str | None, namespace: str | None = None) -> Location | No
     """The folder's namespace and secret key belong to the folder's Redis, so no other server gets them."""
     given = (redis_url or "").strip()
     if given:
-        _check_url(given)
+        read_url(given)
     folder = DataFolder()
     try:
         kept = folder.read(data_folder.REDIS_URL)
@@ -57,19 +55,3 @@ def connect(redis_url: str | None, namespace: str | None, tenant: str | None) ->
                 f"this folder's Redis does not answer; start it with `interlock dev MODULE:APP` ({error})"
             ) from None
         raise
-
-
-def _check_url(url: str) -> None:
-    try:
-        pool = ConnectionPool.from_url(url)
-        pool.connection_class(**pool.connection_kwargs)  # checks the query options, and connects to nothing
-        parts = urlsplit(url)
-        # A bare / ? or # in a password ends the host early, and the pieces would show up in error messages.
-        usable = parts.scheme == "unix" or "@" in parts.netloc or "@" not in url
-    except (ValueError, TypeError, RedisError):
-        usable = False
-    if not usable:
-        raise ConfigurationError(
-            "the Redis URL is malformed; set REDIS_URL or --redis-url like redis://localhost:6379/0, "
-            "and percent-encode any password"
-        )

@@ -3,10 +3,9 @@
 import asyncio
 import json
 
-import redis
-
 from interlock import Agent, LLMResponse, ModelError, ToolCall, tool
 from interlock.channels import Channel
+from tests.support.servers import raw_client
 from tests.support.waiting import until
 
 PATIENCE = 20
@@ -105,14 +104,14 @@ def assert_every_call_has_one_result(client, run_id):
 
 def xadd(deployment, fields):
     """Decides as another program would, and returns the receipt."""
-    with redis.Redis.from_url(deployment.url) as raw:
+    with raw_client(deployment.url) as raw:
         entry_id = raw.xadd(f"{deployment.namespace}:decisions", fields).decode()
         return json.loads(until(lambda: raw.get(f"{deployment.namespace}:receipt:{entry_id}"), PATIENCE))
 
 
 def stored(deployment):
     """All that a real Redis holds for a deployment, by key."""
-    with redis.Redis.from_url(deployment.url) as raw:
+    with raw_client(deployment.url) as raw:
         readers = {
             b"string": raw.get,
             b"hash": raw.hgetall,

@@ -2,12 +2,12 @@ import json
 import threading
 
 import pytest
-import redis
 
 from interlock import Agent, Scope, Secret, tool, verify_audit
 from interlock.schemas.audit import KEY_NEEDED, Export
 from interlock.schemas.journal import Chain
 from tests.behaviour.kit import StrictModel, calls, decide, mailer, pause, run
+from tests.support.servers import raw_client
 
 KEY = "a long audit key"
 
@@ -73,7 +73,7 @@ def test_tampering_inside_redis_is_found(keyed, serve_real, damage):
     run_id = approved(client).run_id
     assert verify_audit(client.audit(run_id)) == []
     head = f"{serve_real.namespace}:{{0}}:{run_id}"
-    with redis.Redis.from_url(serve_real.url, decode_responses=True) as raw:
+    with raw_client(serve_real.url, decode_responses=True) as raw:
         stored = [(id, fields["record"]) for id, fields in raw.xrange(f"{head}:journal")]
         if damage == "shorten":
             stored.pop()
@@ -113,7 +113,7 @@ def test_a_feed_misses_nothing_of_old_or_new_runs(keyed, serve_real, falls_behin
         lines.append(next(feed))
     assert verify_audit(lines) == []
     if falls_behind:
-        with redis.Redis.from_url(serve_real.url) as raw:
+        with raw_client(serve_real.url) as raw:
             assert raw.delete(f"{serve_real.namespace}:{{0}}:changes")
     client.decide(old.id, False, by="late")
     new = approved(client, scope=Scope("acme"))

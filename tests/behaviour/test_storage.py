@@ -1,7 +1,6 @@
-import redis
-
 from interlock import Agent
 from tests.behaviour.kit import StrictModel, mail_tool, mails, pause, stored
+from tests.support.servers import raw_client
 from tests.support.waiting import until
 
 
@@ -12,7 +11,7 @@ def looping(name, steps):
 
 def test_storage_and_traffic_grow_linearly(serve_real):
     client = serve_real(looping("short", 200), looping("long", 400))
-    with redis.Redis.from_url(serve_real.url) as raw:
+    with raw_client(serve_real.url) as raw:
 
         def cost_of(agent):
             before = raw.info("stats")["total_net_input_bytes"]
@@ -45,5 +44,5 @@ def test_a_queue_message_stays_small_whatever_the_history(serve_real):
 def test_a_waiting_run_never_expires(serve_real):
     client = serve_real(Agent("ops", StrictModel(mails("a")), tools=[mail_tool([])]))
     run_id = pause(client).run_id
-    with redis.Redis.from_url(serve_real.url) as raw:
+    with raw_client(serve_real.url) as raw:
         assert {raw.ttl(key) for key in raw.scan_iter(f"*{run_id}*")} == {-1}

@@ -1,5 +1,7 @@
 """Real Redis servers on loopback."""
 
+import contextlib
+import os
 import socket
 import subprocess
 from pathlib import Path
@@ -9,6 +11,7 @@ import redis
 from tests.support.waiting import until
 
 CONFIG = Path(__file__).parents[2] / "ops" / "redis.conf"
+PROGRAM = os.environ.get("INTERLOCK_TEST_REDIS_SERVER", "redis-server")
 
 
 def unused_port():
@@ -20,7 +23,7 @@ def unused_port():
 class RedisServer:
     """Runs with the shipped config. It can be killed and started again on the same port and data."""
 
-    def __init__(self, folder, *options, program="redis-server"):
+    def __init__(self, folder, *options, program=PROGRAM):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.port = unused_port()
@@ -28,6 +31,7 @@ class RedisServer:
         self.command = [program, CONFIG, "--port", str(self.port), "--dir", self.folder, *map(str, options)]
         self.redis = redis.Redis.from_url(self.url, protocol=2)
         self.process = None
+        self.ready = "Ready to accept"
 
     def __enter__(self):
         self.start()
@@ -41,12 +45,100 @@ class RedisServer:
         log = self.folder / "redis.log"
         with log.open("w") as output:
             self.process = subprocess.Popen(self.command, stdout=output, stderr=subprocess.STDOUT)
-        until(lambda: "Ready to accept" in log.read_text() or self.process.poll() is not None)
+        until(lambda: self.ready in log.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, log.read_text()
 
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+class RedisCluster:
+    """Three primaries with a third of the slots each, and a replica of the last if asked."""
+
+    def __init__(self, folder, *options, replica=False, tls=False):
+        self.nodes = [
+            RedisServer(
+                Path(folder, f"node-{n}"), "--cluster-enabled", "yes", "--cluster-port", unused_port(), *options
+            )
+            for n in range(3 + replica)
+        ]
+        for node in self.nodes if tls else ():
+            node.tls_port = unused_port()
+            node.command += ["--tls-port", str(node.tls_port)]
+        self.url = "redis+cluster://" + ",".join(f"127.0.0.1:{node.port}" for node in self.nodes[:3])
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            for n, node in enumerate(self.nodes):
+                stack.enter_context(node)
+                node.id = cluster_command(node, "MYID").decode()
+                cluster_command(node, "SET-CONFIG-EPOCH", n + 1)
+                if n < 3:
+                    cluster_command(node, "ADDSLOTSRANGE", 16384 * n // 3, 16384 * (n + 1) // 3 - 1)
+                for other in self.nodes[:n]:
+                    bus = other.redis.config_get("cluster-port")["cluster-port"]
+                    cluster_command(node, "MEET", "127.0.0.1", other.port, bus)
+            until(lambda: all(b"cluster_state:ok" in cluster_command(node, "INFO") for node in self.nodes))
+            for node in self.nodes[3:]:
+                cluster_command(node, "REPLICATE", self.nodes[2].id)
+                until(lambda: in_sync(self.nodes[2], 1))
+                until(lambda: all(b"slave" in cluster_command(each, "NODES") for each in self.nodes))
+            self.redis = stack.enter_context(raw_client(self.url))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def owner(self, slot):
+        ranges = cluster_command(self.nodes[0], "SLOTS")
+        (port,) = [primary[1] for first, last, primary, *_ in ranges if first <= slot <= last]
+        return next(node for node in self.nodes if node.port == port)
+
+    def migrate(self, slot):
+        """Moves a slot to the next node a few keys at a time, as resharding does. Returns how many keys moved."""
+        source, moved = self.owner(slot), 0
+        target = self.nodes[(self.nodes.index(source) + 1) % 3]
+        cluster_command(target, "SETSLOT", slot, "IMPORTING", source.id)
+        cluster_command(source, "SETSLOT", slot, "MIGRATING", target.id)
+        while keys := cluster_command(source, "GETKEYSINSLOT", slot, 3):
+            source.redis.migrate("127.0.0.1", target.port, keys, 0, 5000)
+            moved += len(keys)
+        for node in dict.fromkeys([target, source, *self.nodes[:3]]):
+            cluster_command(node, "SETSLOT", slot, "NODE", target.id)
+        return moved
+
+
+class SentinelServer(RedisServer):
+    """A lone sentinel, which watches `primary` as the service "main"."""
+
+    def __init__(self, folder, primary, *lines):
+        super().__init__(folder)
+        config = self.folder / "sentinel.conf"
+        watch = [f"sentinel monitor main 127.0.0.1 {primary} 1", "sentinel down-after-milliseconds main 1000"]
+        config.write_text("\n".join(["bind 127.0.0.1", f"port {self.port}", f"dir {self.folder}", *watch, *lines, ""]))
+        self.command = [PROGRAM, config, "--sentinel"]
+        self.url = f"redis+sentinel://127.0.0.1:{self.port}/main"
+        self.ready = "+monitor"
+
+
+def cluster_command(node, *words):
+    return node.redis.execute_command("CLUSTER", *words)
+
+
+def in_sync(primary, replicas):
+    """Whether so many replicas follow the primary's writes."""
+    with primary.redis.client() as connection:
+        connection.publish("in-sync", "")
+        return connection.wait(replicas, 100) >= replicas
+
+
+def raw_client(url, **options):
+    """redis-py's own client, as another program would connect."""
+    if url.startswith("redis+cluster://"):
+        return redis.RedisCluster.from_url(url.replace("+cluster", "").split(",")[0], protocol=2, **options)
+    return redis.Redis.from_url(url, **options)
 
 
 def stored_values(connection, namespace):

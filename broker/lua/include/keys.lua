@@ -1,7 +1,8 @@
 -- The key map. Every key of a partition starts with `<namespace>:{<partition>}:`, so one script may change them all.
 -- A tenant's name, which may hold any character, is always the last part of a key.
 local prefix = string.sub(KEYS[1], 1, -2)
-local namespace, partition = string.match(prefix, '^(.-):{(.-)}')
+-- On a cluster the tag is `{<partition>.<salt>}`; see spread_tag in broker/topology.py.
+local namespace, partition = string.match(prefix, '^(.-):{(%w+)')
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -25,6 +26,7 @@ local key = {
   metrics = prefix .. 'metrics', -- hash: counters and histogram buckets; see schemas/counts.py
   guardrails = prefix .. 'guardrails', -- set of the guardrail names that the metrics hold
   dead_lanes = prefix .. 'dead-lanes', -- set of lanes that have dead letters
+  replica_mark = prefix .. 'replica-mark', -- expiring string, written for WAIT to wait on
   -- In the directory only:
   partitions = prefix .. 'partitions', -- how many there are
   tenants = prefix .. 'tenants', -- hash: tenant -> its partition

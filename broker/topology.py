@@ -1,0 +1,241 @@
+"""Reaches the primary that holds a key, whether it stands alone, is watched by sentinels, or is part of a cluster.
+
+Nothing here sends a command again after a lost reply: `Link` does, and only what is safe to send twice.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import cache
+from itertools import count
+from typing import Any
+from weakref import WeakValueDictionary
+
+from redis import exceptions
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.client import PubSub
+from redis.asyncio.cluster import ClusterNode, RedisCluster
+from redis.asyncio.connection import AbstractConnection, Connection
+from redis.asyncio.retry import Retry
+from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
+from redis.backoff import NoBackoff
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
+
+from interlock.broker.address import Address
+from interlock.broker.urls import Target, read_url
+from interlock.schemas.errors import ConfigurationError
+
+SOCKET_TIMEOUT = 10.0
+MAX_CONNECTIONS = 256
+_SENTINEL_TIMEOUT = 2.0
+_ASK_SENTINELS_EVERY = 1.0
+_DEFAULTS: dict[str, Any] = {"protocol": 2, "socket_timeout": SOCKET_TIMEOUT}
+_POOL: dict[str, Any] = {"max_connections": MAX_CONNECTIONS, "timeout": None}
+
+_memory_servers: WeakValueDictionary[str, Any] = WeakValueDictionary()
+
+
+class Server:
+    """One server. It is asked once whether it belongs to a cluster, where some keys would work and others not."""
+
+    default_partitions = 1
+
+    def __init__(self, redis: Redis, *, checked: bool = False) -> None:
+        self.redis = redis
+        self._checked = checked
+
+    def tag(self, partition: int) -> str:
+        return str(partition)
+
+    async def execute(self, *command: Any) -> Any:
+        await self._prepare()
+        return await self.redis.execute_command(*command)
+
+    async def borrow(self, key: str) -> AbstractConnection:
+        await self._prepare()
+        return await self.redis.connection_pool.get_connection()  # type: ignore[no-any-return]
+
+    async def release(self, connection: AbstractConnection) -> None:
+        await self.redis.connection_pool.release(connection)
+
+    async def infos(self) -> list[dict[str, Any]]:
+        await self._prepare()
+        return [await self.redis.info()]
+
+    @asynccontextmanager
+    async def subscriber(self, key: str) -> AsyncIterator[PubSub]:
+        async with self.redis.pubsub() as pubsub:
+            yield pubsub
+
+    async def close(self) -> None:
+        await self.redis.aclose()
+
+    async def _prepare(self) -> None:
+        if not self._checked and (await self.redis.info("cluster")).get("cluster_enabled"):
+            raise ConfigurationError(
+                "this Redis is a node of a cluster; start its URL with redis+cluster:// (rediss+cluster:// for TLS)"
+            )
+        self._checked = True
+
+
+class _SentinelPool(SentinelConnectionPool, BlockingConnectionPool):
+    """Waits for a free connection where redis-py's own would raise."""
+
+
+class WatchedServer(Server):
+    """Whichever server the sentinels name."""
+
+    def __init__(self, target: Target) -> None:
+        options = _with_ssl_flag(target)
+        tls = {name: value for name, value in options.items() if name.startswith("ssl")}
+        timeouts = {"socket_timeout": _SENTINEL_TIMEOUT, "socket_connect_timeout": _SENTINEL_TIMEOUT}
+        self._sentinels = Sentinel(target.seeds, sentinel_kwargs=_DEFAULTS | timeouts | tls | target.sentinel_login)
+        self._pool = _SentinelPool(target.service, self._sentinels, **_POOL | options)  # type: ignore[no-untyped-call]
+        self._watcher: asyncio.Task[None] | None = None
+        super().__init__(Redis.from_pool(self._pool))
+
+    async def close(self) -> None:
+        if self._watcher is not None:
+            await stop_task(self._watcher)
+        await super().close()
+        await self._sentinels.aclose()
+
+    async def _prepare(self) -> None:
+        if self._watcher is None:
+            self._watcher = asyncio.create_task(self._watch())
+
+    async def _watch(self) -> None:
+        """A replaced primary may hang, or go on taking writes that will be thrown away. Neither raises an error."""
+        known = None
+        while True:
+            with suppress(exceptions.RedisError, OSError):
+                before = known or self._pool.master_address
+                known = await self._pool.get_master_address()  # type: ignore[no-untyped-call]
+                if before not in (None, known):
+                    await self._pool.disconnect(inuse_connections=True)
+            await asyncio.sleep(_ASK_SENTINELS_EVERY)
+
+
+class Cluster:
+    """redis-py follows redirections, and reads the slot map again when a node fails."""
+
+    default_partitions = 16
+
+    def __init__(self, target: Target) -> None:
+        self._options = _with_ssl_flag(target)
+        # This pool raises when it is full. The link needs at most one connection for each script and partition.
+        options: dict[str, Any] = {"max_connections": 2**16} | self._options
+        try:
+            self.redis = RedisCluster(
+                startup_nodes=[ClusterNode(*seed) for seed in target.seeds],
+                retry=Retry(NoBackoff(), 0),
+                require_full_coverage=False,
+                dynamic_startup_nodes=False,  # the URL's names may outlast every address that they stood for
+                **options,
+            )
+        except TypeError as error:
+            raise ConfigurationError(f"the Redis URL has an option that a cluster does not take ({error})") from None
+        self._lenders: dict[AbstractConnection, ClusterNode] = {}
+
+    def tag(self, partition: int) -> str:
+        return spread_tag(partition)
+
+    async def execute(self, *command: Any) -> Any:
+        with _as_redis_errors():
+            return await self.redis.execute_command(*command)
+
+    async def borrow(self, key: str) -> AbstractConnection:
+        node = await self._node(key)
+        connection = node.acquire_connection()
+        self._lenders[connection] = node
+        try:
+            await node.disconnect_if_needed(connection)
+            await connection.connect()
+        except BaseException:
+            await self.release(connection)
+            raise
+        return connection
+
+    async def release(self, connection: AbstractConnection) -> None:
+        assert isinstance(connection, Connection)
+        self._lenders.pop(connection).release(connection)
+
+    async def infos(self) -> list[dict[str, Any]]:
+        with _as_redis_errors():
+            await self.redis.initialize()
+            return [await self.redis.execute_command("INFO", target_nodes=node) for node in self.redis.get_primaries()]
+
+    @asynccontextmanager
+    async def subscriber(self, key: str) -> AsyncIterator[PubSub]:
+        """Every node hears what any node publishes."""
+        node = await self._node(key)
+        redis = Redis(host=node.host, port=int(node.port), retry=Retry(NoBackoff(), 0), **self._options)
+        async with redis, redis.pubsub() as pubsub:
+            yield pubsub
+
+    async def close(self) -> None:
+        await self.redis.aclose()
+
+    async def _node(self, key: str) -> ClusterNode:
+        with _as_redis_errors():
+            await self.redis.initialize()
+            node = self.redis.get_node_from_key(key)
+        assert node is not None
+        return node
+
+
+def connect(address: Address) -> Server | Cluster:
+    if address.in_memory:
+        return Server(_in_memory(address.url), checked=True)
+    target = read_url(address.url)
+    if target.kind == "cluster":
+        return Cluster(target)
+    if target.kind == "sentinel":
+        return WatchedServer(target)
+    return Server(Redis.from_pool(BlockingConnectionPool(**_DEFAULTS | _POOL | target.options)))
+
+
+@cache
+def spread_tag(partition: int) -> str:
+    """A hash tag whose slot halves the widest gap that the partitions before it have left.
+
+    Bare numbers would bunch: 0 to 15 miss half the nodes of a cluster of eight. Stored keys depend on this rule.
+    """
+    if partition == 0:
+        return "0"
+    start = key_slot(b"0") + 16 * int(f"{partition:010b}"[::-1], 2)
+    tags = (f"{partition}.{salt}" for salt in count())
+    return next(tag for tag in tags if (key_slot(tag.encode()) - start) % REDIS_CLUSTER_HASH_SLOTS < 16)
+
+
+async def stop_task(task: asyncio.Task[None]) -> None:
+    """Cancels until it works: a cancellation that meets a timeout inside redis-py can be swallowed."""
+    while not task.done():
+        task.cancel()
+        await asyncio.wait([task], timeout=0.1)
+
+
+def _with_ssl_flag(target: Target) -> dict[str, Any]:
+    options = _DEFAULTS | target.options
+    if options.pop("connection_class", None):
+        options["ssl"] = True
+    return options
+
+
+@contextmanager
+def _as_redis_errors() -> Iterator[None]:
+    """redis-py's cluster errors are no `RedisError`, and hide a refused password behind "unreachable"."""
+    try:
+        yield
+    except exceptions.RedisClusterException as error:
+        if isinstance(error.__cause__, exceptions.AuthenticationError):
+            raise error.__cause__ from None
+        raise exceptions.ClusterError(str(error)) from error
+
+
+def _in_memory(url: str) -> Redis:
+    """`memory://<name>` is a fakeredis server in this process, which lasts while anything is connected to it."""
+    from fakeredis import FakeAsyncRedis, FakeServer
+
+    server = _memory_servers.setdefault(url, FakeServer(version=(7,)))
+    return FakeAsyncRedis(server=server, protocol=2)
