@@ -1,6 +1,7 @@
 """One delivered step: it loads, does its stage's I/O, computes a transition and commits."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,11 +16,14 @@ from interlock.broker.lanes import Delivery
 from interlock.broker.runs import Head
 from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Commit, Entry, Reply, SessionEnd
+from interlock.schemas.counts import counts_of
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token
 from interlock.schemas.run import Limits, Op, decode_run
 from interlock.schemas.steps import Step, addressed
 from interlock.schemas.tallies import tallies_of
+
+log = logging.getLogger("interlock.worker")
 
 T = TypeVar("T")
 
@@ -148,6 +152,8 @@ class Job:
             except Exception:
                 await self.reload()  # the head in memory may be half changed
                 raise
+        if commit.ended and log.isEnabledFor(logging.DEBUG):
+            log.debug("run of %s ended as %s", self.run.agent, self.run.status)
         if commit.ended and self.run.error is not None and dead is None:
             await self._tell_error(self.run.error.code, self.run.error.message)
         return result
@@ -202,6 +208,7 @@ class Job:
             notify=self.services.notifications(run, change.records) or None,
             child=change.child,
             tallies=tallies_of(change.records) if change.opened or change.closed else None,
+            counts=counts_of(change.records, change.closed, step, run, self.delivery.entry, self.acknowledged),
         )
 
     async def _send(self, change: Change, commit: Commit) -> bool:

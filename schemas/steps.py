@@ -34,6 +34,10 @@ _MAIN_LINE = {
 _CLASS_APART = 10**13
 
 
+def stage_of(op: Op) -> Stage:
+    return _MAIN_LINE.get(op, Stage.APPROVAL)
+
+
 def lane(stage: str, agent: str) -> str:
     """Each agent has its own stream in each stage, so that a step only reaches a worker that has the agent."""
     return f"{stage}:{agent}"

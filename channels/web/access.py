@@ -51,3 +51,14 @@ class Access:
 def access_of(request: ASGIConnection[Any, Any, Any, Any]) -> Access:
     access: Access = request.app.state.access
     return access
+
+
+async def bearer_of(connection: ASGIConnection[Any, Any, Any, Any]) -> Identity:
+    scheme, _, secret = connection.headers.get("Authorization", "").strip().partition(" ")
+    identity = await access_of(connection).identify(secret) if scheme.lower() == "bearer" else None
+    if identity is None:
+        raise StateError(
+            "send a valid token as `Authorization: Bearer TOKEN`; `interlock tokens create` makes one",
+            code=ErrorCode.UNAUTHENTICATED,
+        )
+    return identity

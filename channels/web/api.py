@@ -12,7 +12,7 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import Parameter
 from litestar.response import ServerSentEvent
 
-from interlock.channels.web.access import Identity, access_of
+from interlock.channels.web.access import Identity, access_of, bearer_of
 from interlock.channels.web.bodies import (
     ApiRequest,
     Approval,
@@ -75,13 +75,7 @@ def _route(right: Right, name: str, *problems: int, queued: type | None = None) 
 
 async def _authenticate(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
     """Runs before the body is read."""
-    scheme, _, secret = connection.headers.get("Authorization", "").strip().partition(" ")
-    identity = await access_of(connection).identify(secret) if scheme.lower() == "bearer" else None
-    if identity is None:
-        raise StateError(
-            "send a valid token as `Authorization: Bearer TOKEN`; `interlock tokens create` makes one",
-            code=ErrorCode.UNAUTHENTICATED,
-        )
+    identity = await bearer_of(connection)
     if (right := handler.opt.get("right")) is not None:
         identity.require(right)
     connection.scope["auth"] = identity

@@ -7,7 +7,7 @@ from litestar import Litestar
 from litestar.datastructures import State
 
 from interlock.actors.channel import Channel, Deployment
-from interlock.channels.web import health, inbox
+from interlock.channels.web import health, inbox, metrics
 from interlock.channels.web.access import Access
 from interlock.channels.web.api import api_router
 from interlock.channels.web.bodies import MAX_BODY_BYTES
@@ -18,7 +18,7 @@ from interlock.channels.web.problems import problem_response
 _PATIENCE = 2.0
 
 
-def create_server(deployment: Deployment, channels: Iterable[Channel]) -> Litestar:
+def create_server(deployment: Deployment, channels: Iterable[Channel], *, open_metrics: bool = False) -> Litestar:
     access = Access(deployment)
     hosted = list(channels)
 
@@ -33,8 +33,8 @@ def create_server(deployment: Deployment, channels: Iterable[Channel]) -> Litest
             yield
 
     return Litestar(
-        route_handlers=[health.alive, health.ready, api_router(), slack_route(hosted), *inbox.routes()],
-        state=State({"access": access}),
+        route_handlers=[health.alive, health.ready, metrics.scrape, api_router(), slack_route(hosted), *inbox.routes()],
+        state=State({"access": access, "open_metrics": open_metrics}),
         lifespan=[lifespan],
         exception_handlers={Exception: problem_response},
         response_headers={"X-Content-Type-Options": "nosniff"},

@@ -11,6 +11,7 @@ import uvicorn
 
 from interlock.broker.portal import Portal
 from interlock.channels.web.hosted import Listens, TakesHttp
+from interlock.channels.web.metrics import metrics_are_open
 from interlock.channels.web.server import create_server
 from interlock.schemas.errors import ConfigurationError, InterlockError
 
@@ -27,8 +28,9 @@ class WebServer:
         for channel in app.channels.values():
             if isinstance(channel, TakesHttp):
                 channel.check()
-        self._asgi = create_server(app.deployment, app.channels.values())
         self._socket = _bind(host, port)
+        open_metrics = metrics_are_open(self._socket.getsockname()[0])
+        self._asgi = create_server(app.deployment, app.channels.values(), open_metrics=open_metrics)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         self.portal = Portal("interlock-http")
         self._work: list[Future[None]] = []

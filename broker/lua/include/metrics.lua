@@ -4,7 +4,7 @@ local MAX_GUARDRAIL_NAMES = 50
 
 -- A guardrail names itself, so only the first names get fields of their own.
 local function bounded(field)
-  local start, name = string.match(field, '^(guardrail %S+ %S+ )(.*)')
+  local start, name = string.match(field, '^(trip %S+ %S+ )(.*)')
   if not name or redis.call('SISMEMBER', key.guardrails, name) == 1 then return field end
   if redis.call('SCARD', key.guardrails) >= MAX_GUARDRAIL_NAMES then return start .. '(other)' end
   redis.call('SADD', key.guardrails, name)

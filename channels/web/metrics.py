@@ -1,0 +1,73 @@
+"""`/metrics`, and who may read it."""
+
+import asyncio
+import ipaddress
+import os
+from typing import Any
+
+from litestar import Request, Response, get
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from interlock.broker.gauges import read_gauges
+from interlock.broker.workers import WorkerStore
+from interlock.channels.web.access import access_of, bearer_of
+from interlock.channels.web.collector import DeploymentCollector
+from interlock.schemas.errors import ConfigurationError, ErrorCode, RedisUnavailableError, StateError
+from interlock.schemas.scope import DEFAULT_TENANT
+from interlock.schemas.tokens import Right
+
+_READ_WITHIN = 5.0
+_PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
+
+
+def metrics_are_open(bound_to: str) -> bool:
+    """Whether a server on this address lets callers on its own machine scrape without a token."""
+    setting = os.environ.get("INTERLOCK_METRICS_AUTH", "").strip().lower() or "auto"
+    if setting not in ("auto", "token"):
+        raise ConfigurationError(f"INTERLOCK_METRICS_AUTH must be auto or token, not {setting!r}")
+    return setting == "auto" and _is_loopback(bound_to)
+
+
+@get("/metrics")
+async def scrape(request: Request[Any, Any, Any]) -> Response[bytes]:
+    access = access_of(request)
+    connection = access.client.connection
+    try:
+        async with asyncio.timeout(_READ_WITHIN):
+            await _authorize(request)
+            gauges = await read_gauges(connection, totals=True)
+            workers = await WorkerStore(connection.link).live()
+    except TimeoutError as error:
+        raise RedisUnavailableError from error
+    collector = DeploymentCollector(gauges, workers, access.deployment.agents.values())
+    # Many configured tenants make a long page, and a worker may share this process.
+    page = await asyncio.to_thread(generate_latest, collector)
+    return Response(page, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4, "Cache-Control": "no-store"})
+
+
+async def _authorize(request: Request[Any, Any, Any]) -> None:
+    if request.app.state.open_metrics and _came_directly(request):
+        return
+    identity = await bearer_of(request)
+    identity.require(Right.METRICS)
+    if identity.token.tenant != DEFAULT_TENANT:
+        raise StateError(
+            "metrics cover every tenant, so a tenant's token cannot read them; make one without --tenant",
+            code=ErrorCode.FORBIDDEN,
+        )
+
+
+def _came_directly(request: Request[Any, Any, Any]) -> bool:
+    """A proxy, or a web page whose name resolves to this machine, also connects from loopback."""
+    if any(header in request.headers for header in _PROXY_HEADERS):
+        return False
+    host = request.headers.get("host", "").lower()
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    return name == "localhost" or _is_loopback(name)
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        return ipaddress.ip_address(address).is_loopback
+    except ValueError:
+        return False
