@@ -78,7 +78,7 @@ class Server:
         self._checked = True
 
 
-class _SentinelPool(SentinelConnectionPool, BlockingConnectionPool):
+class _SentinelPool(SentinelConnectionPool, BlockingConnectionPool):  # type: ignore[misc]
     """Waits for a free connection where redis-py's own would raise."""
 
 
