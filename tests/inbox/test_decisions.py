@@ -39,6 +39,7 @@ def test_a_credential_is_neither_echoed_nor_stored(site, alice, redis_server):
     assert "hunter2" not in alice.decide(action, "answer", answer="hunter2", digest="stale").text
     assert alice.decide(action, "answer", answer="hunter2").status_code == 200
     assert site.output(action) == "'[secret]'"
+    assert site.client.request(action.id).settlement.value == "[secret]"
     assert "hunter2" not in str(stored_values(redis_server.redis, site.fleet.namespace))
 
 

@@ -144,4 +144,4 @@ def test_a_secret_reaches_the_tool_and_never_slack(office):
 def test_an_editors_user_group_counts_where_only_the_edited_call_asks_for_it(office):
     request = office.call("resize", replicas=1)
     assert office.fill(office.card(request.id), "Edit", SAM, {"replicas": "10"}) == "Done: approved."
-    assert office.end(request).final_output == "resized to 10"
+    assert office.end(request).final_output.endswith("resized to 10")

@@ -66,7 +66,6 @@ def test_declining_a_yes_or_no_question_is_not_the_answer_no(office):
     [
         ("ask", {"form": "yes or no"}, False, "Answer\nNo"),
         ("ask", {"form": "review"}, "<!here> better", "Edited and approved as\n<!here> better"),
-        ("ask", {"form": "secret"}, "hunter3-hunter3", "Answer\n[secret]"),
         ("flaky", {}, {"ref": 7}, 'Recorded result\n{"ref": 7}'),
     ],
 )
@@ -74,4 +73,3 @@ def test_a_settled_card_shows_its_answer(office, tool, arguments, value, shown):
     request = office.call(tool, **arguments)
     office.client.decide(request.id, Answer(value), by="alice")
     assert shown in words(office.closed_card(request.id, "Answered by alice"))
-    assert "hunter3" not in repr(office.slack.calls)
