@@ -11,6 +11,7 @@ from interlock.actors.transitions.ending import Ending, cancellation, end, failu
 from interlock.actors.transitions.flow import advance
 from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Denied, Result, deny, finish
+from interlock.agents.secrets import find_secrets, replaced
 from interlock.schemas import ids
 from interlock.schemas.codec import canonical, dumps
 from interlock.schemas.decisions import Ballot, Outcome, Receipt
@@ -277,6 +278,10 @@ def _reject(change: Change, request: Request, ballot: Ballot) -> Receipt:
 def _answer(change: Change, request: Request, ballot: Ballot, value: Any) -> Receipt:
     if request.question is not None and request.question.form == "secret":
         change.run.secrets[request.id], value = value, MASK
-    receipt = _accept(change, request, ballot, Settled.ANSWERED, value=value)
+    payload = {"value": value}
+    # The tool reads `value` back, so an answer with secret fields has a second form for people.
+    if request.question is not None and (secrets := find_secrets(request.question.schema or {}, value)):
+        payload["masked_value"] = replaced(value, dict.fromkeys(secrets, MASK))
+    receipt = _accept(change, request, ballot, Settled.ANSWERED, **payload)
     _enter_again(change, request)
     return receipt

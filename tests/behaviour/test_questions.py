@@ -269,3 +269,13 @@ def test_stats_count_requests_by_kind_tool_and_outcome(serve):
     assert stats.by_tool == {"mail": 2, "ask_human": 1}
     assert stats.by_outcome == {"approved": 1, "rejected": 1, "pending": 1}
     assert client.stats(tenant="other").total == 0
+
+
+def test_a_settlement_masks_the_secret_fields_of_its_answer(serve):
+    schema = {"type": "object", "properties": {"user": {"type": "string"}, "pin": {"writeOnly": True}}}
+    agent, got = asker(lambda ctx: ctx.input("Login?", schema=schema))
+    client = serve(agent)
+    request = pause(client)
+    answer(serve, agent, request, Answer({"user": "ada", "pin": "4711"}))
+    assert got == [{"user": "ada", "pin": "4711"}]
+    assert client.request(request.id).settlement.value == {"user": "ada", "pin": "[secret]"}
