@@ -98,7 +98,7 @@ class Directory:
                 return found
 
     def _configured_partitions(self) -> int:
-        setting = os.environ.get("INTERLOCK_PARTITIONS", "").strip() or "1"
+        setting = os.environ.get("INTERLOCK_PARTITIONS", "").strip() or str(self._link.topology.default_partitions)
         if not setting.isdecimal() or not 1 <= int(setting) <= MAX_PARTITIONS:
             raise ConfigurationError(f"INTERLOCK_PARTITIONS must be from 1 to {MAX_PARTITIONS}, not {setting!r}")
         return int(setting)

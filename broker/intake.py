@@ -15,7 +15,8 @@ from interlock.broker.directory import Directory
 from interlock.broker.feed import Feed
 from interlock.broker.lanes import Delivery, LaneStore
 from interlock.broker.link import Link
-from interlock.broker.listener import Listener, Mailbox, stop_task
+from interlock.broker.listener import Listener, Mailbox
+from interlock.broker.topology import stop_task
 from interlock.schemas.ids import new_token
 
 log = logging.getLogger("interlock.worker")
