@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -28,7 +29,8 @@ class RedisServer:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.port = unused_port()
         self.url = f"redis://127.0.0.1:{self.port}"
-        self.command = [program, CONFIG, "--port", str(self.port), "--dir", self.folder, *map(str, options)]
+        config = shutil.copy(CONFIG, self.folder / "shipped.conf")  # a sentinel makes its servers rewrite theirs
+        self.command = [program, config, "--port", str(self.port), "--dir", self.folder, *map(str, options)]
         self.redis = redis.Redis.from_url(self.url, protocol=2)
         self.process = None
         self.ready = "Ready to accept"
