@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from interlock.actors import gates
-from interlock.actors.job import INBOX_REPLY, Job
+from interlock.actors.job import INBOX_REPLY, REPLAY_SECRET, Job
 from interlock.actors.transitions import decisions, requests
 from interlock.actors.transitions.authority import objection
 from interlock.actors.transitions.change import Change
@@ -66,6 +66,8 @@ async def apply_ballot(job: Job, ballot: Ballot, *, cast_at: int, last: bool = T
         ballot, reading = await _read(job, request, ballot, secrets)
     ballot = structs.replace(ballot, note=job.scrub(ballot.note, *secrets))
     kept = {new_token(): job.services.vault.keep(secrets)} if secrets else {}
+    if reading.sealed is not None:
+        kept[REPLAY_SECRET + request.id] = reading.sealed
 
     def transition(change: Change) -> Receipt | None:
         still_open = change.run.request(ballot.request)
@@ -104,7 +106,9 @@ async def _read(job: Job, request: Request, ballot: Ballot, secrets: list[Any]) 
             verdict, value = read_answer(request.question, ballot.verdict, value, ballot.note)
             ballot = structs.replace(ballot, verdict=verdict)
             if request.takes_credential and verdict == "answer":
-                return ballot, Reading(answer=vault.seal(value))
+                found = find_secrets(request.question.schema or {}, value)
+                secrets += found.values()
+                return ballot, Reading(answer=replaced(value, dict.fromkeys(found, MASK)), sealed=vault.seal(value))
     except (ConfigurationError, ValueError) as error:
         return ballot, Reading(job.scrub(str(error)))
     if ballot.verdict == "answer":

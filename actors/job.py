@@ -28,8 +28,8 @@ log = logging.getLogger("interlock.worker")
 T = TypeVar("T")
 
 INBOX_REPLY = "inbox:"
-# Marks a step's result among a run's secrets. It holds a credential, but is not one itself.
-STEP_SECRET = "step "
+# Marks a step's result or an answer among a run's secrets. It holds a credential, but is not one itself.
+REPLAY_SECRET = "replay "
 
 
 class Overtaken(Unwind):
@@ -77,7 +77,7 @@ class Job:
     def secrets(self) -> list[Any]:
         """The credentials that the run has met."""
         kept = self.run.secrets.items()
-        return [self.services.vault.open(sealed) for name, sealed in kept if not name.startswith(STEP_SECRET)]
+        return [self.services.vault.open(sealed) for name, sealed in kept if not name.startswith(REPLAY_SECRET)]
 
     def scrub(self, value: T, *also: Any) -> T:
         if not self.run.secrets and not also:

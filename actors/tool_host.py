@@ -10,13 +10,13 @@ import msgspec
 from msgspec import structs
 
 from interlock.actors.failover import secure_start
-from interlock.actors.job import STEP_SECRET, Job, Overtaken
+from interlock.actors.job import REPLAY_SECRET, Job, Overtaken
 from interlock.actors.transitions import inside
 from interlock.agents.callbacks import Unwind, call_user, describe
 from interlock.agents.checks import check_wait
 from interlock.agents.context import Response
 from interlock.agents.policies import ApprovalPolicy
-from interlock.agents.secrets import scrub
+from interlock.agents.secrets import has_secrets, scrub
 from interlock.agents.tool import Tool
 from interlock.agents.typed import to_json
 from interlock.schemas.codec import digest, encode, fingerprint
@@ -71,7 +71,7 @@ class ToolHost:
             elif record.kind is Kind.REQUEST_OPENED and facts.get("call") == self._index and "question" in payload:
                 keys[facts["request"]] = payload["question"]["key"]
             elif record.kind is Kind.REQUEST_SETTLED and facts["request"] in keys:
-                value = self._unmasked(facts["request"], payload.get("value"))
+                value = self._unmasked(REPLAY_SECRET + facts["request"], payload.get("value"))
                 self._responses[keys[facts["request"]]] = Response(
                     Settled(facts["outcome"]), value, payload.get("note", "")
                 )
@@ -118,8 +118,9 @@ class ToolHost:
             )
         if _in_step.get():
             raise StateError("a question cannot be asked inside ctx.step, which must run only once; ask before it")
-        if question.form == "secret" and not self._job.services.vault.keyed:
-            raise ConfigurationError("ctx.secret needs INTERLOCK_SECRET_KEY, the same on workers and clients")
+        credential = has_secrets(question.schema)
+        if credential and not self._job.services.vault.keyed:
+            raise ConfigurationError("asking for a secret needs INTERLOCK_SECRET_KEY, the same on workers and clients")
         terms = self._terms_for(question, approval, timeout)
         check_nesting("the question", question.details)
         wording = [storable(str(prompt)), to_json(question)]
@@ -134,7 +135,9 @@ class ToolHost:
                 kind=RequestKind.QUESTION,
                 prompt=prompt,
                 question=msgspec.convert(
-                    fields | {"key": key, "editable": question.editable and terms.quorum == 1}, Question
+                    fields
+                    | {"key": key, "credential": credential, "editable": question.editable and terms.quorum == 1},
+                    Question,
                 ),
                 digest=digest(self._job.run.id, key),
                 terms=terms,
@@ -190,7 +193,7 @@ class ToolHost:
         return {f"{name}.{number + 1}" for name, count in self._asked.items() for number in range(count)}
 
     def _step_secret(self, key: str) -> str:
-        return f"{STEP_SECRET}{self._job.run.turn_seq} {self._index} {key}"
+        return f"{REPLAY_SECRET}{self._job.run.turn_seq} {self._index} {key}"
 
     def _unmasked(self, name: str, value: Any) -> Any:
         sealed = self._job.run.secrets.get(name)

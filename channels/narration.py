@@ -91,7 +91,7 @@ def _request_settled(fields: Fields) -> Row:
     if "arguments" in fields:
         parts.append(f"edited to {_pairs(fields['arguments'])}")
     if "value" in fields:
-        parts.append(f"with {literal(fields.get('masked_value', fields['value']))}")
+        parts.append(f"with {literal(fields['value'])}")
     if "successor" in fields:
         parts.append(f"replaced by {fields['successor']}")
     return Row(outcome, ", ".join(parts) or fields.get("request", ""), _tone_of(outcome))

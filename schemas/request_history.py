@@ -39,6 +39,6 @@ class RequestHistory:
                 note=payload.get("note", ""),
                 arguments=payload.get("arguments"),
                 successor=facts.get("successor"),
-                value=payload.get("masked_value", payload.get("value")),
+                value=payload.get("value"),
                 always=facts.get("always", False),
             )

@@ -66,6 +66,7 @@ class Question(Struct, frozen=True, omit_defaults=True, kw_only=True):
     options: tuple[Option, ...] = ()
     details: Any = None
     editable: bool = False
+    credential: bool = False  # all or part of the answer is secret
 
     @property
     def plain(self) -> bool:
@@ -123,7 +124,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
 
     @property
     def takes_credential(self) -> bool:
-        return self.masked or (self.question is not None and self.question.form == "secret")
+        return self.masked or (self.question is not None and self.question.credential)
 
     def votes_for(self, result: str | None) -> tuple[Vote, ...]:
         """With None, the approvals."""

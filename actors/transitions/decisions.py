@@ -11,7 +11,6 @@ from interlock.actors.transitions.ending import Ending, cancellation, end, failu
 from interlock.actors.transitions.flow import advance
 from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Denied, Result, deny, finish
-from interlock.agents.secrets import find_secrets, replaced
 from interlock.schemas import ids
 from interlock.schemas.codec import canonical, dumps
 from interlock.schemas.decisions import Ballot, Outcome, Receipt
@@ -20,7 +19,6 @@ from interlock.schemas.journal import Kind
 from interlock.schemas.requests import Request, RequestKind, Settled, Settlement, Vote
 from interlock.schemas.run import Call, CallState, Grant
 from interlock.schemas.steps import Step
-from interlock.schemas.text import MASK
 
 _GRACE_MS = 1000
 
@@ -39,6 +37,7 @@ class Reading(NamedTuple):
     problem: str | None = None
     edit: Edit | None = None
     answer: Any = None
+    sealed: str | None = None  # the answer with its secrets, where `answer` has them masked
 
 
 def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, cast_at: int) -> Receipt:
@@ -276,12 +275,6 @@ def _reject(change: Change, request: Request, ballot: Ballot) -> Receipt:
 
 
 def _answer(change: Change, request: Request, ballot: Ballot, value: Any) -> Receipt:
-    if request.question is not None and request.question.form == "secret":
-        change.run.secrets[request.id], value = value, MASK
-    payload = {"value": value}
-    # The tool reads `value` back, so an answer with secret fields has a second form for people.
-    if request.question is not None and (secrets := find_secrets(request.question.schema or {}, value)):
-        payload["masked_value"] = replaced(value, dict.fromkeys(secrets, MASK))
-    receipt = _accept(change, request, ballot, Settled.ANSWERED, **payload)
+    receipt = _accept(change, request, ballot, Settled.ANSWERED, value=value)
     _enter_again(change, request)
     return receipt

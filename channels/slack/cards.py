@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from interlock.actors.channel import Deployment
-from interlock.agents.secrets import has_secrets
 from interlock.channels.narration import answer_in_words
 from interlock.channels.slack.blocks import (
     INPUT_LENGTH,
@@ -158,7 +157,7 @@ def choices(question: Question | None) -> list[tuple[str, Any]]:
 def may_take_secret(action: PendingAction, deployment: Deployment) -> bool:
     """Whether a form for this request could ask for a credential, even one that the call leaves out."""
     if action.question is not None:
-        return action.question.form == "secret" or has_secrets(action.question.schema)
+        return action.takes_credential
     agent = deployment.agents.get(action.agent)
     tool = agent.tools.get(action.tool_name or "") if agent else None
     return action.takes_credential or (tool is not None and tool.has_secrets)

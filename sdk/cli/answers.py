@@ -76,7 +76,7 @@ def _value(action: PendingAction, text: str | None) -> Any:
     question = action.question
     if question is None and action.kind is not RequestKind.IN_DOUBT:
         raise StateError(f"this {action.kind} takes no answer; use `interlock approve` or `interlock reject`")
-    secret = question is not None and question.form == "secret"
+    secret = question is not None and question.credential
     if secret and text is not None:
         raise typer.BadParameter(
             "a secret is not taken from the command line, which other users and the shell's history can see; "

@@ -79,7 +79,7 @@ def print_requests(actions: list[PendingAction]) -> None:
 def _ways_to_decide(action: PendingAction) -> list[tuple[str, str]]:
     question, no = action.question, ("No", "reject {} --reason TEXT")
     if question is not None and question.plain:
-        return [("Answer", "answer {}" if question.form == "secret" else "answer {} VALUE"), no]
+        return [("Answer", "answer {}" if question.credential else "answer {} VALUE"), no]
     ways = [("Yes", "approve {}"), no]
     if action.allow_always:
         ways.append(("Always", "approve {} --always"))

@@ -271,7 +271,8 @@ def test_stats_count_requests_by_kind_tool_and_outcome(serve):
     assert client.stats(tenant="other").total == 0
 
 
-def test_a_settlement_masks_the_secret_fields_of_its_answer(serve):
+def test_a_settlement_masks_the_secret_fields_of_its_answer(serve, monkeypatch):
+    monkeypatch.setenv("INTERLOCK_SECRET_KEY", "a key that only tests use")
     schema = {"type": "object", "properties": {"user": {"type": "string"}, "pin": {"writeOnly": True}}}
     agent, got = asker(lambda ctx: ctx.input("Login?", schema=schema))
     client = serve(agent)
@@ -279,3 +280,4 @@ def test_a_settlement_masks_the_secret_fields_of_its_answer(serve):
     answer(serve, agent, request, Answer({"user": "ada", "pin": "4711"}))
     assert got == [{"user": "ada", "pin": "4711"}]
     assert client.request(request.id).settlement.value == {"user": "ada", "pin": "[secret]"}
+    assert "'4711'" not in str(client.journal(request.run_id))
