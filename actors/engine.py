@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from redis.exceptions import RedisError
 
-from interlock.actors import approval, consulting, guardrail, model, notifier, sub_agents, tool
+from interlock.actors import approval, consulting, guardrail, model, notifier, retention, sub_agents, tool
 from interlock.actors.job import Job, Overtaken
 from interlock.actors.observers import Halt
 from interlock.actors.services import Services
@@ -37,6 +37,8 @@ HANDLERS: dict[Op, Callable[[Job], Awaitable[None]]] = {
     Op.ESCALATE: approval.escalate,
     Op.CANCEL: approval.cancel,
     Op.NOTIFY: notifier.notify,
+    Op.DROP_PAYLOADS: retention.drop_payloads,
+    Op.DELETE: retention.delete,
     Op.POST_RECEIPT: approval.post_receipt,
 }
 
@@ -145,7 +147,7 @@ class Engine:
 
     async def _handle(self, job: Job) -> None:
         try:
-            if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY:
+            if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY and not job.run.ended:
                 await _resolve_breakpoint_terms(job)
             await HANDLERS[job.step.op](job)
         except Halt as halt:

@@ -8,11 +8,13 @@ from typing import Any
 from interlock.actors.channel import Channel, Deployment
 from interlock.actors.transcripts import Transcripts
 from interlock.actors.transitions.change import Setup
+from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec
 from interlock.broker.inbox import Inbox
 from interlock.broker.intake import Intake
 from interlock.broker.outboxes import OutboxStore
 from interlock.broker.permits import Permits, Quota
+from interlock.broker.removals import RemovalStore
 from interlock.broker.replicas import Replicas
 from interlock.broker.runs import RunStore
 from interlock.broker.session_store import SessionStore
@@ -28,10 +30,14 @@ log = logging.getLogger("interlock.channel")
 
 
 class Services:
-    def __init__(self, deployment: Deployment, channels: Mapping[str, Channel], intake: Intake) -> None:
+    def __init__(
+        self, deployment: Deployment, channels: Mapping[str, Channel], retention: Retention, intake: Intake
+    ) -> None:
         self.agents = agents = deployment.agents
         self.people = deployment.people
         self.channels = channels
+        self.retention = retention
+        self.removals = RemovalStore(intake.link)
         self.outboxes = OutboxStore(intake.link)
         self.intake = intake
         self.runs = RunStore(intake.link)

@@ -10,6 +10,7 @@ import socket
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import dramatiq
@@ -17,8 +18,10 @@ import dramatiq
 from interlock.actors.channel import Channel, Deployment
 from interlock.actors.engine import Engine
 from interlock.actors.relay import Relay
+from interlock.actors.retention import SWEEP_EVERY, sweep
 from interlock.actors.services import Services
 from interlock.agents.people import People
+from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec
 from interlock.broker.directory import AgentCard
 from interlock.broker.durability import durability_problems, is_too_old, server_infos
@@ -53,11 +56,15 @@ class Stages(dramatiq.Middleware):
         channels: Iterable[Channel] = (),
         people: People | None = None,
         tenants: Mapping[str, Tenant] | None = None,
+        retention: Retention | None = None,
     ) -> None:
         self.broker = broker
         self.agents = agents
         self.deployment = Deployment(broker.address, agents, people or People(None))
         self.tenants = None if tenants is None else _checked_tenants(tenants)
+        if not isinstance(retention, Retention | None):
+            raise TypeError(f"App.retention takes a Retention, not {retention!r:.80}")
+        self.retention = retention or Retention()
         self.channels: dict[str, Channel] = {}
         for channel in channels:
             self._add_channel(channel)
@@ -113,7 +120,7 @@ class Stages(dramatiq.Middleware):
 
     async def _start(self, intake: Intake, stages: list[Stage]) -> Engine:
         await self._check_redis(intake)
-        services = Services(self.deployment, self.channels, intake)
+        services = Services(self.deployment, self.channels, self.retention, intake)
         cards = {name: AgentCard(agent.on_busy) for name, agent in self.agents.items()}
         worker = WorkerCard(
             id=intake.consumer,
@@ -138,6 +145,8 @@ class Stages(dramatiq.Middleware):
         intake.repeat(publish, HEARTBEAT_EVERY)
         if Stage.APPROVAL in stages:
             intake.repeat(Relay(services).pass_on, 1)
+            if self.retention != Retention():
+                intake.repeat(partial(sweep, services), SWEEP_EVERY)
         return Engine(services)
 
     async def _leave(self) -> None:

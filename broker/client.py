@@ -61,6 +61,7 @@ class Tenants(Blocking[AsyncTenants]):
     reset = blocking(AsyncTenants.reset)
     pause = blocking(AsyncTenants.pause)
     unpause = blocking(AsyncTenants.unpause)
+    erase = blocking(AsyncTenants.erase)
     usage = blocking(AsyncTenants.usage)
     all = blocking(AsyncTenants.all)
     busiest = blocking(AsyncTenants.busiest)

@@ -41,6 +41,10 @@ class Intake:
         self._alarms: dict[int, Mailbox] = {}
         self._loops: list[asyncio.Task[None]] = []
 
+    @property
+    def partitions(self) -> list[int]:
+        return list(self._alarms)
+
     async def start(self) -> None:
         await self._find_partitions()
         await self.listener.ready()

@@ -18,6 +18,9 @@ class OutboxStore:
         stored = await self._link.call("read_outbox", ids.partition_of(run_id), {"run": run_id, "channel": channel})
         return msgspec.json.decode(stored, type=Outbox)
 
+    async def delivering(self, run_id: str) -> bool:
+        return bool(await self._link.call("delivering", ids.partition_of(run_id), {"run": run_id}))
+
     async def save(
         self,
         delivery: Delivery,

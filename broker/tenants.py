@@ -9,11 +9,12 @@ import msgspec
 from msgspec import structs
 
 from interlock.broker.connection import Connection
+from interlock.broker.erasure import erase
 from interlock.broker.settings import SettingsStore
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import ErrorCode, StateError
-from interlock.schemas.scope import DEFAULT_TENANT, check_name, check_tool_name
-from interlock.schemas.tenants import EVERY_TENANT, Tenant, TenantUsage
+from interlock.schemas.scope import DEFAULT_TENANT, Scope, check_name, check_tool_name
+from interlock.schemas.tenants import EVERY_TENANT, Erased, Tenant, TenantUsage
 
 
 class Pause(NamedTuple):
@@ -22,7 +23,7 @@ class Pause(NamedTuple):
 
 
 class AsyncTenants:
-    """`"*"` stands for every tenant. A client that is confined to a tenant can read its usage, and change nothing."""
+    """`"*"` stands for every tenant. A client that is confined to a tenant cannot change its settings."""
 
     def __init__(self, connection: Callable[[], Connection]) -> None:
         self._connection = connection
@@ -46,6 +47,15 @@ class AsyncTenants:
     async def unpause(self, tenant: str = EVERY_TENANT, *, tool: str | None = None) -> None:
         """Lifts the pause that was made with the same arguments."""
         await self._change(tenant, _pause_field(tenant, tool), "")
+
+    async def erase(self, tenant: str, *, user: str | None = None) -> Erased:
+        """Cancels and removes the runs and sessions of one user, or of the whole tenant. This cannot be undone."""
+        connection = self._connection()
+        Scope(tenant, user)  # checks both names
+        connection.confine(tenant)
+        if user is None and connection.tenant is not None:
+            raise StateError("a client that is confined to a tenant can erase only users", code=ErrorCode.FORBIDDEN)
+        return await erase(connection, tenant, user)
 
     async def usage(self, tenant: str | None = None) -> TenantUsage:
         connection = self._connection()

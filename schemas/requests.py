@@ -123,6 +123,11 @@ class Request(Struct, omit_defaults=True, kw_only=True):
         return self.terms.approvers + self.terms.escalate_to
 
     @property
+    def listing(self) -> str:
+        """Its entry in the lists of open requests, which sort by time."""
+        return f"{self.opened_at:013d} {self.id}"
+
+    @property
     def takes_credential(self) -> bool:
         return self.masked or (self.question is not None and self.question.credential)
 

@@ -44,6 +44,8 @@ class Op(StrEnum):
     CHILD_ENDED = "child_ended"
     POST_RECEIPT = "post_receipt"
     NOTIFY = "notify"
+    DROP_PAYLOADS = "drop_payloads"
+    DELETE = "delete"
 
 
 class CallState(StrEnum):
@@ -164,6 +166,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     seq: int = 0
     chain: str = ""
     seal: str | None = None
+    bare_until: int = 0  # records up to this one have lost their payloads to retention
 
     # The main line: `op` is outstanding as message number `step`. Any other main-line message is stale.
     step: int = 0

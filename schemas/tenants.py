@@ -50,3 +50,8 @@ class TenantUsage(Struct, frozen=True, kw_only=True):
     active: int = 0
     queued: int = 0
     pending: int = 0
+
+
+class Erased(Struct, frozen=True):
+    runs: int
+    sessions: int

@@ -8,6 +8,7 @@ from interlock.agents.guardrail import CallableGuardrail, Guardrail, GuardrailRe
 from interlock.agents.hooks import Hook
 from interlock.agents.people import Person
 from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy, ToolEffect
+from interlock.agents.retention import Retention
 from interlock.agents.secrets import Secret
 from interlock.agents.tool import Tool, ToolResponse, tool
 from interlock.app import App
@@ -77,6 +78,7 @@ __all__ = [
     "Receipt",
     "RedisUnavailableError",
     "Reject",
+    "Retention",
     "Review",
     "RunCancelled",
     "RunLimitExceeded",

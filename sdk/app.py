@@ -7,6 +7,7 @@ from interlock.actors.channel import Channel
 from interlock.actors.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages
 from interlock.actors.worker import Worker
 from interlock.agents.people import People, PeopleLookup, Person
+from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec, with_sub_agents
 from interlock.broker.client import Client
 from interlock.broker.streams_broker import DEFAULT_LEASE, StreamsBroker
@@ -28,6 +29,7 @@ class App:
         channels: Iterable[Channel] = (),
         tenants: Mapping[str, Tenant] | None = None,
         people: Mapping[str, Person] | PeopleLookup | None = None,
+        retention: Retention | None = None,
     ) -> None:
         if isinstance(agents, AgentSpec):
             raise TypeError("App takes a list of agents: App([agent])")
@@ -40,7 +42,9 @@ class App:
         self.namespace = namespace
         self.broker = StreamsBroker(redis_url, namespace=namespace)
         self.client = Client(redis_url, namespace=namespace)
-        self._stages = Stages(self.broker, with_sub_agents(self.agents.values()), channels, People(people), tenants)
+        self._stages = Stages(
+            self.broker, with_sub_agents(self.agents.values()), channels, People(people), tenants, retention
+        )
         self.deployment = self._stages.deployment
         self.channels = self._stages.channels
         for agent in self.agents.values():

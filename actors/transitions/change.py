@@ -28,6 +28,7 @@ class Change:
         self.now = now
         self.setup = setup
         self.records: list[Record] = []
+        self.journal: list[Record] | None = None  # replaces all of it
         self.opened: list[str] = []
         self.closed: list[str] = []
         self.timers: list[Timer] = []

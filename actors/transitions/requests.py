@@ -29,7 +29,7 @@ def open_request(change: Change, request: Request) -> Request:
     }
     change.record(Kind.REQUEST_OPENED, facts, {name: plain[name] for name in _IN_PAYLOAD if name in plain} or None)
     run.requests.append(request)
-    change.opened.append(_listing(request))
+    change.opened.append(request.listing)
     if request.call is not None:
         run.calls[request.call].state = CallState.WAITING
     for step, due in _timers(run.id, request):
@@ -61,7 +61,7 @@ def settle(
     }
     change.record(Kind.REQUEST_SETTLED, {name: value for name, value in facts.items() if value}, payload or None)
     run.requests.remove(request)
-    change.closed.append(_listing(request))
+    change.closed.append(request.listing)
     for step, _ in _timers(run.id, request):
         change.stop_timer(step)
 
@@ -89,10 +89,6 @@ def escalate(change: Change, request_id: str) -> None:
     if request is not None and not request.escalated:
         request.escalated = True
         change.record(Kind.REQUEST_ESCALATED, {"request": request.id, "to": list(request.terms.escalate_to)})
-
-
-def _listing(request: Request) -> str:
-    return f"{request.opened_at:013d} {request.id}"
 
 
 def _timers(run_id: str, request: Request) -> Iterator[tuple[Step, int]]:

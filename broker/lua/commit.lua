@@ -15,6 +15,8 @@ local NONE = {}
 
 local function write_journal(commit)
   local journal = key.journal(commit.run)
+  -- Stream entries cannot be changed, so dropping payloads writes the journal anew.
+  if commit.first_seq == 1 and commit.version > 1 then redis.call('DEL', journal) end
   if commit.records then table.insert(changed_runs, commit.run) end
   for i, record in ipairs(commit.records or NONE) do
     redis.call('XADD', journal, whole(commit.first_seq + i - 1) .. '-0', 'record', record)
@@ -123,6 +125,7 @@ return each_input(function(commit)
   if commit.ended then
     redis.call('HDEL', head, 'watchers')
     redis.call('HSET', head, 'ended', 1)
+    redis.call('ZADD', key.ended(redis.call('HGET', head, 'agent')), whole(now), commit.run)
   end
   return { 'ok', kept }
 end)

@@ -16,6 +16,9 @@ return each_input(function(new)
     local cancel = cjson.encode({ op = 'cancel', run = run, note = 'a newer message took over its session' })
     enqueue({ lane = 'approval:' .. redis.call('HGET', key.head(run), 'agent'), body = cancel, run = run })
   end
-  if new.idempotency then redis.call('SET', key.idempotency(new.idempotency), new.run) end
+  if new.idempotency then
+    redis.call('SET', key.idempotency(new.idempotency), new.run)
+    redis.call('HSET', key.head(new.run), 'idempotency', new.idempotency)
+  end
   return { 'ok', new.run }
 end)

@@ -4,7 +4,18 @@ from collections import Counter
 
 import pytest
 
-from interlock import Agent, AsyncClient, Client, ErrorCode, LLMResponse, Scope, StateError, Tenant, Usage, current_run_id
+from interlock import (
+    Agent,
+    AsyncClient,
+    Client,
+    ErrorCode,
+    LLMResponse,
+    Scope,
+    StateError,
+    Tenant,
+    Usage,
+    current_run_id,
+)
 from interlock.models import FunctionLLM, Limited
 from tests.behaviour.kit import PATIENCE, StrictModel, mail_tool, mailer, mails, pause
 from tests.support.waiting import until

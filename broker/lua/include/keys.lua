@@ -25,6 +25,7 @@ local key = {
   tokens_today = prefix .. 'tokens:' .. string.format('%d', today), -- expiring hash: tenant -> tokens
   metrics = prefix .. 'metrics', -- hash: counters and histogram buckets; see schemas/counts.py
   guardrails = prefix .. 'guardrails', -- set of the guardrail names that the metrics hold
+  sessions_by_age = prefix .. 'sessions-by-age', -- sorted set: '<session> <tenant>' -> when it was last added to
   dead_lanes = prefix .. 'dead-lanes', -- set of lanes that have dead letters
   replica_mark = prefix .. 'replica-mark', -- expiring string, written for WAIT to wait on
   -- In the directory only:
@@ -39,7 +40,8 @@ local key = {
 
 -- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `last` (commit), `watchers`,
 -- `ended`, and `first` (its first step, while it waits for its session). For each channel, `outbox:<channel>`,
--- and while its message is out `due:<channel>`, the last record that it has to see.
+-- and while its message is out `due:<channel>`, the last record that it has to see. For its deletion,
+-- `idempotency` and `dead` (where its dead letters are).
 function key.head(run) return prefix .. run end
 -- Stream whose entry ids are record numbers.
 function key.journal(run) return prefix .. run .. ':journal' end
@@ -70,6 +72,9 @@ function key.hold(lane, tenant) return prefix .. 'hold:' .. lane .. ':' .. tenan
 -- In the directory, expiring sorted sets: a model's permits that are out, and its calls of the last minute.
 function key.permits(model) return prefix .. 'permits:' .. model end
 function key.model_calls(model) return prefix .. 'model-calls:' .. model end
+-- Sorted sets: run -> when it ended. It moves to the second when its payloads are dropped.
+function key.ended(agent) return prefix .. 'ended:' .. agent end
+function key.bare(agent) return prefix .. 'bare:' .. agent end
 function key.idempotency(digest) return prefix .. 'idempotency:' .. digest end
 -- Expiring string: empty while the decision is queued, then its receipt.
 function key.receipt(ballot) return prefix .. 'receipt:' .. ballot end

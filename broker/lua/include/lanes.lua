@@ -66,10 +66,14 @@ local function remove(entry)
 end
 
 local function add_dead_letter(lane, fields, reason)
-  redis.call('XADD', key.dead(lane), 'MAXLEN', '~', MAX_DEAD_LETTERS, '*', 'body', fields.body or '',
+  local id = redis.call('XADD', key.dead(lane), 'MAXLEN', '~', MAX_DEAD_LETTERS, '*', 'body', fields.body or '',
     'run', fields.run or '', 'tenant', fields.tenant or '', 'reason', reason)
   redis.call('SADD', key.dead_lanes, lane)
   count_in_stage('dead', lane)
+  local head = fields.run and string.match(fields.run, '^run_[%w_]+$') and key.head(fields.run)
+  if head and redis.call('EXISTS', head) == 1 then
+    redis.call('HSET', head, 'dead', (redis.call('HGET', head, 'dead') or '') .. id .. ' ' .. lane .. '\n')
+  end
 end
 
 local function bury(entry, reason)

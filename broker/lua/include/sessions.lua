@@ -4,13 +4,20 @@ local function append_to_session(session, tenant)
   for _, message in ipairs(session.messages) do
     redis.call('XADD', key.session(session.key), '*', 'message', message)
   end
-  if #session.messages > 0 then redis.call('HSET', key.sessions_of(tenant), session.key, session.scope) end
+  if #session.messages > 0 then
+    redis.call('HSET', key.sessions_of(tenant), session.key, session.scope)
+    redis.call('ZADD', key.sessions_by_age, whole(now), session.key .. ' ' .. tenant)
+  end
 end
 
-local function leave_session(session, run, tenant)
-  append_to_session(session, tenant)
-  for name, by in pairs(session.always) do redis.call('HSET', key.session_grants(session.key), name, by) end
-  local queue = key.session_queue(session.key)
+local function forget_session(session, tenant)
+  redis.call('DEL', key.session(session), key.session_grants(session))
+  redis.call('HDEL', key.sessions_of(tenant), session)
+  redis.call('ZREM', key.sessions_by_age, session .. ' ' .. tenant)
+end
+
+local function pass_session_on(session, run, tenant)
+  local queue = key.session_queue(session)
   redis.call('LREM', queue, 1, run)
   if redis.call('HDEL', key.head(run), 'first') == 1 then add_to(key.queued, tenant, -1) end
   local following = redis.call('LINDEX', queue, 0)
@@ -20,4 +27,10 @@ local function leave_session(session, run, tenant)
     add_to(key.queued, tenant, -1)
     enqueue(cjson.decode(first))
   end
+end
+
+local function leave_session(session, run, tenant)
+  append_to_session(session, tenant)
+  for name, by in pairs(session.always) do redis.call('HSET', key.session_grants(session.key), name, by) end
+  pass_session_on(session.key, run, tenant)
 end

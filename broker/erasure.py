@@ -1,0 +1,71 @@
+"""Removing one user's data, or a whole tenant's."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+
+from interlock.broker.connection import Connection
+from interlock.broker.outboxes import OutboxStore
+from interlock.broker.removals import RemovalStore
+from interlock.broker.runs import PAGE
+from interlock.broker.workers import WorkerStore
+from interlock.schemas import ids
+from interlock.schemas.codec import dumps
+from interlock.schemas.run import Op, Run
+from interlock.schemas.scope import Scope
+from interlock.schemas.steps import Send, Stage, Step, lane
+from interlock.schemas.tenants import Erased
+from interlock.schemas.text import person_key
+
+# How long workers get to cancel live runs and tell their channels. After that, the runs go as they are.
+_GRACE = 10.0
+
+
+async def erase(connection: Connection, tenant: str, user: str | None) -> Erased:
+    def theirs(scope: Scope) -> bool:
+        return user is None or (scope.user is not None and person_key(scope.user) == person_key(user))
+
+    store, runs, sessions = RemovalStore(connection.link), 0, 0
+    for partition in await connection.directory.partitions(tenant):
+        workers = await WorkerStore(connection.link).live()
+        served = {agent for card in workers if Stage.APPROVAL in card.stages for agent in card.agents}
+        async for page in _pages(connection, partition, tenant):
+            live = [run for run in page if theirs(run.scope) and not run.ended and run.agent in served]
+            await asyncio.gather(*(_cancel(connection, run) for run in live))
+        deadline = time.monotonic() + _GRACE
+        async for page in _pages(connection, partition, tenant):
+            doomed = [run for run in page if theirs(run.scope)]
+            await asyncio.gather(
+                *(_delete(connection, run.id, deadline if run.agent in served else 0) for run in doomed)
+            )
+            runs += len(doomed)
+        scopes = [scope for scope in await connection.sessions.scopes(partition, tenant) if theirs(scope)]
+        await asyncio.gather(*(store.delete_session(partition, scope) for scope in scopes))
+        sessions += len(scopes)
+        if user is None:
+            await store.forget_tenant(partition, tenant)
+    return Erased(runs, sessions)
+
+
+async def _pages(connection: Connection, partition: int, tenant: str) -> AsyncIterator[list[Run]]:
+    page = []
+    async for run in connection.runs.newest_first(partition, tenant=tenant):
+        page.append(run)
+        if len(page) == PAGE:
+            yield page
+            page = []
+    yield page
+
+
+async def _cancel(connection: Connection, run: Run) -> None:
+    step = Step(Op.CANCEL, run.id, note="its data is being erased")
+    await connection.lanes.send(ids.partition_of(run.id), Send(lane(Stage.APPROVAL, run.agent), dumps(step), run.id))
+
+
+async def _delete(connection: Connection, run_id: str, deadline: float) -> None:
+    while head := await connection.runs.load(run_id):
+        busy = not head.run.ended or head.run.locks or await OutboxStore(connection.link).delivering(run_id)
+        if busy and time.monotonic() < deadline:
+            await asyncio.sleep(0.05)
+        elif await RemovalStore(connection.link).delete_run(head.run, version=head.version):
+            return

@@ -1,0 +1,33 @@
+-- Removes every key of a run. Messages and timers that still name it find nothing, and are dropped.
+-- Input: run, version; for a live run its listings, locks and session. Result: 1, or 0 if the run has changed.
+--@include sessions
+--@include start_guards
+return each_input(function(input)
+  local head = key.head(input.run)
+  local version, agent, tenant, idempotency, dead =
+    unpack(redis.call('HMGET', head, 'version', 'agent', 'tenant', 'idempotency', 'dead'))
+  if not version then return 1 end
+  if tonumber(version) ~= input.version then return 0 end
+
+  redis.call('DEL', key.journal(input.run))
+  if input.session then pass_session_on(input.session, input.run, tenant) end
+  for watcher in string.gmatch(redis.call('HGET', head, 'watchers') or '', '%x+') do notify(watcher, input.run, '') end
+  redis.call('DEL', head)
+  for _, index in ipairs({ key.runs, key.runs_of(tenant), key.ended(agent), key.bare(agent) }) do
+    redis.call('ZREM', index, input.run)
+  end
+  for _, listing in ipairs(input.listings) do
+    redis.call('ZREM', key.pending, listing)
+    redis.call('ZREM', key.pending_of(tenant), listing)
+  end
+  for _, lock in ipairs(input.locks) do unlock(lock) end
+  if idempotency then redis.call('DEL', key.idempotency(idempotency)) end
+  for id, lane in string.gmatch(dead or '', '(%S+) ([^\n]+)') do
+    redis.call('XDEL', key.dead(lane), id)
+    if redis.call('XLEN', key.dead(lane)) == 0 then
+      redis.call('DEL', key.dead(lane))
+      redis.call('SREM', key.dead_lanes, lane)
+    end
+  end
+  return 1
+end)

@@ -1,0 +1,3 @@
+-- Input: tenant, key.
+--@include sessions
+return each_input(function(input) forget_session(input.key, input.tenant) end)

@@ -1,0 +1,11 @@
+-- Removes a tenant's counts, and what an operator set for it.
+-- Input: tenant.
+--@include lanes
+return each_input(function(input)
+  local tenant = input.tenant
+  redis.call('DEL', key.tallies_of(tenant), key.usage_of(tenant), key.starts(tenant))
+  redis.call('HDEL', key.tokens_today, tenant)
+  redis.call('HDEL', key.settings, 'set ' .. tenant, 'paused ' .. tenant)
+  known_settings = {}
+  unpark(tenant) -- so that the steps of its deleted runs drain away
+end)

@@ -1,0 +1,33 @@
+"""Typed calls to the scripts that delete."""
+
+from interlock.broker.link import Link
+from interlock.broker.runs import given
+from interlock.schemas import ids
+from interlock.schemas.run import Run
+from interlock.schemas.scope import Scope
+
+
+class RemovalStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def sweep(
+        self, partition: int, *, agents: list[str], payloads: float | None, runs: float | None, sessions: float | None
+    ) -> bool:
+        """Ages are in seconds. True if more is due than one sweep takes on."""
+        ages = {"payloads": payloads, "runs": runs, "sessions": sessions}
+        input = {name: round(age * 1000) for name, age in ages.items() if age is not None}
+        return bool(await self._link.call("sweep", partition, input | {"agents": agents}))
+
+    async def delete_run(self, run: Run, *, version: int) -> bool:
+        """False if the run has changed since this version."""
+        locks = [*run.locks.values(), *(call.lock for call in run.calls if call.lock)]
+        session = run.scope.key() if run.in_session and not run.ended else None
+        input = given(run=run.id, version=version, listings=[each.listing for each in run.requests], session=session)
+        return bool(await self._link.call("delete_run", ids.partition_of(run.id), input | {"locks": locks}))
+
+    async def delete_session(self, partition: int, scope: Scope) -> None:
+        await self._link.call("delete_session", partition, {"tenant": scope.tenant, "key": scope.key()})
+
+    async def forget_tenant(self, partition: int, tenant: str) -> None:
+        await self._link.call("forget_tenant", partition, {"tenant": tenant})
