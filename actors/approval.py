@@ -7,7 +7,8 @@ from typing import Any
 from msgspec import structs
 
 from interlock.actors import gates
-from interlock.actors.job import INBOX_REPLY, REPLAY_SECRET, Job
+from interlock.actors.commits import INBOX_REPLY
+from interlock.actors.job import REPLAY_SECRET, Job
 from interlock.actors.transitions import decisions, requests
 from interlock.actors.transitions.authority import objection
 from interlock.actors.transitions.change import Change

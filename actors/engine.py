@@ -9,7 +9,7 @@ import msgspec
 from redis.exceptions import RedisError
 
 from interlock.actors import approval, consulting, guardrail, model, notifier, retention, sub_agents, tool
-from interlock.actors.job import Job, Overtaken
+from interlock.actors.job import Dispatch, Job, Overtaken
 from interlock.actors.observers import Halt
 from interlock.actors.services import Services
 from interlock.actors.transitions.ending import abandon, failure, release_locks
@@ -71,6 +71,7 @@ class Engine:
         self._services = services
         self._lanes = services.intake.lanes
         self._abandoning = False
+        self._dispatch = Dispatch(self._begin, tool.start_early)
 
     def deliver(self, delivery: Delivery) -> None:
         self._spawn(delivery, self._open(delivery))
@@ -124,7 +125,9 @@ class Engine:
         if run is None or run.id != step.run:
             await self._lanes.ack(delivery)  # the run has been deleted
             return
-        await self._work(Job(self._services, delivery, step, Head(delivery.version, run, delivery.held), self._begin))
+        await self._work(
+            Job(self._services, delivery, step, Head(delivery.version, run, delivery.held), self._dispatch)
+        )
 
     async def _work(self, job: Job) -> None:
         _log_as(job.run.id, job.run.scope.tenant)

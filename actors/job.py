@@ -2,32 +2,31 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, TypeVar
 
+from interlock.actors.commits import describe, session_end
 from interlock.actors.observers import tell_error
 from interlock.actors.services import Services
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
 from interlock.agents.callbacks import Unwind
 from interlock.agents.secrets import scrub
+from interlock.agents.signature import Bound
 from interlock.agents.spec import AgentSpec
 from interlock.broker.lanes import Delivery
 from interlock.broker.runs import Head
 from interlock.schemas.codec import dumps
-from interlock.schemas.commit import Commit, Entry, Reply, SessionEnd
+from interlock.schemas.commit import Entry
 from interlock.schemas.counts import counts_of
 from interlock.schemas.errors import ErrorCode
-from interlock.schemas.ids import new_token
-from interlock.schemas.run import Limits, Op, decode_run
+from interlock.schemas.run import Limits, decode_run
 from interlock.schemas.steps import Step, addressed
-from interlock.schemas.tallies import tallies_of
 
 log = logging.getLogger("interlock.worker")
 
 T = TypeVar("T")
 
-INBOX_REPLY = "inbox:"
 # Marks a step's result or an answer among a run's secrets. It holds a credential, but is not one itself.
 REPLAY_SECRET = "replay "
 
@@ -43,9 +42,29 @@ class StartRefused(Exception):
         self.reason = reason
 
 
+class Begun(NamedTuple):
+    """Calls whose start is committed under `token`: their indexes, and the arguments that passed the gates."""
+
+    token: str
+    calls: dict[int, Bound]
+
+
+class Dispatch(NamedTuple):
+    """How a job hands its run on to the next one in the same worker."""
+
+    begin: Callable[["Job"], None]
+    start_early: Callable[["Job", Change], Awaitable[Begun | None]]
+
+
 class Job:
     def __init__(
-        self, services: Services, delivery: Delivery, step: Step, head: Head, begin: Callable[["Job"], None]
+        self,
+        services: Services,
+        delivery: Delivery,
+        step: Step,
+        head: Head,
+        dispatch: Dispatch,
+        begun: Begun | None = None,
     ) -> None:
         self.services = services
         self.delivery = delivery
@@ -54,7 +73,9 @@ class Job:
         self.setup = services.setups.get(self.run.agent, services.plain_setup)
         self.acknowledged = False
         self._error_told = False
-        self._begin = begin
+        self.begun = begun
+        self._dispatch = dispatch
+        self._may_start_early = True
         self._committing: asyncio.Lock | None = None
 
     @property
@@ -143,18 +164,14 @@ class Job:
                 result = transition(change)
                 if not change.touched:
                     return result
-                change.close()
-                commit = self._describe(change, fenced, last, dead)
-                if commit.ended and self.run.in_session:
-                    commit.session = await self._session_end(change)
-                if await self._send(change, commit):
+                if await self._send(change, fenced, last, dead):
                     break
             except Exception:
                 await self.reload()  # the head in memory may be half changed
                 raise
-        if commit.ended and log.isEnabledFor(logging.DEBUG):
+        if self.run.ended and not change.was_ended:
             log.debug("run of %s ended as %s", self.run.agent, self.run.status)
-        if commit.ended and self.run.error is not None and dead is None:
+        if self.run.error is not None and not change.was_ended and dead is None:
             await self._tell_error(self.run.error.code, self.run.error.message)
         return result
 
@@ -163,86 +180,56 @@ class Job:
             self._error_told = True
             await tell_error(self.agent, self.run.id, code, message)
 
-    async def _session_end(self, change: Change) -> SessionEnd:
-        run = change.run
-        messages = await self.services.transcripts.final_messages(run, change.records)
-        always = {name: dumps(by) for name, by in run.always.items()}
-        return SessionEnd(run.scope.key(), dumps(run.scope), [dumps(message) for message in messages], always)
-
-    def _describe(self, change: Change, fenced: bool, last: bool, dead: str | None) -> Commit:
-        run, step = change.run, self.step
-        reply = None
-        if change.receipt is not None and step.ballot is not None:
-            client = step.reply
-            if client and client.startswith(INBOX_REPLY):
-                change.send(Step(Op.POST_RECEIPT, run.id, receipt=change.receipt, reply=client))
-                client = None
-            reply = Reply(step.ballot.id, dumps(change.receipt), client)
-        return Commit(
-            run=run.id,
-            token=new_token(),
-            version=self.version,
-            state=dumps(run),
-            resting=run.resting,
-            ended=run.ended and not change.was_ended,
-            held=change.held,
-            first_seq=1 if change.journal else change.first_seq,
-            records=[dumps(record) for record in change.journal or change.records] or None,
-            opened=change.opened or None,
-            closed=change.closed or None,
-            timers=change.timers or None,
-            stopped_timers=change.stopped_timers or None,
-            sends=change.sends or None,
-            next=addressed(change.next, run) if change.next else None,
-            reply=reply,
-            entry=self.delivery.entry,
-            fenced=fenced,
-            ack=not self.acknowledged and (not self.current if step.main_line else last),
-            dead=dead,
-            ancestors=[ancestor.id for ancestor in run.ancestors] or None,
-            starts=change.starts or None,
-            spent=change.spent or None,
-            rate=change.rate,
-            lock=change.lock,
-            unlocks=change.unlocks or None,
-            notify=self.services.notifications(run, change.records) or None,
-            child=change.child,
-            tallies=tallies_of(change.records) if change.opened or change.closed else None,
-            counts=counts_of(change.records, change.closed, step, run, self.delivery.entry, self.acknowledged),
-        )
-
-    async def _send(self, change: Change, commit: Commit) -> bool:
-        """False after a conflict. A next step that this worker has room for comes straight back to it."""
+    async def _send(self, change: Change, fenced: bool, last: bool, dead: str | None) -> bool:
+        """False if the transition must be computed again. A next step that there is room for stays in this worker."""
         services, partition = self.services, self.delivery.partition
-        feed = services.intake.feeds.get(commit.next.lane) if commit.next else None
-        commit.keep_next = feed is not None and feed.reserve()
-        kept = None
+        following = addressed(change.next, self.run) if change.next else None
+        feed = services.intake.feeds.get(following.lane) if following else None
+        feed = feed if feed is not None and feed.reserve() else None
+        kept = early = None
         try:
+            if feed is not None and self._may_start_early:
+                early = await self._dispatch.start_early(self, change)
+            commit = describe(services, self.step, change, self.version)
+            commit.next, commit.keep_next = following, feed is not None
+            commit.entry, commit.fenced, commit.dead = self.delivery.entry, fenced, dead
+            commit.ack = not self.acknowledged and (not self.current if self.step.main_line else last)
+            commit.counts = counts_of(
+                change.records, change.closed, self.step, self.run, commit.entry, self.acknowledged
+            )
+            if commit.ended and self.run.in_session:
+                commit.session = await session_end(services, change)
             outcome, detail, head = await services.runs.commit(partition, commit)
-            if outcome == "ok" and detail and commit.next:
+            if outcome == "ok" and detail and following:
                 kept = Delivery(
-                    partition, Entry(commit.next.lane, detail, services.intake.consumer, self.run.scope.tenant)
+                    partition, Entry(following.lane, detail, services.intake.consumer, self.run.scope.tenant)
                 )
         finally:
-            if feed is not None and commit.keep_next:
+            if feed is not None:
                 feed.end_reservation(kept)
-        if head is not None:
-            self.version, self.run, self.held = head
-            return False
         if outcome != "ok":
-            self.acknowledged = self.acknowledged or outcome == "lost"  # it is the new owner's to acknowledge
-            await self.reload()
-            raise StartRefused(detail) if outcome == "refused" else Overtaken
+            await self._turned_down(outcome, detail, head, started_early=early is not None)
+            return False
         self.version += 1
         self.acknowledged = self.acknowledged or commit.ack
         if change.held is not None:
             self.held = change.held.encode()
         services.transcripts.committed(self.run, change.records)
         if kept is not None and change.next is not None:
-            self._hand_on(kept, change.next, commit.state)
+            # The next job gets its own copy of the head, since this one may commit again.
+            head = Head(self.version, decode_run(commit.state), self.held)
+            self._dispatch.begin(Job(services, kept, change.next, head, self._dispatch, early))
         return True
 
-    def _hand_on(self, delivery: Delivery, step: Step, state: str) -> None:
-        # The next job gets its own copy of the head, since this one may commit again.
-        head = Head(self.version, decode_run(state), self.held)
-        self._begin(Job(self.services, delivery, step, head, self._begin))
+    async def _turned_down(self, outcome: str, detail: str, head: Head | None, *, started_early: bool) -> None:
+        """Returns if the transition is worth another try."""
+        if head is not None:
+            self.version, self.run, self.held = head
+            return
+        self.acknowledged = self.acknowledged or outcome == "lost"  # it is the new owner's to acknowledge
+        await self.reload()
+        if outcome != "refused":
+            raise Overtaken
+        if not started_early:
+            raise StartRefused(detail)
+        self._may_start_early = False

@@ -5,7 +5,7 @@ import logging
 
 from redis.exceptions import RedisClusterException, RedisError
 
-from interlock.actors.job import INBOX_REPLY
+from interlock.actors.commits import INBOX_REPLY
 from interlock.actors.services import Services
 from interlock.broker import ballots
 from interlock.broker.connection import Connection

@@ -7,36 +7,26 @@ from interlock.actors import gates
 from interlock.actors.attempt import Attempt
 from interlock.actors.cancellation import halt_if_cancelled
 from interlock.actors.failover import secure_start
-from interlock.actors.job import Job, Overtaken, StartRefused
+from interlock.actors.job import Begun, Job, Overtaken, StartRefused
 from interlock.actors.observers import Halt, tell
 from interlock.actors.transitions import calls
 from interlock.actors.transitions.calls import Cleared, Ruling
+from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import cancellation
 from interlock.actors.transitions.results import Denied
 from interlock.agents.policies import ToolEffect
 from interlock.agents.spec import AgentSpec, SubAgent
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token
-from interlock.schemas.run import CallState
+from interlock.schemas.run import CallState, Op
 
 
 async def run_tools(job: Job) -> None:
-    if any(call.state is CallState.RUNNING for call in job.run.calls):
-        await job.advance(calls.recover)
-        return
-    await halt_if_cancelled(job)
-    findings = {index: await gates.examine(job, job.run.calls[index]) for index in _next_calls(job)}
-    for index, finding in findings.items():
-        # Until the key is held, another call may change what the preview describes.
-        if await _reserve_key(job, index, finding.ruling):
-            findings[index] = await gates.examine(job, job.run.calls[index])
-    token = new_token()
-    started = await _start(job, {index: finding.ruling for index, finding in findings.items()}, token)
-    for index in started:
-        if findings[index].bound and not job.agent.tools[job.run.calls[index].tool].repeatable:
-            await secure_start(job, index, token)
-
-    attempts = [Attempt(job, index, token, bound) for index in started if (bound := findings[index].bound)]
+    begun = job.begun or await _begin(job)
+    for index in begun.calls:
+        if not job.agent.tools[job.run.calls[index].tool].repeatable:
+            await secure_start(job, index, begun.token)
+    attempts = [Attempt(job, index, begun.token, bound) for index, bound in begun.calls.items()]
     if len(attempts) == 1:
         await attempts[0].see_through()
     elif attempts:
@@ -63,6 +53,43 @@ def _leave(job: Job, refusal: StartRefused) -> NoReturn:
         raise Halt(cancellation(reason="its parent run ended")) from None
     job.acknowledged = True  # Redis has set the step aside, and will send it again when the key is free
     raise Overtaken from None
+
+
+async def start_early(job: Job, change: Change) -> Begun | None:
+    """Adds the next calls' start to the commit that sends their step to this very worker, which saves a commit.
+
+    Only where the gates run none of the user's code, since the step that is committing would have to wait for that.
+    """
+    run, agent = change.run, job.agent
+    if change.next is None or change.next.op is not Op.RUN_TOOLS or run.ancestors or not agent.has_fixed_gates:
+        return None
+    indexes = _next_calls(job)
+    if not all((tool := agent.tools.get(run.calls[index].tool)) and tool.has_fixed_gates for index in indexes):
+        return None
+    findings = {index: await gates.examine(job, run.calls[index]) for index in indexes}
+    rulings, token = {index: finding.ruling for index, finding in findings.items()}, new_token()
+    if not calls.would_start(change, rulings, job.limits):
+        return None
+    return _begun(token, calls.start(change, rulings, job.limits, token), findings)
+
+
+async def _begin(job: Job) -> Begun:
+    token = new_token()
+    if any(call.state is CallState.RUNNING for call in job.run.calls):
+        await job.advance(calls.recover)
+        return Begun(token, {})
+    await halt_if_cancelled(job)
+    findings = {index: await gates.examine(job, job.run.calls[index]) for index in _next_calls(job)}
+    for index, finding in findings.items():
+        # Until the key is held, another call may change what the preview describes.
+        if await _reserve_key(job, index, finding.ruling):
+            findings[index] = await gates.examine(job, job.run.calls[index])
+    started = await _start(job, {index: finding.ruling for index, finding in findings.items()}, token)
+    return _begun(token, started, findings)
+
+
+def _begun(token: str, started: list[int], findings: dict[int, gates.Finding]) -> Begun:
+    return Begun(token, {index: bound for index in started if (bound := findings[index].bound)})
 
 
 async def _start(job: Job, rulings: dict[int, Ruling], token: str) -> list[int]:

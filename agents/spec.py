@@ -75,6 +75,9 @@ class AgentSpec:
         self.scope = _one("scope", scope or Scope(), Scope)
         self.max_turns = max_turns
         self.tool_specs = tuple(tool.spec for tool in self.tools.values())
+        # Whether a call can pass the gates and start without any of the agent's own functions being asked.
+        asks = callable(self.policy) or callable(self.approval) or run_policy.cancel or "before_tool" in self.hooks
+        self.has_fixed_gates = not asks
         self.takes_secrets = any(tool.has_secrets for tool in self.tools.values())
 
     def as_tool(self, description: str, **options: Unpack[ToolOptions]) -> Tool:  # type: ignore[misc]
@@ -108,6 +111,10 @@ class SubAgent(Tool):
         self.agent = agent
         if self.middleware or self.exclusive:
             raise ValueError("a sub-agent takes neither middleware nor exclusive; put them on its own tools")
+
+    @property
+    def has_fixed_gates(self) -> bool:
+        return False
 
 
 def _delegate(input: str) -> None:

@@ -139,6 +139,12 @@ class Tool:
         overridden = getattr(self.needs_confirmation, "__func__", None) is not Tool.needs_confirmation
         return not overridden and not callable(self.requires_confirmation)
 
+    @property
+    def has_fixed_gates(self) -> bool:
+        """True when a call's gates need none of the tool's own functions, and nothing that other runs share."""
+        shares = self.rate_limit or self.exclusive
+        return self.always_confirms_alike and not (callable(self.approval) or self.preview or shares)
+
     def needs_confirmation(self, parameters: Arguments) -> Any:
         """Whether a call with these final arguments waits for a person. Anything but a bool denies the call."""
         asks = self.requires_confirmation

@@ -145,6 +145,15 @@ def take_key(change: Change, index: int, key: str) -> None:
     change.touched = True
 
 
+def would_start(change: Change, rulings: dict[int, Ruling], limits: Limits) -> bool:
+    """Whether `start` would start the first of these calls."""
+    index, ruling = next(iter(rulings.items()))
+    call = change.run.calls[index]
+    if isinstance(ruling, Denied) or call.started is not None or lacks_approval(change.run, call, ruling):
+        return False
+    return _over_budget(change, call, ruling, limits) is None
+
+
 def first_starts(change: Change, rulings: dict[int, Ruling], limits: Limits) -> list[int]:
     """Which calls `start` would start for the first time."""
     fresh = [index for index in rulings if change.run.calls[index].started is None]

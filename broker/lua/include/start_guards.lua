@@ -5,6 +5,9 @@ local function refuse_start(commit, tenant)
   for _, ancestor in ipairs(commit.ancestors or {}) do
     if redis.call('HEXISTS', key.head(ancestor), 'ended') == 1 then return 'orphaned' end
   end
+  -- An early start comes with another step's commit. That step is not the one to set aside.
+  local early = commit.keep_next
+  if early and allowance(tenant, commit.next.lane) == 0 then return 'not_now' end
   if settings_of(tenant).paused then
     enqueue(set_aside(commit.entry))
     return 'waiting'
@@ -12,6 +15,7 @@ local function refuse_start(commit, tenant)
   for _, tool in ipairs(commit.starts) do
     local paused = redis.call('HMGET', key.settings, 'tool ' .. tool .. ' ' .. tenant, 'tool ' .. tool .. ' *')
     if paused[1] or paused[2] then
+      if early then return 'not_now' end
       wait_for('tool:' .. tool, commit.entry)
       return 'waiting'
     end

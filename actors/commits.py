@@ -1,0 +1,61 @@
+"""Putting a transition's `Change` into the form that the commit script takes."""
+
+from interlock.actors.services import Services
+from interlock.actors.transitions.change import Change
+from interlock.schemas.codec import dumps
+from interlock.schemas.commit import Commit, Reply, SessionEnd
+from interlock.schemas.ids import new_token
+from interlock.schemas.run import Op
+from interlock.schemas.steps import Step
+from interlock.schemas.tallies import tallies_of
+
+INBOX_REPLY = "inbox:"
+
+
+def describe(services: Services, step: Step, change: Change, version: int) -> Commit:
+    change.close()
+    run = change.run
+    reply = _reply(step, change)
+    return Commit(
+        run=run.id,
+        token=new_token(),
+        version=version,
+        state=dumps(run),
+        resting=run.resting,
+        ended=run.ended and not change.was_ended,
+        held=change.held,
+        first_seq=1 if change.journal else change.first_seq,
+        records=list(map(dumps, change.journal or change.records)) or None,
+        opened=change.opened or None,
+        closed=change.closed or None,
+        timers=change.timers or None,
+        stopped_timers=change.stopped_timers or None,
+        sends=change.sends or None,
+        reply=reply,
+        ancestors=[ancestor.id for ancestor in run.ancestors] if run.ancestors else None,
+        starts=change.starts or None,
+        spent=change.spent or None,
+        rate=change.rate,
+        lock=change.lock,
+        unlocks=change.unlocks or None,
+        notify=services.notifications(run, change.records) or None,
+        child=change.child,
+        tallies=tallies_of(change.records) if change.opened or change.closed else None,
+    )
+
+
+async def session_end(services: Services, change: Change) -> SessionEnd:
+    run = change.run
+    messages = await services.transcripts.final_messages(run, change.records)
+    always = {name: dumps(by) for name, by in run.always.items()}
+    return SessionEnd(run.scope.key(), dumps(run.scope), list(map(dumps, messages)), always)
+
+
+def _reply(step: Step, change: Change) -> Reply | None:
+    if change.receipt is None or step.ballot is None:
+        return None
+    client = step.reply
+    if client and client.startswith(INBOX_REPLY):
+        change.send(Step(Op.POST_RECEIPT, change.run.id, receipt=change.receipt, reply=client))
+        client = None
+    return Reply(step.ballot.id, dumps(change.receipt), client)
