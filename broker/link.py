@@ -10,6 +10,7 @@ from redis import exceptions
 from redis.asyncio.connection import AbstractConnection
 
 from interlock.broker.address import Address
+from interlock.broker.express import Express
 from interlock.broker.scripts import load_script
 from interlock.broker.topology import connect
 from interlock.schemas.codec import encode
@@ -44,6 +45,7 @@ class Link:
         self.address = address
         self.patience = patience
         self.topology = connect(address)
+        self._express = Express(self.topology)
         self.recovered_at = 0.0
         self._reached = False
         self._queues: dict[tuple[str, int], deque[_Item]] = {}
@@ -142,7 +144,7 @@ class Link:
         # script never finds half of its partition gone.
         arguments = (2, f"{prefix}a", f"{prefix}b", *(input for input, _ in batch))
         try:
-            now, replies = await self.topology.execute("EVALSHA", sha, *arguments)
+            now, replies = await self._express.execute(arguments[1], ("EVALSHA", sha, *arguments))
         except exceptions.NoScriptError:
             now, replies = await self.topology.execute("EVAL", source, *arguments)
         self._reached = True
