@@ -6,7 +6,7 @@ from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Commit, Reply, SessionEnd
 from interlock.schemas.ids import new_token
 from interlock.schemas.run import Op
-from interlock.schemas.steps import Step
+from interlock.schemas.steps import Stage, Step, lane
 from interlock.schemas.tallies import tallies_of
 
 INBOX_REPLY = "inbox:"
@@ -27,6 +27,7 @@ def describe(services: Services, step: Step, change: Change, version: int) -> Co
         first_seq=1 if change.journal else change.first_seq,
         records=list(map(dumps, change.journal or change.records)) or None,
         opened=change.opened or None,
+        opener=bool(change.opened) and lane(Stage.APPROVAL, run.agent) in services.intake.feeds,
         closed=change.closed or None,
         timers=change.timers or None,
         stopped_timers=change.stopped_timers or None,

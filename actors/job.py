@@ -199,7 +199,7 @@ class Job:
             )
             if commit.ended and self.run.in_session:
                 commit.session = await session_end(services, change)
-            outcome, detail, head = await services.runs.commit(partition, commit)
+            outcome, detail, head, version = await services.runs.commit(partition, commit)
             if outcome == "ok" and detail and following:
                 kept = Delivery(
                     partition, Entry(following.lane, detail, services.intake.consumer, self.run.scope.tenant)
@@ -210,7 +210,7 @@ class Job:
         if outcome != "ok":
             await self._turned_down(outcome, detail, head, started_early=early is not None)
             return False
-        self.version += 1
+        self.version = version
         self.acknowledged = self.acknowledged or commit.ack
         if change.held is not None:
             self.held = change.held.encode()

@@ -147,7 +147,9 @@ class Stages(dramatiq.Middleware):
             intake.repeat(Relay(services).pass_on, 1)
             if self.retention != Retention():
                 intake.repeat(partial(sweep, services), SWEEP_EVERY)
-        return Engine(services)
+        engine = Engine(services)
+        intake.accept_hand_overs(engine.deliver)
+        return engine
 
     async def _leave(self) -> None:
         intake, self._beating = self._beating, None

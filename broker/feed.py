@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from contextvars import Context
 
 from interlock.broker.lanes import SUSPICION_BUDGET, Delivery, LaneStore
 from interlock.schemas.errors import InterlockError
@@ -71,7 +72,7 @@ class Feed:
     def end_reservation(self, delivery: Delivery | None) -> None:
         self._reserved -= 1
         if delivery is not None:
-            self._hold(delivery)
+            self.hold(delivery)
         self._start_pump()
 
     def release(self, delivery: Delivery) -> None:
@@ -80,7 +81,7 @@ class Feed:
         self._suspects.discard(delivery)
         self._start_pump()
 
-    def _hold(self, delivery: Delivery) -> bool:
+    def hold(self, delivery: Delivery) -> bool:
         """False for an entry that this process is still working on, which it can reclaim after a stall."""
         if self.held.setdefault(_key(delivery), delivery) is not delivery:
             return False
@@ -90,7 +91,7 @@ class Feed:
 
     def _start_pump(self) -> None:
         if self._ready and self.pump is None and self.reading and self.free > 0:
-            self.pump = asyncio.create_task(self._pump())
+            self.pump = asyncio.create_task(self._pump(), context=Context())  # not that of the step that freed a slot
 
     async def _pump(self) -> None:
         try:
@@ -131,7 +132,7 @@ class Feed:
         if not taken.more and source not in self._rung:
             del self._ready[source]
         for delivery in taken.deliveries:
-            if self._hold(delivery):
+            if self.hold(delivery):
                 self._deliver(delivery)
 
 

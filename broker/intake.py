@@ -17,6 +17,7 @@ from interlock.broker.lanes import Delivery, LaneStore
 from interlock.broker.link import Link
 from interlock.broker.listener import Listener, Mailbox
 from interlock.broker.topology import stop_task
+from interlock.schemas.commit import Entry
 from interlock.schemas.ids import new_token
 
 log = logging.getLogger("interlock.worker")
@@ -35,7 +36,8 @@ class Intake:
         self.consumer = f"{socket.gethostname()}-{os.getpid()}-{new_token()[:6]}"
         self.lease = lease
         self.feeds: dict[str, Feed] = {}
-        self.listener = Listener(self.link, "workers")
+        self.listener = Listener(self.link, "workers", self.consumer)
+        self._returning: set[asyncio.Task[None]] = set()
         self._suspects: set[Delivery] = set()
         self._reclaiming = asyncio.Lock()
         self._alarms: dict[int, Mailbox] = {}
@@ -51,6 +53,25 @@ class Intake:
         alarm = Mailbox()
         self.listener.add("directory", alarm.put)
         self.repeat(self._find_partitions, _DIRECTORY_EVERY, alarm)
+
+    def accept_hand_overs(self, deliver: Callable[[Delivery], None]) -> None:
+        """Takes the decisions that Redis claims for this worker; see decide.lua."""
+
+        def on_entry(text: bytes) -> None:
+            if not text:
+                return
+            partition, lane, id, version, body, state = text.split(b"\t")
+            entry = Entry(lane.decode(), id.decode(), self.consumer, "")
+            delivery = Delivery(int(partition), entry, body, 1, int(version), state)
+            feed = self.feeds.get(entry.lane)
+            if feed is None or not feed.reading or feed.free <= 0:
+                returning = asyncio.create_task(self.lanes.give_back(delivery))
+                self._returning.add(returning)
+                returning.add_done_callback(self._returning.discard)
+            elif feed.hold(delivery):
+                deliver(delivery)
+
+        self.listener.add("entry", on_entry)
 
     def open_feed(self, lanes: Sequence[str], capacity: int, deliver: Callable[[Delivery], None]) -> Feed:
         feed = Feed(
@@ -81,6 +102,8 @@ class Intake:
 
     async def close(self) -> None:
         await asyncio.gather(*map(stop_task, self._loops), self.listener.close())
+        if self._returning:
+            await asyncio.wait(self._returning, timeout=TICK)
         await self.link.close()
 
     def repeat(self, work: Callable[[], Awaitable[float | None]], every: float, alarm: Mailbox | None = None) -> None:

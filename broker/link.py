@@ -144,7 +144,7 @@ class Link:
         # script never finds half of its partition gone.
         arguments = (2, f"{prefix}a", f"{prefix}b", *(input for input, _ in batch))
         try:
-            now, replies = await self._express.execute(arguments[1], ("EVALSHA", sha, *arguments))
+            now, replies = await self._express.execute(prefix, ("EVALSHA", sha, *arguments))
         except exceptions.NoScriptError:
             now, replies = await self.topology.execute("EVAL", source, *arguments)
         self._reached = True

@@ -16,8 +16,9 @@ _PING_AFTER = 5.0
 
 
 class Listener:
-    def __init__(self, link: Link, name: str) -> None:
+    def __init__(self, link: Link, name: str, *more_names: str) -> None:
         self.name = name
+        self._channels = [f"{link.address.namespace}:notices:{each}" for each in (name, *more_names)]
         self._link = link
         self._handlers: dict[bytes, list[Handler]] = {}
         self._tried = asyncio.Event()
@@ -59,7 +60,7 @@ class Listener:
 
     async def _listen(self) -> None:
         async with self._link.topology.subscriber(self._link.prefix(DIRECTORY)) as pubsub:
-            await pubsub.subscribe(f"{self._link.address.namespace}:notices:{self.name}")
+            await pubsub.subscribe(*self._channels)
             pinged = False
             while True:
                 message = await pubsub.get_message(timeout=_PING_AFTER)
@@ -70,7 +71,7 @@ class Listener:
                     await pubsub.ping()
                 elif message["type"] == "message":
                     self._dispatch(message["data"])
-                elif message["type"] == "subscribe":
+                elif message["type"] == "subscribe" and message["data"] == len(self._channels):
                     self._subscribed()
                 pinged = message is None
 

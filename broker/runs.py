@@ -29,6 +29,7 @@ class Committed(NamedTuple):
     outcome: Literal["ok", "conflict", "lost", "gone", "refused"]
     detail: str = ""
     head: Head | None = None
+    version: int = 0
 
 
 def given(**fields: object) -> dict[str, object]:
@@ -51,6 +52,8 @@ class RunStore:
 
     async def commit(self, partition: int, commit: Commit) -> Committed:
         outcome, *rest = await self._link.call("commit", partition, commit)
+        if outcome == b"ok":
+            return Committed("ok", rest[1].decode(), version=int(rest[0]))
         if len(rest) == 1:
             return Committed(outcome.decode(), rest[0].decode())
         return Committed(outcome.decode(), head=Head(int(rest[0]), decode_run(rest[1]), rest[2]) if rest else None)

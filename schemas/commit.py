@@ -96,6 +96,7 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     first_seq: int | None = None
     records: list[str] | None = None
     opened: list[str] | None = None
+    opener: bool = False  # this worker would like the decisions on those requests
     closed: list[str] | None = None
     timers: list[Timer] | None = None
     stopped_timers: list[str] | None = None

@@ -1,6 +1,6 @@
 -- Commits one transition of a run: all of it, or nothing.
 -- Input: Commit (schemas/commit.py).
--- Result: {'ok', id of the next message's entry if this worker keeps it, else ''}
+-- Result: {'ok', version, id of the next message's entry if this worker keeps it, else ''}
 --         {'conflict', version, state, held}  another commit came first
 --         {'lost'}                            the entry now belongs to another worker
 --         {'gone'}                            the run has been deleted
@@ -79,7 +79,7 @@ return each_input(function(commit)
   if not version then return { 'gone' } end
   -- Sent twice because the reply was lost: give the same reply.
   if last and string.sub(last, 1, #commit.token) == commit.token then
-    return { 'ok', string.sub(last, #commit.token + 1) }
+    return { 'ok', version, string.sub(last, #commit.token + 1) }
   end
   if commit.fenced and not owns(commit.entry) then return { 'lost' } end
   if tonumber(version) ~= commit.version then
@@ -89,8 +89,10 @@ return each_input(function(commit)
   local refusal = commit.starts and refuse_start(commit, tenant)
   if refusal then return { 'refused', refusal } end
 
+  -- A version is a time, not a count: after a failover has lost commits, a count could come to an old value again.
+  version = whole(math.max(version + 1, now))
   -- A full Redis refuses a script only at a first write that allocates, so this one comes first.
-  version = redis.call('HINCRBY', head, 'version', 1)
+  redis.call('HSET', head, 'version', version)
   write_journal(commit)
   list_requests(commit, tenant)
   for _, lock in ipairs(commit.unlocks or NONE) do unlock(lock) end
@@ -115,6 +117,7 @@ return each_input(function(commit)
   local kept = commit.next and send_next(commit) or ''
 
   redis.call('HSET', head, 'state', commit.state, 'last', commit.token .. kept)
+  if commit.opener then redis.call('HSET', head, 'opener', commit.entry.consumer) end
   if commit.held == '' then
     redis.call('HDEL', head, 'held')
   elseif commit.held then
@@ -123,9 +126,9 @@ return each_input(function(commit)
   if commit.reply then give_receipt(commit.reply) end
   wake_watchers(commit, watchers or '', version)
   if commit.ended then
-    redis.call('HDEL', head, 'watchers')
+    redis.call('HDEL', head, 'watchers', 'opener')
     redis.call('HSET', head, 'ended', 1)
     redis.call('ZADD', key.ended(redis.call('HGET', head, 'agent')), whole(now), commit.run)
   end
-  return { 'ok', kept }
+  return { 'ok', version, kept }
 end)

@@ -2,6 +2,23 @@
 -- Input: run, ballot (its id), body, keep (seconds to remember it); tenant if the caller is confined to one.
 -- Result: {'unknown'}, or {'sent', the receipt if there is one already, else ''}
 --@include lanes
+local MAX_HANDED_OVER = 16384
+
+-- The worker that opened the request gets the entry, already claimed, with its notice. That saves it a round trip.
+-- If the notice is lost or the worker has hung, the entry is reclaimed after its lease like any other.
+local function hand_over(send)
+  local head = key.head(send.run)
+  local opener, version, state, held = unpack(redis.call('HMGET', head, 'opener', 'version', 'state', 'held'))
+  if not opener or held or #state + #send.body > MAX_HANDED_OVER then return false end
+  if redis.call('PUBSUB', 'NUMSUB', channel_of(opener))[2] == 0 then return false end
+  local length = redis.call('XLEN', key.stream(send.lane))
+  if length > 0 and length ~= pending(send.lane)[1] then return false end -- older entries go first
+  local id = append(send)
+  read_new(send.lane, opener, 1)
+  notify(opener, 'entry', table.concat({ partition, send.lane, id, version, send.body, state }, '\t'))
+  return true
+end
+
 return each_input(function(input)
   local agent, tenant = unpack(redis.call('HMGET', key.head(input.run), 'agent', 'tenant'))
   if not agent or (input.tenant and input.tenant ~= tenant) then return { 'unknown' } end
@@ -9,6 +26,7 @@ return each_input(function(input)
   if receipt then return { 'sent', receipt } end
 
   redis.call('SET', key.receipt(input.ballot), '', 'EX', input.keep)
-  enqueue({ lane = 'approval:' .. agent, body = input.body, run = input.run })
+  local send = { lane = 'approval:' .. agent, body = input.body, run = input.run }
+  if not hand_over(send) then enqueue(send) end
   return { 'sent', '' }
 end)

@@ -39,7 +39,8 @@ local key = {
 }
 
 -- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `last` (commit), `watchers`,
--- `ended`, and `first` (its first step, while it waits for its session). For each channel, `outbox:<channel>`,
+-- `opener` (the worker that opened its latest request), `ended`, and
+-- `first` (its first step, while it waits for its session). For each channel, `outbox:<channel>`,
 -- and while its message is out `due:<channel>`, the last record that it has to see. For its deletion,
 -- `idempotency` and `dead` (where its dead letters are).
 function key.head(run) return prefix .. run end

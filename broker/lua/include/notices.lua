@@ -1,6 +1,8 @@
 -- Wake-ups over pub/sub, one '<topic> <text>' a line. They may be lost, so whoever waits for one also polls.
 local notices, rung = {}, {}
 
+local function channel_of(listener) return namespace .. ':notices:' .. listener end
+
 local function notify(listener, topic, text)
   notices[listener] = notices[listener] or {}
   table.insert(notices[listener], topic .. ' ' .. text)
@@ -16,6 +18,6 @@ end
 
 on_finish(function()
   for listener, lines in pairs(notices) do
-    redis.call('PUBLISH', namespace .. ':notices:' .. listener, table.concat(lines, '\n'))
+    redis.call('PUBLISH', channel_of(listener), table.concat(lines, '\n'))
   end
 end)
