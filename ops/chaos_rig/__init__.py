@@ -1,0 +1,1 @@
+"""The code behind ops/chaos. docs/chaos.md gives the method."""

@@ -1,0 +1,96 @@
+"""The faults. Each returns at the moment from which its recovery is timed."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from ops.chaos_rig.chat import Chat
+from ops.chaos_rig.stores import Replicated, Single
+from ops.chaos_rig.workers import Workers
+
+_OUTAGE = 0.7
+
+
+@dataclass
+class Rig:
+    folder: Path
+    store: Single
+    workers: Workers
+    chat: Chat
+    random: Random
+    lease: float
+
+
+async def kill_worker(rig: Rig) -> None:
+    worker = rig.workers.serving.pop(rig.random.randrange(len(rig.workers.serving)))
+    worker.kill()
+
+
+async def freeze_worker(rig: Rig) -> None:
+    worker = rig.random.choice(rig.workers.serving)
+    rig.workers.none_frozen.clear()
+    worker.send_signal(signal.SIGSTOP)
+    await asyncio.sleep(rig.lease + rig.random.uniform(0.5, 1.2))
+    worker.send_signal(signal.SIGCONT)
+    rig.workers.none_frozen.set()
+
+
+async def kill_redis(rig: Rig) -> None:
+    await asyncio.to_thread(rig.store.crash, rig.random)
+
+
+async def cut_connections(rig: Rig) -> None:
+    for _ in range(5):
+        await asyncio.sleep(rig.random.uniform(0, 0.1))
+        await asyncio.to_thread(rig.store.cut_connections)
+
+
+async def out_of_memory(rig: Rig) -> None:
+    await asyncio.to_thread(rig.store.limit_memory, 1)
+    await asyncio.sleep(_OUTAGE)
+    await asyncio.to_thread(rig.store.limit_memory, 0)
+
+
+async def deploy(rig: Rig) -> None:
+    rig.workers.version += 1
+    for worker in list(rig.workers.serving):
+        await asyncio.gather(rig.workers.retire(worker), rig.workers.add())
+
+
+async def model_down(rig: Rig) -> None:
+    (rig.folder / "model-down").touch()
+    await asyncio.sleep(_OUTAGE)
+    (rig.folder / "model-down").unlink()
+
+
+async def slack_down(rig: Rig) -> None:
+    rig.chat.go_down()
+    await asyncio.sleep(_OUTAGE)
+    rig.chat.come_back()
+
+
+async def failover(rig: Rig) -> None:
+    assert isinstance(rig.store, Replicated)
+    await asyncio.to_thread(rig.store.fail_over)
+
+
+async def forced_failover(rig: Rig) -> None:
+    assert isinstance(rig.store, Replicated)
+    await asyncio.to_thread(rig.store.split)
+
+
+_ANYWHERE = (kill_worker, freeze_worker, kill_redis, cut_connections, out_of_memory, deploy, model_down, slack_down)
+FAULTS: dict[str, Callable[[Rig], Awaitable[None]]] = {
+    fault.__name__: fault for fault in (*_ANYWHERE, failover, forced_failover)
+}
+
+
+def schedule(kinds: list[str], count: int, random: Random) -> list[str]:
+    """Each kind once in a shuffled order, and so on, so that a short run still has them all."""
+    chosen: list[str] = []
+    while len(chosen) < count:
+        chosen += random.sample(kinds, len(kinds))
+    return chosen[:count]

@@ -1,0 +1,71 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from ops.chaos_rig import verdict
+from ops.chaos_rig.chat import Chat
+from ops.chaos_rig.record import Fact
+from ops.chaos_rig.verdict import Ending, Strike, exit_status, judge
+from tests.support.fleet import ROOT
+
+SUBMITTED, SENT, ACCEPTED = Fact("submitted", 0, at=10), Fact("sent", 0, 100, 11), Fact("accepted", 0, 100, 11)
+STARTED, REFUSED = Fact("started", 0, 100, 12), Fact("accepted", 0, None, 11)
+CLEAN = [SUBMITTED, SENT, ACCEPTED, STARTED]
+DONE = Ending(0, journaled_starts=2)
+GONE = Ending(0, "unknown_run", gone=True)
+
+
+def during(kind, began=10):
+    return [Strike(kind, began, began + 3, began + 4)]
+
+
+def test_a_short_run_through_every_fault_of_one_server_breaks_no_promise():
+    command = [sys.executable, "-m", "ops.chaos_rig", "--runs=160", "--faults=8", "--lease=1", "--time-limit=100"]
+    ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert re.search(r"160 runs, \d+ decisions, [1-9]\d+ tool starts, .* [1-9]\d+ cards, 8 faults", ran.stdout)
+
+
+@pytest.mark.parametrize(
+    ("counter", "facts", "ending", "strikes"),
+    [
+        (verdict.LOST, CLEAN, Ending(0, "it did not end"), during("failover")),
+        (verdict.LOST, [SUBMITTED], GONE, during("kill_redis")),
+        (verdict.LOST, [SUBMITTED], GONE, during("failover", began=20)),
+        (verdict.LOST, CLEAN, GONE, during("failover")),
+        (verdict.LOST, [SUBMITTED, SENT], DONE, []),
+        (verdict.TWICE, [*CLEAN, STARTED], DONE, during("failover")),
+        (verdict.UNAPPROVED, [SUBMITTED, STARTED], DONE, during("failover")),
+        (verdict.UNAPPROVED, [SUBMITTED, STARTED, SENT], DONE, []),
+        (verdict.UNAPPROVED, [SUBMITTED, SENT, Fact("started", 0, 999)], DONE, []),
+        (verdict.UNAPPROVED, [SUBMITTED, SENT, REFUSED, STARTED], DONE, []),
+        (verdict.BROKEN, CLEAN, Ending(0, chain_problems=["record 3 was changed"], journaled_starts=1), []),
+        (verdict.BROKEN, CLEAN, Ending(0, journaled_starts=0), []),
+        (verdict.DOUBTS, [*CLEAN, Fact("doubted", 0, at=13)], DONE, during("deploy")),
+        (verdict.RUNS_TO_FAILOVER, [SUBMITTED], GONE, during("failover")),
+        (verdict.DECISIONS_TO_FAILOVER, [SUBMITTED, SENT, REFUSED, STARTED], DONE, during("forced_failover")),
+    ],
+)
+def test_a_doctored_record_moves_its_own_counter_and_fails_the_run(counter, facts, ending, strikes):
+    findings = judge(facts, [ending], strikes, set())
+    assert {name: len(found) for name, found in findings.items() if found} == {counter: 1}
+    assert exit_status(findings) == (3 if counter in verdict.AT_RISK else 1)
+    assert re.search(rf"{counter} +1\n", verdict.report(findings, facts, strikes, 0))
+
+
+def test_a_call_in_doubt_after_a_crash_breaks_no_promise():
+    facts = [*CLEAN, Fact("doubted", 0, at=13)]
+    assert exit_status(judge(facts, [DONE], [*during("deploy", began=1), *during("kill_worker")], set())) == 0
+
+
+def test_a_card_that_is_missing_or_still_offers_its_buttons_is_lost():
+    def card(request, *more):
+        return {"blocks": [{"type": "section", "text": {"type": "mrkdwn", "text": f"`{request}`"}}, *more]}
+
+    approve = {"type": "actions", "elements": [{"type": "button", "text": {"type": "plain_text", "text": "Approve"}}]}
+    chat = Chat()
+    chat.server.messages += [card("closed"), card("open", approve)]
+    findings = judge(CLEAN, [DONE], [], chat.without_card(["closed", "open", "missing"], closed=True))
+    assert (findings[verdict.CARDS], exit_status(findings)) == (["missing", "open"], 1)
