@@ -47,7 +47,7 @@ def describe(services: Services, step: Step, change: Change, version: int) -> Co
 
 async def session_end(services: Services, change: Change) -> SessionEnd:
     run = change.run
-    messages = await services.transcripts.final_messages(run, change.records)
+    messages = await services.transcripts.final_messages(change)
     always = {name: dumps(by) for name, by in run.always.items()}
     return SessionEnd(run.scope.key(), dumps(run.scope), list(map(dumps, messages)), always)
 

@@ -214,7 +214,7 @@ class Job:
         self.acknowledged = self.acknowledged or commit.ack
         if change.held is not None:
             self.held = change.held.encode()
-        services.transcripts.committed(self.run, change.records)
+        services.transcripts.committed(change)
         if kept is not None and change.next is not None:
             # The next job gets its own copy of the head, since this one may commit again.
             head = Head(self.version, decode_run(commit.state), self.held)

@@ -1,11 +1,10 @@
-"""A worker's cache of conversations. Journals only grow, so a cached one is never wrong, only behind."""
+"""A worker's cache of conversations. A failover can take back a journal's last records, so hashes say what is valid."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
 
+from interlock.actors.transitions.change import Change
 from interlock.broker.runs import RunStore
 from interlock.broker.session_store import SessionStore
-from interlock.schemas.journal import Record
 from interlock.schemas.messages import Message
 from interlock.schemas.run import Run
 from interlock.schemas.transcript import Transcript
@@ -22,35 +21,40 @@ class Transcripts:
 
     async def conversation(self, run: Run) -> list[Message]:
         """The session's history, then the run's own messages."""
-        transcript = await self._caught_up(run.id, run.seq)
+        transcript = await self._caught_up(run.id, run.chain)
         if transcript.history is None:
             transcript.history = await self._sessions.history(run) if run.history else []
             transcript.size += sum(len(message.content) for message in transcript.history)
         self._keep(run.id, transcript)
         return transcript.history + transcript.messages
 
-    async def final_messages(self, run: Run, uncommitted: Sequence[Record]) -> list[Message]:
-        """The run's own messages as they will be once these last records are in."""
-        transcript = await self._caught_up(run.id, run.seq - len(uncommitted))
-        for record in uncommitted:
+    async def final_messages(self, change: Change) -> list[Message]:
+        """The run's own messages as they will be once this change is committed."""
+        transcript = await self._caught_up(change.run.id, change.chain_before)
+        for record in change.records:
             transcript.add(record)
         return transcript.messages
 
-    def committed(self, run: Run, records: Sequence[Record]) -> None:
+    def committed(self, change: Change) -> None:
+        run = change.run
         transcript = self._pop(run.id)
         if run.resting:
             transcript.history = None  # the session may be pruned during the wait
         if not run.ended:
-            for record in records:
+            for record in change.records if transcript.chain == change.chain_before else ():
                 transcript.add(record)
             self._keep(run.id, transcript)
 
-    async def _caught_up(self, run_id: str, seq: int) -> Transcript:
+    async def _caught_up(self, run_id: str, chain: str) -> Transcript:
         """Takes the transcript out of the cache."""
         transcript = self._pop(run_id)
-        if transcript.seq < seq:
-            async for record in self._runs.journal(run_id, after=transcript.seq):
-                transcript.add(record)
+        if transcript.chain == chain:
+            return transcript
+        records = [record async for record in self._runs.journal(run_id, after=max(transcript.seq - 1, 0))]
+        if transcript.seq and (not records or records[0].hash != transcript.chain):
+            transcript, records = Transcript(), [record async for record in self._runs.journal(run_id)]
+        for record in records:
+            transcript.add(record)
         return transcript
 
     def _pop(self, run_id: str) -> Transcript:

@@ -13,13 +13,14 @@ class Transcript:
         self.messages: list[Message] = []
         self.history: list[Message] | None = None  # the session's, once it has been read
         self.seq = 0
+        self.chain = ""  # the hash of record `seq`
         self.size = 0
         self._answered: list[int] = []
 
     def add(self, record: Record) -> None:
         if record.seq != self.seq + 1:
             return
-        self.seq = record.seq
+        self.seq, self.chain = record.seq, record.hash
         payload = record.payload
         if payload is None:
             return

@@ -46,6 +46,7 @@ class Change:
         self.touched = False
         self.was_ended = run.ended
         self.first_seq = run.seq + 1
+        self.chain_before = run.chain
 
     def record(
         self,

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from interlock import Agent, Context, tool
+from interlock import Agent, Client, Context, tool
 from tests.behaviour.kit import StrictModel, calls, mailer, pause
 from tests.conftest import Deployment
 from tests.support.servers import RedisCluster, RedisServer, SentinelServer, cluster_command, in_sync
@@ -95,6 +95,25 @@ def test_a_start_that_no_replica_has_does_not_run_and_is_not_run_once_lost(pair,
         follow(replica, primary)
         assert client.get(request.run_id).interrupted
         finish(client, request)
+    assert sent == ["a"]
+
+
+def test_a_model_is_not_told_of_a_turn_that_a_failover_took_back(pair, namespace):
+    primary, replica = pair
+    agent, sent = mailer("a")
+    with Client(primary.url, namespace=namespace) as client, Deployment(primary.url, namespace) as serve:
+        run_id = client.submit("ops", "go")
+        until(lambda: in_sync(primary, 1))
+        replica.redis.replicaof("NO", "ONE")
+        serve(agent)
+        assert client.wait(run_id, timeout=30).interrupted
+
+        follow(primary, replica)
+        primary.redis.replicaof("NO", "ONE")
+        follow(replica, primary)
+        again = client.wait(run_id, timeout=30)
+        assert again.interrupted, again.error
+        finish(client, again.interrupt.pending)
     assert sent == ["a"]
 
 
