@@ -6,13 +6,16 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
+from redis.retry import Retry
 
 from tests.support.servers import RedisCluster, RedisServer, SentinelServer, cluster_command, in_sync
 from tests.support.waiting import until
 
 _QUICK_SYNC = ("--repl-diskless-sync-delay", 0)
 _DOWN_FOR = 0.3
+_AGAIN = Retry(NoBackoff(), 3)
 
 
 class Single:
@@ -130,7 +133,9 @@ class Clustered(Replicated):
 
 
 def _leads(server: RedisServer) -> bool:
-    return bool(server.redis.info("replication")["role"] == "master")
+    # A sentinel closes the connections of a server whose role it changes.
+    info = _AGAIN.call_with_retry(lambda: server.redis.info("replication"), lambda _: None)
+    return bool(info["role"] == "master")
 
 
 TOPOLOGIES: dict[str, type[Single]] = {"single": Single, "sentinel": Watched, "cluster": Clustered}
