@@ -42,6 +42,7 @@ def checked_reply(reply: object) -> tuple[LLMResponse, dict[int, str]]:
         for name, amount in (structs.asdict(usage) if usage else {}).items():
             check_number(f"usage.{name}", amount, zero=True)
         reply = structs.replace(reply, content=storable(reply.content or ""), tool_calls=calls, usage=usage)
+        check_nesting("the model's reply", reply.opaque)
         check_size("the model's reply", len(encode(reply)), MAX_REPLY_BYTES)
     except (AttributeError, TypeError, ValueError, msgspec.ValidationError) as error:
         raise ModelError(f"the model's reply is malformed: {error}") from error

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from interlock.schemas.errors import SchemaError
+from interlock.schemas.limits import MAX_NESTING
 
 
 def schema_of(kind: Any, *, what: str) -> dict[str, Any]:
@@ -38,4 +39,7 @@ _encode_in_order = msgspec.json.Encoder(order="deterministic").encode
 
 def to_json(value: Any, *, ordered: bool = False) -> Any:
     """Raises `TypeError` or `ValueError` for what JSON cannot hold."""
-    return msgspec.json.decode((_encode_in_order if ordered else _encode)(value))
+    try:
+        return msgspec.json.decode((_encode_in_order if ordered else _encode)(value))
+    except RecursionError:
+        raise ValueError(f"the value is nested more than {MAX_NESTING} levels deep") from None

@@ -37,12 +37,9 @@ def check_size(what: str, size: int, limit: int) -> None:
 def check_nesting(what: str, value: object) -> None:
     level = [value]
     for _ in range(MAX_NESTING + 1):
-        level = [
-            child
-            for item in level
-            if isinstance(item, dict | list | tuple)
-            for child in (item.values() if isinstance(item, dict) else item)
-        ]
+        # Each container once, or a value that refers to itself twice would double at every level.
+        containers = {id(item): item for item in level if isinstance(item, dict | list | tuple)}
+        level = [child for item in containers.values() for child in (item.values() if isinstance(item, dict) else item)]
         if not level:
             return
     raise InterlockError(f"{what} is nested more than {MAX_NESTING} levels deep", code=ErrorCode.TOO_LARGE)

@@ -126,6 +126,18 @@ def test_every_exit_leaves_a_session_that_the_model_accepts(serve, how, options,
     assert ("withheld" in texts(following.llm.heard[-1])) == (status == "completed")
 
 
+def test_a_run_that_kills_its_workers_leaves_a_session_that_the_model_accepts(serve, monkeypatch):
+    client = serve(mailer("a", "b")[0])
+    result = run(client, scope=CHAT)
+    with monkeypatch.context() as patch:
+        patch.setattr("interlock.actors.engine.MAX_DELIVERIES", 0)
+        client.decide(result.interrupt.pendings[0].id, True, by="alice", timeout=0)
+        assert ended(client, result.run_id).error.code == "worker_crashed"
+    following = Agent("ops", StrictModel())
+    assert run(serve(following), scope=CHAT).status == "completed"
+    assert len(following.llm.results) == 2
+
+
 def test_reject_refuses_a_message_to_a_paused_session(serve):
     agent, sent = mailer("a", on_busy="reject")
     request = pause(serve(agent), scope=CHAT)

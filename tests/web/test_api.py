@@ -186,6 +186,7 @@ def test_a_slack_request_goes_to_the_channel_that_it_is_signed_for(served):
     assert (taken.status_code, taken.headers["X-Taken-By"], taken.content) == (200, "second", b'{"a": 1}')
     assert taken.headers["Content-Type"] == "application/json"
     assert refusal(served.anonymous.post("/slack/events", headers={"X-Signature": "third"})) == (401, "unauthenticated")
+    assert refusal(served.anonymous.post("/slack/events", content=b" " * 2_200_000)) == (413, "too_large")
 
 
 def test_schemathesis_finds_no_server_error(served, tmp_path):
