@@ -31,7 +31,7 @@ class Trailer(Struct, kw_only=True, forbid_unknown_fields=True):
     """Closes the lines since the trailer before it. `runs` are the runs that were asked for, if any were named."""
 
     kind: Literal["trailer"] = "trailer"
-    format: Literal[1] = 1
+    format: Literal[1]
     at: int
     tenant: str | None
     runs: list[str]
@@ -85,6 +85,7 @@ class Export:
         # A keyed trailer on unkeyed runs would verify neither with the key nor without it.
         keyed = self._chain.keyed and (self._has_keyed_run or not any(self.written.values()))
         trailer = Trailer(
+            format=1,
             at=at,
             tenant=self._tenant,
             runs=self._runs,

@@ -31,7 +31,7 @@ async def respond(incoming: Incoming, secret: str, body: bytes, headers: Mapping
         if not await incoming.owns(payload, deadline):
             return 401, {}, b""
         return _ok(await incoming.handle(payload, deadline))
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         log.warning("a signed request is not one that Slack sends: %s", error)
         return 400, {"x-slack-no-retry": "1"}, b""
     except NotTaken as error:
@@ -42,7 +42,7 @@ async def respond(incoming: Incoming, secret: str, body: bytes, headers: Mapping
 def _signed(secret: str, body: bytes, headers: Mapping[str, str]) -> bool:
     try:
         return SignatureVerifier(secret).is_valid_request(body, headers)
-    except (TypeError, OverflowError):  # a signature that is not ASCII, or a timestamp too large for a float
+    except (TypeError, ValueError, OverflowError):  # a signature or body that is not text, or a huge timestamp
         return False
 
 
