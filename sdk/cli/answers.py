@@ -94,7 +94,7 @@ def _value(action: PendingAction, text: str | None) -> Any:
 
 def _ask(prompt: str, *, secret: bool) -> str:
     if not sys.stdin.isatty():
-        text = sys.stdin.buffer.read().decode("utf-8-sig")
+        text = sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
     elif secret:
         text = getpass.getpass(f"{one_line(prompt)} (hidden) ")
     else:

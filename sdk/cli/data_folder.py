@@ -27,16 +27,18 @@ class DataFolder:
 
     def read(self, setting: str) -> str | None:
         try:
-            return (self.path / setting).read_text().strip() or None
+            return (self.path / setting).read_text(encoding="utf-8-sig").strip() or None
         except (FileNotFoundError, NotADirectoryError):
             return None
+        except UnicodeDecodeError:
+            raise ConfigurationError(f"{self.path / setting} is not UTF-8 text; save it as that") from None
         except OSError as error:
             raise ConfigurationError(f"cannot read {error.filename} ({error.strerror}); set REDIS_URL") from None
 
     def write(self, setting: str, value: str) -> None:
         draft = self.path / f"{setting}.new"
         draft.touch(mode=0o600)
-        with draft.open("w") as file:
+        with draft.open("w", encoding="utf-8") as file:
             file.write(f"{value}\n")
             file.flush()
             os.fsync(file.fileno())

@@ -149,7 +149,7 @@ def cancel(
 
 def _read_input() -> str:
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig")
+        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         raise typer.BadParameter(f"standard input is not UTF-8 text ({error.reason})", param_hint="INPUT") from None
 
