@@ -1,0 +1,52 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from interlock import Answer, Client, Scope, verify_audit
+from interlock.schemas.run import FORMAT
+from tests.behaviour.kit import decide, ended
+from tests.conftest import Deployment
+from tests.formats import desk
+from tests.formats.dump import load
+from tests.support.servers import RedisServer
+
+ENDED = {"approved": "completed", "chat": "completed", "cancelled": "cancelled"}
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_every_stored_format_opens_and_resumes(number, tmp_path, monkeypatch):
+    fixture = json.loads(Path(__file__).with_name(f"format-{number}.json").read_bytes())
+    runs, effects, talk = fixture["runs"], [], Scope("acme", "ann", "talk")
+    for name, key in desk.KEYS.items():
+        monkeypatch.setenv(name, key)
+    with RedisServer(tmp_path) as server, Deployment(server.url, "interlock") as serve, Client(server.url) as client:
+        load(server.redis, fixture["keys"])
+        found = {name: client.get(run_id) for name, run_id in runs.items()}
+        statuses = dict.fromkeys(runs, "interrupted") | ENDED | {"queued": "queued"}
+        assert {name: result.status for name, result in found.items()} == statuses
+        asked = {name: result.interrupt.pending for name, result in found.items() if result.interrupted}
+        assert {request.id for request in client.pending()} == {request.id for request in asked.values()}
+        assert asked["doubt"].kind == "in_doubt"
+        assert verify_audit(client.export_audit()) == []
+
+        # The deadline is made due, so that the outcome is the same on any date.
+        [timers] = server.redis.keys("*:timers")
+        server.redis.zadd(timers, dict.fromkeys(server.redis.zrange(timers, 0, -1), 0))
+        serve(*desk.agents(effects))
+        assert client.decide(asked["quorum"].id, True, by="alice").outcome == "counted"
+        answers = {"question": Answer("Ada"), "doubt": Answer("paid")}
+        for name in asked.keys() - {"deadline"}:
+            decide(client, asked[name], answers.get(name, True), by="bob")
+
+        statuses = dict.fromkeys(runs, "completed") | ENDED | {"deadline": "failed"}
+        assert {name: ended(client, run_id).status for name, run_id in runs.items()} == statuses
+        assert client.request(asked["deadline"].id).settlement.outcome == "expired"
+        mailed = [f"mail {to} 1" for to in ("approval", "child", "quorum")]
+        assert sorted(effects) == ["book 12A Ada", "log_in hunter2-dummy", *mailed]
+        assert client.get(runs["queued"]).final_output == "second answer"
+        assert client.submit("chat", "more", scope=talk, idempotency_key="once") == runs["queued"]
+        assert ended(client, client.submit("chat", "again", scope=talk)).final_output == "third answer"
+        assert ended(client, client.fork(runs["chat"], client.history(runs["chat"])[0])).final_output == "first answer"
+        assert verify_audit(client.export_audit()) == []
+        assert client.pending() == []
