@@ -60,7 +60,7 @@ def parse() -> argparse.Namespace:
     add("--partitions", type=count, default=1, help="partitions to spread tenants over (default: 1)")
     add = parser.add_argument_group("workloads").add_argument
     add("--turns", type=count, default=100, help="tool-loop: tool calls in a run (default: 100)")
-    add("--runs", type=count, default=2000, help="slow-model: runs (default: 2000)")
+    add("--runs", type=count, default=2000, help="slow-model, soak: runs (default: 2000)")
     add("--model-seconds", type=seconds, default=1.0, help="slow-model, fairness: a model call (default: 1)")
     add("--flood", type=count, default=10_000, help="fairness: runs in each flood (default: 10000)")
     add("--tenants", type=count, default=5000, help="many-tenants: tenants, and runs in flight (default: 5000)")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from interlock import Agent, App, CallableGuardrail, LLMResponse, Message, ToolCall, tool
+from interlock import Agent, App, CallableGuardrail, LLMResponse, Message, Retention, ToolCall, tool
 from interlock.models import FunctionLLM
 
 from .. import script, tally
@@ -46,5 +46,6 @@ agent = Agent(
     output_guardrails=[CallableGuardrail(check_output, message="the answer holds a password")],
     max_turns=int(os.environ["BENCH_TURNS"]) + 1,
 )
-app = App([agent])
+keep = float(os.environ.get("BENCH_KEEP_SECONDS", 0))
+app = App([agent], retention=Retention(payloads=keep / 2, runs=keep) if keep else None)
 tally.publish()
