@@ -4,6 +4,7 @@ from interlock.actors.services import Services
 from interlock.actors.transitions.change import Change
 from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Commit, Reply, SessionEnd
+from interlock.schemas.decisions import Outcome
 from interlock.schemas.ids import new_token
 from interlock.schemas.run import Op
 from interlock.schemas.steps import Stage, Step, lane
@@ -55,8 +56,8 @@ async def session_end(services: Services, change: Change) -> SessionEnd:
 def _reply(step: Step, change: Change) -> Reply | None:
     if change.receipt is None or step.ballot is None:
         return None
-    client = step.reply
+    client, entry = step.reply, None
     if client and client.startswith(INBOX_REPLY):
         change.send(Step(Op.POST_RECEIPT, change.run.id, receipt=change.receipt, reply=client))
-        client = None
-    return Reply(step.ballot.id, dumps(change.receipt), client)
+        entry, client = client.removeprefix(INBOX_REPLY), None
+    return Reply(step.ballot.id, dumps(change.receipt), client, change.receipt.outcome is Outcome.INVALID, entry)

@@ -8,6 +8,8 @@ from interlock.broker.connection import Connection
 from interlock.broker.outboxes import OutboxStore
 from interlock.broker.removals import RemovalStore
 from interlock.broker.runs import PAGE
+from interlock.broker.settings import SettingsStore
+from interlock.broker.tokens import AsyncTokens
 from interlock.broker.workers import WorkerStore
 from interlock.schemas import ids
 from interlock.schemas.codec import dumps
@@ -25,6 +27,7 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
     def theirs(scope: Scope) -> bool:
         return user is None or (scope.user is not None and person_key(scope.user) == person_key(user))
 
+    revoked = await _revoke_tokens(connection, tenant, user)  # first, so that their holders start nothing more
     store, runs, sessions = RemovalStore(connection.link), 0, 0
     for partition in await connection.directory.partitions(tenant):
         workers = await WorkerStore(connection.link).live()
@@ -43,8 +46,19 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
         await asyncio.gather(*(store.delete_session(partition, scope) for scope in scopes))
         sessions += len(scopes)
         if user is None:
+            settings = SettingsStore(connection.link)
+            for tool, whose in await settings.paused_tools(partition):
+                if whose == tenant:
+                    await settings.change(partition, {f"tool {tool} {tenant}": ""})
             await store.forget_tenant(partition, tenant)
-    return Erased(runs, sessions)
+    return Erased(runs, sessions, revoked)
+
+
+async def _revoke_tokens(connection: Connection, tenant: str, user: str | None) -> int:
+    unconfined = Connection(connection.link)
+    tokens = AsyncTokens(lambda: unconfined)
+    held = [token for token in await tokens.list(tenant=tenant) if user is None or token.person == person_key(user)]
+    return sum([await tokens.revoke(token.id) for token in held])
 
 
 async def _pages(connection: Connection, partition: int, tenant: str) -> AsyncIterator[list[Run]]:

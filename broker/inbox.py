@@ -14,6 +14,10 @@ _AT_ONCE = 100
 InboxEntry = tuple[bytes, list[bytes]]  # its id, then names and values in turn
 
 
+def receipt_key(namespace: str, entry_id: str) -> str:
+    return f"{namespace}:receipt:{entry_id}"
+
+
 class Inbox:
     def __init__(self, link: Link) -> None:
         self._redis = link.topology.redis
@@ -45,7 +49,7 @@ class Inbox:
         await self._redis.xack(self._key, _GROUP, entry_id)
 
     async def post_receipt(self, entry_id: str, receipt: Receipt) -> None:
-        await self._redis.set(f"{self._namespace}:receipt:{entry_id}", encode(receipt), ex=RECEIPT_SECONDS, nx=True)
+        await self._redis.set(receipt_key(self._namespace, entry_id), encode(receipt), ex=RECEIPT_SECONDS, nx=True)
 
     async def _create_group(self) -> None:
         try:

@@ -1,5 +1,6 @@
 """Typed calls to the scripts that delete."""
 
+from interlock.broker.inbox import receipt_key
 from interlock.broker.link import Link
 from interlock.broker.runs import given
 from interlock.schemas import ids
@@ -24,7 +25,10 @@ class RemovalStore:
         locks = [*run.locks.values(), *(call.lock for call in run.calls if call.lock)]
         session = run.scope.key() if run.in_session and not run.ended else None
         input = given(run=run.id, version=version, listings=[each.listing for each in run.requests], session=session)
-        return bool(await self._link.call("delete_run", ids.partition_of(run.id), input | {"locks": locks}))
+        entries = await self._link.call("delete_run", ids.partition_of(run.id), input | {"locks": locks})
+        for entry in entries or ():
+            await self._link.topology.redis.delete(receipt_key(self._link.address.namespace, entry.decode()))
+        return isinstance(entries, list)
 
     async def delete_session(self, partition: int, scope: Scope) -> None:
         await self._link.call("delete_session", partition, {"tenant": scope.tenant, "key": scope.key()})

@@ -49,7 +49,7 @@ class AsyncTenants:
         await self._change(tenant, _pause_field(tenant, tool), "")
 
     async def erase(self, tenant: str, *, user: str | None = None) -> Erased:
-        """Cancels and removes the runs and sessions of one user, or of the whole tenant. This cannot be undone."""
+        """Removes the runs, sessions and tokens of one user, or of the whole tenant. This cannot be undone."""
         connection = self._connection()
         Scope(tenant, user)  # checks both names
         connection.confine(tenant)

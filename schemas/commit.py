@@ -24,11 +24,16 @@ class Timer(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
-    """A decision's receipt, and the client that waits for it."""
+    """A decision's receipt, and the client that waits for it.
+
+    With `quotes` it may quote what was sent, so it is deleted with its run; so is its copy for the inbox's `entry`.
+    """
 
     ballot: str
     receipt: str
     client: str | None = None
+    quotes: bool = False
+    entry: str | None = None
 
 
 class NewRun(Struct, frozen=True, omit_defaults=True, kw_only=True):

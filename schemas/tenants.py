@@ -55,3 +55,4 @@ class TenantUsage(Struct, frozen=True, kw_only=True):
 class Erased(Struct, frozen=True):
     runs: int
     sessions: int
+    tokens: int

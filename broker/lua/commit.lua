@@ -48,11 +48,12 @@ local function send_next(commit)
   return ''
 end
 
-local function give_receipt(reply)
+local function give_receipt(reply, head)
   local receipt = key.receipt(reply.ballot)
   if not redis.call('SET', receipt, reply.receipt, 'XX', 'KEEPTTL') then
     redis.call('SET', receipt, reply.receipt, 'EX', 600)
   end
+  if reply.quotes then redis.call('HSET', head, 'receipt:' .. reply.ballot, reply.entry or '') end
   if reply.client then notify(reply.client, reply.ballot, reply.receipt) end
 end
 
@@ -123,7 +124,7 @@ return each_input(function(commit)
   elseif commit.held then
     redis.call('HSET', head, 'held', commit.held)
   end
-  if commit.reply then give_receipt(commit.reply) end
+  if commit.reply then give_receipt(commit.reply, head) end
   wake_watchers(commit, watchers or '', version)
   if commit.ended then
     redis.call('HDEL', head, 'watchers', 'opener')

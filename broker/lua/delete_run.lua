@@ -1,17 +1,27 @@
 -- Removes every key of a run. Messages and timers that still name it find nothing, and are dropped.
--- Input: run, version; for a live run its listings, locks and session. Result: 1, or 0 if the run has changed.
+-- Input: run, version; for a live run its listings, locks and session.
+-- Result: the inbox entries whose receipts the caller must delete, as they are in other slots; 0 if the run has changed.
 --@include sessions
 --@include start_guards
 return each_input(function(input)
   local head = key.head(input.run)
   local version, agent, tenant, idempotency, dead =
     unpack(redis.call('HMGET', head, 'version', 'agent', 'tenant', 'idempotency', 'dead'))
-  if not version then return 1 end
+  if not version then return {} end
   if tonumber(version) ~= input.version then return 0 end
 
   redis.call('DEL', key.journal(input.run))
   if input.session then pass_session_on(input.session, input.run, tenant) end
   for watcher in string.gmatch(redis.call('HGET', head, 'watchers') or '', '%x+') do notify(watcher, input.run, '') end
+  local entries = {}
+  for _, field in ipairs(redis.call('HKEYS', head)) do
+    local ballot = string.match(field, '^receipt:(.+)$')
+    if ballot then
+      redis.call('DEL', key.receipt(ballot))
+      local entry = redis.call('HGET', head, field)
+      if entry ~= '' then table.insert(entries, entry) end
+    end
+  end
   redis.call('DEL', head)
   for _, index in ipairs({ key.runs, key.runs_of(tenant), key.ended(agent), key.bare(agent) }) do
     redis.call('ZREM', index, input.run)
@@ -29,5 +39,5 @@ return each_input(function(input)
       redis.call('SREM', key.dead_lanes, lane)
     end
   end
-  return 1
+  return entries
 end)

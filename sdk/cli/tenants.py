@@ -1,4 +1,4 @@
-"""`tenants list`, `show`, `set`, `reset`, `pause` and `unpause`."""
+"""`tenants list`, `show`, `set`, `reset`, `pause`, `unpause` and `erase`."""
 
 import re
 from typing import Annotated, Any
@@ -14,7 +14,7 @@ from interlock.cli.tables import long_table
 from interlock.schemas.scope import check_tool_name
 from interlock.schemas.tenants import EVERY_TENANT, Tenant, TenantUsage
 
-commands = typer.Typer(name="tenants", help="See tenants' usage, set their limits, pause them.", no_args_is_help=True)
+commands = typer.Typer(name="tenants", help="See tenants' usage, limit, pause or erase them.", no_args_is_help=True)
 
 USAGE_HEADINGS = "TENANT WEIGHT ACTIVE QUEUED PENDING RUNS TOKENS COST PAUSED"
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,18}|[0-9]{1,3}([,_][0-9]{3}){1,5}")
@@ -133,6 +133,31 @@ def unpause(
     for other in before:
         if other != (tenant, tool) and (tenant == EVERY_TENANT or other.tenant in (tenant, EVERY_TENANT)):
             note(f"still paused: {describe_pause(*other)}")
+
+
+@commands.command()
+def erase(
+    tenant: Annotated[str, typer.Argument(metavar="TENANT", callback=options.name)],
+    user: Annotated[str | None, typer.Option(callback=options.name, help="Only this user's data.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm. This cannot be undone.")] = False,
+    as_json: options.Json = False,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+) -> None:
+    """Delete a tenant's runs, audit trail, sessions and tokens, or one user's. Live runs are cancelled first."""
+    if tenant == EVERY_TENANT:
+        raise typer.BadParameter("erase one tenant at a time", param_hint="TENANT")
+    whose = f"tenant {tenant!r}" if user is None else f"user {user!r} of tenant {tenant!r}"
+    if not yes:
+        raise typer.BadParameter(f"this deletes the data of {whose} for good; add --yes to go ahead")
+    with connect(redis_url, namespace, None) as client:
+        erased = client.tenants.erase(tenant, user=user)
+    if as_json:
+        print_json(erased)
+    else:
+        say(f"Erased {whose}. Runs: {erased.runs:,}, sessions: {erased.sessions:,}, tokens: {erased.tokens:,}.")
+    if not any(structs.astuple(erased)):
+        note(f"warning: {whose} had no runs, sessions or tokens; check the name")
 
 
 def describe_pause(tenant: str, tool: str | None) -> str:

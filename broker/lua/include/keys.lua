@@ -42,7 +42,7 @@ local key = {
 -- `opener` (the worker that opened its latest request), `ended`, and
 -- `first` (its first step, while it waits for its session). For each channel, `outbox:<channel>`,
 -- and while its message is out `due:<channel>`, the last record that it has to see. For its deletion,
--- `idempotency` and `dead` (where its dead letters are).
+-- `idempotency`, `dead` (where its dead letters are) and `receipt:<ballot>` for each receipt that may quote a value.
 function key.head(run) return prefix .. run end
 -- Stream whose entry ids are record numbers.
 function key.journal(run) return prefix .. run .. ':journal' end
