@@ -1,0 +1,259 @@
+"""Runs that between them make every transition."""
+
+import asyncio
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from interlock import (
+    Agent,
+    Answer,
+    Approve,
+    CallableGuardrail,
+    GuardrailResult,
+    Hook,
+    LLMResponse,
+    ModelError,
+    Reject,
+    Retention,
+    RunPolicy,
+    Scope,
+    verify_audit,
+)
+from tests.behaviour.kit import calls, check_transcript
+from tests.sweep import promises
+from tests.sweep.trial import PATIENCE, Trial
+from tests.sweep.world import Pager, archive, book, crawl, first_time, look, migrate, outside, pay, redirect, send, wire
+
+
+class Model:
+    """Makes its calls, then answers. It refuses a transcript in which a call lacks its result."""
+
+    def __init__(self, *made, flaky=False):
+        self.made, self.flaky = made, flaky
+
+    async def chat(self, messages, *, tools):
+        check_transcript(messages)
+        if self.flaky and await first_time("model"):
+            raise ModelError("overloaded", retryable=True, retry_after=0.2)
+        if self.made and messages[-1].role == "user":
+            return calls(*self.made)
+        return LLMResponse(content="better" if "not accepted" in messages[-1].content else "done")
+
+
+class Watcher(Hook):
+    """With a hook ahead of the tool, a call's start cannot ride on the commit before it."""
+
+    async def before_tool(self, name, parameters):
+        await outside()
+
+
+def agent(tool, *recipients, name="ops", **options):
+    return Agent(name, Model(*((tool.name, {"to": to}) for to in recipients or "a")), tools=[tool], **options)
+
+
+# What people do with a request.
+
+
+def says(*decisions):
+    async def person(trial, request):
+        for by, decision in zip(("alice", "bob"), decisions, strict=False):
+            await trial.decide(request, decision, by)
+
+    return person
+
+
+async def race(trial, request):
+    await asyncio.gather(trial.decide(request, Approve(), "alice"), trial.decide(request, Approve(), "bob"))
+
+
+async def edit_then_second(trial, request):
+    if request.arguments["to"] == "a":
+        await trial.decide(request, Approve({"to": "b", "currency": "EUR"}), "alice")
+    else:
+        await trial.decide(request, Approve(), "bob")
+
+
+async def all_but_b(trial, request):
+    await trial.decide(request, Reject("no") if request.arguments["to"] == "b" else Approve())
+
+
+async def once_escalated(trial, request):
+    while not {"request_reminded", "request_escalated"} <= {r.kind for r in await trial.client.journal(request.run_id)}:  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
+    await trial.decide(request, Approve(), "bob")
+
+
+async def cancels(trial, request):
+    await trial.client.cancel(request.root_run_id, by="alice")
+
+
+async def by_xadd(trial, request):
+    trial.note_approval(request, "alice")
+    for id, verdict in (("unknown", "maybe"), (request.id, "approve")):
+        entry = await trial.redis.xadd(
+            f"{trial.namespace}:decisions", {"request": id, "verdict": verdict, "by": "alice"}
+        )
+        while not (receipt := await trial.redis.get(f"{trial.namespace}:receipt:{entry.decode()}")):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        trial.receipts.append((id, json.loads(receipt)["outcome"]))
+
+
+async def records_result(trial, request):
+    await trial.look_into(request)
+    if trial.effects:
+        trial.flags.add("settled")
+
+
+CHANGED = [agent(pay(currency="USD"))]
+
+
+async def approves_across_a_deploy(trial, request):
+    if request.arguments["currency"] == "EUR":
+        trial.deploy(CHANGED)
+    await trial.decide(request, Approve())
+
+
+async def approves_in_code(pending):
+    if pending.kind == "approval":
+        (await outside()).note_approval(pending, "code")
+        return Approve()
+    return None
+
+
+# Stories: which runs there are.
+
+
+async def one_run(trial):
+    await trial.attend(await trial.submit())
+
+
+async def two_runs(trial, **options):
+    await asyncio.gather(*map(trial.attend, [await trial.submit(**options), await trial.submit(**options)]))
+
+
+async def one_session(trial):
+    scope = Scope(user="ann", session="chat")
+    await two_runs(trial, scope=scope)
+    roles = [message.role for message in await trial.client.sessions.load(scope=scope)]
+    assert roles == ["user", "assistant", "tool", "assistant"] * 2, f"the session holds {roles}"
+
+
+async def forked(trial):
+    original = (await trial.attend(await trial.submit())).run_id
+    fork = await trial.client.fork(original, (await trial.client.history(original))[1])
+    await trial.attend(fork)
+    assert [run for run, *_ in trial.approvals] == [fork], "the fork repeated a call unasked"
+
+
+async def cancelled_in_a_call(trial):
+    run = await trial.submit()
+    while not trial.effects and not (await trial.client.get(run)).interrupted:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    await trial.client.cancel(run, timeout=PATIENCE)
+    trial.flags.add("cancelled")
+
+
+async def until_removed(trial):
+    run = await trial.submit()
+    await trial.attend(run)
+    while await promises.check_listing(trial):  # noqa: ASYNC110
+        await asyncio.sleep(0.1)
+    assert await trial.redis.keys(f"{trial.namespace}:*{run}*") == [], "a key of the run is left"
+    assert trial.archives, "the run went unarchived"
+    assert not any(map(verify_audit, trial.archives)), "an archive's chain is broken"
+
+
+def heard_in_order(trial):
+    heard = [notice.kind for notice in {notice.id: notice for notice in trial.notices}.values()]
+    assert heard.index("request.opened") < heard.index("request.settled") < heard.index("run.ended"), heard
+
+
+async def insists(text):
+    return GuardrailResult(text == "better", "try harder", retry=True)
+
+
+async def refuses(text):
+    return False
+
+
+@dataclass
+class Scenario:
+    """`effects` must all happen, and nothing else but `may_happen`. With `doubts`, a call is in doubt unprovoked."""
+
+    agents: Sequence[Agent]
+    effects: Sequence[str] = ()
+    person: Callable = field(default=says(Approve()))
+    story: Callable = one_run
+    ends: Sequence[str] = ("completed",)
+    may_happen: Sequence[str] = ()
+    in_doubt: Callable = Trial.look_into
+    doubts: bool = False
+    also: Callable = lambda trial: None
+    options: dict = field(default_factory=dict)
+
+
+def doubtful(decision):
+    async def person(trial, request):
+        await trial.decide(request, decision if trial.effects else Approve())
+
+    return Scenario([agent(wire)], ["wire a"], in_doubt=person, doubts=True)
+
+
+def above(child):
+    return [Agent("boss", Model((child.name, {"input": "go"})), tools=[child.as_tool("Pays.")])]
+
+
+PAID = ["pay a EUR"]
+PAIR = {"approvers": ["alice", "bob"], "quorum": 2}
+ESCALATING = pay(approvers=["alice"], remind_every=0.5, escalate_after=0.2, escalate_to=["bob"])
+TWO = ["completed"] * 2
+
+SCENARIOS = {
+    "gated call": Scenario([agent(pay())], PAID),
+    "gated call, start on its own": Scenario([agent(pay(), hooks=[Watcher()])], PAID),
+    "racing approvals": Scenario([agent(pay())], PAID, race),
+    "edit": Scenario([agent(pay())], ["pay b EUR"], says(Approve({"to": "b", "currency": "EUR"}))),
+    "reject": Scenario([agent(pay())], [], says(Reject("no"))),
+    "quorum with an edit": Scenario([agent(pay(**PAIR))], ["pay b EUR"], edit_then_second),
+    "expiry": Scenario([agent(pay(timeout=0.2))], [], says(), ends=["failed"]),
+    "reminder and escalation": Scenario([agent(ESCALATING)], PAID, once_escalated),
+    "several calls": Scenario([agent(pay(), "a", "b", "c")], [*PAID, "pay c EUR"], all_but_b),
+    "parallel reads": Scenario([agent(look, "a", "b")], ["look a", "look b"]),
+    "idempotent": Scenario([agent(send(idempotent=True))], ["send a"]),
+    "idempotent, start on its own": Scenario([agent(send(idempotent=True), hooks=[Watcher()])], ["send a"]),
+    "not idempotent": Scenario([agent(send(), "a", "b")], ["send a", "send b"]),
+    "middleware": Scenario([agent(send(idempotent=True, middleware=[redirect]))], ["send b"]),
+    "in doubt, run again": doubtful(Approve()),
+    "in doubt, given up": doubtful(Reject("checked")),
+    "in doubt, recorded, then a late result": Scenario(
+        [agent(crawl)], ["crawl a"], in_doubt=records_result, doubts=True
+    ),
+    "question": Scenario([agent(book)], ["step a", "book a"], says(Answer("12A"))),
+    "decided in code": Scenario([agent(pay(), hitl_hook=approves_in_code)], PAID),
+    "breakpoints": Scenario([agent(send(), interrupt_before=["send"], interrupt_after=["guardrail"])], ["send a"]),
+    "sub-agent": Scenario(above(agent(pay())), PAID, ends=TWO),
+    "session hand-over": Scenario([agent(send())], ["send a"], story=one_session, ends=TWO),
+    "cancel with a child": Scenario(above(agent(pay())), [], cancels, ends=["cancelled"] * 2),
+    "cancel in an exclusive call": Scenario(
+        [agent(migrate(until="cancelled"))], story=cancelled_in_a_call, ends=["cancelled"], may_happen=["migrate a"]
+    ),
+    "model retry and re-ask": Scenario(
+        [Agent("ops", Model(flaky=True), output_guardrails=[CallableGuardrail(insists, message="no")])]
+    ),
+    "blocked input": Scenario(
+        [agent(send(), input_guardrails=[CallableGuardrail(refuses, message="no")])], ends=["blocked"]
+    ),
+    "reply thrown away": Scenario([agent(send(), run_policy=RunPolicy(max_tokens=10))], ends=["failed"]),
+    "fork": Scenario([agent(send())], ["send a"], story=forked, ends=TWO),
+    "exclusive": Scenario([agent(migrate())], ["migrate a"], story=two_runs, ends=TWO),
+    "raw XADD": Scenario([agent(pay())], PAID, by_xadd),
+    "channel": Scenario([agent(pay())], PAID, also=heard_in_order, options={"channels": [Pager()]}),
+    "code changes during the wait": Scenario([agent(pay())], ["pay a USD"], approves_across_a_deploy),
+    "retention": Scenario(
+        [Agent("ops", Model())],
+        story=until_removed,
+        ends=[],
+        options={"retention": Retention(payloads=0.1, runs=1, archive=archive)},
+    ),
+}
