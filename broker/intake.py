@@ -101,6 +101,7 @@ class Intake:
         await asyncio.gather(*(self.lanes.forget_idle_consumers(*source) for source in sources))
 
     async def close(self) -> None:
+        await self.listener.leave()  # or a decision that was handed over meanwhile would wait out its lease
         await asyncio.gather(*map(stop_task, self._loops), self.listener.close())
         if self._returning:
             await asyncio.wait(self._returning, timeout=TICK)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from redis.asyncio.client import PubSub
 from redis.exceptions import RedisError
 
 from interlock.broker.link import DIRECTORY, Link
@@ -13,6 +14,7 @@ from interlock.broker.topology import stop_task
 Handler = Callable[[bytes], None]
 
 _PING_AFTER = 5.0
+_LEAVE_TIMEOUT = 1.0
 
 
 class Listener:
@@ -22,6 +24,8 @@ class Listener:
         self._link = link
         self._handlers: dict[bytes, list[Handler]] = {}
         self._tried = asyncio.Event()
+        self._left = asyncio.Event()
+        self._subscription: PubSub | None = None
         self._task: asyncio.Task[None] | None = None
 
     async def ready(self) -> None:
@@ -47,6 +51,14 @@ class Listener:
                 if not handlers:
                     del self._handlers[topic.encode()]
 
+    async def leave(self) -> None:
+        """Unsubscribes, and handles every notice that Redis had sent until then. Closing alone would drop those."""
+        if self._subscription is not None:
+            with suppress(RedisError, OSError):
+                async with asyncio.timeout(_LEAVE_TIMEOUT):
+                    await self._subscription.unsubscribe(*self._channels)
+                    await self._left.wait()
+
     async def close(self) -> None:
         if self._task is not None:
             await stop_task(self._task)
@@ -55,13 +67,14 @@ class Listener:
         while True:
             with suppress(RedisError, OSError):
                 await self._listen()
+            self._subscription = None
             self._tried.set()
             await asyncio.sleep(0.25)
 
     async def _listen(self) -> None:
         async with self._link.topology.subscriber(self._link.prefix(DIRECTORY)) as pubsub:
             await pubsub.subscribe(*self._channels)
-            pinged = False
+            self._subscription, pinged = pubsub, False
             while True:
                 message = await pubsub.get_message(timeout=_PING_AFTER)
                 if message is None:
@@ -73,6 +86,8 @@ class Listener:
                     self._dispatch(message["data"])
                 elif message["type"] == "subscribe" and message["data"] == len(self._channels):
                     self._subscribed()
+                elif message["type"] == "unsubscribe" and message["data"] == 0:
+                    self._left.set()
                 pinged = message is None
 
     def _dispatch(self, lines: bytes) -> None:

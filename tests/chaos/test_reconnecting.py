@@ -2,6 +2,7 @@ import contextlib
 import queue
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.behaviour.kit import decide, mailer, pause
 from tests.support.fleet import Fleet
 from tests.support.servers import RedisServer
 from tests.support.waiting import until
@@ -51,3 +52,11 @@ def test_clients_workers_and_the_server_carry_on_after_redis_is_killed(tmp_path,
         assert client.wait(submitting.result(60), timeout=60).interrupted
         assert is_ready(served.url) and served.paused(caller)
         assert worker.poll() is None and served.process.poll() is None
+
+
+def test_no_decision_is_handed_to_a_worker_that_has_left(serve):
+    agent, sent = mailer("a")
+    request = pause(serve(agent))
+    client = serve(agent, worker={"lease": 600})
+    assert decide(client, request, True).status == "completed"
+    assert sent == ["a"]
