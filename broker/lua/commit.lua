@@ -74,16 +74,39 @@ local function wake_watchers(commit, watchers, version)
   end
 end
 
+-- The head names only its last commit. A worker sends no other until it has that one's reply, but another worker may,
+-- and then the reply is set aside for a while.
+local function set_reply_aside(commit, last, version)
+  local token, kept = string.sub(last, 1, #commit.token), string.sub(last, #commit.token + 1)
+  redis.call('SET', key.sent(token), version .. ' ' .. kept, 'EX', 120)
+end
+
+local function reply_set_aside(commit)
+  local version, kept = string.match(redis.call('GET', key.sent(commit.token)) or '', '^(%d+) (.*)$')
+  if not version then return end
+  -- This reply would start a tool, which is too late once the run has ended or another worker has the step.
+  if commit.starts then
+    local entry = commit.entry
+    if kept ~= '' then entry = { lane = commit.next.lane, id = kept, consumer = entry.consumer } end
+    if not owns(entry) or redis.call('HEXISTS', key.head(commit.run), 'ended') == 1 then return end
+  end
+  return { 'ok', version, kept }
+end
+
 return each_input(function(commit)
   local head = key.head(commit.run)
-  local version, last, tenant, watchers = unpack(redis.call('HMGET', head, 'version', 'last', 'tenant', 'watchers'))
+  local version, last, committer, tenant, watchers =
+    unpack(redis.call('HMGET', head, 'version', 'last', 'committer', 'tenant', 'watchers'))
   if not version then return { 'gone' } end
   -- Sent twice because the reply was lost: give the same reply.
   if last and string.sub(last, 1, #commit.token) == commit.token then
     return { 'ok', version, string.sub(last, #commit.token + 1) }
   end
+  local stale = tonumber(version) ~= commit.version
+  local repeated = stale and reply_set_aside(commit)
+  if repeated then return repeated end
   if commit.fenced and not owns(commit.entry) then return { 'lost' } end
-  if tonumber(version) ~= commit.version then
+  if stale then
     local state, held = unpack(redis.call('HMGET', head, 'state', 'held'))
     return { 'conflict', version, state, held or '' }
   end
@@ -94,6 +117,11 @@ return each_input(function(commit)
   version = whole(math.max(version + 1, now))
   -- A full Redis refuses a script only at a first write that allocates, so this one comes first.
   redis.call('HSET', head, 'version', version)
+  local worker = commit.entry and commit.entry.consumer or ''
+  if worker ~= committer then
+    redis.call('HSET', head, 'committer', worker)
+    if last then set_reply_aside(commit, last, whole(commit.version)) end
+  end
   write_journal(commit)
   list_requests(commit, tenant)
   for _, lock in ipairs(commit.unlocks or NONE) do unlock(lock) end

@@ -38,8 +38,8 @@ local key = {
   token_expiries = prefix .. 'token-expiries', -- sorted set: token id -> when it expires
 }
 
--- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `last` (commit), `watchers`,
--- `opener` (the worker that opened its latest request), `ended`, and
+-- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `watchers`, `last` (commit),
+-- `committer` (the worker that made it), `opener` (the worker that opened its latest request), `ended`, and
 -- `first` (its first step, while it waits for its session). For each channel, `outbox:<channel>`,
 -- and while its message is out `due:<channel>`, the last record that it has to see. For its deletion,
 -- `idempotency`, `dead` (where its dead letters are) and `receipt:<ballot>` for each receipt that may quote a value.
@@ -79,7 +79,7 @@ function key.bare(agent) return prefix .. 'bare:' .. agent end
 function key.idempotency(digest) return prefix .. 'idempotency:' .. digest end
 -- Expiring string: empty while the decision is queued, then its receipt.
 function key.receipt(ballot) return prefix .. 'receipt:' .. ballot end
--- Expiring mark of a message that has been sent.
+-- Expiring mark of a message that has been sent, or the reply to a commit that another worker's has followed.
 function key.sent(token) return prefix .. 'sent:' .. token end
 -- Stream with one consumer group. A lane is '<stage>:<agent>', or 'queue:<name>' for an ordinary Dramatiq queue.
 function key.stream(lane) return prefix .. 'stream:' .. lane end
