@@ -38,6 +38,12 @@ class Express:
         self._clear.add(key)
         return reply
 
+    async def start_afresh(self, key: str) -> None:
+        """Closes the idle connections, so that the next command finds the primary anew."""
+        self._clear.discard(key)
+        await self._let_go(key)
+        await self._topology.disconnect_idle()
+
     async def _directly(self, key: str, command: tuple[Any, ...]) -> Any:
         if self._idle[key]:
             connection = self._idle[key].pop()
@@ -47,6 +53,8 @@ class Express:
         # One deadline for the exchange. redis-py's own timeout costs a task for each write.
         timeout, connection.socket_timeout = connection.socket_timeout, None
         try:
+            if not connection.is_connected:  # sending would connect to its last server, without asking the sentinels
+                raise exceptions.ConnectionError("the connection was closed")
             async with asyncio.timeout(timeout or SOCKET_TIMEOUT):
                 await connection.send_packed_command(pack_command(command), check_health=False)
                 reply = await connection.read_response()

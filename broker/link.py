@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
+from contextlib import suppress
 from typing import Any
 
 from redis import exceptions
@@ -134,6 +135,9 @@ class Link:
             if failing_since is None or time.monotonic() - failing_since > self.patience:
                 raise self.unreachable(trouble)
             self.recovered_at = time.monotonic()
+            if isinstance(trouble, exceptions.ReadOnlyError) or "READONLY" in str(trouble):
+                with suppress(*PASSING_ERRORS):  # the primary has become a replica, and keeps its connections
+                    await self._express.start_afresh(self.prefix(partition))
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.5)
 

@@ -58,6 +58,9 @@ class Server:
     async def release(self, connection: AbstractConnection) -> None:
         await self.redis.connection_pool.release(connection)
 
+    async def disconnect_idle(self) -> None:
+        await self.redis.connection_pool.disconnect(inuse_connections=False)
+
     async def infos(self) -> list[dict[str, Any]]:
         await self._prepare()
         return [await self.redis.info()]
@@ -159,6 +162,9 @@ class Cluster:
     async def release(self, connection: AbstractConnection) -> None:
         assert isinstance(connection, Connection)
         self._lenders.pop(connection).release(connection)
+
+    async def disconnect_idle(self) -> None:
+        """Not needed: a node that has become a replica redirects."""
 
     async def infos(self) -> list[dict[str, Any]]:
         with _as_redis_errors():

@@ -39,7 +39,7 @@ def stepper():
     return Agent("ops", StrictModel(calls(("order", {}))), tools=[order]), sent
 
 
-@pytest.mark.parametrize("fate", ["killed", "frozen", "demoted"])
+@pytest.mark.parametrize("fate", ["killed", "frozen", "demoted", "made a replica"])
 def test_clients_and_workers_follow_the_sentinels_to_a_new_primary(pair, tmp_path, namespace, fate):
     primary, replica = pair
     agent, sent = mailer("a")
@@ -48,10 +48,12 @@ def test_clients_and_workers_follow_the_sentinels_to_a_new_primary(pair, tmp_pat
         request = pause(client)
         until(lambda: in_sync(primary, 1))
         until(lambda: [each for each in sentinel.redis.sentinel_slaves("main") if each["master-link-status"] == "ok"])
-        if fate == "demoted":
+        if fate in ("demoted", "made a replica"):
             sentinel.redis.sentinel_failover("main")
             until(lambda: sentinel.redis.sentinel_master("main")["port"] == replica.port)
             until(lambda: replica.redis.pubsub_numsub(f"{namespace}:notices:workers")[0][1])
+            if fate == "made a replica":
+                follow(primary, replica)
         else:
             primary.process.send_signal(signal.SIGKILL if fate == "killed" else signal.SIGSTOP)
         finish(client, request)
