@@ -6,12 +6,12 @@ import math
 import signal
 import sys
 from collections.abc import Callable, Collection
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 
 from rich.console import Console
 
-from . import report
+from . import chart, report
 from .errors import BenchError
 from .options import Options
 from .rig import Figures, run_trial
@@ -51,6 +51,8 @@ def parse() -> argparse.Namespace:
     add("--rounds", type=count, default=3, help="trials of each system (default: 3)")
     add("--seconds", type=seconds, default=5.0, help="a trial starts new runs for this long (default: 5)")
     add("--json", type=Path, metavar="FILE", help="write every trial, the medians and the versions here")
+    add("--chart", type=Path, metavar="FILE", help="draw approve-one's medians here, as SVG")
+    add("--from-json", type=Path, metavar="FILE", help="run nothing: draw --chart from a file that --json wrote")
     add("--profile", type=Path, metavar="DIR", help="write py-spy's folded stacks of each driver and worker here")
     add = parser.add_argument_group("Interlock").add_argument
     add("--workers", type=count, default=1, help="worker processes (default: 1)")
@@ -59,8 +61,8 @@ def parse() -> argparse.Namespace:
     add("--concurrency", type=count, help="a worker's limit per stage (default: its own, or the workload's)")
     add("--partitions", type=count, default=1, help="partitions to spread tenants over (default: 1)")
     add = parser.add_argument_group("workloads").add_argument
-    add("--turns", type=count, default=100, help="tool-loop: tool calls in a run (default: 100)")
-    add("--runs", type=count, default=2000, help="slow-model, soak: runs (default: 2000)")
+    add("--turns", type=count, default=100, help="tool-loop, long-loop: tool calls in a run (default: 100)")
+    add("--runs", type=count, help="runs (default: 100000 in waiting, 500 in paused, otherwise 2000)")
     add("--model-seconds", type=seconds, default=1.0, help="slow-model, fairness: a model call (default: 1)")
     add("--flood", type=count, default=10_000, help="fairness: runs in each flood (default: 10000)")
     add("--tenants", type=count, default=5000, help="many-tenants: tenants, and runs in flight (default: 5000)")
@@ -97,21 +99,39 @@ def run_rounds(name: str, systems: list[System], rounds: int, options: Options) 
     return trials
 
 
+def redraw(saved: Path, picture: Path | None) -> None:
+    if not picture:
+        raise BenchError("--from-json needs --chart FILE")
+    try:
+        record = json.loads(saved.read_bytes())
+    except ValueError as error:
+        raise BenchError(f"{saved} is not JSON: {error}") from None
+    picture.write_text(chart.draw(record))
+
+
 def main() -> None:
     arguments = parse()
-    options = Options(**{field.name: getattr(arguments, field.name) for field in fields(Options)})
+    if arguments.from_json:
+        redraw(arguments.from_json, arguments.chart)
+        return
+    given = {field.name: getattr(arguments, field.name) for field in fields(Options)}
     planned = plan(arguments)
+    if arguments.chart and chart.WORKLOAD not in planned:
+        raise BenchError(f"--chart draws {chart.WORKLOAD}, so add that workload")
     machine = report.machine({system for systems in planned.values() for system in systems})
     results: dict[str, object] = {}
 
     def save() -> None:
+        record = {"machine": machine, "options": given, "workloads": results}
         if arguments.json:
-            record = {"machine": machine, "options": asdict(options), "workloads": results}
             arguments.json.write_text(json.dumps(record, indent=2, default=str) + "\n")
+        if arguments.chart and chart.WORKLOAD in results:
+            arguments.chart.write_text(chart.draw(record))
 
-    if arguments.json:
-        arguments.json.touch()  # A path that cannot be written should fail before the trials, not after.
+    for path in filter(None, (arguments.json, arguments.chart)):
+        path.touch()  # A path that cannot be written should fail before the trials, not after.
     for name, systems in planned.items():
+        options = Options(**given | {"runs": arguments.runs or WORKLOADS[name].runs})
         trials = run_rounds(name, systems, arguments.rounds, options)
         Console().print(report.table(f"{name}: medians of {arguments.rounds}", WORKLOADS[name], trials))
         results[name] = report.summarise(WORKLOADS[name], trials)

@@ -34,7 +34,9 @@ def summarise(workload: Workload, trials: Trials) -> dict[str, dict[str, Any]]:
         system: {
             "medians": theirs,
             "interlock_ratios": {
-                figure: ours[figure] / theirs[figure] for figure in workload.ratios if ours and theirs is not ours
+                figure: ours[figure] / theirs[figure]
+                for figure in workload.ratios
+                if ours and theirs is not ours and figure in theirs
             },
             "rounds": trials[system],
         }

@@ -26,6 +26,7 @@ from .systems import System
 Figures = dict[str, float]
 Arguments = ParamSpec("Arguments")
 
+APP = f"{__package__}.systems.interlock_app:app"
 WARM_UP_SECONDS = 0.5
 PATIENCE_SECONDS = 600
 
@@ -73,7 +74,7 @@ class Rig:
         if not self.server:
             return
         self.processes.environment |= {"REDIS_URL": self.server.url, "BENCH_TURNS": str(self.shape.turns)}
-        command = [Path(sys.executable).with_name("interlock"), "worker", f"{__package__}.systems.interlock_app:app"]
+        command = [Path(sys.executable).with_name("interlock"), "worker", APP]
         limit = ["--concurrency", self.shape.concurrency] if self.shape.concurrency else []
         for _ in range(self.shape.workers):
             self.processes.start("worker", [*command, *limit])

@@ -19,13 +19,17 @@ HOST = "127.0.0.1"
 REDIS_CONF = Path(__file__).resolve().parents[1] / "redis.conf"
 
 
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 class Server(ABC):
     url: str
 
     def __init__(self) -> None:
         """Raises BenchError if the server is not installed."""
-        with socket.create_server((HOST, 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def start(self, processes: Processes) -> None:
         self._launch(processes)

@@ -13,12 +13,16 @@ from ..rig import Figures, Rig
 
 @dataclass(frozen=True)
 class Workload:
-    """`columns` gives the heading of each figure to print. `ratios` are those to compare with Interlock's."""
+    """`columns` gives the heading of each figure to print. `ratios` are those to compare with Interlock's.
+
+    `runs` is the workload's default for --runs.
+    """
 
     measure: Callable[[Rig], Figures]
     columns: Mapping[str, str]
     ratios: tuple[str, ...] = ()
     interlock_only: bool = False
+    runs: int = 2000
 
 
 def discover() -> dict[str, Workload]:

@@ -11,16 +11,15 @@ from ..rig import Figures, Rig
 from . import Workload
 
 
+async def loop_once(driver: Driver, turns: int) -> Done:
+    job = next(driver.jobs)
+    answer = await driver.session.run_to_end(job, script.loop_prompt(job, turns))
+    expect(f"answer of job {job}", answer, script.answer(job, turns, script.page(turns - 1)))
+    return Done(job, model_calls=turns + 1, tool_calls=turns, ended_at=time.monotonic())
+
+
 async def loop_for(driver: Driver, seconds: float) -> list[Done]:
-    turns = driver.shape.turns
-
-    async def run() -> Done:
-        job = next(driver.jobs)
-        answer = await driver.session.run_to_end(job, script.loop_prompt(job, turns))
-        expect(f"answer of job {job}", answer, script.answer(job, turns, script.page(turns - 1)))
-        return Done(job, model_calls=turns + 1, tool_calls=turns, ended_at=time.monotonic())
-
-    return await driver.repeat(run, seconds)
+    return await driver.repeat(lambda: loop_once(driver, driver.shape.turns), seconds)
 
 
 def measure(rig: Rig) -> Figures:
