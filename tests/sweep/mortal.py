@@ -63,6 +63,12 @@ def register_tasks(loop, coroutine, context=None, **options):
     return task
 
 
+async def return_connections(link):
+    """All links share one pool, since connecting would take a third of the sweep's time."""
+    for key in list(link._express._idle):
+        await link._express._let_go(key)
+
+
 class Mortal:
     def __init__(self, trial, app):
         self.trial = trial
@@ -98,6 +104,7 @@ class Mortal:
             await asyncio.wait(self.tasks, timeout=0.05)
             self.die()
         await self._intake.link.close()
+        await return_connections(self._intake.link)
 
     async def _boot(self, stages):
         await self._intake.start()

@@ -4,10 +4,12 @@ import asyncio
 import gc
 import logging
 from collections import Counter
+from unittest import mock
 
 import pytest
 from redis.asyncio import Redis
 
+from interlock.broker.topology import Server
 from interlock.schemas.journal import Kind
 from interlock.schemas.run import Op
 from tests.support.servers import RedisServer
@@ -22,7 +24,7 @@ pytestmark = [
 
 AT_ONCE = 32
 AT_EVERY_WRITE = (Fault.DIE_BEFORE, Fault.DIE_AFTER, Fault.LOSE_REPLY)
-# The same in every scenario, so the first two that make one of these writes stand for all.
+# These and a run's first step are the same in every scenario, so the first two that make such a write stand for all.
 HOUSEKEEPING = {"publish_agents", "heartbeat", "configure", "renew", "sweep", "XGROUP CREATE"}
 
 
@@ -51,7 +53,7 @@ async def sweep(url, names):
         return trial if trial.struck or trial.problems else await attempt(scenario, fault, at)
 
     def is_new(write):
-        if write.script in HOUSEKEEPING or write.kinds == ("run_started", "input") or write.op == "guardrail:ops":
+        if write.script in HOUSEKEEPING or write.op == "guardrail:ops" or write.kinds == ("run_started", "input"):
             housekeeping[write._replace(number=0)] += 1
         return housekeeping[write._replace(number=0)] <= 2
 
@@ -60,11 +62,15 @@ async def sweep(url, names):
         strikes = [strike(plain.scenario, fault, write) for write in writes for fault in faults_for(write)]
         return [plain, *await asyncio.gather(*strikes)]
 
-    async with Redis.from_url(url, protocol=2) as redis:
-        plain = []
-        for start in range(0, len(names), 4):  # a few at a time, so that they take the path of an unhurried run
-            plain += await asyncio.gather(*(attempt(SCENARIOS[name]) for name in names[start : start + 4]))
-        return dict(zip(names, await asyncio.gather(*map(all_faults, plain)), strict=True))
+    def connect(address):
+        return Server(Redis(connection_pool=redis.connection_pool), checked=True)
+
+    async with Redis.from_url(url, protocol=2, max_connections=5000) as redis:
+        with mock.patch("interlock.broker.link.connect", connect):
+            plain = []
+            for start in range(0, len(names), 8):  # a few at a time, so that they take the path of an unhurried run
+                plain += await asyncio.gather(*(attempt(SCENARIOS[name]) for name in names[start : start + 8]))
+            return dict(zip(names, await asyncio.gather(*map(all_faults, plain)), strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -79,9 +85,12 @@ def trials(request, tmp_path_factory):
         patch.setattr("interlock.actors.stages.SWEEP_EVERY", 0.2)
         patch.setattr("interlock.broker.inbox._BLOCK_MS", 500)
         patch.setattr(logging.getLogger("interlock.redis"), "disabled", True)
+        thresholds = gc.get_threshold()
+        gc.set_threshold(100_000)  # a full collection stalls every worker at once
         try:
             return asyncio.run(sweep(server.url, names))
         finally:
+            gc.set_threshold(*thresholds)
             gc.collect()
 
 

@@ -10,7 +10,7 @@ from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Commit
 from interlock.schemas.ids import new_token
 from tests.sweep import promises
-from tests.sweep.mortal import LEASE, Fault, Mortal
+from tests.sweep.mortal import LEASE, Fault, Mortal, return_connections
 
 PATIENCE = 30
 
@@ -59,7 +59,9 @@ class Trial:
         except Exception as error:
             self.problems.append(f"{type(error).__name__}: {error}")
         finally:
+            link = self.client.connection.link
             await asyncio.gather(*(worker.bury() for worker in self._workers), self.client.close())
+            await return_connections(link)
             if keys := await self.redis.keys(f"{self.namespace}:*"):
                 await self.redis.delete(*keys)
             self._workers, self.inside, self._app, self.client = [], [], None, None
@@ -96,7 +98,7 @@ class Trial:
         self.freeze(worker)
         try:
             with suppress(TimeoutError):  # the new owner may find nothing to commit
-                await asyncio.wait_for(self._overtaken.wait(), 6 * LEASE)
+                await asyncio.wait_for(self._overtaken.wait(), 4 * LEASE)
             taken = {entry for other in self._workers if other is not worker for entry in other.ops}
             replies = await send()
         finally:
