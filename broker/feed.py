@@ -106,6 +106,8 @@ class Feed:
 
     async def _take(self, source: Source) -> None:
         count = min(_TAKE_AT_ONCE, math.ceil(self.free / len(self._ready)))
+        if len(self._ready) > 1:  # a whole take goes to one source, so a large one would blur their shares
+            count = min(count, max(1, self.capacity // 16))
         reclaiming = source in self._abandoned
         self._rung.discard(source)
         self._reserved += count

@@ -8,12 +8,21 @@ _RUN = re.compile(r"run_(0|[1-9][0-9]{0,3})_[0-9a-f]{25}")
 _REQUEST = re.compile(r"req_((?:0|[1-9][0-9]{0,3})_[0-9a-f]{25})_([0-9]{3}|[1-9][0-9]{3,11})")
 
 
+_spare_tokens: list[str] = []
+os.register_at_fork(after_in_child=_spare_tokens.clear)
+
+
 def new_token() -> str:
-    return os.urandom(10).hex()
+    """80 random bits. They are fetched in bulk, since each system call also hands the GIL to another thread."""
+    while True:
+        try:
+            return _spare_tokens.pop()
+        except IndexError:
+            _spare_tokens.extend(os.urandom(10 * 256).hex(" ", 10).split())
 
 
 def new_run_id(partition: int) -> str:
-    return f"run_{partition}_{time.time_ns() // 1_000_000:011x}{os.urandom(7).hex()}"
+    return f"run_{partition}_{time.time_ns() // 1_000_000:011x}{new_token()[:14]}"
 
 
 def request_id(run_id: str, seq: int) -> str:

@@ -66,10 +66,6 @@ class Record(Struct, omit_defaults=True):
 decode_record = msgspec.json.Decoder(Record).decode
 
 
-def new_salt() -> str:
-    return _text(os.urandom(12))
-
-
 class Chain:
     """Hashes records. With a key the hashes are HMACs, which nobody without the key can forge."""
 

@@ -24,9 +24,9 @@ class Scope(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     app: str | None = None
 
     def __post_init__(self) -> None:
-        for field in Scope.__struct_fields__:
-            value = getattr(self, field)
-            if value is not None or field == "tenant":
+        check_name("Scope.tenant", self.tenant)
+        for field in ("user", "session", "agent", "app"):
+            if (value := getattr(self, field)) is not None:
                 check_name(f"Scope.{field}", value)
         if self.tenant == "*":
             raise ValueError("Scope.tenant cannot be '*', which stands for every tenant")

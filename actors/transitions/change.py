@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from interlock.schemas.codec import dumps
 from interlock.schemas.commit import NewRun, Rate, Timer
 from interlock.schemas.decisions import Receipt
-from interlock.schemas.journal import Chain, Kind, Record, new_salt
+from interlock.schemas.ids import new_token
+from interlock.schemas.journal import Chain, Kind, Record
 from interlock.schemas.requests import Terms
 from interlock.schemas.run import Lock, Op, Run, RunStatus
 from interlock.schemas.steps import Send, Step, addressed
@@ -60,7 +61,7 @@ class Change:
         if run.seq == 0 and kind is not Kind.RUN_STARTED:
             self.begin()
         run.seq += 1
-        record = Record(run.seq, kind, self.now, facts or {}, payload, new_salt() if payload else "", opaque=opaque)
+        record = Record(run.seq, kind, self.now, facts or {}, payload, new_token() if payload else "", opaque=opaque)
         record.hash = run.chain = self.setup.chain.link(run.id, run.chain, record)
         self.records.append(record)
         self.touched = True

@@ -23,6 +23,15 @@ local function write_journal(commit)
   end
 end
 
+-- Redis gives a new stream 4 KB, most of which a young run does not use. A copy has only the size that it needs.
+local function shrink_journal(commit)
+  if commit.first_seq < 16 then
+    local journal = key.journal(commit.run)
+    redis.call('COPY', journal, journal .. ':copy', 'REPLACE')
+    redis.call('RENAME', journal .. ':copy', journal)
+  end
+end
+
 local function list_requests(commit, tenant)
   for _, request in ipairs(commit.opened or NONE) do
     note_latest(tenant, request)
@@ -123,6 +132,7 @@ return each_input(function(commit)
     if last then set_reply_aside(commit, last, whole(commit.version)) end
   end
   write_journal(commit)
+  if commit.opened then shrink_journal(commit) end
   list_requests(commit, tenant)
   for _, lock in ipairs(commit.unlocks or NONE) do unlock(lock) end
   for channel, send in pairs(commit.notify or NONE) do

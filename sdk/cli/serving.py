@@ -1,5 +1,6 @@
 """One worker, in this process."""
 
+import gc
 import logging
 import os
 from collections.abc import Callable
@@ -51,6 +52,7 @@ def serve(
         ephemeral=settings.ephemeral,
     )
     worker.start()
+    _tune_collector()
     on_ready()
     log.info("worker ready: %s, stages %s", settings.app, ", ".join(settings.stages or STAGES))
     while not shutdown.wait(WATCH_INTERVAL):
@@ -73,3 +75,9 @@ def refuse_contradictions(app: "App", path: str, *, redis_chosen: bool) -> None:
             f"INTERLOCK_NAMESPACE is {wanted!r} but {path} has namespace {app.namespace!r}; "
             f"unset it, or pass namespace={wanted!r} to App(...)"
         )
+
+
+def _tune_collector() -> None:
+    """With hundreds of steps in flight, the default threshold spends a quarter of the CPU finding no garbage."""
+    gc.freeze()
+    gc.set_threshold(50_000)
