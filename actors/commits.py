@@ -32,6 +32,7 @@ def describe(services: Services, step: Step, change: Change, version: int) -> Co
         closed=change.closed or None,
         timers=change.timers or None,
         stopped_timers=change.stopped_timers or None,
+        withdrawn=change.withdrawn,
         sends=change.sends or None,
         reply=reply,
         ancestors=[ancestor.id for ancestor in run.ancestors] if run.ancestors else None,

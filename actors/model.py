@@ -38,13 +38,17 @@ async def call_model(job: Job) -> None:
         await _call(job, llm)
         return
     permits, tenant, intake = job.services.permits(llm), job.run.scope.tenant, job.services.intake
-    if permits.has_room_for(tenant, intake.feeds[job.delivery.entry.lane].capacity):
+    room = 1 - job.services.waiting_for_permits / intake.feeds[job.delivery.entry.lane].capacity
+    if permits.has_room_for(tenant, room):
         async with permits.hold(tenant):
-            await job.reload()  # it may have been cancelled while it waited
-            if job.current:
+            # The run may have been cancelled while it waited, or its tenant paused.
+            _, held = await asyncio.gather(job.reload(), intake.lanes.is_held(job.delivery))
+            if not job.current:
+                return
+            if not held:
                 await _call(job, llm.llm)
-    else:
-        await intake.lanes.hold_back(job.delivery, rank=addressed(job.step, job.run).rank or 0, hold_ms=_HOLD_MS)
+                return
+    await intake.lanes.hold_back(job.delivery, rank=addressed(job.step, job.run).rank or 0, hold_ms=_HOLD_MS)
 
 
 async def _call(job: Job, llm: LLM) -> None:

@@ -78,6 +78,10 @@ class Services:
             self._permits[quota] = Permits(self.intake, quota)
         return self._permits[quota]
 
+    @property
+    def waiting_for_permits(self) -> int:
+        return sum(permits.waiting for permits in self._permits.values())
+
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Starts a task that a stopping worker waits for."""
         task = asyncio.create_task(work)

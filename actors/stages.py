@@ -121,7 +121,7 @@ class Stages(dramatiq.Middleware):
     async def _start(self, intake: Intake, stages: list[Stage]) -> Engine:
         await self._check_redis(intake)
         services = Services(self.deployment, self.channels, self.retention, intake)
-        cards = {name: AgentCard(agent.on_busy) for name, agent in self.agents.items()}
+        cards = {name: AgentCard(agent.on_busy, tuple(agent.tools)) for name, agent in self.agents.items()}
         worker = WorkerCard(
             id=intake.consumer,
             host=socket.gethostname(),
@@ -140,7 +140,7 @@ class Stages(dramatiq.Middleware):
                 await WorkerStore(intake.link).beat(worker)
 
         if self.tenants is not None:
-            await SettingsStore(intake.link).declare(intake.directory, self.tenants)
+            await SettingsStore(intake.link).declare(intake.directory, self.tenants, list(self.agents))
         await publish()
         intake.repeat(publish, HEARTBEAT_EVERY)
         if Stage.APPROVAL in stages:

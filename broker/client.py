@@ -62,6 +62,7 @@ class Tenants(Blocking[AsyncTenants]):
     pause = blocking(AsyncTenants.pause)
     unpause = blocking(AsyncTenants.unpause)
     erase = blocking(AsyncTenants.erase)
+    known_tools = blocking(AsyncTenants.known_tools)
     usage = blocking(AsyncTenants.usage)
     all = blocking(AsyncTenants.all)
     busiest = blocking(AsyncTenants.busiest)

@@ -21,6 +21,7 @@ class AgentCard(Struct, frozen=True, omit_defaults=True):
     """What a client, which has no agent code, needs to know of an agent."""
 
     on_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
+    tools: tuple[str, ...] = ()
 
 
 class Listing(NamedTuple):

@@ -14,6 +14,7 @@ log = logging.getLogger("interlock.worker")
 
 # Small enough that a burst spreads over the workers.
 _TAKE_AT_ONCE = 64
+_STALLED_AFTER = 0.5
 
 Source = tuple[int, str]  # partition and lane
 
@@ -49,6 +50,7 @@ class Feed:
         self._abandoned: set[Source] = set()
         self._rung: set[Source] = set()
         self._clock = 0.0
+        self.stalled: dict[int, asyncio.Task[None]] = {}
         self.pump: asyncio.Task[None] | None = None
 
     @property
@@ -89,28 +91,48 @@ class Feed:
             self._suspects.add(delivery)
         return True
 
+    def _next_source(self) -> Source | None:
+        if not self._ready or not self.reading or self.free <= 0:
+            return None
+        sources = [each for each in self._ready if each[0] not in self.stalled] if self.stalled else self._ready
+        return min(sources, key=self._ready.__getitem__, default=None)
+
     def _start_pump(self) -> None:
-        if self._ready and self.pump is None and self.reading and self.free > 0:
+        if self.pump is None and self._next_source() is not None:
             self.pump = asyncio.create_task(self._pump(), context=Context())  # not that of the step that freed a slot
 
     async def _pump(self) -> None:
         try:
-            while self._ready and self.reading and self.free > 0:
-                source = min(self._ready, key=self._ready.__getitem__)
+            while (source := self._next_source()) is not None:
                 # A worker's feeds share one budget for suspects, so only one at a time may spend it.
                 async with self._reclaiming if source in self._abandoned else nullcontext():
                     if self.reading and self.free > 0:
-                        await self._take(source)
+                        await self._take_unless_stalled(source)
         finally:
             self.pump = None
 
-    async def _take(self, source: Source) -> None:
+    async def _take_unless_stalled(self, source: Source) -> None:
+        """A shard that hangs must not hold up the others, so its take is left behind and gives up its slots."""
         count = min(_TAKE_AT_ONCE, math.ceil(self.free / len(self._ready)))
         if len(self._ready) > 1:  # a whole take goes to one source, so a large one would blur their shares
             count = min(count, max(1, self.capacity // 16))
+        take = asyncio.create_task(self._take(source, count))
+        self._reserved += count
+        try:
+            await asyncio.wait([take], timeout=_STALLED_AFTER)
+        finally:
+            self._reserved -= count
+        if not take.done():
+            self.stalled[source[0]] = take
+            take.add_done_callback(lambda _: self._recovered(source[0]))
+
+    def _recovered(self, partition: int) -> None:
+        del self.stalled[partition]
+        self._start_pump()
+
+    async def _take(self, source: Source, count: int) -> None:
         reclaiming = source in self._abandoned
         self._rung.discard(source)
-        self._reserved += count
         try:
             taken = await self._store.take(
                 *source,
@@ -123,12 +145,11 @@ class Feed:
             log.error("cannot read lane %s: %s", source[1], error)
             del self._ready[source]  # the next tick brings it back
             return
-        finally:
-            self._reserved -= count
-        self._clock = self._ready[source]
+        turn = self._ready[source]
+        self._clock = max(self._clock, turn)
         # A lane without tenants has no virtual time of its own.
         passed = taken.virtual_time if any(each.entry.tenant for each in taken.deliveries) else len(taken.deliveries)
-        self._ready[source] = self._last_turn[source] = self._clock + passed
+        self._ready[source] = self._last_turn[source] = turn + passed
         if reclaiming and not (taken.more and taken.deliveries[-1].deliveries > 1):
             self._abandoned.discard(source)
         if not taken.more and source not in self._rung:

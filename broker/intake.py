@@ -94,6 +94,8 @@ class Intake:
         feed.reading = False
         if feed.pump is not None:
             await asyncio.wait([feed.pump])
+        if feed.stalled:
+            await asyncio.wait(feed.stalled.values(), timeout=TICK)
         await asyncio.gather(*(self.lanes.give_back(delivery) for delivery in feed.held.values()))
         feed.held.clear()
         self.feeds = {lane: other for lane, other in self.feeds.items() if other is not feed}

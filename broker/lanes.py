@@ -112,6 +112,9 @@ class LaneStore:
     async def give_back(self, delivery: Delivery, *, delay_ms: int = 0) -> None:
         await self._link.call("give_back", delivery.partition, {"entry": delivery.entry, "delay": delay_ms})
 
+    async def is_held(self, delivery: Delivery) -> bool:
+        return bool(await self._link.call("is_held", delivery.partition, delivery.entry))
+
     async def hold_back(self, delivery: Delivery, *, rank: int, hold_ms: int) -> None:
         """Returns a step to its place, and keeps its tenant's backlog in this lane from the workers for a while."""
         await self._link.call(

@@ -37,11 +37,18 @@ class Permits:
         intake.listener.add("permits", lambda name: self._alarm.put(name) if self._waiting else None)
         intake.repeat(self._trade, intake.lease / 4, self._alarm)
 
-    def has_room_for(self, tenant: str, capacity: int) -> bool:
-        """Waiting here holds a worker's slot, so only about as many wait as could soon be served."""
+    @property
+    def waiting(self) -> int:
+        return sum(map(len, self._waiting.values()))
+
+    def has_room_for(self, tenant: str, room: float) -> bool:
+        """Waiting here holds a worker's slot, so only about as many wait as could soon be served.
+
+        `room` is the share of the slots that no model's waiters hold. A tenant's first waiter may dig deeper into it.
+        """
         ahead, quota = len(self._waiting.get(tenant, ())), self._quota
         soon = max(_FEWEST_WAITING, 2 * (quota.max_concurrent or (quota.calls_per_minute or 0) // 60))
-        return not ahead or (ahead < soon and sum(map(len, self._waiting.values())) < capacity // 2)
+        return ahead < soon and room > (0.5 if ahead else 0.25)
 
     @asynccontextmanager
     async def hold(self, tenant: str) -> AsyncIterator[None]:

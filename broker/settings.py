@@ -20,22 +20,22 @@ class SettingsStore:
         flat = [each.decode() for each in await self._link.call("read_settings", partition, {})]
         return dict(zip(flat[::2], flat[1::2], strict=True))
 
-    async def change(self, partition: int, changes: Mapping[str, str]) -> None:
-        await self._link.call("configure", partition, {"changes": changes})
+    async def change(self, partition: int, changes: Mapping[str, str], *, merge: bool = False) -> None:
+        await self._link.call("configure", partition, {"changes": changes, "merge": merge})
 
     async def paused_tools(self, partition: int) -> list[tuple[str, str]]:
         """Pairs of a tool and the tenant for which it is paused."""
         parts = (field.split(" ", 2) for field in await self.read(partition) if field.startswith("tool "))
         return [(tool, tenant) for _, tool, tenant in parts]
 
-    async def declare(self, directory: "Directory", tenants: Mapping[str, Tenant]) -> None:
-        """Stores what an app's code says, in place of what it said before."""
+    async def declare(self, directory: "Directory", tenants: Mapping[str, Tenant], agents: list[str]) -> None:
+        """Stores what an app's code says, in place of what it said before. An app is known by its agents."""
         named = [name for name in tenants if name != EVERY_TENANT]
         placed = dict(zip(named, await asyncio.gather(*map(directory.place, named)), strict=True))
         for partition in await directory.partitions(None):
             here = {name: each for name, each in tenants.items() if placed.get(name, partition) == partition}
             changes = {f"declared {name}": dumps(each.stored()) for name, each in here.items()}
-            await self._link.call("configure", partition, {"changes": changes, "replace_declared": True})
+            await self._link.call("configure", partition, {"changes": changes, "declarers": agents})
 
     async def inherit(self, partition: int) -> None:
         """Gives a partition the settings that hold for every tenant, which it lacks if it is newer than they are.

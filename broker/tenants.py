@@ -29,12 +29,13 @@ class AsyncTenants:
         self._connection = connection
 
     async def set(self, tenant: str, settings: Tenant | None = None, /, **changes: Any) -> Tenant:
-        """Sets all of a tenant's settings, or changes some of those in force. It outranks `App(tenants=...)`."""
+        """Sets all settings, or only those named, over those of `App(tenants=...)`. Returns those now in force."""
         if not isinstance(settings, Tenant | None):
             raise TypeError(f"settings must be a Tenant, not {type(settings).__name__}")
-        settings = Tenant(**structs.asdict(settings or (await self.usage(tenant)).settings) | changes)
-        await self._change(tenant, f"set {tenant}", dumps(settings.stored()))
-        return settings
+        checked = Tenant(**structs.asdict(settings or Tenant()) | changes).stored()
+        fields = checked if settings else {name: checked[name] for name in changes}
+        await self._change(tenant, f"set {tenant}", dumps(fields), merge=True)
+        return (await self.usage(tenant)).settings
 
     async def reset(self, tenant: str) -> None:
         """Drops what `set` stored, so that the app's own settings hold again."""
@@ -56,6 +57,12 @@ class AsyncTenants:
         if user is None and connection.tenant is not None:
             raise StateError("a client that is confined to a tenant can erase only users", code=ErrorCode.FORBIDDEN)
         return await erase(connection, tenant, user)
+
+    async def known_tools(self) -> frozenset[str]:
+        """The tools of every published agent."""
+        return frozenset(
+            tool for card in (await self._connection().directory.read()).cards.values() for tool in card.tools
+        )
 
     async def usage(self, tenant: str | None = None) -> TenantUsage:
         connection = self._connection()
@@ -118,18 +125,18 @@ class AsyncTenants:
         }
         return msgspec.convert(fields, TenantUsage, strict=False)
 
-    async def _change(self, tenant: str, field: str, value: str) -> None:
+    async def _change(self, tenant: str, field: str, value: str, *, merge: bool = False) -> None:
         connection = self._connection()
         if connection.tenant is not None:
             raise StateError("a client that is confined to a tenant cannot change settings", code=ErrorCode.FORBIDDEN)
         check_name("tenant", tenant)
         directory, store = connection.directory, SettingsStore(connection.link)
         if tenant == EVERY_TENANT:
-            await store.change(0, {field: value})  # before the others are listed, since a newer one copies from it
+            await store.change(0, {field: value}, merge=merge)  # first, since a newer partition copies from it
             partitions = (await directory.partitions(None))[1:]
         else:
             partitions = [await directory.place(tenant)]
-        await asyncio.gather(*(store.change(partition, {field: value}) for partition in partitions))
+        await asyncio.gather(*(store.change(partition, {field: value}, merge=merge) for partition in partitions))
 
 
 def _pause_field(tenant: str, tool: str | None) -> str:

@@ -107,6 +107,7 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     stopped_timers: list[str] | None = None
     sends: list[Send] | None = None
     next: Send | None = None
+    withdrawn: Send | None = None  # the step that an ended run may have left in a backlog
     keep_next: bool = False
     reply: Reply | None = None
     entry: Entry | None = None

@@ -171,6 +171,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     # The main line: `op` is outstanding as message number `step`. Any other main-line message is stale.
     step: int = 0
     op: Op | None = None
+    op_due: int = 0
     turns: int = 0
     turn_seq: int = 0
     calls: list[Call] = []

@@ -31,7 +31,7 @@ class Tenant(Struct, frozen=True):
 
     def stored(self) -> dict[str, float]:
         """For Lua, which would read a null as true."""
-        return {name: value for name, value in structs.asdict(self).items() if value is not None}
+        return {name: False if value is None else value for name, value in structs.asdict(self).items()}
 
 
 class TenantUsage(Struct, frozen=True, kw_only=True):

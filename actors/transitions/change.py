@@ -36,6 +36,7 @@ class Change:
         self.stopped_timers: list[str] = []
         self.sends: list[Send] = []
         self.next: Step | None = None
+        self.withdrawn: Send | None = None
         self.held: str | None = None
         self.receipt: Receipt | None = None
         self.child: NewRun | None = None
@@ -91,6 +92,7 @@ class Change:
         run.step += 1
         run.op = op
         step = Step(op, run.id, run.step, self.now + round(after * 1000))
+        run.op_due = step.at
         if after:
             self.set_timer(step, step.at)
         else:
@@ -98,8 +100,14 @@ class Change:
         self.touched = True
 
     def step_done(self) -> None:
-        self.run.op = None
+        self.run.op, self.run.op_due = None, 0
         self.touched = True
+
+    def withdraw_step(self) -> None:
+        """A step that nobody will need must not count as queued, or use up its tenant's starts."""
+        run = self.run
+        if run.op is not None:
+            self.withdrawn = addressed(Step(run.op, run.id, run.step, run.op_due or run.created_at), run)
 
     def send(self, step: Step) -> None:
         self.sends.append(addressed(step, self.run))

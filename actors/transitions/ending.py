@@ -36,6 +36,7 @@ def end(change: Change, ending: Ending) -> None:
     run = change.run
     if run.ended:
         return
+    change.withdraw_step()
     for request in list(run.requests):
         settle(change, request, Settled.CANCELLED)
     if child := run.child:
@@ -67,7 +68,7 @@ def tell_parent(change: Change, spent: RunUsage) -> None:
 def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str, str]) -> None:
     run = change.run
     run.status, run.stop_reason = status, stop_reason
-    run.op, change.next = None, None
+    run.op, run.op_due, change.next = None, 0, None
     run.calls, run.secrets, change.held = [], {}, ""
     run.owed, run.passed, run.then = [], [], None
     change.count_running_time()

@@ -152,6 +152,7 @@ return each_input(function(commit)
   elseif commit.ack then
     remove(commit.entry)
   end
+  if commit.withdrawn then withdraw(commit.withdrawn) end
   for _, send in ipairs(commit.sends or NONE) do enqueue(send) end
   local kept = commit.next and send_next(commit) or ''
 

@@ -1,23 +1,36 @@
 -- Changes settings: tenants' limits, and pauses. Whatever they held up gets another look.
--- Input: changes (field -> value, '' to remove it); replace_declared to drop declared tenants that are not among them.
+-- Input: changes (field -> value, '' to remove it); merge to lay each value's JSON over the one that is there;
+--        declarers (agents) if the changes are all that their app declares, so that what it declared before goes.
 --@include waiters
+local function drop_undeclared(input)
+  local ours, dropped = {}, false
+  for _, agent in ipairs(input.declarers) do ours[agent] = true end
+  local owners = redis.call('HGETALL', key.declarers)
+  for i = 1, #owners, 2 do
+    for _, agent in ipairs(cjson.decode(owners[i + 1])) do
+      if ours[agent] and not input.changes[owners[i]] then
+        redis.call('HDEL', key.settings, owners[i])
+        redis.call('HDEL', key.declarers, owners[i])
+        dropped = true
+      end
+    end
+  end
+  for field in pairs(input.changes) do redis.call('HSET', key.declarers, field, cjson.encode(input.declarers)) end
+  return dropped
+end
+
 return each_input(function(input)
   local changed = false
   for field, value in pairs(input.changes) do
-    local stored = redis.call('HGET', key.settings, field) or ''
-    if stored ~= value then
+    local stored = redis.call('HGET', key.settings, field)
+    if input.merge then value = cjson.encode(overlaid(overlaid({}, stored), value)) end
+    if (stored or '') ~= value then
       changed = true
       if value == '' then redis.call('HDEL', key.settings, field) else redis.call('HSET', key.settings, field, value) end
       if string.sub(field, 1, 5) == 'tool ' then wake_waiters('tool:' .. string.match(field, '^tool (%S+)')) end
     end
   end
-  for _, field in ipairs(input.replace_declared and redis.call('HKEYS', key.settings) or {}) do
-    if string.sub(field, 1, 9) == 'declared ' and not input.changes[field] then
-      changed = true
-      redis.call('HDEL', key.settings, field)
-    end
-  end
-  if changed then
+  if input.declarers and drop_undeclared(input) or changed then
     known_settings = {}
     for _, tenant in ipairs(redis.call('SMEMBERS', key.parked)) do unpark(tenant) end
   end

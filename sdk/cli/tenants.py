@@ -112,6 +112,8 @@ def pause(
         client.tenants.pause(tenant, tool=tool)
         say(f"Paused {describe_pause(tenant, tool)}.")
         # In an incident, a mistyped name must not pass for a pause that has taken hold.
+        if tool is not None and tool not in client.tenants.known_tools():
+            note(f"warning: no published agent has a tool named {tool!r}; check its spelling")
         if tenant != EVERY_TENANT:
             usage = client.tenants.usage(tenant)
             if not (usage.runs or usage.queued or usage.active):

@@ -16,6 +16,7 @@ from interlock import (
     Usage,
     current_run_id,
 )
+from interlock.broker.link import Link
 from interlock.models import FunctionLLM, Limited
 from tests.behaviour.kit import PATIENCE, StrictModel, mail_tool, mailer, mails, pause
 from tests.support.waiting import until
@@ -205,3 +206,75 @@ def test_a_confined_client_cannot_lift_its_own_limits(serve):
 def test_nonsense_names_its_field(fields):
     with pytest.raises(ValueError, match=next(iter(fields))):
         Tenant(**fields)
+
+
+def test_cancelled_runs_give_up_their_place_and_use_no_start(serve):
+    client = serve(Agent("ops", StrictModel()), tenants={"a": Tenant(runs_per_minute=1, max_queued=3)})
+    client.tenants.pause("a")
+    for run_id in submit(client, "a", 3):
+        client.cancel(run_id)
+    assert client.tenants.usage("a").queued == 0
+    client.tenants.unpause("a")
+    finish(client, submit(client, "a"))
+
+
+def test_calls_behind_a_paused_tool_count_as_queued(serve):
+    client = serve(Agent("ops", StrictModel(mails("x")), tools=[mail_tool([], requires_confirmation=False)]))
+    client.tenants.pause(tool="mail")
+    runs = submit(client, "a", 3)
+    until(lambda: (usage := client.tenants.usage("a")).llm_calls == usage.queued == 3 and not usage.active)
+    client.tenants.unpause(tool="mail")
+    finish(client, runs)
+    assert client.tenants.usage("a").queued == 0
+
+
+def test_many_tenants_waiting_for_one_model_leave_slots_for_other_agents(serve):
+    slow = Agent("ops", Limited(StrictModel(), name="key", calls_per_minute=1))
+    client = serve(slow, Agent("free", StrictModel()), worker={"concurrency": 8, "drain_timeout": 0})
+    waiting_for_the_model(client, [run_id for n in range(16) for run_id in submit(client, f"t{n}")])
+    finish(client, [client.submit("free", "go")])
+
+
+def test_a_pause_holds_steps_that_wait_for_a_permit(serve):
+    model = Turnstile()
+    client = serve(Agent("ops", Limited(model, name="key", max_concurrent=1)))
+    runs = submit(client, "a", 5)
+    until(lambda: model.inside and client.tenants.usage("a").active == client.tenants.usage("a").runs == 5)
+    client.tenants.pause("a")
+    model.open.set()
+    until(lambda: client.tenants.usage("a").queued == 4)
+    assert len(model.served) == 1
+    client.tenants.unpause("a")
+    finish(client, runs)
+
+
+def test_an_app_replaces_only_its_own_declarations(serve):
+    serve(Agent("ops", StrictModel()), tenants={"a": Tenant(weight=2), "b": Tenant(weight=3)})
+    serve(Agent("other", StrictModel()), tenants={"c": Tenant(weight=4)})
+    client = serve(Agent("ops", StrictModel()), tenants={"a": Tenant(weight=5)})
+    assert [client.tenants.usage(name).settings.weight for name in "abc"] == [5, 1, 4]
+
+
+def test_setting_one_field_leaves_the_others_to_whoever_sets_them(serve):
+    client = serve(Agent("ops", StrictModel()))
+    client.tenants.set("a", weight=2)
+    client.tenants.set("*", max_active=7)
+    assert client.tenants.set("a", max_queued=None) == Tenant(weight=2, max_active=7, max_queued=None)
+
+
+def test_a_partition_that_hangs_holds_up_no_other(serve, monkeypatch):
+    monkeypatch.setenv("INTERLOCK_PARTITIONS", "2")
+    thawed, evaluate = threading.Event(), Link._evaluate
+
+    async def hanging(link, script, partition, batch):
+        while (script, partition) == ("take", 0) and not thawed.is_set():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        return await evaluate(link, script, partition, batch)
+
+    monkeypatch.setattr(Link, "_evaluate", hanging)
+    client = serve(Agent("ops", StrictModel()), worker={"concurrency": 2})
+    stuck = submit(client, "a")
+    finish(client, submit(client, "b"))
+    assert client.get(stuck[0]).status == "queued"
+    thawed.set()
+    finish(client, stuck)

@@ -17,6 +17,7 @@ local key = {
   tallies = prefix .. 'tallies', -- hash: counts of requests, and the id of the latest
   changes = prefix .. 'changes', -- expiring, capped stream of the runs that got records, for audit feeds
   settings = prefix .. 'settings', -- hash: tenants' limits and pauses; see broker/settings.py
+  declarers = prefix .. 'declarers', -- hash: a declared setting -> the agents of the app that declared it
   active = prefix .. 'active', -- hash: tenant -> its steps that are with workers
   queued = prefix .. 'queued', -- hash: tenant -> its steps that wait in a backlog or for a session
   depths = prefix .. 'depths', -- hash: lane -> the steps in its backlogs

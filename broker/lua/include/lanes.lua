@@ -26,6 +26,10 @@ local function enqueue(send)
   end
 end
 
+local function withdraw(send)
+  count_queued(send.lane, send.tenant, -redis.call('ZREM', key.backlog(send.lane, send.tenant), send.body))
+end
+
 -- A stream has no group before its first read, or after a flush.
 local function pending(lane, ...)
   local found = redis.pcall('XPENDING', key.stream(lane), GROUP, ...)

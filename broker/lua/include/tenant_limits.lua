@@ -5,14 +5,19 @@ local MINUTE = 60000
 local UNSTARTED = 1e13
 local known_settings = {}
 
--- What an operator set comes before what the code declared, and a tenant's own before everyone's.
+local function overlaid(settings, stored)
+  for name, value in pairs(stored and cjson.decode(stored) or {}) do settings[name] = value end
+  return settings
+end
+
+-- What an operator set lies over what the code declared, and a tenant's own over everyone's. No limit is `false`.
 local function settings_of(tenant)
   if not known_settings[tenant] then
-    local found = redis.call('HMGET', key.settings, 'set ' .. tenant, 'declared ' .. tenant, 'set *', 'declared *',
-      'paused ' .. tenant, 'paused *')
-    local stored = found[1] or found[2] or found[3] or found[4]
-    known_settings[tenant] = stored and cjson.decode(stored) or { weight = 1, max_queued = 100000 }
-    known_settings[tenant].paused = found[5] or found[6]
+    local set, declared, set_for_all, declared_for_all, paused, all_paused = unpack(redis.call('HMGET', key.settings,
+      'set ' .. tenant, 'declared ' .. tenant, 'set *', 'declared *', 'paused ' .. tenant, 'paused *'))
+    local settings = { weight = 1, max_queued = 100000, paused = paused or all_paused }
+    overlaid(overlaid(settings, declared_for_all), set_for_all)
+    known_settings[tenant] = overlaid(overlaid(settings, declared), set)
   end
   return known_settings[tenant]
 end

@@ -2,6 +2,7 @@
 --@include lanes
 local function wait_for(name, entry)
   redis.call('RPUSH', key.waiters(name), cjson.encode(set_aside(entry)))
+  count_queued(entry.lane, entry.tenant, 1)
 end
 
 -- All of them, since the first may have been cancelled. Those that still cannot go on come back.
@@ -9,6 +10,7 @@ local function wake_waiters(name)
   for place, waiter in ipairs(redis.call('LRANGE', key.waiters(name), 0, -1)) do
     local send = cjson.decode(waiter)
     send.rank = place
+    count_queued(send.lane, send.tenant, -1)
     enqueue(send)
   end
   redis.call('DEL', key.waiters(name))
