@@ -23,7 +23,10 @@ _TENANTS = 10
 _ASKED, _EDITED = 100, 60
 # The decisions that are sent at once for a request: each one's way in, and the amount that it allows.
 _BALLOTS: list[list[tuple[str, int | None]]] = [
-    *[[("client", _ASKED)]] * 4,
+    [("client", _ASKED)],
+    [("client", _ASKED)],
+    [("client", _ASKED)],
+    [("client", _ASKED)],
     [("client", None)],
     [("xadd", _ASKED)],
     [("client", _ASKED), ("client", _ASKED)],
