@@ -58,7 +58,9 @@ class Attempt:
         if self._call.replays:
             await self._host.recall()
         body = self._job.services.spawn(self._body())
-        await asyncio.wait([body], timeout=self._tool.timeout)
+        await asyncio.sleep(0)  # a quick body is over by then, and needs no timer
+        if not body.done():
+            await asyncio.wait([body], timeout=self._tool.timeout)
         if body.done():
             await self._conclude("it cancelled itself" if body.cancelled() else body.result())
             return

@@ -8,12 +8,11 @@ import math
 from typing import Any, NamedTuple
 
 from interlock.actors.job import Job
-from interlock.actors.transitions.calls import Cleared, Ruling
+from interlock.actors.transitions.calls import Cleared, Finding, Ruling
 from interlock.actors.transitions.results import Denied
 from interlock.agents.callbacks import call_within, describe
 from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
 from interlock.agents.secrets import find_secrets, replaced
-from interlock.agents.signature import Bound
 from interlock.agents.spec import SubAgent
 from interlock.agents.tool import Tool
 from interlock.schemas.codec import digest, fingerprint
@@ -23,13 +22,6 @@ from interlock.schemas.ids import new_token
 from interlock.schemas.limits import CHECK_TIMEOUT, MAX_AGENT_DEPTH, MAX_PREVIEW_BYTES, check_size
 from interlock.schemas.run import Call
 from interlock.schemas.text import MASK, person_key, storable
-
-
-class Finding(NamedTuple):
-    """A ruling, and for a cleared call the very values that its digest covers."""
-
-    ruling: Ruling
-    bound: Bound | None = None
 
 
 class Concealed(NamedTuple):

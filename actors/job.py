@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from interlock.actors.commits import describe, session_end
 from interlock.actors.observers import tell_error
 from interlock.actors.services import Services
+from interlock.actors.transitions.calls import Finding
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
 from interlock.agents.callbacks import Unwind
@@ -74,6 +75,7 @@ class Job:
         self.acknowledged = False
         self._error_told = False
         self.begun = begun
+        self.findings: dict[int, Finding] = {}  # what the gates made of the turn that this very job opens
         self._dispatch = dispatch
         self._may_start_early = True
         self._committing: asyncio.Lock | None = None

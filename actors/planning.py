@@ -59,4 +59,5 @@ class Plan:
     async def _rule(self, index: int, call: Call) -> Ruling:
         if index in self._refused:
             return Denied("validation", ErrorCode.INVALID_ARGUMENTS, f"{self._refused[index]}.")
-        return (await gates.examine(self._job, call)).ruling
+        finding = self._job.findings[index] = await gates.examine(self._job, call)
+        return finding.ruling

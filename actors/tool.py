@@ -10,7 +10,7 @@ from interlock.actors.failover import secure_start
 from interlock.actors.job import Begun, Job, Overtaken, StartRefused
 from interlock.actors.observers import Halt, tell
 from interlock.actors.transitions import calls
-from interlock.actors.transitions.calls import Cleared, Ruling
+from interlock.actors.transitions.calls import Cleared, Finding, Ruling
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import cancellation
 from interlock.actors.transitions.results import Denied
@@ -66,7 +66,7 @@ async def start_early(job: Job, change: Change) -> Begun | None:
     indexes = _next_calls(job)
     if not all((tool := agent.tools.get(run.calls[index].tool)) and tool.has_fixed_gates for index in indexes):
         return None
-    findings = {index: await gates.examine(job, run.calls[index]) for index in indexes}
+    findings = {index: job.findings.pop(index, None) or await gates.examine(job, run.calls[index]) for index in indexes}
     rulings, token = {index: finding.ruling for index, finding in findings.items()}, new_token()
     if not calls.would_start(change, rulings, job.limits):
         return None
@@ -88,7 +88,7 @@ async def _begin(job: Job) -> Begun:
     return _begun(token, started, findings)
 
 
-def _begun(token: str, started: list[int], findings: dict[int, gates.Finding]) -> Begun:
+def _begun(token: str, started: list[int], findings: dict[int, Finding]) -> Begun:
     return Begun(token, {index: bound for index in started if (bound := findings[index].bound)})
 
 

@@ -11,6 +11,7 @@ from interlock.actors.transitions.ending import Ending, end
 from interlock.actors.transitions.flow import advance, breakpoint_is_due, finish_step
 from interlock.actors.transitions.requests import open_request, settle
 from interlock.actors.transitions.results import Denied, Result, deny, finish
+from interlock.agents.signature import Bound
 from interlock.schemas.codec import dumps, started_call
 from interlock.schemas.commit import Rate
 from interlock.schemas.errors import ErrorCode
@@ -36,6 +37,13 @@ class Cleared(NamedTuple):
 
 
 Ruling = Cleared | Denied
+
+
+class Finding(NamedTuple):
+    """A ruling, and for a cleared call the very values that its digest covers."""
+
+    ruling: Ruling
+    bound: Bound | None = None
 
 
 def plan(change: Change, calls: Sequence[Call], rulings: Sequence[Ruling], limits: Limits) -> None:

@@ -125,12 +125,9 @@ return each_input(function(commit)
   -- A version is a time, not a count: after a failover has lost commits, a count could come to an old value again.
   version = whole(math.max(version + 1, now))
   -- A full Redis refuses a script only at a first write that allocates, so this one comes first.
-  redis.call('HSET', head, 'version', version)
   local worker = commit.entry and commit.entry.consumer or ''
-  if worker ~= committer then
-    redis.call('HSET', head, 'committer', worker)
-    if last then set_reply_aside(commit, last, whole(commit.version)) end
-  end
+  redis.call('HSET', head, 'version', version, 'committer', worker)
+  if last and worker ~= committer then set_reply_aside(commit, last, whole(commit.version)) end
   write_journal(commit)
   if commit.opened then shrink_journal(commit) end
   list_requests(commit, tenant)
@@ -157,7 +154,11 @@ return each_input(function(commit)
   local kept = commit.next and send_next(commit) or ''
 
   redis.call('HSET', head, 'state', commit.state, 'last', commit.token .. kept)
-  if commit.opener then redis.call('HSET', head, 'opener', commit.entry.consumer) end
+  if commit.opener then
+    redis.call('HSET', head, 'opener', 1)
+  elseif worker ~= committer then
+    redis.call('HDEL', head, 'opener')
+  end
   if commit.held == '' then
     redis.call('HDEL', head, 'held')
   elseif commit.held then

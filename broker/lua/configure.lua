@@ -31,7 +31,7 @@ return each_input(function(input)
     end
   end
   if input.declarers and drop_undeclared(input) or changed then
-    known_settings = {}
+    settings_changed()
     for _, tenant in ipairs(redis.call('SMEMBERS', key.parked)) do unpark(tenant) end
   end
 end)

@@ -8,8 +8,9 @@ local MAX_HANDED_OVER = 16384
 -- If the notice is lost or the worker has hung, the entry is reclaimed after its lease like any other.
 local function hand_over(send)
   local head = key.head(send.run)
-  local opener, version, state, held = unpack(redis.call('HMGET', head, 'opener', 'version', 'state', 'held'))
-  if not opener or held or #state + #send.body > MAX_HANDED_OVER then return false end
+  local wanted, opener, version, state, held =
+    unpack(redis.call('HMGET', head, 'opener', 'committer', 'version', 'state', 'held'))
+  if not wanted or held or #state + #send.body > MAX_HANDED_OVER then return false end
   if redis.call('PUBSUB', 'NUMSUB', channel_of(opener))[2] == 0 then return false end
   local length = redis.call('XLEN', key.stream(send.lane))
   if length > 0 and length ~= pending(send.lane)[1] then return false end -- older entries go first

@@ -6,6 +6,6 @@ return each_input(function(input)
   redis.call('DEL', key.tallies_of(tenant), key.usage_of(tenant), key.starts(tenant))
   redis.call('HDEL', key.tokens_today, tenant)
   redis.call('HDEL', key.settings, 'set ' .. tenant, 'paused ' .. tenant)
-  known_settings = {}
+  settings_changed()
   unpark(tenant) -- so that the steps of its deleted runs drain away
 end)

@@ -9,38 +9,40 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local today = math.floor(now / 86400000)
 local midnight = (today + 1) * 86400000
 
-local key = {
-  runs = prefix .. 'runs', -- sorted set of run ids, which sort by time
-  pending = prefix .. 'pending', -- sorted set of '<opened at> <request id>'
-  timers = prefix .. 'timers', -- sorted set: encoded message -> when it is due
-  clocks = prefix .. 'clocks', -- hash: lane -> virtual time of its rotation
-  tallies = prefix .. 'tallies', -- hash: counts of requests, and the id of the latest
-  changes = prefix .. 'changes', -- expiring, capped stream of the runs that got records, for audit feeds
-  settings = prefix .. 'settings', -- hash: tenants' limits and pauses; see broker/settings.py
-  declarers = prefix .. 'declarers', -- hash: a declared setting -> the agents of the app that declared it
-  active = prefix .. 'active', -- hash: tenant -> its steps that are with workers
-  queued = prefix .. 'queued', -- hash: tenant -> its steps that wait in a backlog or for a session
-  depths = prefix .. 'depths', -- hash: lane -> the steps in its backlogs
-  parked = prefix .. 'parked', -- set of tenants that are at a limit
-  usage = prefix .. 'usage', -- hash: runs, calls, tokens and cost of all tenants
-  tokens_today = prefix .. 'tokens:' .. string.format('%d', today), -- expiring hash: tenant -> tokens
-  metrics = prefix .. 'metrics', -- hash: counters and histogram buckets; see schemas/counts.py
-  guardrails = prefix .. 'guardrails', -- set of the guardrail names that the metrics hold
-  sessions_by_age = prefix .. 'sessions-by-age', -- sorted set: '<session> <tenant>' -> when it was last added to
-  dead_lanes = prefix .. 'dead-lanes', -- set of lanes that have dead letters
-  replica_mark = prefix .. 'replica-mark', -- expiring string, written for WAIT to wait on
+local fixed = {
+  runs = 'runs', -- sorted set of run ids, which sort by time
+  pending = 'pending', -- sorted set of '<opened at> <request id>'
+  timers = 'timers', -- sorted set: encoded message -> when it is due
+  clocks = 'clocks', -- hash: lane -> virtual time of its rotation
+  tallies = 'tallies', -- hash: counts of requests, and the id of the latest
+  changes = 'changes', -- expiring, capped stream of the runs that got records, for audit feeds
+  settings = 'settings', -- hash: tenants' limits and pauses; see broker/settings.py
+  declarers = 'declarers', -- hash: a declared setting -> the agents of the app that declared it
+  active = 'active', -- hash: tenant -> its steps that are with workers
+  queued = 'queued', -- hash: tenant -> its steps that wait in a backlog or for a session
+  depths = 'depths', -- hash: lane -> the steps in its backlogs
+  parked = 'parked', -- set of tenants that are at a limit
+  usage = 'usage', -- hash: runs, calls, tokens and cost of all tenants
+  tokens_today = 'tokens:' .. string.format('%d', today), -- expiring hash: tenant -> tokens
+  metrics = 'metrics', -- hash: counters and histogram buckets; see schemas/counts.py
+  guardrails = 'guardrails', -- set of the guardrail names that the metrics hold
+  sessions_by_age = 'sessions-by-age', -- sorted set: '<session> <tenant>' -> when it was last added to
+  dead_lanes = 'dead-lanes', -- set of lanes that have dead letters
+  replica_mark = 'replica-mark', -- expiring string, written for WAIT to wait on
   -- In the directory only:
-  partitions = prefix .. 'partitions', -- how many there are
-  tenants = prefix .. 'tenants', -- hash: tenant -> its partition
-  agents = prefix .. 'agents', -- hash: agent -> what its workers published
-  workers = prefix .. 'workers', -- hash: worker id -> what it serves
-  worker_expiries = prefix .. 'worker-expiries', -- sorted set: worker id -> when its heartbeat lapses
-  tokens = prefix .. 'tokens', -- hash: token id -> its owner, its rights and the hash of its secret
-  token_expiries = prefix .. 'token-expiries', -- sorted set: token id -> when it expires
+  partitions = 'partitions', -- how many there are
+  tenants = 'tenants', -- hash: tenant -> its partition
+  agents = 'agents', -- hash: agent -> what its workers published
+  workers = 'workers', -- hash: worker id -> what it serves
+  worker_expiries = 'worker-expiries', -- sorted set: worker id -> when its heartbeat lapses
+  tokens = 'tokens', -- hash: token id -> its owner, its rights and the hash of its secret
+  token_expiries = 'token-expiries', -- sorted set: token id -> when it expires
 }
+-- A script uses few of them, and pays for each that it builds.
+local key = setmetatable({}, { __index = function(_, name) return prefix .. fixed[name] end })
 
 -- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `watchers`, `last` (commit),
--- `committer` (the worker that made it), `opener` (the worker that opened its latest request), `ended`, and
+-- `committer` (the worker that made it), `opener` (set if that worker would like its decisions), `ended`, and
 -- `first` (its first step, while it waits for its session). For each channel, `outbox:<channel>`,
 -- and while its message is out `due:<channel>`, the last record that it has to see. For its deletion,
 -- `idempotency`, `dead` (where its dead letters are) and `receipt:<ballot>` for each receipt that may quote a value.

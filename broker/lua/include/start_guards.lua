@@ -12,7 +12,7 @@ local function refuse_start(commit, tenant)
     enqueue(set_aside(commit.entry))
     return 'waiting'
   end
-  for _, tool in ipairs(commit.starts) do
+  for _, tool in ipairs(nothing_is_set and {} or commit.starts) do
     local paused = redis.call('HMGET', key.settings, 'tool ' .. tool .. ' ' .. tenant, 'tool ' .. tool .. ' *')
     if paused[1] or paused[2] then
       if early then return 'not_now' end

@@ -3,7 +3,10 @@
 local MINUTE = 60000
 -- Ranks from here up are runs that have not started; see schemas/steps.py.
 local UNSTARTED = 1e13
-local known_settings = {}
+local DEFAULTS = { weight = 1, max_queued = 100000 }
+local known_settings, nothing_is_set = {}, nil
+
+local function settings_changed() known_settings, nothing_is_set = {}, nil end
 
 local function overlaid(settings, stored)
   for name, value in pairs(stored and cjson.decode(stored) or {}) do settings[name] = value end
@@ -12,10 +15,12 @@ end
 
 -- What an operator set lies over what the code declared, and a tenant's own over everyone's. No limit is `false`.
 local function settings_of(tenant)
+  if nothing_is_set == nil then nothing_is_set = redis.call('EXISTS', key.settings) == 0 end
+  if nothing_is_set then return DEFAULTS end
   if not known_settings[tenant] then
     local set, declared, set_for_all, declared_for_all, paused, all_paused = unpack(redis.call('HMGET', key.settings,
       'set ' .. tenant, 'declared ' .. tenant, 'set *', 'declared *', 'paused ' .. tenant, 'paused *'))
-    local settings = { weight = 1, max_queued = 100000, paused = paused or all_paused }
+    local settings = { weight = DEFAULTS.weight, max_queued = DEFAULTS.max_queued, paused = paused or all_paused }
     overlaid(overlaid(settings, declared_for_all), set_for_all)
     known_settings[tenant] = overlaid(overlaid(settings, declared), set)
   end
