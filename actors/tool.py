@@ -66,7 +66,7 @@ async def start_early(job: Job, change: Change) -> Begun | None:
     indexes = _next_calls(job)
     if not all((tool := agent.tools.get(run.calls[index].tool)) and tool.has_fixed_gates for index in indexes):
         return None
-    findings = {index: job.findings.pop(index, None) or await gates.examine(job, run.calls[index]) for index in indexes}
+    findings = {index: job.findings.get(index) or await gates.examine(job, run.calls[index]) for index in indexes}
     rulings, token = {index: finding.ruling for index, finding in findings.items()}, new_token()
     if not calls.would_start(change, rulings, job.limits):
         return None

@@ -206,7 +206,9 @@ class AsyncClient:
         connection = self.connection
         tenant = connection.confine(tenant)
         partitions = await connection.directory.partitions(tenant)
-        found = await asyncio.gather(*(_first(limit, connection.runs.pending(p, tenant=tenant)) for p in partitions))
+        found = await asyncio.gather(
+            *(_first(limit, connection.runs.pending(p, tenant=tenant, limit=limit)) for p in partitions)
+        )
         return list(islice(heapq.merge(*found, key=lambda action: action.opened_at), limit))
 
     async def request(self, request_id: str) -> RequestState | None:

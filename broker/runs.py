@@ -118,10 +118,11 @@ class RunStore:
                 return
 
     async def pending(
-        self, partition: int, *, tenant: str | None, after: str | None = None
+        self, partition: int, *, tenant: str | None, after: str | None = None, limit: int | None = None
     ) -> AsyncIterator[PendingAction]:
+        count = min(limit or PAGE, PAGE)
         while True:
-            page = await self._link.call("list_pending", partition, given(tenant=tenant, after=after, count=PAGE))
+            page = await self._link.call("list_pending", partition, given(tenant=tenant, after=after, count=count))
             actions: dict[str, PendingAction] = {}
             for listing, stored in page:
                 if stored:
@@ -129,5 +130,5 @@ class RunStore:
                     actions |= {each.id: run.show(each) for each in run.requests}
                 after = listing.decode()
                 yield actions[after.partition(" ")[2]]
-            if len(page) < PAGE:
+            if len(page) < count:
                 return
