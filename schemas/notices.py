@@ -10,6 +10,8 @@ from interlock.schemas.results import RunResult
 
 
 class NoticeKind(StrEnum):
+    """What a notice tells a channel."""
+
     REQUEST_OPENED = "request.opened"
     REQUEST_VOTED = "request.voted"
     REQUEST_REMINDED = "request.reminded"

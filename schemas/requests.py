@@ -52,6 +52,8 @@ class Terms(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class Option(Struct, frozen=True, omit_defaults=True):
+    """One choice of `Context.select`. People see `label`, and the tool gets `id`."""
+
     id: str
     label: str
     description: str = ""

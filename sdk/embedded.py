@@ -2,9 +2,11 @@
 
 import threading
 import weakref
+from collections.abc import Mapping
 
 from interlock.actors.stages import Stages
 from interlock.actors.worker import Worker
+from interlock.agents.people import People
 from interlock.agents.spec import AgentSpec, with_sub_agents
 from interlock.broker.client import Client
 from interlock.broker.streams_broker import StreamsBroker
@@ -14,13 +16,18 @@ from interlock.schemas.ids import new_token
 _LEASE = 3600.0
 
 
+def start_in_memory(agents: Mapping[str, AgentSpec], people: People | None = None) -> tuple[Worker, Client]:
+    """A running worker on a new in-memory Redis, and a client for it."""
+    url = f"memory://{new_token()}"
+    worker = Worker(Stages(StreamsBroker(url), agents, people=people), lease=_LEASE, drain_timeout=0)
+    worker.start()
+    return worker, Client(url)
+
+
 def serve_embedded(agent: AgentSpec) -> Client:
     """The runs last as long as the agent does."""
-    url = f"memory://{new_token()}"
     # The worker's threads must not keep the agent alive, or nothing would ever stop them.
-    stages = Stages(StreamsBroker(url), with_sub_agents([agent]) | {agent.name: weakref.proxy(agent)})
-    worker, client = Worker(stages, lease=_LEASE, drain_timeout=0), Client(url)
-    worker.start()
+    worker, client = start_in_memory(with_sub_agents([agent]) | {agent.name: weakref.proxy(agent)})
 
     def stop() -> None:
         worker.stop()

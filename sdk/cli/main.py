@@ -10,11 +10,13 @@ import typer
 
 from interlock.cli import (
     answers,
+    asking,
     audit,
     dead_letters,
     decisions,
     demo,
     doctor,
+    init,
     runs,
     slack,
     tenants,
@@ -34,12 +36,14 @@ cli = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 cli.add_typer(demo.commands)
+cli.add_typer(init.commands)
 cli.add_typer(workers.commands)
 cli.add_typer(slack.commands)
 cli.add_typer(runs.commands)
 cli.add_typer(time_travel.commands)
 cli.add_typer(decisions.commands)
 cli.add_typer(answers.commands)
+cli.add_typer(asking.commands)
 cli.add_typer(audit.commands, rich_help_panel="Runs")
 cli.add_typer(tokens.commands, rich_help_panel="Serve an app")
 cli.add_typer(doctor.commands)
