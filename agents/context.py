@@ -193,6 +193,11 @@ class Context:
         return response.value
 
 
+async def ask_as_given(ctx: Context, prompt: str, question: Question) -> Response:
+    """For built-in tools, which word a question themselves."""
+    return await ctx._host.ask(prompt, question, None, None)
+
+
 def _option(given: Any) -> Option:
     if isinstance(given, str):
         return Option(given, given)

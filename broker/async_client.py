@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from msgspec import structs
 
-from interlock.broker import audit, ballots, forks
+from interlock.broker import asking, audit, ballots, forks
 from interlock.broker.address import Address
 from interlock.broker.connection import Connection
 from interlock.broker.dead_letters import AsyncDeadLetters
@@ -18,9 +18,11 @@ from interlock.broker.following import follow
 from interlock.broker.sessions import AsyncSessions
 from interlock.broker.tenants import AsyncTenants
 from interlock.broker.tokens import AsyncTokens
+from interlock.broker.trace_context import current_trace
 from interlock.broker.waiting import has_ended, rests, wait_until
 from interlock.broker.workers import WorkerStore
 from interlock.schemas import ids
+from interlock.schemas.asks import Ask, AskResult
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.codec import as_json, dumps, encode, fingerprint
 from interlock.schemas.commit import NewRun
@@ -115,7 +117,27 @@ class AsyncClient:
         new = await self._new_run(agent, input, scope, idempotency_key, metadata, run_policy)
         return await self.connection.runs.submit(new)
 
+    async def ask(
+        self,
+        policy: str,
+        action: str,
+        *,
+        details: dict[str, Any] | None = None,
+        scope: Scope | None = None,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> AskResult:
+        """Asks for approval under one of the app's `policies`, and waits. The result is true only when approved.
+
+        After `timeout` seconds the request is withdrawn. A key that was used before joins that earlier request.
+        """
+        ask = Ask.to_approve(action, details)
+        return await asking.ask_and_wait(
+            self, policy, ask, scope=scope, idempotency_key=idempotency_key, timeout=timeout
+        )
+
     async def get(self, run_id: str) -> RunResult:
+        """Where the run stands now."""
         connection = self.connection
         return RunResult.of(*await connection.lineage((await connection.find(run_id)).run))
 
@@ -294,6 +316,7 @@ class AsyncClient:
             scope=scope,
             created_at=connection.link.now(partition),
             metadata=_checked_metadata(metadata),
+            trace=current_trace(),
             limits=NO_LIMITS if run_policy is None else run_policy.portable_limits(),
         )
         idempotency = None if idempotency_key is None else fingerprint(scope.tenant, idempotency_key)

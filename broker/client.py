@@ -117,6 +117,7 @@ class Client(Blocking[AsyncClient]):
 
     close = blocking(AsyncClient.close)
     submit = blocking(AsyncClient.submit)
+    ask = blocking(AsyncClient.ask)
     get = blocking(AsyncClient.get)
     wait = blocking(AsyncClient.wait)
     decide = blocking(AsyncClient.decide)

@@ -37,6 +37,7 @@ class ErrorCode(StrEnum):
     INVALID_STATE = "invalid_state"
     CONFIGURATION = "configuration"
     UNKNOWN_AGENT = "unknown_agent"
+    UNKNOWN_POLICY = "unknown_policy"
     UNKNOWN_RUN = "unknown_run"
     UNKNOWN_REQUEST = "unknown_request"
     UNKNOWN_ROUTE = "unknown_route"
@@ -157,3 +158,9 @@ def error_for(code: ErrorCode, message: str) -> InterlockError:
     """The exception that stands for a stored run error."""
     kind = _RUN_ERRORS.get(code)
     return kind(message) if kind else InterlockError(message, code=code)
+
+
+class ToolServerError(ConfigurationError):
+    """An MCP server cannot be reached. No call was sent."""
+
+    retryable = True

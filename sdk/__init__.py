@@ -6,9 +6,11 @@ from interlock.agents.callbacks import current_run_id
 from interlock.agents.context import Context, Review
 from interlock.agents.guardrail import CallableGuardrail, Guardrail, GuardrailResult
 from interlock.agents.hooks import Hook
+from interlock.agents.mcp_tools import MCPTools
 from interlock.agents.people import Person
 from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy, ToolEffect
 from interlock.agents.retention import Retention
+from interlock.agents.retriever import HybridRetriever, Retriever
 from interlock.agents.secrets import Secret
 from interlock.agents.tool import Tool, ToolResponse, tool
 from interlock.app import App
@@ -17,6 +19,7 @@ from interlock.broker.client import Client
 from interlock.broker.streams_broker import StreamsBroker
 from interlock.channels.terminal import cli_confirm
 from interlock.models.protocol import LLM
+from interlock.schemas.asks import AskResult
 from interlock.schemas.audit import verify_audit
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.decisions import Answer, Approve, Receipt, Reject
@@ -42,6 +45,7 @@ from interlock.schemas.requests import Interrupt, Option, PendingAction
 from interlock.schemas.results import RunResult
 from interlock.schemas.scope import Scope
 from interlock.schemas.tenants import Tenant
+from interlock.search import ConversationSearch, ConversationSearchTool, SearchHit
 
 __all__ = [
     "LLM",
@@ -50,12 +54,15 @@ __all__ = [
     "App",
     "ApprovalPolicy",
     "Approve",
+    "AskResult",
     "AsyncClient",
     "CallableGuardrail",
     "Checkpoint",
     "Client",
     "ConfigurationError",
     "Context",
+    "ConversationSearch",
+    "ConversationSearchTool",
     "ErrorCode",
     "Event",
     "Guardrail",
@@ -65,9 +72,11 @@ __all__ = [
     "HumanInputError",
     "HumanInputFailedError",
     "HumanInputTimeoutError",
+    "HybridRetriever",
     "InterlockError",
     "Interrupt",
     "LLMResponse",
+    "MCPTools",
     "Message",
     "ModelError",
     "Option",
@@ -79,6 +88,7 @@ __all__ = [
     "RedisUnavailableError",
     "Reject",
     "Retention",
+    "Retriever",
     "Review",
     "RunCancelled",
     "RunLimitExceeded",
@@ -86,6 +96,7 @@ __all__ = [
     "RunResult",
     "SchemaError",
     "Scope",
+    "SearchHit",
     "Secret",
     "StateError",
     "StreamsBroker",

@@ -7,11 +7,14 @@ from interlock.actors.channel import Channel
 from interlock.actors.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages
 from interlock.actors.worker import Worker
 from interlock.agents.people import People, PeopleLookup, Person
+from interlock.agents.policies import ApprovalPolicy
+from interlock.agents.policy_agent import with_policies
 from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec, with_sub_agents
 from interlock.broker.client import Client
 from interlock.broker.streams_broker import DEFAULT_LEASE, StreamsBroker
 from interlock.schemas.tenants import Tenant
+from interlock.search import ConversationSearch
 
 if TYPE_CHECKING:
     from interlock.agent import Agent
@@ -22,14 +25,16 @@ class App:
 
     def __init__(
         self,
-        agents: Iterable["Agent"],
+        agents: Iterable["Agent"] = (),
         *,
+        policies: Mapping[str, ApprovalPolicy] | None = None,
         redis_url: str | None = None,
         namespace: str = "interlock",
         channels: Iterable[Channel] = (),
         tenants: Mapping[str, Tenant] | None = None,
         people: Mapping[str, Person] | PeopleLookup | None = None,
         retention: Retention | None = None,
+        search: ConversationSearch | None = None,
     ) -> None:
         if isinstance(agents, AgentSpec):
             raise TypeError("App takes a list of agents: App([agent])")
@@ -39,12 +44,18 @@ class App:
                 raise TypeError(f"App takes a list of agents, not one with {agent!r:.80}")
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise ValueError(f"App has two agents named {agent.name!r}")
+        served = with_policies(with_sub_agents(self.agents.values()), policies)
         self.namespace = namespace
         self.broker = StreamsBroker(redis_url, namespace=namespace)
         self.client = Client(redis_url, namespace=namespace)
         self._stages = Stages(
-            self.broker, with_sub_agents(self.agents.values()), channels, People(people), tenants, retention
+            self.broker, served, channels, People(people), tenants, retention
         )
+        if not isinstance(search, ConversationSearch | None):
+            raise TypeError(f"App.search takes a ConversationSearch, not {search!r:.80}")
+        if search is not None:
+            search.attach(self.client.aio)
+            self._stages.index_with(search.retriever)
         self.deployment = self._stages.deployment
         self.channels = self._stages.channels
         for agent in self.agents.values():

@@ -34,6 +34,8 @@ OUTPUT = {
         "bob: approved",
         "billing 2.4 is in production, approved by alice and bob.",
     ],
+    "gate_langgraph": ["approved by alice", "40 paid: True", "rejected by alice: too much", "4000 paid: False"],
+    "gate_openai_agents": ["refunded 40", "rejected by alice: too much"],
     "ops_agent": [],  # it only declares an app, which test_procfile.py serves
     "plan_review": [
         "plan: drop: rejected",

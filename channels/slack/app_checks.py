@@ -7,6 +7,7 @@ from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
 from interlock.agents.spec import AgentSpec
 from interlock.agents.tool import Tool
 from interlock.channels.slack.routing import Routing
+from interlock.schemas.asks import policy_of
 from interlock.schemas.errors import ConfigurationError
 
 
@@ -20,6 +21,12 @@ def check_app(deployment: Deployment, routing: Routing) -> None:
     for kind, name, known in named:
         if name is not None and name not in known:
             raise ConfigurationError(f"Slack names the {kind} {name!r}, but serves only: {', '.join(sorted(known))}")
+    for name, agent in agents.items():
+        if (policy := policy_of(name)) and _lists_nobody(agent.approval):
+            raise ConfigurationError(
+                f"nobody in Slack could decide under the policy {policy!r}; "
+                'give it approvers, where "*" means any member of the workspace'
+            )
     if unowned := [what for agent in agents.values() for what in _without_approvers(agent)]:
         raise ConfigurationError(
             f"nobody in Slack could decide {', '.join(unowned)}; give the agent or the tool "
@@ -33,6 +40,9 @@ def _without_approvers(agent: AgentSpec) -> Iterator[str]:
     for tool in agent.tools.values():
         if _may_wait(agent, tool) and _lists_nobody(tool.approval or agent.approval):
             yield f"{agent.name}'s tool {tool.name}"
+    for server in agent.mcp_servers:
+        if _lists_nobody(server.approval or agent.approval):
+            yield f"{agent.name}'s calls to {server.label}"
     if (agent.interrupt_before or agent.interrupt_after) and _lists_nobody(agent.approval):
         yield f"{agent.name}'s breakpoints"
 

@@ -13,6 +13,7 @@ from interlock.agents.extras import import_extra
 from interlock.agents.spec import SubAgent
 from interlock.channels.slack.app_checks import check_app
 from interlock.channels.slack.routing import Place, Route, Routing, channel_id, slack_id
+from interlock.schemas.asks import policy_of
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.notices import Notice, NoticeKind
 from interlock.schemas.scope import DEFAULT_TENANT, Scope
@@ -73,7 +74,8 @@ class Slack(Channel):
     def attach(self, deployment: Deployment) -> None:
         check_app(deployment, self._routing)
         tools = (tool for agent in deployment.agents.values() for tool in agent.tools.values())
-        top_level = set(deployment.agents) - {tool.agent.name for tool in tools if isinstance(tool, SubAgent)}
+        own = {name for name in deployment.agents if policy_of(name) is None}
+        top_level = own - {tool.agent.name for tool in tools if isinstance(tool, SubAgent)}
         if self._routing.agent is None and len(top_level) == 1:
             self._routing = replace(self._routing, agent=top_level.pop())
         self._attached = deployment

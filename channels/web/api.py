@@ -6,16 +6,19 @@ from typing import Annotated, Any
 from litestar import Litestar, Response, Router, get, post
 from litestar.connection import ASGIConnection
 from litestar.datastructures import CacheControlHeader
+from litestar.exceptions import ClientException
 from litestar.handlers import BaseRouteHandler
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import Parameter
 from litestar.response import ServerSentEvent
 
+from interlock.broker import asking
 from interlock.channels.web.access import Identity, access_of, bearer_of
 from interlock.channels.web.bodies import (
     ApiRequest,
     Approval,
+    Asking,
     Cancellation,
     Rejection,
     Reply,
@@ -26,6 +29,7 @@ from interlock.channels.web.bodies import (
 )
 from interlock.channels.web.event_stream import event_stream
 from interlock.channels.web.problems import Problem
+from interlock.schemas.asks import Ask, AskResult, AskStatus, policy_of
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Outcome, Receipt
 from interlock.schemas.errors import ErrorCode, StateError
@@ -37,6 +41,7 @@ from interlock.schemas.scope import Scope
 from interlock.schemas.tokens import Right
 
 Limit = Annotated[int, Parameter(ge=1, le=1000)]
+Wait = Annotated[float, Parameter(ge=0, le=60, description="Seconds to wait for the outcome.")]
 IdempotencyKey = Annotated[str | None, Parameter(header="Idempotency-Key", min_length=1, max_length=MAX_NAME_LENGTH)]
 
 _UNDER_WAY = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.INTERRUPTED)
@@ -54,10 +59,10 @@ _PROBLEMS = {
     401: "The token is missing, revoked or expired.",
     403: "The token lacks the right, or its person may not decide this request.",
     404: "There is no such id in the token's tenant.",
-    409: "The session is busy, or the request is already decided.",
+    409: "The session is busy, the request is already decided, or the key was used for another ask.",
     410: "The request has expired.",
     413: "The body, or a value in it, is too large.",
-    422: "The agent is unknown, or the decision does not fit the request.",
+    422: "The agent or policy is unknown, or the decision does not fit the request.",
     429: "The tenant's backlog is full.",
     503: "Redis is not answering.",
 }
@@ -69,7 +74,7 @@ def _route(right: Right, name: str, *problems: int, queued: type | None = None) 
         for status in sorted((400, 401, 403, 503, *problems))
     }
     if queued is not None:
-        responses[202] = ResponseSpec(queued, description="Stored; no worker has acted yet.", generate_examples=False)
+        responses[202] = ResponseSpec(queued, description="Stored, and not yet settled.", generate_examples=False)
     return {"opt": {"right": right}, "operation_id": name, "responses": responses}
 
 
@@ -89,7 +94,8 @@ def _caller(request: ApiRequest) -> Identity:
 @post("/runs", status_code=202, **_route(Right.SUBMIT, "submit_run", 409, 413, 422, 429))
 async def submit(request: ApiRequest, data: Submission, key: IdempotencyKey = None) -> Response[Submitted]:
     """Stores a run for the token's person. A key that this person has used before gives that earlier run."""
-    caller, agents = _caller(request), access_of(request).deployment.agents
+    caller = _caller(request)
+    agents = [name for name in access_of(request).deployment.agents if policy_of(name) is None]
     if data.agent not in agents:
         message = f"there is no agent named {data.agent!r}; use one of: {', '.join(sorted(agents))}"
         raise StateError(message, code=ErrorCode.UNKNOWN_AGENT)
@@ -141,6 +147,34 @@ async def audit(request: ApiRequest, run_id: str) -> list[dict[str, Any]]:
     return await _caller(request).client.audit(run_id)
 
 
+@post("/asks", status_code=200, **_route(Right.SUBMIT, "ask", 409, 413, 422, 429, queued=AskResult))
+async def ask(request: ApiRequest, data: Asking, key: IdempotencyKey = None, wait: Wait = 0) -> Response[AskResult]:
+    """Asks for approval under a named policy. Only `approved` in the body says yes; the status code never does."""
+    caller = _caller(request)
+    try:
+        asked = Ask.to_approve(data.action, data.details)
+    except ValueError as error:
+        raise ClientException(str(error)) from None
+    scope = Scope(caller.token.tenant, caller.token.person)
+    own_key = None if key is None else fingerprint("http", caller.token.person, key)
+    run_id = await asking.open_ask(caller.client, data.policy, asked, scope, own_key)
+    return _standing(await asking.outcome(caller.client, run_id, wait=wait, expected=asked))
+
+
+@get("/asks/{run_id:str}", **_route(Right.SUBMIT, "get_ask", 404, queued=AskResult))
+async def read_ask(request: ApiRequest, run_id: str, wait: Wait = 0) -> Response[AskResult]:
+    """Where one of the token's person's own asks stands."""
+    caller = _caller(request)
+    run = await caller.client.get(run_id)
+    if run.scope.user != caller.token.person or policy_of(run.agent) is None:
+        raise StateError(code=ErrorCode.UNKNOWN_RUN)
+    return _standing(await asking.outcome(caller.client, run.run_id, wait=wait))
+
+
+def _standing(result: AskResult) -> Response[AskResult]:
+    return respond(result, 202 if result.status is AskStatus.PENDING else 200)
+
+
 @get("/requests", **_route(Right.READ, "list_pending"))
 async def pending(request: ApiRequest, limit: Limit = 100) -> Response[list[PendingAction]]:
     """The tenant's open requests, oldest first."""
@@ -181,9 +215,10 @@ async def openapi() -> dict[str, Any]:
 
 
 def api_router() -> Router:
+    runs = [submit, list_runs, read_run, cancel, events, audit]
     return Router(
         "/v1",
-        route_handlers=[submit, list_runs, read_run, cancel, events, audit, pending, read_request, decide, openapi],
+        route_handlers=[*runs, ask, read_ask, pending, read_request, decide, openapi],
         guards=[_authenticate],
         request_class=ApiRequest,
         cache_control=CacheControlHeader(no_store=True),

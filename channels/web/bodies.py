@@ -44,6 +44,14 @@ class Submission(Struct, forbid_unknown_fields=True):
             raise ValueError("a session that starts with `slack:` can only be used from Slack")
 
 
+class Asking(Struct, forbid_unknown_fields=True):
+    """The request's tenant and user are the token's."""
+
+    policy: Name
+    action: str
+    details: dict[str, Any] | None = None
+
+
 class Submitted(Struct):
     run_id: str
 

@@ -24,6 +24,7 @@ _STATUSES = {
     ErrorCode.INVALID_STATE: 409,
     ErrorCode.TOO_LARGE: 413,
     ErrorCode.UNKNOWN_AGENT: 422,
+    ErrorCode.UNKNOWN_POLICY: 422,
     ErrorCode.BACKLOG_FULL: 429,
     ErrorCode.NEWER_FORMAT: 503,
     ErrorCode.REDIS_UNAVAILABLE: 503,
