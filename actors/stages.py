@@ -17,11 +17,13 @@ import dramatiq
 
 from interlock.actors.channel import Channel, Deployment
 from interlock.actors.engine import Engine
+from interlock.actors.indexing import INDEX, INDEXING_AT_ONCE, Indexer
 from interlock.actors.relay import Relay
 from interlock.actors.retention import SWEEP_EVERY, sweep
 from interlock.actors.services import Services
 from interlock.agents.people import People
 from interlock.agents.retention import Retention
+from interlock.agents.retriever import Retriever
 from interlock.agents.spec import AgentSpec
 from interlock.broker.directory import AgentCard
 from interlock.broker.durability import durability_problems, is_too_old, server_infos
@@ -73,6 +75,8 @@ class Stages(dramatiq.Middleware):
         self.ephemeral = False
         self._serving: tuple[Portal, Engine] | None = None
         self._beating: Intake | None = None
+        self._retriever: Retriever | None = None
+        self._indexer: Indexer | None = None
         self.set_concurrency(DEFAULT_CONCURRENCY)
         for stage in self._actors:
             queue = queue_of(stage)
@@ -84,6 +88,12 @@ class Stages(dramatiq.Middleware):
         for stage in self._actors:
             agents = [*self.agents, ANY_AGENT] if stage in (Stage.APPROVAL, NOTIFY) else list(self.agents)
             self.broker.hand_offs[queue_of(stage)] = HandOff([lane(stage, name) for name in agents], concurrency)
+
+    def index_with(self, retriever: Retriever) -> None:
+        """Declares the actor that keeps the search index."""
+        self._retriever, queue = retriever, queue_of(INDEX)
+        self.broker.hand_offs[queue] = HandOff([lane(INDEX, ANY_AGENT)], INDEXING_AT_ONCE)
+        dramatiq.actor(broker=self.broker, actor_name=queue, queue_name=queue, max_retries=0)(self._hand_to_indexer)
 
     def before_worker_boot(self, broker: dramatiq.Broker, worker: Any) -> None:
         try:
@@ -118,6 +128,10 @@ class Stages(dramatiq.Middleware):
         if serving := self._serving:
             serving[0].loop.call_soon_threadsafe(serving[1].deliver, delivery)
 
+    def _hand_to_indexer(self, delivery: Delivery) -> None:
+        if (serving := self._serving) and self._indexer:
+            serving[0].loop.call_soon_threadsafe(self._indexer.deliver, delivery)
+
     async def _start(self, intake: Intake, stages: list[Stage]) -> Engine:
         await self._check_redis(intake)
         services = Services(self.deployment, self.channels, self.retention, intake)
@@ -147,6 +161,9 @@ class Stages(dramatiq.Middleware):
             intake.repeat(Relay(services).pass_on, 1)
             if self.retention != Retention():
                 intake.repeat(partial(sweep, services), SWEEP_EVERY)
+        if self._retriever is not None:
+            self._indexer = Indexer(services, self._retriever)
+            await self._indexer.start()
         engine = Engine(services)
         intake.accept_hand_overs(engine.deliver)
         return engine

@@ -7,6 +7,7 @@ from typing import Self
 import dramatiq
 from dramatiq.common import getenv_int
 
+from interlock.actors.indexing import INDEX
 from interlock.actors.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages, queue_of
 from interlock.agents.checks import check_number
 from interlock.broker.streams_broker import DEFAULT_LEASE
@@ -43,6 +44,8 @@ class Worker:
         self._queues = None if stages is None else {queue_of(stage) for stage in _parse_stages(stages)}
         if self._queues and queue_of(Stage.APPROVAL) in self._queues:
             self._queues.add(queue_of(NOTIFY))
+        if self._queues and queue_of(Stage.TOOL) in self._queues:
+            self._queues.add(queue_of(INDEX))
         self._actors = actors
         self._worker: dramatiq.Worker | None = None
         actors.set_concurrency(concurrency)

@@ -3,6 +3,10 @@
 --@include sessions
 return each_input(function(input)
   local session = key.session(input.key)
+  local index = key.session_index(input.key)
+  if redis.call('EXISTS', index) == 1 then
+    for _, entry in ipairs(redis.call('XRANGE', session, '-', input.through)) do redis.call('HDEL', index, entry[1]) end
+  end
   local dropped = redis.call('XTRIM', session, 'MINID', input.through) + redis.call('XDEL', session, input.through)
   if redis.call('XLEN', session) == 0 then forget_session(input.key, input.tenant) end
   return dropped

@@ -27,6 +27,7 @@ local fixed = {
   metrics = 'metrics', -- hash: counters and histogram buckets; see schemas/counts.py
   guardrails = 'guardrails', -- set of the guardrail names that the metrics hold
   sessions_by_age = 'sessions-by-age', -- sorted set: '<session> <tenant>' -> when it was last added to
+  indexing = 'indexing', -- expiring mark: some worker keeps a search index
   dead_lanes = 'dead-lanes', -- set of lanes that have dead letters
   replica_mark = 'replica-mark', -- expiring string, written for WAIT to wait on
   -- In the directory only:
@@ -58,6 +59,8 @@ function key.session(session) return prefix .. 'session:' .. session end
 function key.session_queue(session) return prefix .. 'session:' .. session .. ':queue' end
 -- Hash: tool and terms -> who approved it for the whole session.
 function key.session_grants(session) return prefix .. 'session:' .. session .. ':always' end
+-- Hash: a message's entry id -> its encoding for search.
+function key.session_index(session) return prefix .. 'session:' .. session .. ':index' end
 -- Hash: session -> its scope.
 function key.sessions_of(tenant) return prefix .. 'sessions:' .. tenant end
 -- Expiring sorted set: a user's recent starts of one tool.

@@ -1,17 +1,29 @@
 -- A session has one run at a time. The others wait in its queue, outside every backlog.
 --@include lanes
+local indexing -- looked up once for a whole batch
+
+-- See actors/indexing.py.
+local function queue_indexing(session, first, last)
+  indexing = indexing or redis.call('EXISTS', key.indexing)
+  if indexing == 1 then
+    enqueue({ lane = 'index:*', body = cjson.encode({ key = session, first = first, last = last }) })
+  end
+end
+
 local function append_to_session(session, tenant)
-  for _, message in ipairs(session.messages) do
-    redis.call('XADD', key.session(session.key), '*', 'message', message)
+  local ids = {}
+  for i, message in ipairs(session.messages) do
+    ids[i] = redis.call('XADD', key.session(session.key), '*', 'message', message)
   end
   if #session.messages > 0 then
     redis.call('HSET', key.sessions_of(tenant), session.key, session.scope)
     redis.call('ZADD', key.sessions_by_age, whole(now), session.key .. ' ' .. tenant)
+    queue_indexing(session.key, ids[1], ids[#ids])
   end
 end
 
 local function forget_session(session, tenant)
-  redis.call('DEL', key.session(session), key.session_grants(session))
+  redis.call('DEL', key.session(session), key.session_grants(session), key.session_index(session))
   redis.call('HDEL', key.sessions_of(tenant), session)
   redis.call('ZREM', key.sessions_by_age, session .. ' ' .. tenant)
 end
