@@ -19,14 +19,17 @@ class Hook:
     def on_run_start(self, input_text: str, *, scope: Scope) -> Any:
         """After the input guardrails have passed, with the text as they left it."""
 
-    def before_model(self, messages: list[Message]) -> Any: ...
+    def before_model(self, messages: list[Message]) -> Any:
+        """Before each model call."""
 
     def after_model(self, response: LLMResponse) -> Any:
         """Before the output guardrails have seen the reply."""
 
-    def before_tool(self, name: str, parameters: dict[str, Any]) -> Any: ...
+    def before_tool(self, name: str, parameters: dict[str, Any]) -> Any:
+        """Before a call first starts."""
 
-    def after_tool(self, name: str, parameters: dict[str, Any], result: ToolResponse) -> Any: ...
+    def after_tool(self, name: str, parameters: dict[str, Any], result: ToolResponse) -> Any:
+        """With the call's result."""
 
     def on_guardrail_trip(self, stage: str, message: str) -> Any:
         """`stage` is `input`, `output` or `tool_result`."""

@@ -65,6 +65,7 @@ class AsyncTenants:
         )
 
     async def usage(self, tenant: str | None = None) -> TenantUsage:
+        """The tenant's totals, load, pauses and the settings in force."""
         connection = self._connection()
         tenant = connection.confine(tenant) or DEFAULT_TENANT
         (partition,) = await connection.directory.partitions(tenant) or [0]

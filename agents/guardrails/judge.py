@@ -19,7 +19,9 @@ Reply with one word: PASS if the text clearly meets the rule, otherwise FAIL."""
 class LLMJudge(AsyncGuardrail):
     """Passes text only if `llm` replies PASS and nothing else. The judge's own words go nowhere: they may quote it."""
 
-    def __init__(self, llm: LLM, rule: str, *, message: str = "the judge did not pass the text", retry: bool = False):
+    def __init__(
+        self, llm: LLM, rule: str, *, message: str = "the judge did not pass the text", retry: bool = False
+    ) -> None:
         if not isinstance(llm, LLM):
             raise ValueError(f"LLMJudge.llm must be a model, not {llm!r:.80}")
         if not isinstance(rule, str) or not rule.strip():
