@@ -17,6 +17,7 @@ from interlock.agents.callbacks import describe
 from interlock.agents.context import Context
 from interlock.agents.secrets import find_secrets, scrub
 from interlock.agents.signature import Bound
+from interlock.agents.tracing import UNTRACED, tracing
 from interlock.schemas.codec import as_json
 from interlock.schemas.errors import ErrorCode, OutcomeUnknownError
 from interlock.schemas.requests import Request
@@ -74,7 +75,10 @@ class Attempt:
     async def _body(self) -> Outcome:
         host, ending = self._host, None
         try:
-            response = await middleware.invoke(self._job, self._call, self._tool, self._bound, self._context)
+            with spans.tool(self._call, self._shown) if (spans := tracing()) else UNTRACED as span:
+                response = await middleware.invoke(self._job, self._call, self._tool, self._bound, self._context)
+                if span and response.status == "error":
+                    span.failed(ErrorCode.TOOL_ERROR.value)
             result = Result(response.text, response.status, response.data)
         except asyncio.CancelledError:
             raise

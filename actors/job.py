@@ -15,6 +15,7 @@ from interlock.agents.callbacks import Unwind
 from interlock.agents.secrets import scrub
 from interlock.agents.signature import Bound
 from interlock.agents.spec import AgentSpec
+from interlock.agents.tracing import tracing
 from interlock.broker.lanes import Delivery
 from interlock.broker.runs import Head
 from interlock.schemas.codec import dumps
@@ -217,6 +218,8 @@ class Job:
         if change.held is not None:
             self.held = change.held.encode()
         services.transcripts.committed(change)
+        if (change.closed or commit.ended) and (spans := tracing()):
+            spans.committed(change.run, change.records, change.closed)
         if kept is not None and change.next is not None:
             # The next job gets its own copy of the head, since this one may commit again.
             head = Head(self.version, decode_run(commit.state), self.held)

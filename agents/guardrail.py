@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from interlock.agents.callbacks import call_user
 from interlock.agents.checks import check_flag
+from interlock.agents.tracing import UNTRACED, tracing
 from interlock.schemas.errors import StateError
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.text import storable
@@ -69,9 +70,11 @@ class Guardrail(ABC):
         return type(self).__name__
 
     @abstractmethod
-    def check(self, text: str) -> GuardrailResult: ...
+    def check(self, text: str) -> GuardrailResult:
+        """Passes, rewrites or blocks the text."""
 
     async def acheck(self, text: str) -> GuardrailResult:
+        """Override this for a check that awaits I/O."""
         return await call_user(self.check, text)  # type: ignore[no-any-return]
 
 
@@ -79,10 +82,12 @@ class AsyncGuardrail(Guardrail):
     """A guardrail that has only an async form."""
 
     def check(self, text: str) -> GuardrailResult:
+        """Passes, rewrites or blocks the text."""
         return asyncio.run(self.acheck(text))
 
     @abstractmethod
-    async def acheck(self, text: str) -> GuardrailResult: ...
+    async def acheck(self, text: str) -> GuardrailResult:
+        """Override this for a check that awaits I/O."""
 
 
 class CallableGuardrail(AsyncGuardrail):
@@ -99,6 +104,7 @@ class CallableGuardrail(AsyncGuardrail):
         return getattr(self._fn, "__name__", super().name)
 
     async def acheck(self, text: str) -> GuardrailResult:
+        """Override this for a check that awaits I/O."""
         result = await call_user(self._fn, text)
         if isinstance(result, bool):
             return _PASSED if result else self._failed
@@ -121,7 +127,10 @@ async def screen(guardrails: Sequence[Guardrail], text: str, setting: Setting | 
     """Runs them in order, each on what the one before left. An exception, a timeout or an odd result blocks."""
     rewritten_by: tuple[str, ...] = ()
     for guardrail in guardrails:
-        result = await _result_of(guardrail, text, setting)
+        with spans.guardrail(guardrail.name) if (spans := tracing()) else UNTRACED as span:
+            result = await _result_of(guardrail, text, setting)
+            if span:
+                span.judged("failed" if not result.passed else "passed" if result.text in (None, text) else "rewrote")
         if not result.passed:
             message = storable(result.message)[:2000] or f"blocked by {guardrail.name}"
             return Screening(text, rewritten_by, guardrail.name, message, result.retry is True)

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import msgspec
 
+from interlock.agents.pydantic_types import WriteOnly
 from interlock.schemas.codec import dumps
 from interlock.schemas.text import MASK
 
-Secret = Annotated[str, msgspec.Meta(extra_json_schema={"writeOnly": True})]
+Secret = Annotated[str, msgspec.Meta(extra_json_schema={"writeOnly": True}), WriteOnly()]
 """Text that reaches the tool and is masked wherever it is shown. In a JSON Schema, `"writeOnly": true`."""
 
 Path = tuple[str | int, ...]

@@ -71,7 +71,7 @@ class Signature:
             values = to_json(arguments | {k: v for k, v in self._defaults.items() if k not in arguments})
         else:
             values = msgspec.structs.asdict(from_json(to_json(arguments), self._struct))
-        final = to_json(values, ordered=True)
+        final = to_json(values, as_arguments=True)
         return Bound({name: final[name] for name in values}, values)
 
 

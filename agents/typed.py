@@ -4,16 +4,21 @@ from typing import Any
 
 import msgspec
 
+from interlock.agents import pydantic_types
 from interlock.schemas.errors import SchemaError
 from interlock.schemas.limits import MAX_NESTING
 
 
 def schema_of(kind: Any, *, what: str) -> dict[str, Any]:
     """The schema with its top level inline, since providers want `type: object` there."""
+    models = pydantic_types.Schemas()
     try:
-        schema = msgspec.json.schema(kind)
+        schema = msgspec.json.schema(kind, schema_hook=models)
+        pydantic_types.refuse_unread_rules(kind, set())
     except (TypeError, NameError) as error:
         raise SchemaError(f"{what} has no JSON Schema: {error}") from error
+    if models.definitions:
+        schema["$defs"] = schema.get("$defs", {}) | models.definitions
     if "$ref" not in schema:
         return schema
     ref, definitions = schema["$ref"], schema["$defs"]
@@ -27,19 +32,19 @@ def schema_of(kind: Any, *, what: str) -> dict[str, Any]:
 def from_json(value: Any, kind: Any) -> Any:
     """Raises `ValueError` if the value does not fit."""
     try:
-        return msgspec.convert(value, kind)
+        return msgspec.convert(value, kind, dec_hook=pydantic_types.validated)
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from error
 
 
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder(enc_hook=pydantic_types.dumped).encode
 # Sets have no order of their own, and a digest needs the same one in every process.
-_encode_in_order = msgspec.json.Encoder(order="deterministic").encode
+_encode_arguments = msgspec.json.Encoder(enc_hook=pydantic_types.laid_open, order="deterministic").encode
 
 
-def to_json(value: Any, *, ordered: bool = False) -> Any:
-    """Raises `TypeError` or `ValueError` for what JSON cannot hold."""
+def to_json(value: Any, *, as_arguments: bool = False) -> Any:
+    """Raises `TypeError` or `ValueError` for what JSON cannot hold. `as_arguments` keeps secrets whole."""
     try:
-        return msgspec.json.decode((_encode_in_order if ordered else _encode)(value))
+        return msgspec.json.decode((_encode_arguments if as_arguments else _encode)(value))
     except RecursionError:
         raise ValueError(f"the value is nested more than {MAX_NESTING} levels deep") from None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from interlock.broker.connection import Connection
 from interlock.broker.sessions import checked_message
+from interlock.broker.trace_context import current_trace
 from interlock.schemas import ids
 from interlock.schemas.checkpoints import Checkpoint, Seed, checkpoints
 from interlock.schemas.codec import dumps, encode, started_call
@@ -41,6 +42,7 @@ async def fork(connection: Connection, run: Run, checkpoint_id: int, edit: Edit 
         scope=Scope(scope.tenant, scope.user, None, scope.agent, scope.app),
         created_at=connection.link.now(partition),
         metadata=run.metadata,
+        trace=current_trace(),
         limits=run.limits,
         fork=Fork(run.id, checkpoint.id),
         already_started=tuple(sorted({*run.already_started, *await _started(connection, run.id)})),

@@ -161,6 +161,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     updated_at: int = 0
     status: RunStatus = RunStatus.QUEUED
     metadata: dict[str, Any] = {}
+    trace: dict[str, str] = {}  # W3C headers of the span in which the root run was submitted
 
     # The journal's last record, its hash, and with an audit key the MAC that marks it as the last.
     seq: int = 0

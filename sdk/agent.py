@@ -5,6 +5,8 @@ import threading
 from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from interlock import resuming
 from interlock.agents.spec import AgentSpec
 from interlock.broker.async_client import AsyncClient
@@ -12,6 +14,7 @@ from interlock.broker.client import Client
 from interlock.broker.portal import client_portal
 from interlock.embedded import serve_embedded
 from interlock.schemas.decisions import Receipt, as_decision
+from interlock.schemas.errors import SchemaError
 from interlock.schemas.events import Event
 from interlock.schemas.results import RunResult
 from interlock.schemas.scope import Scope
@@ -39,20 +42,24 @@ class Agent(AgentSpec):
 
     def run(self, input: str, *, scope: Scope | None = None) -> RunResult:
         """Returns once the run ends or waits for a person. Raises the run's error."""
-        return client_portal().run(self._run(self.client.aio, input, scope))
+        return self._typed(client_portal().run(self._run(self.client.aio, input, scope)))
 
     async def arun(self, input: str, *, scope: Scope | None = None) -> RunResult:
-        return await asyncio.wrap_future(client_portal().start(self._run(self.client.aio, input, scope)))
+        """`run`, for async code."""
+        return self._typed(await asyncio.wrap_future(client_portal().start(self._run(self.client.aio, input, scope))))
 
     def resume(self, decision: object = None, *, scope: Scope | None = None, by: str | None = None) -> RunResult:
         """Decides the requests that `scope` was issued for, then waits as `run` does. `None` decides nothing.
 
         `decision` is a bool, a decision object, or a dict of those by call id or request id.
         """
-        return client_portal().run(self._resume(self.client.aio, decision, scope, by))
+        return self._typed(client_portal().run(self._resume(self.client.aio, decision, scope, by)))
 
     async def aresume(self, decision: object = None, *, scope: Scope | None = None, by: str | None = None) -> RunResult:
-        return await asyncio.wrap_future(client_portal().start(self._resume(self.client.aio, decision, scope, by)))
+        """`resume`, for async code."""
+        return self._typed(
+            await asyncio.wrap_future(client_portal().start(self._resume(self.client.aio, decision, scope, by)))
+        )
 
     def stream(self, input: str, *, scope: Scope | None = None) -> Iterator[Event]:
         """Yields the run's events until it ends, waiting through pauses. After the last, raises the run's error."""
@@ -62,6 +69,7 @@ class Agent(AgentSpec):
         client.get(event.run_id).raise_for_error()
 
     async def astream(self, input: str, *, scope: Scope | None = None) -> AsyncIterator[Event]:
+        """`stream`, for async code."""
         client, portal = self.client.aio, client_portal()
 
         def respond(request_id: str, decision: object, *, by: str) -> asyncio.Future[Receipt]:
@@ -84,6 +92,15 @@ class Agent(AgentSpec):
         result = await client.wait(run_id)
         result.raise_for_error()
         return result
+
+    def _typed(self, result: RunResult) -> RunResult:
+        """In the caller's thread, since a type's validators are the user's code."""
+        if self.typed_output is None or result.final_output is None:
+            return result
+        try:
+            return structs.replace(result, final_output=self.typed_output.read(result.final_output))
+        except ValueError as error:  # the worker may have other code
+            raise SchemaError(f"the answer does not fit output_type: {error}").of_run(result.run_id) from error
 
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"

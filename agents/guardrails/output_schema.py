@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from interlock.agents.guardrail import Guardrail, GuardrailResult, is_remark
+from interlock.agents.output_type import unfenced
 from interlock.agents.validation import Validator
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import InterlockError
@@ -31,7 +32,7 @@ class OutputSchema(Guardrail):
     def check(self, text: str) -> GuardrailResult:
         if is_remark():
             return GuardrailResult(True)
-        body = _unfenced(text)
+        body = unfenced(text)
         try:
             value = msgspec.json.decode(body)
             check_nesting("the answer", value)
@@ -40,10 +41,3 @@ class OutputSchema(Guardrail):
         if broken := self._rules.broken(value):
             return GuardrailResult(False, f"the answer breaks the schema at {broken}; {self._wanted}", retry=True)
         return GuardrailResult(True, text=body)
-
-
-def _unfenced(text: str) -> str:
-    text = text.removeprefix("\ufeff").strip()
-    if not (text.startswith("```") and text.endswith("```")):
-        return text
-    return text[7 if text[3:7].lower() == "json" else 3 : -3].strip()

@@ -1,0 +1,123 @@
+"""Pydantic types inside msgspec's hooks. Pydantic is imported only once a value or a type of its own turns up."""
+
+import dataclasses
+import sys
+import typing
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from interlock.schemas.codec import encode
+
+_PROBLEMS_SHOWN = 5
+
+
+class WriteOnly:
+    """Marks a field of a model as secret. Pydantic does not read `msgspec.Meta`."""
+
+    def __get_pydantic_json_schema__(self, core_schema: Any, handler: Any) -> dict[str, Any]:
+        return {**handler(core_schema), "writeOnly": True}
+
+
+def _is_pydantic(kind: Any) -> bool:
+    return hasattr(kind, "__get_pydantic_core_schema__")
+
+
+@lru_cache(maxsize=1024)
+def _adapter(kind: Any) -> Any:
+    if not _is_pydantic(kind):
+        raise NotImplementedError(f"{kind!r} is not a supported type")
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
+
+
+class Schemas:
+    """A `schema_hook`. It gathers the models' `$defs`, which belong at the top of the whole schema."""
+
+    def __init__(self) -> None:
+        self.definitions: dict[str, Any] = {}
+        self._numbers: dict[Any, int] = {}
+
+    def __call__(self, kind: Any) -> dict[str, Any]:
+        adapter = _adapter(kind)
+        # Numbered, since two models may each hold another type of the same name.
+        number = self._numbers.setdefault(kind, len(self._numbers) + 1)
+        try:
+            schema: dict[str, Any] = adapter.json_schema(ref_template=f"#/$defs/{{model}}.{number}")
+        except RuntimeError as error:
+            raise TypeError(str(error).splitlines()[0]) from error
+        self.definitions |= {f"{name}.{number}": inner for name, inner in schema.pop("$defs", {}).items()}
+        return schema
+
+
+def refuse_unread_rules(kind: Any, seen: set[type]) -> None:
+    """msgspec would pass over Pydantic's rules outside a model, and the value would go unchecked."""
+    if "pydantic" not in sys.modules:
+        return
+    inner = list(typing.get_args(kind))
+    if isinstance(kind, type):
+        if kind in seen or _is_pydantic(kind):
+            return
+        seen.add(kind)
+        if hasattr(kind, "__pydantic_validator__"):
+            raise TypeError(f"{kind.__name__} is a Pydantic dataclass; make it a BaseModel or a plain dataclass")
+        if dataclasses.is_dataclass(kind) or issubclass(kind, msgspec.Struct | dict | tuple):
+            inner += typing.get_type_hints(kind, include_extras=True).values()
+    elif type(kind).__module__.partition(".")[0] in ("pydantic", "annotated_types"):
+        raise TypeError(
+            f"Pydantic's {type(kind).__name__} works only in a BaseModel; move it there or use msgspec.Meta"
+        )
+    for each in inner:
+        refuse_unread_rules(each, seen)
+
+
+def validated(kind: Any, value: Any) -> Any:
+    """A `dec_hook`. Pydantic's own message would quote the value."""
+    adapter = _adapter(kind)
+    from pydantic import ValidationError
+
+    try:
+        return adapter.validate_json(encode(value))
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:_PROBLEMS_SHOWN])
+        raise ValueError("; ".join(problem.removeprefix(": ") for problem in problems)) from None
+
+
+def dumped(value: Any) -> Any:
+    """An `enc_hook`: the value as its author wants it shown, so a `SecretStr` stays hidden."""
+    kind: Any = type(value)
+    if not _is_pydantic(kind):
+        raise TypeError(f"{kind.__name__} cannot be written as JSON")
+    return _adapter(kind).dump_python(value, mode="json")
+
+
+def laid_open(value: Any) -> Any:
+    """An `enc_hook`: all that the value holds, under the names in its schema.
+
+    A serializer or `exclude` must not hide from an approver, or from the digest, what the tool will get.
+    """
+    if "pydantic" not in sys.modules:
+        return dumped(value)
+    from pydantic import BaseModel, RootModel, SecretBytes, SecretStr
+    from pydantic_core import to_jsonable_python
+
+    if isinstance(value, SecretStr | SecretBytes):
+        return to_jsonable_python(value.get_secret_value())
+    if isinstance(value, RootModel):
+        return value.root
+    if not isinstance(value, BaseModel):
+        return to_jsonable_python(value)
+    model = type(value)
+    fields = {_name_in_schema(model, name): getattr(value, name) for name in model.model_fields}
+    return (value.model_extra or {}) | fields
+
+
+def _name_in_schema(model: Any, name: str) -> str:
+    alias = model.model_fields[name].validation_alias if model.model_config.get("validate_by_alias", True) else None
+    for choice in getattr(alias, "choices", [alias]):
+        match getattr(choice, "path", [choice]):
+            case [str(key)]:
+                return key
+    return name
