@@ -208,13 +208,13 @@ def test_settings_come_from_the_environment_as_people_paste_them(server, monkeyp
 
 def test_only_the_default_server_needs_a_key_before_the_call(server, monkeypatch):
     assert "401" in str(error_from(server, completion("hi"), api_key=None))
-    monkeypatch.setattr("interlock.models.openai._OPENAI_URL", server.url)
+    monkeypatch.setattr(OpenAIChat, "_default_url", server.url)
     assert "set OPENAI_API_KEY" in str(error_from(server, completion("hi"), base_url=None, api_key=None))
 
 
 @pytest.mark.parametrize(
     ("settings", "fix"),
-    [({"base_url": "localhost:8000"}, "http://"), ({"api_key": "sk-a\nb"}, "line break"), ({"stream": True}, "stream")],
+    [({"base_url": "localhost:8000"}, "http://"), ({"api_key": "sk-a\nb"}, "line break"), ({"n": 2}, "sets n")],
 )
 def test_a_wrong_setting_is_refused_at_once(settings, fix):
     with pytest.raises(ConfigurationError, match=fix):

@@ -5,14 +5,16 @@ import os
 import pytest
 
 from interlock import Agent, tool
-from interlock.models import OpenAIChat
+from interlock.models import Anthropic, OpenAIChat
 
 pytestmark = pytest.mark.real_model
 
 
-def test_a_real_model_asks_for_a_gated_call_and_answers_from_its_result():
+@pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
+@pytest.mark.parametrize("adapter", [OpenAIChat, Anthropic])
+def test_a_real_model_asks_for_a_gated_call_and_answers_from_its_result(adapter, stream):
     url = os.environ.get("INTERLOCK_TEST_MODEL_URL")
-    assert url, "set INTERLOCK_TEST_MODEL_URL to an OpenAI-compatible server, such as http://127.0.0.1:8080/v1"
+    assert url, "set INTERLOCK_TEST_MODEL_URL to a model server, such as http://127.0.0.1:8080/v1"
     looked_up = []
 
     @tool(requires_confirmation=True)
@@ -21,7 +23,7 @@ def test_a_real_model_asks_for_a_gated_call_and_answers_from_its_result():
         looked_up.append(city)
         return "21 C and sunny"
 
-    llm = OpenAIChat(os.environ.get("INTERLOCK_TEST_MODEL", "local"), base_url=url)
+    llm = adapter(os.environ.get("INTERLOCK_TEST_MODEL", "local"), base_url=url, stream=stream)
     agent = Agent("weather", llm, tools=[get_weather], max_turns=3)
 
     paused = agent.run("What is the weather in Paris?")

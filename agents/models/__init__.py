@@ -1,7 +1,9 @@
 """Model adapters. Each imports its provider's SDK only when it is constructed."""
 
+from interlock.models.anthropic import Anthropic
 from interlock.models.function import FunctionLLM
 from interlock.models.limited import Limited
 from interlock.models.openai import OpenAIChat
+from interlock.models.prices import Price
 
-__all__ = ["FunctionLLM", "Limited", "OpenAIChat"]
+__all__ = ["Anthropic", "FunctionLLM", "Limited", "OpenAIChat", "Price"]

@@ -2,31 +2,19 @@
 
 import json
 import re
-import threading
-import time
-from collections import deque
-from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-API_KEY = "sk-local-0123456789abcdef"
-MODEL = "test-model"
+from tests.support.model_server import API_KEY, MODEL, ModelServer, Reply, pieces, require
+
+__all__ = ["API_KEY", "MODEL", "USAGE", "OpenAIServer", "Reply", "call", "chunk", "completion", "failure"]
+
 USAGE = {"prompt_tokens": 11, "completion_tokens": 4, "total_tokens": 15}
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 FIELDS = {
     *("model", "messages", "tools", "tool_choice", "parallel_tool_calls", "response_format", "reasoning_effort"),
     *("temperature", "top_p", "seed", "stop", "max_tokens", "max_completion_tokens", "user"),
+    *("stream", "stream_options"),
 }
-
-
-@dataclass
-class Reply:
-    """A scripted reply. A `body` of None drops the connection; with `hold` the reply waits for that event."""
-
-    body: object
-    status: int = 200
-    headers: dict = field(default_factory=dict)
-    hold: threading.Event | None = None
 
 
 def call(name, arguments, id="call_1", **extra):
@@ -46,17 +34,9 @@ def failure(status, message="it failed", *, code=None, headers=None):
     return Reply({"error": {"message": message, "type": code, "param": None, "code": code}}, status, headers or {})
 
 
-class Refused(Exception):
-    pass
-
-
-def require(condition, message):
-    if not condition:
-        raise Refused(message)
-
-
 def check_request(body):
     require(body.keys() <= FIELDS, f"unrecognized request arguments: {sorted(body.keys() - FIELDS)}")
+    require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
     require(body.get("tools") != [], "tools is an empty array")
     require("tools" in body or not body.keys() & {"tool_choice", "parallel_tool_calls"}, "tool options need tools")
     for tool in body.get("tools", ()):
@@ -86,67 +66,31 @@ def check_request(body):
     require(not unanswered, f"tool calls without a response: {sorted(unanswered)}")
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_POST(self):
-        reply = self.choose(self.rfile.read(int(self.headers["Content-Length"])))
-        if reply.hold:
-            reply.hold.wait(60)
-        if reply.body is None:
-            self.close_connection = True
-            return
-        raw = isinstance(reply.body, bytes)
-        payload = reply.body if raw else json.dumps(reply.body).encode()
-        self.send_response(reply.status)
-        headers = {"Content-Type": "text/html" if raw else "application/json", "Content-Length": len(payload)}
-        for name, value in (headers | reply.headers).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(payload)
-
-    def choose(self, payload):
-        if self.path != "/v1/chat/completions":
-            return failure(404, f"Invalid URL (POST {self.path})")
-        key = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        if key != API_KEY:
-            return failure(401, f"Incorrect API key provided: {key}", code="invalid_api_key")
-        try:
-            require(self.headers.get_content_type() == "application/json", "the content type must be JSON")
-            body = json.loads(payload)
-            check_request(body)
-        except (Refused, AttributeError, KeyError, TypeError, ValueError) as error:
-            return failure(400, f"Invalid request: {error!r}", code="invalid_request_error")
-        if body.get("model") != MODEL:
-            return failure(404, f"The model {body.get('model')} does not exist", code="model_not_found")
-        self.server.requests.append(body)
-        self.server.arrivals.append(time.monotonic())
-        return self.server.replies.popleft() if self.server.replies else failure(400, "the script has run out")
-
-    def log_message(self, *_):
-        pass
+def chunk(finish=None, **delta):
+    return {"object": "chat.completion.chunk", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
 
-class OpenAIServer(ThreadingHTTPServer):
-    """Use it as a context manager. `requests` holds the bodies that it accepted, and `arrivals` their times."""
+def chunks(body, request):
+    message = dict(body["choices"][0]["message"])
+    calls = message.pop("tool_calls", ())
+    events = [chunk(role=message.pop("role"), content="")]
+    for name, value in message.items():
+        events += [chunk(**{name: piece}) for piece in (pieces(value) if isinstance(value, str) else [value])]
+    for index, made in enumerate(calls):
+        events.append(chunk(tool_calls=[made | {"index": index, "function": made["function"] | {"arguments": ""}}]))
+        for piece in pieces(made["function"]["arguments"]):
+            events.append(chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}]))
+    events.append(chunk(body["choices"][0]["finish_reason"]))
+    if request.get("stream_options", {}).get("include_usage"):
+        events.append({"model": MODEL, "choices": [], "usage": body["usage"]})
+    return [*events, "data: [DONE]"]
 
-    request_queue_size = 256
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.replies = deque()
-        self.requests = []
-        self.arrivals = []
+class OpenAIServer(ModelServer):
+    root = "/v1"
+    path = "/v1/chat/completions"
+    failure = staticmethod(failure)
+    events = staticmethod(chunks)
 
-    def script(self, *replies):
-        self.replies.extend(replies)
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+    def check(self, body, headers):
+        check_request(body)

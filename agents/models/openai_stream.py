@@ -1,0 +1,110 @@
+"""A streamed chat completion, put back together. No I/O."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from interlock.models.openai_wire import OPAQUE_CALL_FIELDS, OPAQUE_MESSAGE_FIELDS, Function, Reply, pick
+from interlock.models.wire import arguments_text, read_arguments
+
+
+class _Choice(Struct):
+    delta: dict[str, Any] | None = None
+    finish_reason: str | None = None
+
+
+class _Chunk(Struct):
+    choices: list[_Choice] | None = None
+
+
+class _Fragment(Struct):
+    index: int | None = None
+    id: str | None = None
+    function: Function | None = None
+
+
+class _Call(Struct):
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+    opaque: dict[str, Any] = {}
+
+    def is_followed_by(self, call_id: str | None, name: str | None, arguments: str) -> bool:
+        """Whether a fragment opens another call. Some servers give all calls one index or none, and no ids."""
+        if not (name and self.name):
+            return False
+        if name != self.name or (call_id and self.id and call_id != self.id):
+            return True
+        return bool(arguments.strip() and self.arguments.strip()) and isinstance(read_arguments(self.arguments), dict)
+
+
+class CompletionAssembly:
+    def __init__(self) -> None:
+        self.finished = False
+        self._fields: dict[str, Any] = {}
+        self._finish_reason: str | None = None
+        self._chosen = False
+        self._text: list[str] = []
+        self._opaque: dict[str, Any] = {}
+        self._calls: list[_Call] = []
+        self._open: dict[int | None, _Call] = {}
+
+    def add(self, event: dict[str, Any]) -> str:
+        self._fields |= {name: event[name] for name in ("model", "service_tier", "usage") if event.get(name)}
+        if not (choices := msgspec.convert(event, _Chunk).choices):
+            return ""
+        self._chosen = True
+        if choices[0].finish_reason:
+            self.finished, self._finish_reason = True, choices[0].finish_reason
+        delta = choices[0].delta or {}
+        for fragment in msgspec.convert(delta.get("tool_calls") or [], list[dict[str, Any]]):
+            self._add_to_call(fragment)
+        for name, value in pick(delta, OPAQUE_MESSAGE_FIELDS).items():
+            self._add_opaque(name, value)
+        self._text.append(msgspec.convert(pick(delta, ("content", "refusal")), Reply).text)
+        return self._text[-1]
+
+    def body(self) -> dict[str, Any]:
+        calls = [
+            {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}} | call.opaque
+            for call in self._calls
+            if call.id or call.name or call.arguments
+        ]
+        message = self._opaque | {"content": "".join(self._text), "tool_calls": calls}
+        choices = [{"message": message, "finish_reason": self._finish_reason}] if self._chosen else []
+        return self._fields | {"choices": choices}
+
+    def _add_to_call(self, fields: dict[str, Any]) -> None:
+        fragment = msgspec.convert(fields, _Fragment)
+        function = fragment.function or Function()
+        arguments = arguments_text(function.arguments)
+        call = self._open.get(fragment.index)
+        if call is None or call.is_followed_by(fragment.id, function.name, arguments):
+            call = _Call()
+            self._calls.append(call)
+        self._open[fragment.index] = self._open[None] = call
+        call.id = call.id or fragment.id or ""
+        call.name = call.name or function.name or ""
+        call.arguments += arguments
+        call.opaque |= pick(fields, OPAQUE_CALL_FIELDS)
+
+    def _add_opaque(self, name: str, value: Any) -> None:
+        if name in ("reasoning", "reasoning_content") and isinstance(value, str):
+            self._opaque[name] = f"{self._opaque.get(name, '')}{value}"
+        elif name == "reasoning_details":
+            for detail in msgspec.convert(value, list[dict[str, Any]]):
+                _add_detail(self._opaque.setdefault(name, []), detail)
+        else:
+            self._opaque[name] = value
+
+
+def _add_detail(details: list[dict[str, Any]], detail: dict[str, Any]) -> None:
+    """Readable reasoning comes in pieces and then its signature, which holds only for the whole."""
+    field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(detail.get("type")))
+    last = details[-1] if details else {}
+    if field and not last.get("signature") and all(last.get(key) == detail.get(key) for key in ("type", "index")):
+        text = f"{last.get(field) or ''}{detail.get(field) or ''}"
+        last |= {name: value for name, value in detail.items() if value} | {field: text}
+    else:
+        details.append(detail)

@@ -1,0 +1,132 @@
+"""What the stand-ins for model APIs share: a script of replies, sent whole or as a stream."""
+
+import json
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field, replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+API_KEY = "sk-local-0123456789abcdef"
+MODEL = "test-model"
+
+
+@dataclass
+class Reply:
+    """A scripted reply. A `body` of None drops the connection; with `hold` the reply waits for that event."""
+
+    body: object
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    hold: threading.Event | None = None
+
+
+@dataclass
+class Stream:
+    """A body of server-sent events. An event among them is waited for, and None drops the connection."""
+
+    events: list
+
+
+def pieces(text):
+    return [text[start : start + 3] for start in range(0, len(text), 3)]
+
+
+class Refused(Exception):
+    pass
+
+
+def require(condition, message):
+    if not condition:
+        raise Refused(message)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        reply = self.server.answer(self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])))
+        if reply.hold:
+            reply.hold.wait(60)
+        if reply.body is None:
+            self.close_connection = True
+            return
+        if isinstance(reply.body, Stream):
+            self.send_events(reply.body.events)
+            return
+        raw = isinstance(reply.body, bytes)
+        payload = reply.body if raw else json.dumps(reply.body).encode()
+        self.send_response(reply.status)
+        headers = {"Content-Type": "text/html" if raw else "application/json", "Content-Length": len(payload)}
+        for name, value in (headers | reply.headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(payload)
+
+    def send_events(self, events):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream; charset=utf-8")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for event in events:
+            if event is None:
+                self.close_connection = True
+                return
+            if isinstance(event, threading.Event):
+                event.wait(60)
+                continue
+            if isinstance(event, dict):
+                name = f"event: {event['type']}\n" if "type" in event else ""
+                event = f"{name}data: {json.dumps(event, ensure_ascii=False)}"
+            data = f"{event}\n\n".encode()
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        self.wfile.write(b"0\r\n\r\n")
+
+    def log_message(self, *_):
+        pass
+
+
+class ModelServer(ThreadingHTTPServer):
+    """Use it as a context manager. `requests` holds the bodies that it accepted, and `arrivals` their times."""
+
+    request_queue_size = 256
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}{self.root}"
+        self.replies = deque()
+        self.requests = []
+        self.arrivals = []
+
+    def script(self, *replies):
+        self.replies.extend(replies)
+
+    def answer(self, path, headers, payload):
+        if path != self.path:
+            return self.failure(404, f"Invalid URL (POST {path})")
+        key = headers.get("Authorization", "").removeprefix("Bearer ")
+        if key != API_KEY:
+            return self.failure(401, f"Incorrect API key provided: {key}", code="invalid_api_key")
+        try:
+            require(headers.get_content_type() == "application/json", "the content type must be JSON")
+            body = json.loads(payload)
+            self.check(body, headers)
+        except (Refused, AttributeError, LookupError, TypeError, ValueError) as error:
+            return self.failure(400, f"Invalid request: {error!r}", code="invalid_request_error")
+        if body.get("model") != MODEL:
+            return self.failure(404, f"The model {body.get('model')} does not exist", code="model_not_found")
+        self.requests.append(body)
+        self.arrivals.append(time.monotonic())
+        reply = self.replies.popleft() if self.replies else self.failure(400, "the script has run out")
+        if body.get("stream") and isinstance(reply.body, dict) and "id" in reply.body:
+            return replace(reply, body=Stream(self.events(reply.body, body)))
+        return reply
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
