@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 from redis.exceptions import RedisError
 
-from interlock.actors import approval, consulting, guardrail, model, notifier, retention, sub_agents, tool
+from interlock.actors import approval, consulting, discovery, guardrail, model, notifier, retention, sub_agents, tool
 from interlock.actors.job import Dispatch, Job, Overtaken
 from interlock.actors.observers import Halt
 from interlock.actors.services import Services
 from interlock.actors.transitions.ending import abandon, failure, release_locks
 from interlock.agents.callbacks import describe, running_run, running_tenant
+from interlock.agents.tracing import UNTRACED, tracing
 from interlock.broker.lanes import Delivery
 from interlock.broker.runs import Head
 from interlock.schemas.errors import ConfigurationError, ErrorCode, InterlockError
@@ -91,6 +92,9 @@ class Engine:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks, timeout=1)
+        await self._services.disconnect()
+        if spans := tracing():
+            await spans.flush()
 
     def _begin(self, job: Job) -> None:
         self._spawn(job.delivery, self._work(job))
@@ -135,7 +139,8 @@ class Engine:
             if job.delivery.deliveries > MAX_DELIVERIES:
                 await self._give_up(job)
             elif job.current or not job.step.main_line:
-                await self._handle(job)
+                with spans.within(job.run) if (spans := tracing()) else UNTRACED:
+                    await self._handle(job)
             elif job.step.op is Op.RUN_TOOLS and job.run.locks:
                 await job.commit(release_locks)
         except Overtaken:
@@ -152,6 +157,8 @@ class Engine:
         try:
             if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY and not job.run.ended:
                 await _resolve_breakpoint_terms(job)
+            if job.run.agent in self._services.undiscovered and discovery.looks_at_server_tool(job):
+                await discovery.learn_tools(job)
             await HANDLERS[job.step.op](job)
         except Halt as halt:
             await job.end(halt.ending)

@@ -87,7 +87,8 @@ async def examine(job: Job, call: Call) -> Finding:
 
 def _not_permitted(tool: Tool, policy: Policy) -> Denied | None:
     effect = tool.effect or ToolEffect.READ
-    if tool.name in policy.deny_tools or (policy.allow_tools is not None and tool.name not in policy.allow_tools):
+    denied = tool.name in policy.deny_tools or not tool.also_denied_as.isdisjoint(policy.deny_tools)
+    if denied or (policy.allow_tools is not None and tool.name not in policy.allow_tools):
         return Denied("permissions", ErrorCode.PERMISSION_DENIED, f"the policy does not allow the tool {tool.name}.")
     if effect not in policy.allow_effects:
         text = f"{tool.name} has the effect '{effect}', which is not in the policy's allow_effects."

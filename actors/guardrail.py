@@ -5,6 +5,7 @@ from collections.abc import Callable
 import msgspec
 from msgspec import structs
 
+from interlock.actors.discovery import learn_tools
 from interlock.actors.job import Job
 from interlock.actors.observers import Halt, tell
 from interlock.actors.planning import Plan
@@ -101,6 +102,8 @@ async def _check_seed(job: Job, seed: Seed) -> None:
     """A fork: each edited message passes the guardrails of its role, and the run goes on from the last."""
     agent, messages = job.agent, list(seed.messages)
     reply = messages.pop() if messages[-1].role == "assistant" else None
+    if reply is not None and reply.tool_calls:
+        await learn_tools(job)
     checks = {"assistant": ("output", agent.output_guardrails), "tool": ("tool_result", agent.tool_result_guardrails)}
     screenings: list[tuple[str, Screening]] = []
     for index in (index for index in seed.edited if index < len(messages) and messages[index].content):

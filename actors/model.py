@@ -6,6 +6,7 @@ import random
 from msgspec import structs
 
 from interlock.actors.cancellation import halt_if_cancelled
+from interlock.actors.discovery import learn_tools
 from interlock.actors.guardrail import decode_draft, give_answer
 from interlock.actors.job import Job
 from interlock.actors.observers import Halt, tell
@@ -16,9 +17,10 @@ from interlock.actors.transitions import budget, turns
 from interlock.actors.transitions.ending import Ending, failure
 from interlock.actors.transitions.turns import Draft
 from interlock.agents.callbacks import call_user, describe
+from interlock.agents.tracing import UNTRACED, tracing
 from interlock.models.limited import Limited
 from interlock.models.protocol import LLM
-from interlock.schemas.errors import ErrorCode, InterlockError, ModelError
+from interlock.schemas.errors import ErrorCode, InterlockError, ModelError, ToolServerError
 from interlock.schemas.limits import MAX_MODEL_ATTEMPTS, MAX_RETRY_AFTER, MODEL_TIMEOUT
 from interlock.schemas.messages import LLMResponse, Message, Usage
 from interlock.schemas.run import Limits
@@ -56,10 +58,18 @@ async def _call(job: Job, llm: LLM) -> None:
     limits = job.limits
     if ending := budget.before_model(job.run, limits, job.now, job.agent.max_turns):
         raise Halt(ending)
+    try:
+        await learn_tools(job)
+    except ToolServerError as error:
+        await _retry_or_fail(job, error, limits)
+        return
     messages = await _conversation(job)
     await tell(job.agent, "before_model", messages)
     try:
-        reply, refused = checked_reply(await _ask(job, llm, messages, limits))
+        with spans.chat(llm) if (spans := tracing()) else UNTRACED as span:
+            reply, refused = checked_reply(await _ask(job, llm, messages, limits))
+            if span and reply.usage:
+                span.used(reply.usage)
     except InterlockError as error:
         await _retry_or_fail(job, error, limits)
         return
@@ -100,11 +110,12 @@ async def _ask(job: Job, llm: LLM, messages: list[Message], limits: Limits) -> o
 async def _retry_or_fail(job: Job, error: InterlockError, limits: Limits) -> None:
     """The wait before another try is a timer, so it holds no worker."""
     reason, failures = job.scrub(storable(str(error)))[:2000], job.run.model_failures + 1
-    if not isinstance(error, ModelError) or not error.retryable:
+    if not isinstance(error, ModelError | ToolServerError) or not error.retryable:
         raise Halt(failure(error.code, reason))
     if failures >= MAX_MODEL_ATTEMPTS:
         raise Halt(failure(error.code, f"{reason} (tried {failures} times)"))
-    delay = error.retry_after or min(_LONGEST_BACKOFF, 2 ** (failures - 1)) * random.uniform(0.5, 1)
+    asked_for = error.retry_after if isinstance(error, ModelError) else None
+    delay = asked_for or min(_LONGEST_BACKOFF, 2 ** (failures - 1)) * random.uniform(0.5, 1)
     if not 0 < delay <= MAX_RETRY_AFTER:
         raise Halt(failure(error.code, f"{reason} (the provider asks for a wait of {delay:g} seconds)"))
     left = budget.seconds_left(job.run, limits, job.now)

@@ -48,6 +48,8 @@ class Services:
         self.vault = Vault.for_url(intake.link.address.url)
         self.plain_setup = Setup(Chain.from_environment())
         self.setups = {name: self._setup_of(agent) for name, agent in agents.items()}
+        self.undiscovered = {name for name, agent in agents.items() if agent.mcp_servers}
+        self._mcp_servers = {server for agent in agents.values() for server in agent.mcp_servers}
         self._permits: dict[Quota, Permits] = {}
         self.tasks: set[asyncio.Task[Any]] = set()
 
@@ -58,6 +60,14 @@ class Services:
             before=agent.interrupt_before,
             after=agent.interrupt_after,
         )
+
+    def discovered(self, agent: AgentSpec) -> None:
+        self.undiscovered.discard(agent.name)
+        self.setups[agent.name] = self._setup_of(agent)
+
+    async def disconnect(self) -> None:
+        """Leaves the MCP servers, and ends those that this worker started."""
+        await asyncio.gather(*(server.disconnect() for server in self._mcp_servers))
 
     def listeners(self, run: Run, records: Sequence[Record]) -> list[str]:
         """The channels that want to hear of any of these records."""

@@ -8,6 +8,8 @@ from interlock.agents.callbacks import call_within
 from interlock.agents.checks import check_callable, check_number, names
 from interlock.agents.guardrail import Guardrail
 from interlock.agents.hooks import Hook, overridden_methods
+from interlock.agents.mcp_tools import MCPTools
+from interlock.agents.output_type import OutputType
 from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy
 from interlock.agents.tool import Tool, ToolOptions
 from interlock.models.protocol import LLM
@@ -27,10 +29,11 @@ class AgentSpec:
         llm: LLM | Callable[[Scope], Any],
         system_prompt: str | None = None,
         *,
-        tools: Iterable[Tool] = (),
+        tools: Iterable[Tool | MCPTools] = (),
         input_guardrails: Iterable[Guardrail] = (),
         output_guardrails: Iterable[Guardrail] = (),
         tool_result_guardrails: Iterable[Guardrail] = (),
+        output_type: Any = None,
         hooks: Iterable[Hook] = (),
         policy: Policy | Callable[[Scope], Any] = Policy(),  # noqa: B008
         run_policy: RunPolicy = RunPolicy(),  # noqa: B008
@@ -54,14 +57,22 @@ class AgentSpec:
         self.name = name
         self.llm = _fixed_or_function("llm", llm, LLM)
         self.system_prompt = _one("system_prompt", system_prompt or "", str)
-        self.tools: dict[str, Tool] = {}
-        for tool in _each("tools", tools, Tool, "; decorate a function with @tool"):
-            if self.tools.setdefault(tool.name, tool) is not tool:
+        listed = _each("tools", tools, object)
+        self.mcp_servers = tuple(dict.fromkeys(each for each in listed if isinstance(each, MCPTools)))
+        self.own_tools: dict[str, Tool] = {}
+        own = [each for each in listed if not isinstance(each, MCPTools)]
+        for tool in _each("tools", own, Tool, "; decorate a function with @tool"):
+            if self.own_tools.setdefault(tool.name, tool) is not tool:
                 raise ValueError(f"Agent.tools has two tools named {tool.name!r}")
+        self.offer(())
         wrap = "; wrap a function in CallableGuardrail"
         self.input_guardrails = _each("input_guardrails", input_guardrails, Guardrail, wrap)
         self.output_guardrails = _each("output_guardrails", output_guardrails, Guardrail, wrap)
         self.tool_result_guardrails = _each("tool_result_guardrails", tool_result_guardrails, Guardrail, wrap)
+        self.typed_output = None if output_type in (None, str) else OutputType(output_type)
+        if self.typed_output is not None:
+            self.output_guardrails += (self.typed_output,)
+            self.system_prompt = f"{self.system_prompt}\n\n{self.typed_output.instruction}".lstrip()
         self.hooks = overridden_methods(_each("hooks", hooks, Hook))
         self.confirm = confirm
         self.hitl_hook = hitl_hook
@@ -74,10 +85,14 @@ class AgentSpec:
         self.approval = _fixed_or_function("approval", approval, ApprovalPolicy)
         self.scope = _one("scope", scope or Scope(), Scope)
         self.max_turns = max_turns
-        self.tool_specs = tuple(tool.spec for tool in self.tools.values())
         # Whether a call can pass the gates and start without any of the agent's own functions being asked.
         asks = callable(self.policy) or callable(self.approval) or run_policy.cancel or "before_tool" in self.hooks
         self.has_fixed_gates = not asks
+
+    def offer(self, discovered: Iterable[Tool]) -> None:
+        """Sets the tools: the agent's own, and those that a worker has found on its MCP servers."""
+        self.tools: dict[str, Tool] = self.own_tools | {tool.name: tool for tool in discovered}
+        self.tool_specs = tuple(tool.spec for tool in self.tools.values())
         self.takes_secrets = any(tool.has_secrets for tool in self.tools.values())
 
     def as_tool(self, description: str, **options: Unpack[ToolOptions]) -> Tool:  # type: ignore[misc]

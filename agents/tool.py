@@ -59,6 +59,9 @@ class ToolOptions(TypedDict, total=False):
 class Tool:
     """A function and its marks. A subclass may define `run` in place of passing `fn`."""
 
+    # The names that an MCP server's tool had before it was renamed. `deny_tools` matches these too.
+    also_denied_as: frozenset[str] = frozenset()
+
     def __init__(
         self,
         fn: Callable[..., Any] | None = None,

@@ -1,0 +1,89 @@
+"""A real MCP server: `python mcp_server.py FOLDER [PORT]`. What its tools do is recorded in FOLDER/effects."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import anyio
+from mcp import types
+from mcp.server import MCPServer
+from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
+from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import BaseModel
+
+FOLDER = Path(sys.argv[1])
+UNUSABLE = {
+    "dangling": {"type": "object", "properties": {"a": {"$ref": "#/$defs/missing"}}},
+    "not_an_object": {"type": "array"},
+}
+
+
+async def in_pages(ctx, call_next):
+    """Three tools a page. The first cursor is the empty string, which is a valid one."""
+    result = await call_next(ctx)
+    if ctx.method != "tools/list":
+        return result
+    tools = [*({"name": name, "inputSchema": schema} for name, schema in UNUSABLE.items()), *result["tools"]]
+    cursor = (ctx.params or {}).get("cursor")
+    page = 0 if cursor is None else len(cursor) + 1
+    more = {"nextCursor": "x" * page} if tools[3 * page + 3 :] else {}
+    return result | {"tools": tools[3 * page : 3 * page + 3]} | more
+
+
+server = MCPServer("shop", log_level="ERROR", middleware=[in_pages])
+
+
+def record(effect):
+    with (FOLDER / "effects").open("a") as effects:
+        print(effect, file=effects)
+
+
+@server.tool(name="orders.refund")
+def refund(order: str) -> str:
+    record(f"refund {order}")
+    return f"refunded {order}"
+
+
+@server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+def whoami(ctx: Context) -> str:
+    return ctx.headers["x-shop-key"] if ctx.headers else os.environ["SHOP_KEY"]
+
+
+@server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+def fail() -> str:
+    raise ToolError("out of stock")
+
+
+@server.tool()
+async def hang() -> str:
+    record("hang")
+    if not (FOLDER / "released").exists():
+        await anyio.sleep_forever()
+    return "finished"
+
+
+class Carrier(BaseModel):
+    name: str
+
+
+def ask_carrier():
+    return Elicit("Which carrier?", Carrier)
+
+
+@server.tool()
+def ship(carrier: Annotated[ElicitationResult[Carrier], Resolve(ask_carrier)]) -> str:
+    if carrier.action != "accept":
+        return f"not shipped: {carrier.action}"
+    record(f"ship {carrier.data.name}")
+    return "shipped"
+
+
+for name in ("a.b", "a/b", "long" * 20):
+    server.tool(name=name)(refund)
+
+(FOLDER / "pid").write_text(str(os.getpid()))
+if sys.argv[2:]:
+    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[2]))
+else:
+    server.run()
