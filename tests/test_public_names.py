@@ -25,7 +25,8 @@ PROMISED = {
         Guardrail GuardrailResult CallableGuardrail Hook cli_confirm LLM Message LLMResponse ToolCall Usage RunResult
         Interrupt PendingAction Approve Reject Answer Receipt InterlockError GuardrailTripwireError RunLimitExceeded
         RunCancelled HumanInputError HumanInputTimeoutError HumanInputFailedError SchemaError StateError ErrorCode
-        current_run_id Client AsyncClient Context StreamsBroker verify_audit ConversationSearch ConversationSearchTool""",
+        current_run_id Client AsyncClient Context StreamsBroker verify_audit ConversationSearch
+        ConversationSearchTool""",
     "interlock.models": "OpenAIChat Anthropic FunctionLLM",
     "interlock.testing": "ScriptedLLM in_memory serve_in_memory",
     "interlock.guardrails": "",
