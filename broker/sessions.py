@@ -22,6 +22,7 @@ class AsyncSessions:
         self._connection = connection
 
     async def append(self, message: Message, *, scope: Scope) -> None:
+        """Adds a message to the session. It passes no guardrail."""
         await self.append_many([message], scope=scope)
 
     async def append_many(self, messages: Iterable[Message], *, scope: Scope) -> None:
