@@ -24,6 +24,7 @@ def describe(services: Services, step: Step, change: Change, version: int) -> Co
         state=dumps(run),
         resting=run.resting,
         ended=run.ended and not change.was_ended,
+        late=change.was_ended and bool(change.records),
         held=change.held,
         first_seq=1 if change.journal else change.first_seq,
         records=list(map(dumps, change.journal or change.records)) or None,

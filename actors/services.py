@@ -37,6 +37,7 @@ class Services:
         self.people = deployment.people
         self.channels = channels
         self.retention = retention
+        self.archiving = 0
         self.removals = RemovalStore(intake.link)
         self.outboxes = OutboxStore(intake.link)
         self.intake = intake

@@ -24,7 +24,7 @@ from interlock.broker.workers import WorkerStore
 from interlock.schemas import ids
 from interlock.schemas.asks import Ask, AskResult
 from interlock.schemas.checkpoints import Checkpoint
-from interlock.schemas.codec import as_json, dumps, encode, fingerprint
+from interlock.schemas.codec import as_json, encode, fingerprint
 from interlock.schemas.commit import NewRun
 from interlock.schemas.decisions import Ballot, Decision, Receipt, Voter, as_decision
 from interlock.schemas.events import Event
@@ -32,9 +32,9 @@ from interlock.schemas.journal import Record
 from interlock.schemas.limits import MAX_INPUT_BYTES, MAX_METADATA_BYTES, check_nesting, check_size
 from interlock.schemas.requests import PendingAction, RequestState, Stats
 from interlock.schemas.results import RunResult
-from interlock.schemas.run import FORMAT, NO_LIMITS, Limits, Op, Run, RunStatus
+from interlock.schemas.run import FORMAT, NO_LIMITS, Limits, Run, RunStatus
 from interlock.schemas.scope import Scope, check_agent_name, check_name
-from interlock.schemas.steps import ANY_AGENT, Send, Stage, Step, lane
+from interlock.schemas.steps import ANY_AGENT, Stage, cancellation_of
 from interlock.schemas.tallies import stats_from
 from interlock.schemas.text import person_key, storable
 
@@ -214,10 +214,11 @@ class AsyncClient:
         if run.ended:
             return RunResult.of(run)
         lineage = await connection.lineage(run)
-        step = Step(Op.CANCEL, run.id, by=None if by is None else self._voter(by), note=storable(reason)[:2000])
+        voter = None if by is None else self._voter(by)
         # A run whose agent is no longer deployed can still be cancelled.
         agent = run.agent if await WorkerStore(connection.link).serves(Stage.APPROVAL, run.agent) else ANY_AGENT
-        await connection.lanes.send(ids.partition_of(run.id), Send(lane(Stage.APPROVAL, agent), dumps(step), run.id))
+        send = cancellation_of(run.id, agent, by=voter, note=storable(reason)[:2000])
+        await connection.lanes.send(ids.partition_of(run.id), send)
         with suppress(TimeoutError):
             for each in lineage:
                 await wait_until(connection, each.id, has_ended, timeout)

@@ -12,10 +12,10 @@ from interlock.broker.settings import SettingsStore
 from interlock.broker.tokens import AsyncTokens
 from interlock.broker.workers import WorkerStore
 from interlock.schemas import ids
-from interlock.schemas.codec import dumps
-from interlock.schemas.run import Op, Run
+from interlock.schemas.limits import TOOL_TIMEOUT
+from interlock.schemas.run import Run
 from interlock.schemas.scope import Scope
-from interlock.schemas.steps import Send, Stage, Step, lane
+from interlock.schemas.steps import Stage, cancellation_of
 from interlock.schemas.tenants import Erased
 from interlock.schemas.text import person_key
 
@@ -72,14 +72,16 @@ async def _pages(connection: Connection, partition: int, tenant: str) -> AsyncIt
 
 
 async def _cancel(connection: Connection, run: Run) -> None:
-    step = Step(Op.CANCEL, run.id, note="its data is being erased")
-    await connection.lanes.send(ids.partition_of(run.id), Send(lane(Stage.APPROVAL, run.agent), dumps(step), run.id))
+    send = cancellation_of(run.id, run.agent, note="its data is being erased")
+    await connection.lanes.send(ids.partition_of(run.id), send)
 
 
 async def _delete(connection: Connection, run_id: str, deadline: float) -> None:
     while head := await connection.runs.load(run_id):
-        busy = not head.run.ended or head.run.locks or await OutboxStore(connection.link).delivering(run_id)
-        if busy and time.monotonic() < deadline:
+        busy = not head.run.ended or await OutboxStore(connection.link).delivering(run_id)
+        # Deleting the run would free its exclusive key while the call that holds it is still at work.
+        running = head.run.locks and deadline and time.monotonic() < deadline + TOOL_TIMEOUT
+        if running or (busy and time.monotonic() < deadline):
             await asyncio.sleep(0.05)
         elif await RemovalStore(connection.link).delete_run(head.run, version=head.version):
             return

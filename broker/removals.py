@@ -4,6 +4,7 @@ from interlock.broker.inbox import receipt_key
 from interlock.broker.link import Link
 from interlock.broker.runs import given
 from interlock.schemas import ids
+from interlock.schemas.commit import Entry
 from interlock.schemas.run import Run
 from interlock.schemas.scope import Scope
 
@@ -13,12 +14,23 @@ class RemovalStore:
         self._link = link
 
     async def sweep(
-        self, partition: int, *, agents: list[str], payloads: float | None, runs: float | None, sessions: float | None
+        self,
+        partition: int,
+        *,
+        agents: list[str],
+        payloads: float | None,
+        runs: float | None,
+        sessions: float | None,
+        note: str,
     ) -> bool:
         """Ages are in seconds. True if more is due than one sweep takes on."""
         ages = {"payloads": payloads, "runs": runs, "sessions": sessions}
         input = {name: round(age * 1000) for name, age in ages.items() if age is not None}
-        return bool(await self._link.call("sweep", partition, input | {"agents": agents}))
+        return bool(await self._link.call("sweep", partition, input | {"agents": agents, "note": note}))
+
+    async def keep_run(self, run: Run, entry: Entry, *, ended_at: int) -> None:
+        input = {"entry": entry, "run": run.id, "agent": run.agent, "ended_at": ended_at}
+        await self._link.call("keep_run", ids.partition_of(run.id), input)
 
     async def delete_run(self, run: Run, *, version: int) -> bool:
         """False if the run has changed since this version."""

@@ -97,6 +97,7 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     state: str
     resting: bool = False
     ended: bool = False
+    late: bool = False  # it adds records to a run that had ended
     held: str | None = None  # "" deletes it
     first_seq: int | None = None
     records: list[str] | None = None

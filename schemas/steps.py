@@ -75,6 +75,11 @@ class Send(Struct, frozen=True, omit_defaults=True):
     run: str = ""
     tenant: str | None = None
     rank: int | None = None
+    cancels: bool = False
+
+
+def cancellation_of(run_id: str, agent: str, *, by: Voter | None = None, note: str = "") -> Send:
+    return Send(lane(Stage.APPROVAL, agent), dumps(Step(Op.CANCEL, run_id, by=by, note=note)), run_id, cancels=True)
 
 
 def to_relative(step: Step, relative: Relative) -> Send:

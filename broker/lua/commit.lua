@@ -32,6 +32,16 @@ local function shrink_journal(commit)
   end
 end
 
+-- A late record brings a payload, so retention has to come back for it.
+local function note_late_record(run)
+  local agent = redis.call('HGET', key.head(run), 'agent')
+  local ended_at = redis.call('ZSCORE', key.bare(agent), run)
+  if ended_at then
+    redis.call('ZREM', key.bare(agent), run)
+    redis.call('ZADD', key.ended(agent), ended_at, run)
+  end
+end
+
 local function list_requests(commit, tenant)
   for _, request in ipairs(commit.opened or NONE) do
     note_latest(tenant, request)
@@ -129,6 +139,7 @@ return each_input(function(commit)
   redis.call('HSET', head, 'version', version, 'committer', worker)
   if last and worker ~= committer then set_reply_aside(commit, last, whole(commit.version)) end
   write_journal(commit)
+  if commit.late then note_late_record(commit.run) end
   if commit.opened then shrink_journal(commit) end
   list_requests(commit, tenant)
   for _, lock in ipairs(commit.unlocks or NONE) do unlock(lock) end

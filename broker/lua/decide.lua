@@ -10,7 +10,7 @@ local function hand_over(send)
   local head = key.head(send.run)
   local wanted, opener, version, state, held =
     unpack(redis.call('HMGET', head, 'opener', 'committer', 'version', 'state', 'held'))
-  if not wanted or held or #state + #send.body > MAX_HANDED_OVER then return false end
+  if not (wanted and opener) or held or #state + #send.body > MAX_HANDED_OVER then return false end
   if redis.call('PUBSUB', 'NUMSUB', channel_of(opener))[2] == 0 then return false end
   local length = redis.call('XLEN', key.stream(send.lane))
   if length > 0 and length ~= pending(send.lane)[1] then return false end -- older entries go first

@@ -14,7 +14,8 @@ return each_input(function(new)
   create_run(new)
   for _, run in ipairs(ahead or {}) do
     local cancel = cjson.encode({ op = 'cancel', run = run, note = 'a newer message took over its session' })
-    enqueue({ lane = 'approval:' .. redis.call('HGET', key.head(run), 'agent'), body = cancel, run = run })
+    local lane = 'approval:' .. redis.call('HGET', key.head(run), 'agent')
+    enqueue({ lane = lane, body = cancel, run = run, cancels = true })
   end
   if new.idempotency then
     redis.call('SET', key.idempotency(new.idempotency), new.run)

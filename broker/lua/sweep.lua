@@ -1,5 +1,5 @@
 -- Retention. Each run that is old enough leaves its index and gets a step, so any worker may sweep and none is missed.
--- Input: agents; ages in ms for payloads, runs and sessions. Result: 1 if more is due.
+-- Input: agents; ages in ms for payloads, runs and sessions; note (for the steps). Result: 1 if more is due.
 --@include sessions
 local AT_ONCE = 500
 local more = 0
@@ -10,7 +10,7 @@ local function older_than(index, age)
   return due
 end
 
-local function send_due(agent, index, age, op, next_index)
+local function send_due(agent, index, age, op, note, next_index)
   local lane, due = 'approval:' .. agent, older_than(index, age)
   -- Decisions share this lane, and must not wait behind years of old runs.
   if #due > 0 and redis.call('XLEN', key.stream(lane)) > AT_ONCE then
@@ -21,17 +21,20 @@ local function send_due(agent, index, age, op, next_index)
     -- Removing first lets the script go on when Redis is full.
     redis.call('ZREM', index, due[i])
     if next_index then redis.call('ZADD', next_index, due[i + 1], due[i]) end
-    enqueue({ lane = lane, body = cjson.encode({ op = op, run = due[i] }), run = due[i] })
+    local step = { op = op, run = due[i], at = tonumber(due[i + 1]), note = note }
+    enqueue({ lane = lane, body = cjson.encode(step), run = due[i] })
   end
 end
 
 return each_input(function(input)
   for _, agent in ipairs(input.agents) do
     if input.runs then
-      send_due(agent, key.ended(agent), input.runs, 'delete')
-      send_due(agent, key.bare(agent), input.runs, 'delete')
+      send_due(agent, key.ended(agent), input.runs, 'delete', input.note)
+      send_due(agent, key.bare(agent), input.runs, 'delete', input.note)
     end
-    if input.payloads then send_due(agent, key.ended(agent), input.payloads, 'drop_payloads', key.bare(agent)) end
+    if input.payloads then
+      send_due(agent, key.ended(agent), input.payloads, 'drop_payloads', input.note, key.bare(agent))
+    end
   end
   local idle = input.sessions and older_than(key.sessions_by_age, input.sessions) or {}
   for i = 1, #idle, 2 do

@@ -11,6 +11,7 @@ from tests.behaviour.kit import (
     assert_every_call_has_one_result,
     calls,
     decide,
+    ended,
     mail_tool,
     mailer,
     mails,
@@ -91,3 +92,20 @@ def test_waiting_for_a_person_is_not_running_time(serve):
     request = pause(client)
     until(lambda: time.time() > request.opened_at + 1.6)
     assert decide(client, request, True).status == "completed"
+
+
+@pytest.mark.parametrize("approved_first", [False, True])
+def test_no_call_starts_once_a_cancellation_is_stored(serve, approved_first):
+    agent, sent = mailer("a")
+    client = serve(agent)
+    requests = [pause(client) for _ in range(5)]
+    client.tenants.pause(tool="mail")
+    for request in requests if approved_first else ():
+        client.decide(request.id, True, by="alice")
+    serve.stop()
+    for request in requests:
+        client.cancel(request.run_id, timeout=0)
+        client.decide(request.id, True, by="alice", timeout=0)
+    client.tenants.unpause(tool="mail")
+    client = serve(agent)
+    assert ([ended(client, request.run_id).status for request in requests], sent) == (["cancelled"] * 5, [])

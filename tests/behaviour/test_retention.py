@@ -1,7 +1,13 @@
+import asyncio
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 
-from interlock import Agent, Message, Retention, Scope, StateError, verify_audit
-from tests.behaviour.kit import StrictModel, decide, mailer, pause, run, stored
+from interlock import Agent, Message, Retention, Scope, StateError, tool, verify_audit
+from interlock.broker.removals import RemovalStore
+from tests.behaviour.kit import StrictModel, decide, mailer, mails, pause, run, stored
 from tests.support.waiting import until
 
 
@@ -87,3 +93,78 @@ def test_erasing_a_tenant_leaves_only_its_place_in_the_directory(serve_real):
     assert client.tenants.erase("acme").runs == 2
     left = [key for key, value in stored(serve_real).items() if "acme" in f"{key}{value}"]
     assert [key.partition(":")[2] for key in left] == ["{directory}:tenants"]
+
+
+@pytest.mark.parametrize("after", [None, Retention(runs=0.01), Retention(runs=3600)])
+def test_a_deploy_does_not_delete_what_was_waiting_for_its_archive(serve, monkeypatch, after):
+    monkeypatch.setattr("interlock.actors.retention._NOT_YET_MS", 50)
+    monkeypatch.setattr("interlock.actors.stages.SWEEP_EVERY", 3600)
+    agent, tries, kept, keep_run = Agent("ops", StrictModel()), [], [], RemovalStore.keep_run
+
+    async def noting(store, kept_run, *args, **kwargs):
+        await keep_run(store, kept_run, *args, **kwargs)
+        kept.append(kept_run.id)
+
+    monkeypatch.setattr(RemovalStore, "keep_run", noting)
+    result = run(serve(agent))
+    until(lambda: time.time() > result.updated_at + 0.02)
+    serve(agent, retention=Retention(runs=0.01, archive=lambda records: tries.append(records) or 1 / 0))
+    until(lambda: tries)
+    client = serve(agent, retention=after)
+    assert until(lambda: kept) == [client.get(result.run_id).run_id]
+
+
+def test_a_slow_archive_holds_up_no_decision(serve):
+    agent, _ = mailer("a")
+    client, entered = serve(agent), []
+    for _ in range(6):
+        client.cancel(pause(client).run_id)
+
+    async def archive(records):
+        entered.append(records)
+        await asyncio.Event().wait()
+
+    worker = {"concurrency": 4, "drain_timeout": 0}
+    client = serve(agent, retention=Retention(runs=0.001, archive=archive), worker=worker)
+    until(lambda: entered)
+    assert decide(client, pause(client), True).status == "completed"
+
+
+def slow_mailer(**options):
+    begun, go_on = [], threading.Event()
+
+    @tool(**options)
+    def mail(to: str):
+        begun.append(to)
+        go_on.wait(20)
+        return "private"
+
+    return Agent("ops", StrictModel(mails("a")), tools=[mail]), begun, go_on
+
+
+def test_a_result_that_comes_after_the_payloads_went_goes_too(serve, monkeypatch):
+    monkeypatch.setattr("interlock.actors.stages.SWEEP_EVERY", 0.05)
+    agent, begun, go_on = slow_mailer()
+    client = serve(agent, retention=Retention(payloads=0.01))
+    run_id = client.submit("ops", "go")
+    until(lambda: begun)
+    client.cancel(run_id)
+    until(lambda: not any(record.payload for record in client.journal(run_id)))
+    go_on.set()
+    until(lambda: (last := client.journal(run_id)[-1]).kind == "late_result" and last.payload is None)
+    assert verify_audit(client.audit(run_id)) == []
+
+
+def test_erasure_waits_for_a_call_that_holds_an_exclusive_key(serve, monkeypatch):
+    monkeypatch.setattr("interlock.broker.erasure._GRACE", 0.5)
+    agent, begun, go_on = slow_mailer(exclusive=lambda arguments: "k")
+    client = serve(agent)
+    client.submit("ops", "go", scope=Scope(user="ann"))
+    until(lambda: begun)
+    other = client.submit("ops", "go", scope=Scope(user="bob"))
+    with ThreadPoolExecutor() as pool:
+        erasing = pool.submit(client.tenants.erase, "default", user="ann")
+        assert (wait([erasing], timeout=1).done, begun) == (set(), ["a"])
+        go_on.set()
+        assert erasing.result(20).runs == 1
+    assert client.wait(other, timeout=20).status == "completed"

@@ -43,7 +43,7 @@ local fixed = {
 local key = setmetatable({}, { __index = function(_, name) return prefix .. fixed[name] end })
 
 -- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `watchers`, `last` (commit),
--- `committer` (the worker that made it), `opener` (set if that worker would like its decisions), `ended`, and
+-- `committer` (the worker that made it), `opener` (set if that worker would like its decisions), `cancelling`, `ended`, and
 -- `first` (its first step, while it waits for its session). For each channel, `outbox:<channel>`,
 -- and while its message is out `due:<channel>`, the last record that it has to see. For its deletion,
 -- `idempotency`, `dead` (where its dead letters are) and `receipt:<ballot>` for each receipt that may quote a value.

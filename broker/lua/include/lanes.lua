@@ -16,6 +16,10 @@ local function count_queued(lane, tenant, amount)
 end
 
 local function enqueue(send)
+  -- From here on the run starts no call, whichever of its messages a worker reads first.
+  if send.cancels and redis.call('EXISTS', key.head(send.run)) == 1 then
+    redis.call('HSET', key.head(send.run), 'cancelling', 1)
+  end
   if send.tenant then
     local added = redis.call('ZADD', key.backlog(send.lane, send.tenant), whole(send.rank or 0), send.body)
     count_queued(send.lane, send.tenant, added)

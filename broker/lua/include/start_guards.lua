@@ -1,12 +1,21 @@
 -- What can stop a call from starting that its run's head does not know. Checked in the commit that records the start.
 --@include waiters
+local function is_over(run)
+  local version, ended, cancelling = unpack(redis.call('HMGET', key.head(run), 'version', 'ended', 'cancelling'))
+  return not version or ended or cancelling
+end
+
 local function refuse_start(commit, tenant)
   -- The cancellation is on its way down to this run.
   for _, ancestor in ipairs(commit.ancestors or {}) do
-    if redis.call('HEXISTS', key.head(ancestor), 'ended') == 1 then return 'orphaned' end
+    if is_over(ancestor) then return 'orphaned' end
   end
   -- An early start comes with another step's commit. That step is not the one to set aside.
   local early = commit.keep_next
+  if is_over(commit.run) then
+    if not early then remove(commit.entry) end -- the queued cancellation ends the run
+    return 'waiting'
+  end
   if early and allowance(tenant, commit.next.lane) == 0 then return 'not_now' end
   if settings_of(tenant).paused then
     enqueue(set_aside(commit.entry))
