@@ -81,14 +81,14 @@ class HybridRetriever:
         with self._loading:
             if self._loaded is None:
                 tokenizer_file, model_file = map(self._file, _FILES)
-                tokenizer = _library("tokenizers").Tokenizer.from_file(tokenizer_file)
-                tokenizer.no_padding()
-                tokenizer.enable_truncation(_MAX_TOKENS)
-                runtime = _library("onnxruntime")
+                tokenizers, runtime = _library("tokenizers"), _library("onnxruntime")
+                tokenizer = tokenizers.Tokenizer.from_file(tokenizer_file)
+                tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_MAX_TOKENS)
                 runtime.disable_telemetry_events()
                 options = runtime.SessionOptions()
                 options.intra_op_num_threads = 1  # the other cores are for runs
-                self._loaded = tokenizer, runtime.InferenceSession(model_file, options, ["CPUExecutionProvider"])
+                session = runtime.InferenceSession(model_file, options, ["CPUExecutionProvider"])
+                self._loaded = tokenizer.compile(), session
             return self._loaded
 
     def _file(self, name: str) -> str:
