@@ -66,7 +66,7 @@ def write_request(options: _Json, messages: Sequence[Message], tools: Sequence[T
             turns[-1]["content"] += blocks
         else:
             turns.append({"role": role, "content": blocks})
-    body = {"max_tokens": _DEFAULT_MAX_TOKENS} | options | {"messages": turns}
+    body = {"max_tokens": _DEFAULT_MAX_TOKENS} | options | {"messages": [_plain(turn) for turn in turns]}
     if system := "\n\n".join(each.content for each in messages if each.role == "system" and each.content.strip()):
         body["system"] = system
     if tools:
@@ -77,6 +77,12 @@ def write_request(options: _Json, messages: Sequence[Message], tools: Sequence[T
     if (options.get("thinking") or {}).get("type") == "enabled" and _began_without_thinking(turns):
         del body["thinking"]
     return body
+
+
+def _plain(turn: _Json) -> _Json:
+    """Lone text goes as a string: llama.cpp hands a list to the chat template, which may print it as a list."""
+    first, *others = turn["content"]
+    return turn | {"content": first["text"]} if first["type"] == "text" and not others else turn
 
 
 def _began_without_thinking(turns: list[_Json]) -> bool:

@@ -60,6 +60,11 @@ def test_thinking_that_was_cut_off_does_not_poison_the_history(claude, before):
     assert claude.ask(message(text("ok")), messages=history).content == "ok"
 
 
+def test_lone_text_is_sent_as_a_string_for_servers_that_cannot_render_blocks(claude):
+    claude.ask(message(text("hi")))
+    assert claude.server.requests[-1]["messages"] == [{"role": "user", "content": "hello"}]
+
+
 def test_cache_writes_count_as_input_at_their_own_price(claude, streamed):
     usage = {"input_tokens": 1, "output_tokens": 2, "cache_read_input_tokens": 10, "cache_creation_input_tokens": 100}
     llm = claude.model(base_url=f"{claude.server.url}/v1/", price=Price(input=4, output=20, cache_write=5))

@@ -67,7 +67,7 @@ def check_request(body):
     require(body["messages"][-1]["role"] == "user", "the conversation must end with a user message")
     seen, unanswered, loop = [], [], []
     for turn in body["messages"]:
-        blocks = turn["content"]
+        blocks = [text(turn["content"])] if isinstance(turn["content"], str) else turn["content"]
         require(blocks, "messages must have non-empty content")
         require(blocks[-1]["type"] not in THINKING, "the final block cannot be thinking")
         for block in blocks:
@@ -77,10 +77,10 @@ def check_request(body):
         require(all(block["type"] == "tool_result" for block in blocks[: len(results)]), "results must come first")
         unanswered = [block["id"] for block in blocks if block["type"] == "tool_use"]
         seen += unanswered
-        loop = [*loop, turn] if results or turn["role"] == "assistant" else []
+        loop = [*loop, blocks] if results or turn["role"] == "assistant" else []
     require(len(seen) == len(set(seen)), "tool_use ids must be unique")
     if loop and body.get("thinking", {}).get("type") == "enabled":
-        require(loop[0]["content"][0]["type"] in THINKING, "the assistant's turn must start with a thinking block")
+        require(loop[0][0]["type"] in THINKING, "the assistant's turn must start with a thinking block")
 
 
 def block_events(block):
