@@ -124,6 +124,11 @@ class Rig:
     def tallies(self) -> list[tally.Tally]:
         return tally.collect(self._tally_folder)
 
+    def check_and_forget(self) -> None:
+        """Between batches, so that the counts of a long trial do not pass for the worker's own memory."""
+        check_executions(self._runs, tally.collect(self._tally_folder, forget=True))
+        self._runs.clear()
+
     def check(self) -> None:
         check_executions(self._runs, self.tallies())
 

@@ -30,6 +30,11 @@ class Tally:
     first_slow_call_at: float = float("inf")
     slow_ends_less_starts: float = 0
 
+    def forget_jobs(self) -> None:
+        for by_job in (self.inputs_checked, self.model_calls, self.tool_calls, self.outputs_checked):
+            by_job.clear()
+        self.tool_started_at.clear()
+
     def tool_starts(self, job: int) -> None:
         self.tool_started_at.setdefault(job, time.monotonic())
         self.tool_calls[job] += 1
@@ -66,15 +71,19 @@ def _listen() -> None:
     def answer() -> None:
         while True:
             with listener.accept() as connection:
+                forget = connection.recv()
                 connection.send(TALLY)
+                if forget:
+                    TALLY.forget_jobs()
 
     threading.Thread(target=answer, name="tally", daemon=True).start()
 
 
-def collect(folder: Path) -> list[Tally]:
+def collect(folder: Path, *, forget: bool = False) -> list[Tally]:
     """One tally for each live process. What a dead one did is missing, which fails the count."""
     tallies = []
     for address in folder.iterdir():
         with suppress(ConnectionRefusedError, FileNotFoundError), Client(str(address)) as connection:
+            connection.send(forget)
             tallies.append(connection.recv())
     return tallies

@@ -54,10 +54,11 @@ def measure(rig: Rig) -> Figures:
     rig.processes.environment["BENCH_KEEP_SECONDS"] = str(KEEP_SECONDS)
     rig.start(replace(rig.shape, drivers=1))
     memory = []
-    with rig.metered() as figures:
-        for part in range(PARTS):
-            rig.drive(approve_so_many, len(range(part, rig.options.runs, PARTS)))
-            memory.append(worker_megabytes(rig))
+    figures: Figures = {"runs": 0}
+    for part in range(PARTS):
+        figures["runs"] += len(rig.drive(approve_so_many, len(range(part, rig.options.runs, PARTS))))
+        rig.check_and_forget()
+        memory.append(worker_megabytes(rig))
     deadline = time.monotonic() + KEEP_SECONDS + 60
     with redis.Redis.from_url(rig.server.url) as store:
         while any(left := leftovers(store)) and time.monotonic() < deadline:
@@ -73,7 +74,6 @@ WORKLOAD = Workload(
     measure,
     columns={
         "runs": "runs",
-        "runs_per_s": "runs/s",
         "worker_mb_2": "worker MB at 20%",
         "worker_mb_5": "at 50%",
         "worker_mb_10": "at the end",
