@@ -95,7 +95,10 @@ class HybridRetriever:
         model = self._model
         folder = Path(model).expanduser()
         if isinstance(model, str) and not folder.is_dir() and not model.startswith(("/", ".", "~")):
-            return str(_library("huggingface_hub").hf_hub_download(model, name))
+            hub = _library("huggingface_hub")
+            # Asking the hub for news at each start could stall a worker, or change the model under a stored index.
+            cached = hub.try_to_load_from_cache(model, name)
+            return cached if isinstance(cached, str) else str(hub.hf_hub_download(model, name))
         if not (folder / name).is_file():
             raise ConfigurationError(f"{folder} has no {name}; a model's folder holds {' and '.join(_FILES)}")
         return str(folder / name)
