@@ -125,7 +125,7 @@ async def _clear(
     exclusive = tool.exclusive and await _ask(tool.exclusive, arguments, str | int | None, "exclusive")
     return Cleared(
         arguments=shown,
-        digest=digest(job.run.id, tool.name, arguments, preview, salt),
+        digest=digest(job.run.id, tool.identity, arguments, preview, salt),
         preview=preview,
         exclusive=None if exclusive is None else fingerprint(job.run.scope.tenant, str(exclusive)),
         terms=approval.terms,

@@ -31,6 +31,7 @@ class ServerTool(Tool):
             timeout=server.timeout,
         )
         self.also_denied_as = frozenset(also_denied_as)
+        self.identity = f"{name} {server.identity} {listed.name}"
         self._server = server
         self._remote_name = listed.name
 
@@ -50,7 +51,7 @@ class ServerTool(Tool):
                     asked = asked or wording not in reusable
                     answer = reusable.pop(wording, None) or await self._ask(context, question)
                     responses[key] = answers[wording] = answer
-            elif reply.get("code") == types.INVALID_PARAMS and state is not None and asked:
+            elif reply.get("state_refused") and state is not None and asked:
                 # The server's state did not outlast the wait. Begin again, and answer what it asks again alike.
                 responses, state, reusable, asked = None, None, dict(answers), False
             else:
@@ -64,7 +65,9 @@ class ServerTool(Tool):
         except ToolServerError as error:
             return {"failed": True, "text": f"The request was not sent: {error}."}
         except MCPError as error:
-            return {"failed": True, "text": f"The server answered with an error: {error}", "code": error.code}
+            # Only this refusal is known to come before the tool's body. After any other error it may have acted.
+            refused = isinstance(error.data, dict) and error.data.get("reason") == "invalid_request_state"
+            return {"failed": True, "text": f"The server answered with an error: {error}", "state_refused": refused}
         if isinstance(result, types.CallToolResult):
             return {"failed": result.is_error, "text": _text_of(result), "data": result.structured_content}
         questions = {}

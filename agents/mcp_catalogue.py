@@ -32,7 +32,9 @@ async def discover(servers: Sequence[MCPTools], taken: Collection[str]) -> list[
         name = plain
         # No server keeps a contested name, so a call that was approved for one tool cannot reach a newcomer.
         if claims[plain] > 1 or not 0 < len(plain) <= _LONGEST_NAME:
-            name = f"{plain[: _LONGEST_NAME - _SUFFIX - 1]}_{fingerprint(place, listed.name)[:_SUFFIX]}"
+            name = (
+                f"{plain[: _LONGEST_NAME - _SUFFIX - 1]}_{fingerprint(servers[place].identity, listed.name)[:_SUFFIX]}"
+            )
         try:
             if name != plain and name in claims:
                 raise ValueError(f"the name {name} is taken")

@@ -12,6 +12,7 @@ from yarl import URL
 from interlock.agents.checks import check_flag, check_number
 from interlock.agents.extras import import_extra
 from interlock.agents.policies import ApprovalPolicy
+from interlock.schemas.codec import fingerprint
 from interlock.schemas.limits import TOOL_TIMEOUT
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class MCPTools:
         self.timeout = timeout
         # Only the program or the host, since arguments and paths may hold credentials.
         self.label = f"the MCP server {URL(self.url).origin() if self.url else self.command[0]}"
+        self.identity = fingerprint(self.command, self.url, self.env, self.headers)
         self._connections: dict[asyncio.AbstractEventLoop, Connection] = {}
         import_extra("mcp", extra="mcp", needed_by="MCPTools")
 

@@ -95,6 +95,7 @@ class Tool:
             raise SchemaError(f"{error}; pass name=") from None
         if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
             raise SchemaError(f"tool {self.name!r} is a generator, so a call would not run it; return its result")
+        self.identity = self.name  # what an approval is bound to
         self.signature = Signature(self.name, body, parameters)
         self.parameters = self.signature.schema
         self.description = self.signature.description if description is None else description

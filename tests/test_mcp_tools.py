@@ -124,6 +124,24 @@ def test_elicitation_is_a_question_that_outlasts_the_worker_and_may_be_declined(
 
 
 @over_http
+def test_an_error_after_a_question_does_not_repeat_the_call(serve_real, shop):
+    model = StrictModel(calls(("charge", {})))
+    client = serve_real(shop.agent(model))
+    decide(client, decide(client, pause(client), True).interrupt.pending, Answer({"name": "DHL"}))
+    assert shop.effects == ["charge"]
+    assert "bad receipt address" in model.results[0].content
+
+
+@over_http
+def test_an_approval_does_not_follow_a_tool_to_another_server(serve_real, shop):
+    model = StrictModel(calls(("orders_refund", {"order": "7"})))
+    request = pause(serve_real(shop.agent(model)))
+    elsewhere = MCPTools(url=shop.tools().url, headers={"x-shop-key": "production"})
+    again = decide(serve_real(Agent("ops", model, tools=[elsewhere])), request, True).interrupt.pending
+    assert (again.kind, again.id != request.id, shop.effects) == ("approval", True, [])
+
+
+@over_http
 def test_an_unanswered_question_fails_the_run(serve_real, shop):
     model = StrictModel(calls(("ship", {})))
     agent = Agent(
@@ -146,7 +164,7 @@ def test_all_usable_tools_are_offered_and_only_trusted_reads_go_unasked(serve_re
     assert "out of stock" in model.results[1].content
     assert [done.facts["status"] for done in records(client, request.run_id, "call_finished")] == ["success", "error"]
     assert "the policy does not allow" in model.results[2].content
-    renamed = set(agent.tools) - {"ship", "whoami", "fail", "hang", "orders_refund"}
+    renamed = set(agent.tools) - {"ship", "whoami", "fail", "hang", "orders_refund", "charge"}
     assert sorted(name[:-9] for name in renamed) == ["a_b", "a_b", ("long" * 20)[:55], "ship"]
     assert agent.tools["ship"] is own
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import anyio
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
@@ -77,6 +77,12 @@ def ship(carrier: Annotated[ElicitationResult[Carrier], Resolve(ask_carrier)]) -
         return f"not shipped: {carrier.action}"
     record(f"ship {carrier.data.name}")
     return "shipped"
+
+
+@server.tool()
+def charge(carrier: Annotated[ElicitationResult[Carrier], Resolve(ask_carrier)]) -> str:
+    record("charge")
+    raise MCPError(types.INVALID_PARAMS, "bad receipt address")
 
 
 for name in ("a.b", "a/b", "long" * 20):
