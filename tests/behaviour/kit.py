@@ -5,7 +5,7 @@ import json
 
 from interlock import Agent, LLMResponse, ModelError, ToolCall, tool
 from interlock.channels import Channel
-from tests.support.servers import raw_client
+from tests.support.servers import raw_client, stored_values
 from tests.support.waiting import until
 
 PATIENCE = 20
@@ -112,16 +112,7 @@ def xadd(deployment, fields):
 def stored(deployment):
     """All that a real Redis holds for a deployment, by key."""
     with raw_client(deployment.url) as raw:
-        readers = {
-            b"string": raw.get,
-            b"hash": raw.hgetall,
-            b"set": raw.smembers,
-            b"stream": raw.xrange,
-            b"list": lambda key: raw.lrange(key, 0, -1),
-            b"zset": lambda key: raw.zrange(key, 0, -1),
-            b"none": lambda key: None,
-        }
-        found = {key.decode(): readers[raw.type(key)](key) for key in raw.scan_iter(f"{deployment.namespace}:*")}
+        found = stored_values(raw, deployment.namespace)
     assert found
     return found
 

@@ -2,7 +2,9 @@ import subprocess
 
 import pytest
 
-from tests.cli.shell import Shell, until, unused_port
+from tests.cli.shell import Shell
+from tests.support.servers import unused_port
+from tests.support.waiting import until
 
 
 @pytest.fixture

@@ -3,24 +3,16 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from tests.support.waiting import until
+
 SCRIPTS = Path(sys.executable).parent
-
-
-def until(condition, timeout=40):
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
-    return value
 
 
 def gone(process):
@@ -28,12 +20,6 @@ def gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def unused_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def error_line(done):
@@ -59,7 +45,7 @@ class Service:
         return self._log.read_text()
 
     def wait_for(self, text, times=1):
-        until(lambda: self.output.count(text) >= times or self.process.poll() is not None)
+        until(lambda: self.output.count(text) >= times or self.process.poll() is not None, timeout=40)
         assert self.output.count(text) >= times, self.output
         self.children()
         return self

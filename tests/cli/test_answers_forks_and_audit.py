@@ -10,7 +10,8 @@ import pytest
 from interlock import Client, Option, cli_confirm
 from interlock.channels.typed_answers import typed_answer
 from interlock.schemas.requests import Question
-from tests.cli.shell import Shell, error_line, until
+from tests.cli.shell import Shell, error_line
+from tests.support.waiting import until
 
 
 @pytest.fixture(scope="module")

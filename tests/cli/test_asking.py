@@ -10,8 +10,9 @@ import mcp
 import pytest
 
 from interlock import Answer, Client, Reject
-from tests.cli.shell import SCRIPTS, Shell, error_line, until
+from tests.cli.shell import SCRIPTS, Shell, error_line
 from tests.support.fleet import ROOT
+from tests.support.waiting import until
 
 APP = """
 from interlock import App, ApprovalPolicy

@@ -8,7 +8,8 @@ import subprocess
 import pytest
 import redis
 
-from tests.cli.shell import error_line, gone, until
+from tests.cli.shell import error_line, gone
+from tests.support.waiting import until
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

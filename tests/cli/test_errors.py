@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.cli.shell import error_line, unused_port
+from tests.cli.shell import error_line
+from tests.support.servers import unused_port
 
 
 def test_no_redis_names_the_ways_to_get_one(shell):

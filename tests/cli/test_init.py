@@ -6,7 +6,8 @@ import subprocess
 import sys
 
 from interlock.cli.init import init
-from tests.cli.shell import error_line, until
+from tests.cli.shell import error_line
+from tests.support.waiting import until
 
 FILES = {"myapp.py", "test_myapp.py", "Procfile", ".env.example", ".gitignore"}
 

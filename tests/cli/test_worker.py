@@ -6,7 +6,8 @@ import signal
 import pytest
 import redis
 
-from tests.cli.shell import error_line, gone, until
+from tests.cli.shell import error_line, gone
+from tests.support.waiting import until
 
 
 def start_holding(shell, *flags, processes=1):

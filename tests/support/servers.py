@@ -144,7 +144,7 @@ def raw_client(url, **options):
 
 
 def stored_values(connection, namespace):
-    """Everything that Redis holds for a namespace, as text by key."""
+    """Everything that Redis holds for a namespace, by key."""
     readers = {
         b"string": connection.get,
         b"hash": connection.hgetall,
@@ -152,7 +152,7 @@ def stored_values(connection, namespace):
         b"set": connection.smembers,
         b"list": lambda key: connection.lrange(key, 0, -1),
         b"zset": lambda key: connection.zrange(key, 0, -1),
-        b"none": lambda key: "",
+        b"none": lambda key: None,
     }
     keys = connection.scan_iter(f"{namespace}:*", count=1000)
-    return {key.decode(): repr(readers[connection.type(key)](key)) for key in keys}
+    return {key.decode(): readers[connection.type(key)](key) for key in keys}
