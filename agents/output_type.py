@@ -32,12 +32,17 @@ class OutputType(Guardrail):
 
     def read(self, text: str) -> Any:
         """Raises `ValueError` if the text does not fit."""
-        try:
-            value = msgspec.json.decode(text)
-            check_nesting("the answer", value)
-        except (msgspec.DecodeError, RecursionError, InterlockError) as error:
-            raise ValueError(str(error)) from error
-        return from_json(value, self._kind)
+        return from_json(decode_answer(text), self._kind)
+
+
+def decode_answer(text: str) -> Any:
+    """Raises `ValueError` if the text is not JSON, or is nested too deeply."""
+    try:
+        value = msgspec.json.decode(text)
+        check_nesting("the answer", value)
+    except (msgspec.DecodeError, RecursionError, InterlockError) as error:
+        raise ValueError(str(error)) from error
+    return value
 
 
 def unfenced(text: str) -> str:

@@ -3,14 +3,10 @@
 from itertools import islice
 from typing import Any
 
-import msgspec
-
 from interlock.agents.guardrail import Guardrail, GuardrailResult, is_remark
-from interlock.agents.output_type import unfenced
+from interlock.agents.output_type import decode_answer, unfenced
 from interlock.agents.validation import Validator
 from interlock.schemas.codec import dumps
-from interlock.schemas.errors import InterlockError
-from interlock.schemas.limits import check_nesting
 
 
 class _Rules(Validator):
@@ -34,9 +30,8 @@ class OutputSchema(Guardrail):
             return GuardrailResult(True)
         body = unfenced(text)
         try:
-            value = msgspec.json.decode(body)
-            check_nesting("the answer", value)
-        except (msgspec.DecodeError, RecursionError, InterlockError):
+            value = decode_answer(body)
+        except ValueError:
             return GuardrailResult(False, f"the answer cannot be read as JSON; {self._wanted}", retry=True)
         if broken := self._rules.broken(value):
             return GuardrailResult(False, f"the answer breaks the schema at {broken}; {self._wanted}", retry=True)
