@@ -1,3 +1,4 @@
+-- Adds messages to a session from outside a run, once for each token.
 -- Input: token, tenant, key, scope, messages.
 --@include sessions
 return each_input(function(input)

@@ -1,5 +1,6 @@
 -- The key map. Every key of a partition starts with `<namespace>:{<partition>}:`, so one script may change them all.
 -- A tenant's name, which may hold any character, is always the last part of a key.
+-- The decisions stream and its receipts belong to no partition; see broker/inbox.py.
 local prefix = string.sub(KEYS[1], 1, -2)
 -- On a cluster the tag is `{<partition>.<salt>}`; see spread_tag in broker/topology.py.
 local namespace, partition = string.match(prefix, '^(.-):{(%w+)')
@@ -85,7 +86,8 @@ function key.bare(agent) return prefix .. 'bare:' .. agent end
 function key.idempotency(digest) return prefix .. 'idempotency:' .. digest end
 -- Expiring string: empty while the decision is queued, then its receipt.
 function key.receipt(ballot) return prefix .. 'receipt:' .. ballot end
--- Expiring mark of a message that has been sent, or the reply to a commit that another worker's has followed.
+-- Expiring mark that makes a repeated call harmless: a message sent, a session added to or a dead letter settled.
+-- Or the reply to a commit that another worker's has followed.
 function key.sent(token) return prefix .. 'sent:' .. token end
 -- Stream with one consumer group. A lane is '<stage>:<agent>', or 'queue:<name>' for an ordinary Dramatiq queue.
 function key.stream(lane) return prefix .. 'stream:' .. lane end
