@@ -3,10 +3,9 @@
 import json
 from typing import Any, NoReturn
 
+import agents
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage, ResponseOutputText
 from redis.asyncio import Redis
-
-import agents
 
 from .. import script
 from ..options import Seat
