@@ -48,9 +48,7 @@ class App:
         self.namespace = namespace
         self.broker = StreamsBroker(redis_url, namespace=namespace)
         self.client = Client(redis_url, namespace=namespace)
-        self._stages = Stages(
-            self.broker, served, channels, People(people), tenants, retention
-        )
+        self._stages = Stages(self.broker, served, channels, People(people), tenants, retention)
         if not isinstance(search, ConversationSearch | None):
             raise TypeError(f"App.search takes a ConversationSearch, not {search!r:.80}")
         if search is not None:
