@@ -198,12 +198,14 @@ def test_schemathesis_finds_no_server_error(served, tmp_path):
         '"path.run_id" = { dictionary = "runs", probability = 0.5 }\n'
         '"path.request_id" = { dictionary = "requests", probability = 0.5 }\n'
         '"body.agent" = { dictionary = "agents", probability = 0.7 }\n'
+        # No text is an invalid value for an id in a path, so a search for invalid requests would find none.
+        '[[operations]]\ninclude-method = "GET"\ninclude-path-regex = "_id"\ngeneration.mode = "positive"\n'
     )
     command = [
         *(sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"),
         *("run", f"{served.url}/v1/openapi.json", "--header", f"Authorization: {caller.headers['Authorization']}"),
         *("--checks", "not_a_server_error,response_schema_conformance", "--phases", "coverage,fuzzing"),
-        *("--suppress-health-check", "filter_too_much"),  # no text is an invalid value for an id in a path
+        *("--suppress-health-check", "all"),  # they judge the generator and the machine's speed, not the API
         *("--seed", "1", "--max-examples", "15", "--exclude-operation-id", "follow_run"),  # it would wait for a person
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
