@@ -59,6 +59,7 @@ class Attempt:
         if self._call.replays:
             await self._host.recall()
         body = self._job.services.spawn(self._body())
+        body.set_name(f"tool {self._tool.name}")
         await asyncio.sleep(0)  # a quick body is over by then, and needs no timer
         if not body.done():
             await asyncio.wait([body], timeout=self._tool.timeout)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any
 
@@ -38,6 +39,7 @@ class Services:
         self.channels = channels
         self.retention = retention
         self.archiving = 0
+        self.in_hand: Counter[str] = Counter()  # slow work by whose it is, so that nobody's takes every slot
         self.removals = RemovalStore(intake.link)
         self.outboxes = OutboxStore(intake.link)
         self.intake = intake

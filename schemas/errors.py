@@ -45,6 +45,7 @@ class ErrorCode(StrEnum):
     UNAUTHENTICATED = "unauthenticated"
     FORBIDDEN = "forbidden"
     SESSION_BUSY = "session_busy"
+    IDEMPOTENCY_CONFLICT = "idempotency_conflict"
     BACKLOG_FULL = "backlog_full"
     NEWER_FORMAT = "newer_format"
     REDIS_UNAVAILABLE = "redis_unavailable"
@@ -125,13 +126,19 @@ class RedisUnavailableError(InterlockError):
 
 
 class ModelError(InterlockError):
-    """A model call failed. With `retryable` the run tries again from a timer, after `retry_after` seconds if given."""
+    """A model call failed. With `retryable` the run tries again from a timer, after `retry_after` seconds if given.
+
+    `busy` is back-pressure, such as a 429: the run waits it out, and uses up none of its attempts.
+    """
 
     code = ErrorCode.MODEL_ERROR
 
-    def __init__(self, message: str, *, retryable: bool = False, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, *, retryable: bool = False, retry_after: float | None = None, busy: bool = False
+    ) -> None:
         super().__init__(message)
-        self.retryable = retryable
+        self.retryable = retryable or busy
+        self.busy = busy
         self.retry_after = retry_after
 
 

@@ -10,7 +10,7 @@ from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.requests import PendingAction, Request, Terms
 from interlock.schemas.scope import Scope
 
-FORMAT = 1
+FORMAT = 2
 
 
 class RunStatus(StrEnum):
@@ -161,6 +161,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     updated_at: int = 0
     status: RunStatus = RunStatus.QUEUED
     metadata: dict[str, Any] = {}
+    requesters: tuple[str, ...] = ()  # who started it, besides the scope's user
     trace: dict[str, str] = {}  # W3C headers of the span in which the root run was submitted
 
     # The journal's last record, its hash, and with an audit key the MAC that marks it as the last.

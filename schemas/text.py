@@ -1,11 +1,13 @@
 """Keeping untrusted text storable, and inert wherever a person reads it."""
 
+import re
 import unicodedata
 
 MASK = "[secret]"
 
 # Letters and marks by category, yet they draw nothing.
 _BLANK = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0")
+_URL_PASSWORD = re.compile(r"(?<=://)\S*(?=@)|(?<=[?&]password=)[^\s&]+")
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"})
 
 
@@ -33,8 +35,18 @@ def _spelled(char: str) -> str:
 
 
 def person_key(name: str) -> str:
-    """One spelling for a person or group, so that `Alice ` cannot vote beside `alice`."""
-    return unicodedata.normalize("NFKC", name).strip().casefold()
+    """One spelling for a person or group, so that `Alice ` cannot vote beside `alice`.
+
+    What draws nothing is no part of a name, so the result may be empty.
+    """
+    if not (name.isascii() and name.isprintable()):
+        name = "".join(char for char in name if char.isspace() or not _hides(char))
+        name = unicodedata.normalize("NFKC", name)
+    return " ".join(name.split()).casefold()
+
+
+def without_passwords(text: str) -> str:
+    return _URL_PASSWORD.sub(MASK, text)
 
 
 def abridged(text: str, length: int) -> str:

@@ -8,7 +8,7 @@ from interlock.schemas.decisions import Receipt
 from interlock.schemas.ids import new_token
 from interlock.schemas.journal import Chain, Kind, Record
 from interlock.schemas.requests import Terms
-from interlock.schemas.run import Lock, Op, Run, RunStatus
+from interlock.schemas.run import FORMAT, Lock, Op, Run, RunStatus
 from interlock.schemas.steps import Send, Step, addressed
 
 
@@ -133,6 +133,6 @@ class Change:
             self.send(Step(Op.CONSULT, run.id, self.first_seq))
         if not run.ended:
             run.status = RunStatus.INTERRUPTED if run.requests else RunStatus.RUNNING
-        run.updated_at = self.now
+        run.format, run.updated_at = FORMAT, self.now
         if self.setup.chain.keyed:
             run.seal = self.setup.chain.seal(run.id, run.seq, run.chain)

@@ -20,6 +20,7 @@ def delegate(change: Change, call: Call, agent: str, task: str, limits: Limits) 
         scope=run.scope,
         created_at=change.now,
         metadata=run.metadata,
+        requesters=run.requesters,
         trace=run.trace,
         resumed=run.resumed,
         limits=budget.remaining(run, limits, change.now),

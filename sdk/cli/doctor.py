@@ -14,9 +14,10 @@ from interlock.cli import checkup, options
 from interlock.cli.checkup import Finding
 from interlock.cli.connection import connect, locate
 from interlock.cli.loading import load_app
-from interlock.cli.output import Exit, print_json, say, without_passwords
+from interlock.cli.output import Exit, print_json, say
 from interlock.cli.serving import refuse_contradictions
 from interlock.schemas.errors import ConfigurationError, InterlockError
+from interlock.schemas.text import without_passwords
 
 if TYPE_CHECKING:
     from interlock import App

@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 
 from interlock.agents.callbacks import running_run, running_tenant
-from interlock.cli.output import without_passwords
-from interlock.schemas.text import visible
+from interlock.schemas.text import visible, without_passwords
 
 
 class LogFormat(StrEnum):

@@ -1,17 +1,14 @@
 """What commands hand back: text, JSON, one-line errors and exit codes."""
 
 import json
-import re
 import sys
 from enum import IntEnum
 
 from interlock.channels.terminal import one_line, open_console
 from interlock.schemas.codec import as_json
-from interlock.schemas.text import MASK
+from interlock.schemas.text import without_passwords
 
 console = open_console()
-
-_URL_PASSWORD = re.compile(r"(?<=://)\S*(?=@)|(?<=[?&]password=)[^\s&]+")
 
 
 class Exit(IntEnum):
@@ -39,7 +36,3 @@ def note(message: object) -> None:
 
 def complain(problem: object) -> None:
     note(f"error: {problem}")
-
-
-def without_passwords(text: str) -> str:
-    return _URL_PASSWORD.sub(MASK, text)
