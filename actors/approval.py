@@ -1,13 +1,13 @@
 """The approval actor: the only place where requests are decided, whichever channel or timer speaks."""
 
-import logging
 from contextlib import suppress
 from typing import Any
 
 from msgspec import structs
 
-from interlock.actors import gates
+from interlock.actors import fitness, gates, voters
 from interlock.actors.commits import INBOX_REPLY
+from interlock.actors.concealing import conceal, hidden_in, reveal
 from interlock.actors.job import REPLAY_SECRET, Job
 from interlock.actors.transitions import decisions, requests
 from interlock.actors.transitions.authority import objection
@@ -15,47 +15,38 @@ from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.decisions import Edit, Reading
 from interlock.actors.transitions.ending import cancellation, end
 from interlock.agents.answers import read_answer
-from interlock.agents.people import SLACK_PREFIX
 from interlock.agents.secrets import find_secrets, replaced
 from interlock.broker.ballots import UNKNOWN
-from interlock.schemas.decisions import Ballot, Receipt, Voter
+from interlock.schemas.decisions import Ballot, Receipt
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.ids import new_token
 from interlock.schemas.requests import Request, RequestKind
-from interlock.schemas.text import MASK, person_key
-
-log = logging.getLogger("interlock.worker")
+from interlock.schemas.text import MASK
+from interlock.schemas.vault import MissingKeyError
 
 
 async def decide(job: Job) -> None:
     ballot = job.step.ballot
     assert ballot is not None
+    request = job.run.request(ballot.request)
     try:
-        voter = await _recognise(job, ballot.voter)
-    except Exception:
-        log.exception("the people lookup failed, so the decision of %r is refused", ballot.voter.name)
+        voter = await voters.recognise(job, ballot.voter)
+        counts = request is not None and ballot.verdict != "reject"
+        earlier = await voters.earlier_voters(job, request) if request and counts else {}
+    except Exception as error:
+        job.log_failure(f"the people lookup failed, so the decision of {ballot.voter.name!r} is refused", error)
         unread = structs.replace(ballot, note="")
         await job.commit(lambda change: decisions.unrecognised(change, unread))
         return
-    ballot = structs.replace(ballot, voter=voter)
     # An entry's id is the time at which Redis stored it.
-    if await apply_ballot(job, ballot, cast_at=job.step.at or int(job.delivery.entry.id.partition("-")[0])) is None:
-        await _answer_late(job, ballot)
+    cast_at = job.step.at or int(job.delivery.entry.id.partition("-")[0])
+    people = Reading(claimed=ballot.voter, earlier_voters=earlier)
+    if await apply_ballot(job, structs.replace(ballot, voter=voter), people, cast_at=cast_at) is None:
+        await _answer_late(job, structs.replace(ballot, voter=voter))
 
 
-async def _recognise(job: Job, voter: Voter) -> Voter:
-    people, scope = job.services.people, job.run.scope
-    voter = await people.recognise(voter, scope.tenant)
-    # A lookup may know whose Slack id started the run, and yet not give that id in their `Person`.
-    requester = person_key(scope.user or "")
-    if voter.alias != requester and requester.startswith(SLACK_PREFIX):
-        name = await people.name_of_slack_user(requester.removeprefix(SLACK_PREFIX))
-        return structs.replace(voter, alias=requester) if name == voter.name else voter
-    return voter
-
-
-async def apply_ballot(job: Job, ballot: Ballot, *, cast_at: int, last: bool = True) -> Receipt | None:
-    """None if the request is not open."""
+async def apply_ballot(job: Job, ballot: Ballot, people: Reading, *, cast_at: int, last: bool = True) -> Receipt | None:
+    """None if the request is not open. `people` is what is known of its voters."""
     request = job.run.request(ballot.request)
     if request is None:
         return None
@@ -63,10 +54,14 @@ async def apply_ballot(job: Job, ballot: Ballot, *, cast_at: int, last: bool = T
     # No code runs on the word of someone who may not decide. An escalation may admit them by the time of the commit.
     if objection(ballot.voter, structs.replace(request, escalated=True), job.run.scope):
         reading = Reading("the decision was not read")
+    elif missing := job.missing_key():
+        await fitness.leave_to_holder_of_key(job, missing.name)
+        reading = Reading(stranded=True) if ballot.verdict == "reject" else Reading(str(missing))
     else:
         ballot, reading = await _read(job, request, ballot, secrets)
+    reading = reading._replace(claimed=people.claimed, earlier_voters=people.earlier_voters)
     ballot = structs.replace(ballot, note=job.scrub(ballot.note, *secrets))
-    kept = {new_token(): job.services.vault.keep(secrets)} if secrets else {}
+    kept = {new_token(): job.services.vault.seal(secrets)} if secrets else {}
     if reading.sealed is not None:
         kept[REPLAY_SECRET + request.id] = reading.sealed
 
@@ -103,13 +98,17 @@ async def _read(job: Job, request: Request, ballot: Ballot, secrets: list[Any]) 
     vault = job.services.vault
     try:
         value = vault.open(ballot.sealed) if ballot.sealed else ballot.value
-        if request.question is not None:
+        # Under a quorum an answer needs several people, so a rejection, which is final, cannot stand for "no".
+        if request.question is not None and not (ballot.verdict == "reject" and request.terms.quorum > 1):
             verdict, value = read_answer(request.question, ballot.verdict, value, ballot.note)
             ballot = structs.replace(ballot, verdict=verdict)
             if request.takes_credential and verdict == "answer":
                 found = find_secrets(request.question.schema or {}, value)
                 secrets += found.values()
                 return ballot, Reading(answer=replaced(value, dict.fromkeys(found, MASK)), sealed=vault.seal(value))
+    except MissingKeyError as missing:
+        await fitness.leave_to_holder_of_key(job, missing.name)
+        return ballot, Reading(str(missing))
     except (ConfigurationError, ValueError) as error:
         return ballot, Reading(job.scrub(str(error)))
     if ballot.verdict == "answer":
@@ -123,19 +122,20 @@ async def _read(job: Job, request: Request, ballot: Ballot, secrets: list[Any]) 
 
 async def _read_edit(job: Job, index: int, arguments: Any, secrets: list[Any]) -> Edit:
     call = job.run.calls[index]
-    salt, original = gates.reveal(job, call)
+    salt, original = reveal(job, call)
     tool = job.agent.tools.get(call.tool)
     if tool is not None and tool.has_secrets:
         # The editor saw masks. Where they left one in place, they mean the secret behind it.
         with suppress(ValueError):  # a deploy may have changed the schema
-            original = tool.signature.bind(original).arguments
+            original = tool.signature.bind(original, gates.earlier_defaults(job, call)).arguments
         behind = find_secrets(tool.parameters, original)
         left = [path for path, value in find_secrets(tool.parameters, arguments).items() if value == MASK]
         arguments = replaced(arguments, {path: behind[path] for path in left if path in behind})
-    concealed = gates.conceal(job, call.tool, arguments, salt=salt)
-    secrets += concealed.secrets
-    edited = structs.replace(call, arguments=concealed.arguments, sealed=concealed.sealed)
-    return Edit(concealed.arguments, concealed.sealed, (await gates.examine(job, edited)).ruling)
+    hidden = hidden_in(job.agent, call.tool, arguments)
+    masked, sealed = conceal(job, arguments, hidden, salt=salt)
+    secrets += hidden.secrets.values()
+    edited = structs.replace(call, arguments=masked, sealed=sealed)
+    return Edit(masked, sealed, (await gates.examine(job, edited)).ruling)
 
 
 async def expire(job: Job) -> None:

@@ -1,6 +1,7 @@
 """One start of one call: its body, its timeout, and the commit of whatever came of it."""
 
 import asyncio
+import inspect
 from contextlib import suppress
 
 from msgspec import structs
@@ -11,17 +12,18 @@ from interlock.actors.tool_host import ToolHost
 from interlock.actors.tool_results import Report, UnkeptResult
 from interlock.actors.transitions import calls, inside
 from interlock.actors.transitions.change import Change
-from interlock.actors.transitions.ending import failure, release_locks
+from interlock.actors.transitions.ending import failure, let_go
 from interlock.actors.transitions.results import Result
 from interlock.agents.callbacks import describe
 from interlock.agents.context import Context
-from interlock.agents.secrets import find_secrets, scrub
+from interlock.agents.scrubbing import scrub
+from interlock.agents.secrets import find_secrets
 from interlock.agents.signature import Bound
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.schemas.codec import as_json
-from interlock.schemas.errors import ErrorCode, OutcomeUnknownError
+from interlock.schemas.errors import ErrorCode, HumanInputError, OutcomeUnknownError
 from interlock.schemas.requests import Request
-from interlock.schemas.text import abridged, storable
+from interlock.schemas.text import abridged, storable, without_passwords
 
 # How long a call that is in doubt may go on, in case it can still say what happened.
 _LATE_RESULT_SECONDS = 3600
@@ -62,6 +64,8 @@ class Attempt:
         body.set_name(f"tool {self._tool.name}")
         await asyncio.sleep(0)  # a quick body is over by then, and needs no timer
         if not body.done():
+            stop_watching = self._job.services.endings.watch(self._job.run.id, lambda: self._run_has_ended(body))
+            body.add_done_callback(lambda _: stop_watching())
             await asyncio.wait([body], timeout=self._tool.timeout)
         if body.done():
             await self._conclude("it cancelled itself" if body.cancelled() else body.result())
@@ -72,6 +76,12 @@ class Attempt:
         else:
             self._job.services.spawn(self._conclude_late(body))
         await self._conclude(f"it gave no result within {self._tool.timeout:g} seconds")
+
+    def _run_has_ended(self, body: asyncio.Task[Outcome]) -> None:
+        self._host.cancelled = True
+        # A thread cannot be stopped, and its call must keep its exclusive key for as long as it is at work.
+        if self._tool.repeatable and inspect.iscoroutinefunction(self._tool.fn) and not self._host.in_a_step:
+            body.cancel()
 
     async def _body(self) -> Outcome:
         host, ending = self._host, None
@@ -84,12 +94,18 @@ class Attempt:
         except asyncio.CancelledError:
             raise
         except OutcomeUnknownError as error:
-            return str(scrub(abridged(storable(str(error)), 500), self._secrets)) or "it could not tell what happened"
+            reason = scrub(without_passwords(storable(str(error))), self._secrets)
+            return abridged(reason, 500) or "it could not tell what happened"
         except UnkeptResult as error:
             result = Result(str(error), "error", code=error.code)
         except BaseException as error:
             if BaseExceptionGroup("", [error]).subgroup(Overtaken):  # alone or from a task group
                 return "it was stopped before one of its steps"
+            if not isinstance(error, HumanInputError) and host.question is None:
+                unscreened = bool(self._job.agent.tool_result_guardrails)
+                self._job.log_failure(
+                    f"the tool {self._tool.name} raised", error, *self._secrets, messages=not unscreened
+                )
             result = Result(f"The tool raised {describe(error)}", "error", code=ErrorCode.TOOL_ERROR)
             if timeout := host.fatal_timeout(error):
                 ending = failure(ErrorCode.HUMAN_INPUT_TIMEOUT, str(timeout))
@@ -115,7 +131,7 @@ class Attempt:
                 inside.ask(change, index, token, outcome)
             elif calls.held_by(change.run, index, token):
                 calls.interrupt(change, index, outcome)
-            release_locks(change, token)
+            let_go(change, index, token)
             if was_current and job.current:
                 calls.finish_step_if_idle(change)
 

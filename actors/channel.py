@@ -1,13 +1,14 @@
 """What a channel implements in order to hear of runs. It answers through a client, like any other program."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from interlock.agents.people import People
 from interlock.agents.spec import AgentSpec
 from interlock.broker.address import Address
+from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import InterlockError
 from interlock.schemas.notices import Notice, NoticeKind
 from interlock.schemas.scope import Scope
@@ -47,6 +48,10 @@ class Channel(ABC):
     def wants(self, kind: NoticeKind, *, agent: str, scope: Scope, metadata: dict[str, Any]) -> bool:
         """Called inside each commit, so it must be quick and do no I/O."""
         return True
+
+    async def vouch_for(self, voter: Voter, approvers: Collection[str]) -> Voter | None:
+        """How an earlier voter stands with this channel today. None leaves what was stated with their vote."""
+        return None
 
     @abstractmethod
     async def deliver(self, notice: Notice, notes: dict[str, str]) -> None:

@@ -17,13 +17,15 @@ def describe(services: Services, step: Step, change: Change, version: int) -> Co
     change.close()
     run = change.run
     reply = _reply(step, change)
+    awaits = None if change.next else change.awaited()
+    ends = run.ended and not change.was_ended
     return Commit(
         run=run.id,
         token=new_token(),
         version=version,
         state=dumps(run),
         resting=run.resting,
-        ended=run.ended and not change.was_ended,
+        ended=ends,
         late=change.was_ended and bool(change.records),
         held=change.held,
         first_seq=1 if change.journal else change.first_seq,
@@ -35,6 +37,10 @@ def describe(services: Services, step: Step, change: Change, version: int) -> Co
         stopped_timers=change.stopped_timers or None,
         withdrawn=change.withdrawn,
         sends=change.sends or None,
+        awaits=awaits,
+        awaits_nothing=awaits is None and change.next is None,
+        parent_awaits=change.parents_message if ends else None,
+        cuts_short=ends and (not step.main_line or bool(run.still_running)),
         reply=reply,
         ancestors=[ancestor.id for ancestor in run.ancestors] if run.ancestors else None,
         starts=change.starts or None,

@@ -1,7 +1,12 @@
 """Learning the tools of an agent's MCP servers before any step looks at one of them."""
 
+import logging
+
 from interlock.actors.job import Job
 from interlock.schemas.run import CallState, Op
+from interlock.schemas.vault import SET_A_SECRET_KEY
+
+log = logging.getLogger("interlock.worker")
 
 
 async def learn_tools(job: Job) -> None:
@@ -13,7 +18,10 @@ async def learn_tools(job: Job) -> None:
 
     tools = await discover(agent.mcp_servers, agent.own_tools)
     if agent.name in services.undiscovered:
-        agent.offer(tools)
+        unsafe = [] if services.vault.keyed else [tool for tool in tools if tool.has_secrets]
+        for tool in unsafe:
+            log.error("the tool %s is left out, since it takes a secret; %s", tool.name, SET_A_SECRET_KEY)
+        agent.offer(tool for tool in tools if tool not in unsafe)
         services.discovered(agent)
     job.setup = services.setups[agent.name]._replace(breakpoint_terms=job.setup.breakpoint_terms)
 

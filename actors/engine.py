@@ -8,11 +8,22 @@ from typing import Any
 import msgspec
 from redis.exceptions import RedisError
 
-from interlock.actors import approval, consulting, discovery, guardrail, model, notifier, retention, sub_agents, tool
+from interlock.actors import (
+    approval,
+    consulting,
+    discovery,
+    fitness,
+    guardrail,
+    model,
+    notifier,
+    retention,
+    sub_agents,
+    tool,
+)
 from interlock.actors.job import Dispatch, Job, Overtaken
 from interlock.actors.observers import Halt
 from interlock.actors.services import Services
-from interlock.actors.transitions.ending import abandon, failure, release_locks
+from interlock.actors.transitions.ending import abandon, failure, let_go
 from interlock.agents.callbacks import describe, running_run, running_tenant
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.broker.lanes import Delivery
@@ -45,13 +56,14 @@ HANDLERS: dict[Op, Callable[[Job], Awaitable[None]]] = {
 
 # A step that another worker may be able to do, after a deploy or with the right key, comes back after this long.
 _PUT_OFF_MS = 2000
+_HAND_ON_MS = 100
 
 
 def _may_pass(error: Exception) -> bool:
     """Whether the fault is this worker's or this moment's, and not the run's."""
     if isinstance(error, InterlockError) and error.code == ErrorCode.NEWER_FORMAT:
         return True
-    return isinstance(error, ConfigurationError | RedisError | OSError)
+    return isinstance(error, ConfigurationError | RedisError | OSError | fitness.ForAnotherWorker)
 
 
 def _log_as(run_id: str | None, tenant: str | None) -> None:
@@ -141,10 +153,13 @@ class Engine:
             elif job.current or not job.step.main_line:
                 with spans.within(job.run) if (spans := tracing()) else UNTRACED:
                     await self._handle(job)
-            elif job.step.op is Op.RUN_TOOLS and job.run.locks:
-                await job.commit(release_locks)
+            elif job.step.op is Op.RUN_TOOLS and (job.run.locks or job.run.still_running):
+                await job.commit(let_go)
         except Overtaken:
             pass
+        except fitness.ForAnotherWorker:
+            await self._lanes.give_back(job.delivery, delay_ms=_HAND_ON_MS)
+            return
         except Exception as error:
             if not _may_pass(error):
                 raise
@@ -155,6 +170,9 @@ class Engine:
 
     async def _handle(self, job: Job) -> None:
         try:
+            fitness.check_keys(job)
+            if foreign := fitness.calls_of_other_code(job):
+                await fitness.leave_to_other_code(job, foreign)
             if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY and not job.run.ended:
                 await _resolve_breakpoint_terms(job)
             if job.run.agent in self._services.undiscovered and discovery.looks_at_server_tool(job):
@@ -165,10 +183,10 @@ class Engine:
         except Exception as error:
             if _may_pass(error):
                 raise
-            log.exception("step %s failed", job.step.op)
+            job.log_failure(f"step {job.step.op} failed", error)
             if job.step.main_line:
                 await job.end(failure(ErrorCode.INTERNAL, job.scrub(describe(error))))
-                await job.commit(release_locks, fenced=False)
+                await job.commit(let_go, fenced=False)
             else:
                 job.acknowledged = True
                 await self._lanes.bury(job.delivery, f"raised {type(error).__name__}")

@@ -3,115 +3,93 @@
 They run before anyone is asked, and again just before a call starts. The budget gate is pure, in the transitions.
 """
 
-import copy
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
+from interlock.actors.concealing import reveal
 from interlock.actors.job import Job
-from interlock.actors.transitions.calls import Cleared, Finding, Ruling
+from interlock.actors.transitions.calls import Cleared, Finding, Ruling, always_key
 from interlock.actors.transitions.results import Denied
-from interlock.agents.callbacks import call_within, describe
+from interlock.actors.voters import all_still_approvers
+from interlock.agents.callbacks import describe
+from interlock.agents.gate_functions import GateContext, ask_gate
 from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
-from interlock.agents.secrets import find_secrets, replaced
+from interlock.agents.secrets import Path, find_secrets, replaced
+from interlock.agents.signature import Bound
 from interlock.agents.spec import SubAgent
 from interlock.agents.tool import Tool
-from interlock.schemas.codec import digest, fingerprint
+from interlock.schemas.codec import as_json, digest, fingerprint
 from interlock.schemas.commit import Rate
 from interlock.schemas.errors import ErrorCode
-from interlock.schemas.ids import new_token
-from interlock.schemas.limits import CHECK_TIMEOUT, MAX_AGENT_DEPTH, MAX_PREVIEW_BYTES, check_size
+from interlock.schemas.limits import MAX_AGENT_DEPTH, MAX_PREVIEW_BYTES, check_size
+from interlock.schemas.messages import ToolSpec
 from interlock.schemas.run import Call
 from interlock.schemas.text import MASK, person_key, storable
 
 
-class Concealed(NamedTuple):
-    arguments: Any
-    sealed: str | None = None
-    secrets: tuple[Any, ...] = ()
-
-
-def conceal(job: Job, tool_name: str, arguments: Any, *, salt: str | None = None) -> Concealed:
-    """Masks secrets before arguments are stored. The salt keeps a digest from giving a short secret away."""
-    tool = job.agent.tools.get(tool_name)
-    if tool is None:
-        # It may be a misspelling of a tool that takes a secret.
-        return Concealed({} if job.agent.takes_secrets else job.scrub(arguments))
-    found = find_secrets(tool.parameters, arguments) if tool.has_secrets else {}
-    if tool.has_secrets and not isinstance(arguments, dict):
-        return Concealed(MASK)
-    masked = replaced(arguments, dict.fromkeys(found, MASK)) if found else arguments
-    if tool.has_secrets and not tool.signature.fits(arguments):
-        # The secret may be under a misspelt name, at any depth.
-        known = tool.parameters.get("properties", {})
-        masked = {k: MASK if k not in known or isinstance(v, dict | list) else v for k, v in masked.items()}
-    masked = job.scrub(masked, *found.values())
-    if not found and masked == arguments:
-        return Concealed(arguments)
-    sealed = job.services.vault.keep([salt or new_token(), arguments])
-    return Concealed(masked, sealed, tuple(found.values()))
-
-
-def reveal(job: Job, call: Call) -> tuple[str | None, Any]:
-    """A call's salt and its real arguments."""
-    salt, arguments = job.services.vault.open(call.sealed) if call.sealed else (None, call.arguments)
-    return salt, arguments
+async def offered_tools(job: Job) -> tuple[ToolSpec, ...]:
+    """What the model is shown: only what this run may call, since a policy may be what keeps tenants apart."""
+    agent = job.agent
+    if not agent.tools:
+        return ()
+    try:
+        policy = await agent.policy_for(job.run.scope)
+    except Exception as error:
+        job.log_failure("the agent's policy function failed, so the model is offered no tool", error)
+        return ()
+    return agent.specs_under(policy)
 
 
 async def examine(job: Job, call: Call) -> Finding:
     tool = job.agent.tools.get(call.tool)
     if tool is None:
-        known = ", ".join(job.agent.tools) or "none"
+        known = ", ".join(spec.name for spec in await offered_tools(job)) or "none"
         text = f"there is no tool named {call.tool!r:.100}. The tools are: {known}."
         return Finding(Denied("validation", ErrorCode.UNKNOWN_TOOL, text))
-    secrets: dict[Any, Any] = {}
+    secrets: dict[Path, Any] = {}
     try:
         salt, arguments = reveal(job, call)
         secrets = find_secrets(tool.parameters, arguments) if tool.has_secrets else {}
+        policy = await job.agent.policy_for(job.run.scope)
+        objection = tool.objection_of(policy)
         try:
             if MASK in secrets.values():
                 raise ValueError(f"{MASK} only stands for a secret; pass the value itself")
-            bound = tool.signature.bind(arguments)
+            bound = tool.signature.bind(arguments, earlier_defaults(job, call))
         except ValueError as error:
-            text = job.scrub(f"{error}.", *secrets.values())
-            return Finding(Denied("validation", ErrorCode.INVALID_ARGUMENTS, text))
-        policy = await job.agent.policy_for(job.run.scope)
-        if denial := _not_permitted(tool, policy):
-            return Finding(denial)
+            # What is wrong with them would describe a tool that this run may not see.
+            text = f"the arguments do not fit, and {objection[2]}" if objection else f"{error}."
+            return Finding(Denied("validation", ErrorCode.INVALID_ARGUMENTS, job.scrub(text, *secrets.values())))
+        if objection:
+            return Finding(Denied(*objection))
+        secrets = secrets | find_secrets(tool.parameters, bound.arguments) if tool.has_secrets else {}
         if isinstance(tool, SubAgent) and len(job.run.ancestors) >= MAX_AGENT_DEPTH:
             return Finding(Denied("budget", ErrorCode.TOO_LARGE, f"sub-agents nest {MAX_AGENT_DEPTH} deep at most."))
-        return Finding(await _clear(job, call, tool, policy, bound.arguments, salt), bound)
+        return Finding(await _clear(job, call, tool, policy, bound, salt), bound)
     except Exception as error:
+        job.log_failure(f"a check on a call of {tool.name} failed", error, *secrets.values())
         text = job.scrub(f"a check on this call failed ({describe(error)}).", *secrets.values())
         return Finding(Denied("approval", ErrorCode.CHECK_FAILED, text))
 
 
-def _not_permitted(tool: Tool, policy: Policy) -> Denied | None:
-    effect = tool.effect or ToolEffect.READ
-    denied = tool.name in policy.deny_tools or not tool.also_denied_as.isdisjoint(policy.deny_tools)
-    if denied or (policy.allow_tools is not None and tool.name not in policy.allow_tools):
-        return Denied("permissions", ErrorCode.PERMISSION_DENIED, f"the policy does not allow the tool {tool.name}.")
-    if effect not in policy.allow_effects:
-        text = f"{tool.name} has the effect '{effect}', which is not in the policy's allow_effects."
-        return Denied("permissions", ErrorCode.PERMISSION_DENIED, text)
-    if missing := tool.scopes.difference(policy.granted_scopes):
-        text = f"{tool.name} needs scopes that are not granted: {', '.join(sorted(missing))}."
-        return Denied("scope", ErrorCode.SCOPE_MISSING, text)
-    return None
+def earlier_defaults(job: Job, call: Call) -> dict[Path, Any]:
+    """A parameter's own plain default is code: if it has changed, people are asked again, though only once."""
+    stored: Any = job.services.vault.open(call.defaults) if isinstance(call.defaults, str) else call.defaults
+    return {tuple(path): was for path, was in stored if len(path) > 1 or isinstance(was, dict | list) or call.stale}
 
 
-async def _clear(
-    job: Job, call: Call, tool: Tool, policy: Policy, arguments: dict[str, Any], salt: str | None
-) -> Ruling:
-    own = tool.approval
-    if callable(own):
-        own = await _ask(own, arguments, ApprovalPolicy | None, "approval")
-    if tool.always_confirms_alike:
-        confirms = tool.needs_confirmation(arguments)
-    else:
-        confirms = await _ask(tool.needs_confirmation, arguments, bool, "requires_confirmation")
+async def _clear(job: Job, call: Call, tool: Tool, policy: Policy, bound: Bound, salt: str | None) -> Ruling:
+    run, arguments = job.run, bound.arguments
+
+    async def answer_of(name: str, gate: Any) -> Any:
+        if not callable(gate):
+            return gate
+        return await ask_gate(name, gate, bound.values, lambda: GateContext(run.id, run.scope, as_json(run.metadata)))
+
+    own = await answer_of("approval", tool.approval)
+    confirms = await answer_of("requires_confirmation", tool.confirmation_gate)
     needs_approval = confirms or own is not None or (tool.effect or ToolEffect.READ) in policy.approval_effects
-    approval = own if isinstance(own, ApprovalPolicy) else await job.agent.approval_for(job.run.scope)
-
+    terms = (own if isinstance(own, ApprovalPolicy) else await job.agent.approval_for(run.scope)).terms
     found = find_secrets(tool.parameters, arguments) if tool.has_secrets else {}
     masked = replaced(arguments, dict.fromkeys(found, MASK)) if found else arguments
     shown = job.scrub(masked, *found.values())
@@ -119,32 +97,32 @@ async def _clear(
         # Otherwise a model could hide any argument from the approver by also passing it as a secret.
         text = "a secret's value also stands in an argument that the approver must see."
         return Denied("validation", ErrorCode.INVALID_ARGUMENTS, text)
-    preview = await _preview(call, tool, arguments) if needs_approval else None
+    preview = None
+    if needs_approval and call.replays and call.started is not None:
+        preview = call.started.preview  # the call's own steps may have changed what it would show now
+    elif needs_approval and tool.preview is not None:
+        preview = storable(await answer_of("preview", tool.preview))
+        check_size("the preview", len(preview.encode()), MAX_PREVIEW_BYTES)
     if preview != (scrubbed := job.scrub(preview, *found.values())):
         preview = f"{scrubbed}\n(Text that matches a secret is hidden in this preview.)"
-    exclusive = tool.exclusive and await _ask(tool.exclusive, arguments, str | int | None, "exclusive")
+    exclusive = await answer_of("exclusive", tool.exclusive)
+    always_by = run.always.get(always_key(run, call.tool, terms)) if run.always and call.grant is None else None
+    defaults = list(bound.defaults.items())
     return Cleared(
         arguments=shown,
-        digest=digest(job.run.id, tool.identity, arguments, preview, salt),
+        digest=digest(run.id, tool.identity, arguments, preview, salt),
         preview=preview,
-        exclusive=None if exclusive is None else fingerprint(job.run.scope.tenant, str(exclusive)),
-        terms=approval.terms,
+        exclusive=None if exclusive is None else fingerprint(run.scope.tenant, str(exclusive)),
+        terms=terms,
         needs_approval=needs_approval,
         repeatable=tool.repeatable,
         cost=tool.cost,
         rate=_rate(job, tool),
         sub_agent=tool.agent.name if isinstance(tool, SubAgent) else None,
+        defaults=job.services.vault.seal(defaults) if defaults and shown != arguments else defaults,
+        takes_secrets=tool.has_secrets,
+        always_lapsed=always_by is not None and not await all_still_approvers(job, always_by, terms),
     )
-
-
-async def _preview(call: Call, tool: Tool, arguments: dict[str, Any]) -> str | None:
-    if call.replays and call.started is not None:
-        return call.started.preview  # the call's own steps may have changed what it would show now
-    if tool.preview is None:
-        return None
-    preview = storable(await _ask(tool.preview, arguments, str, "preview"))
-    check_size("the preview", len(preview.encode()), MAX_PREVIEW_BYTES)
-    return preview
 
 
 def _rate(job: Job, tool: Tool) -> Rate | None:
@@ -152,11 +130,3 @@ def _rate(job: Job, tool: Tool) -> Rate | None:
         return None
     key = fingerprint(job.run.scope.tenant, person_key(job.run.scope.user or ""), tool.name)
     return Rate(key, tool.rate_limit.times, math.ceil(tool.rate_limit.seconds * 1000))
-
-
-async def _ask(fn: Any, arguments: dict[str, Any], kind: Any, name: str) -> Any:
-    """Calls one of a tool's functions on a copy, so that it cannot change what runs."""
-    answer = await call_within(CHECK_TIMEOUT, fn, copy.deepcopy(arguments))
-    if not isinstance(answer, kind):
-        raise TypeError(f"the tool's {name} function returned {type(answer).__name__}")
-    return answer

@@ -11,8 +11,8 @@ from interlock.actors.services import Services
 from interlock.actors.transitions.calls import Finding
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
-from interlock.agents.callbacks import Unwind
-from interlock.agents.secrets import scrub
+from interlock.agents.callbacks import Unwind, traceback_of
+from interlock.agents.scrubbing import scrub
 from interlock.agents.signature import Bound
 from interlock.agents.spec import AgentSpec
 from interlock.agents.tracing import tracing
@@ -22,8 +22,9 @@ from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Entry
 from interlock.schemas.counts import counts_of
 from interlock.schemas.errors import ErrorCode
-from interlock.schemas.run import Limits, decode_run
+from interlock.schemas.run import Limits, RunStatus, decode_run
 from interlock.schemas.steps import Step, addressed
+from interlock.schemas.vault import MissingKeyError
 
 log = logging.getLogger("interlock.worker")
 
@@ -31,6 +32,7 @@ T = TypeVar("T")
 
 # Marks a step's result or an answer among a run's secrets. It holds a credential, but is not one itself.
 REPLAY_SECRET = "replay "
+_WITHHELD = "(withheld, since it could not be checked for this run's secrets without their key)"
 
 
 class Overtaken(Unwind):
@@ -80,6 +82,8 @@ class Job:
         self._dispatch = dispatch
         self._may_start_early = True
         self._committing: asyncio.Lock | None = None
+        self._met: list[Any] = []
+        self._opened: dict[str, Any] = {}
 
     @property
     def agent(self) -> AgentSpec:
@@ -98,15 +102,35 @@ class Job:
         """Whether the run still waits for this main-line step."""
         return self.run.op is self.step.op and self.run.step == self.step.n
 
+    def missing_key(self) -> MissingKeyError | None:
+        return (
+            self.services.vault.missing_key(self.run.sealed_values) if self.run.sensitive or self.run.secrets else None
+        )
+
+    def meet(self, secrets: list[Any]) -> None:
+        """Credentials that the run's head does not hold yet."""
+        self._met += secrets
+
     def secrets(self) -> list[Any]:
         """The credentials that the run has met."""
-        kept = self.run.secrets.items()
-        return [self.services.vault.open(sealed) for name, sealed in kept if not name.startswith(REPLAY_SECRET)]
+        for name, sealed in self.run.secrets.items():
+            if name not in self._opened and not name.startswith(REPLAY_SECRET):
+                self._opened[name] = self.services.vault.open(sealed)
+        return [*self._opened.values(), *self._met]
 
     def scrub(self, value: T, *also: Any) -> T:
-        if not self.run.secrets and not also:
+        if not (self.run.secrets or self._opened or self._met or also):
             return value
-        return scrub(value, [*self.secrets(), *also])  # type: ignore[no-any-return]
+        try:
+            return scrub(value, [*self.secrets(), *also])  # type: ignore[no-any-return]
+        except MissingKeyError:
+            if not isinstance(value, str):
+                raise
+            return value and _WITHHELD  # type: ignore[return-value]
+
+    def log_failure(self, what: str, error: BaseException, *secrets: Any, messages: bool = True) -> None:
+        """Without `messages` where the exception may quote text that no guardrail has seen."""
+        log.error("%s\n%s", what, self.scrub(traceback_of(error, messages=messages), *secrets))
 
     def share(self) -> None:
         """Lets several tasks commit through this job."""
@@ -149,10 +173,18 @@ class Job:
 
         A main-line entry is acknowledged once its step is over; any other by its `last` commit.
         """
-        if self._committing is None:
+        if (committing := self._committing) is None:
             return await self._commit(transition, fenced, last, dead)
-        async with self._committing:
-            return await self._commit(transition, fenced, last, dead)
+
+        async def in_turn() -> T:
+            async with committing:
+                return await self._commit(transition, fenced, last, dead)
+
+        # A user's task may be cancelled at any await. Its commit still has to finish: the head in memory has changed,
+        # and the next commit would build on records that Redis never got.
+        task = self.services.spawn(in_turn())
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return await asyncio.shield(task)  # type: ignore[no-any-return]
 
     async def reload(self) -> None:
         head = await self.services.runs.load(self.run.id)
@@ -172,7 +204,9 @@ class Job:
             except Exception:
                 await self.reload()  # the head in memory may be half changed
                 raise
-        if self.run.ended and not change.was_ended:
+        if self.run.status is RunStatus.FAILED and self.run.error and not change.was_ended:
+            log.error("run of %s failed (%s): %s", self.run.agent, self.run.error.code, self.run.error.message)
+        elif self.run.ended and not change.was_ended:
             log.debug("run of %s ended as %s", self.run.agent, self.run.status)
         if self.run.error is not None and not change.was_ended and dead is None:
             await self._tell_error(self.run.error.code, self.run.error.message)
@@ -213,7 +247,7 @@ class Job:
         if outcome != "ok":
             await self._turned_down(outcome, detail, head, started_early=early is not None)
             return False
-        self.version = version
+        self.version, self.run = version, change.run  # another task may have reloaded an older head meanwhile
         self.acknowledged = self.acknowledged or commit.ack
         if change.held is not None:
             self.held = change.held.encode()

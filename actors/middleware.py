@@ -13,6 +13,7 @@ from interlock.agents.callbacks import call_user
 from interlock.agents.context import Context
 from interlock.agents.signature import Bound
 from interlock.agents.tool import Tool, ToolResponse
+from interlock.agents.typed import to_json
 from interlock.schemas.codec import as_json
 from interlock.schemas.errors import StateError
 from interlock.schemas.journal import Kind
@@ -50,7 +51,9 @@ async def _regated(job: Job, call: Call, passed: ToolCall) -> dict[str, Any]:
     """Changed arguments pass the gates again, so that middleware is no way round them, and are journaled."""
     if call.grant is not None:
         raise StateError("middleware cannot change arguments that a person approved; the call did not run")
-    ruling, bound = await gates.examine(job, structs.replace(call, arguments=as_json(passed.arguments), sealed=None))
+    ruling, bound = await gates.examine(
+        job, structs.replace(call, arguments=to_json(passed.arguments, as_arguments=True), sealed=None)
+    )
     if isinstance(ruling, Denied) or bound is None or ruling.needs_approval:
         why = ruling.text if isinstance(ruling, Denied) else "they need approval."
         raise StateError(f"middleware changed the arguments, and the call did not run: {why}")

@@ -2,13 +2,16 @@
 
 import asyncio
 import random
+from collections.abc import Sequence
 
 from msgspec import structs
 
 from interlock.actors.cancellation import halt_if_cancelled
 from interlock.actors.discovery import learn_tools
+from interlock.actors.endings import RunEnded
+from interlock.actors.gates import offered_tools
 from interlock.actors.guardrail import decode_draft, give_answer
-from interlock.actors.job import Job
+from interlock.actors.job import Job, Overtaken
 from interlock.actors.observers import Halt, tell
 from interlock.actors.planning import Plan
 from interlock.actors.replies import checked_reply
@@ -19,15 +22,17 @@ from interlock.actors.transitions.turns import Draft
 from interlock.agents.callbacks import call_user, describe
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.models.limited import Limited
+from interlock.models.meter import Meter, running_meter
 from interlock.models.protocol import LLM
 from interlock.schemas.errors import ErrorCode, InterlockError, ModelError, ToolServerError
-from interlock.schemas.limits import MAX_MODEL_ATTEMPTS, MAX_RETRY_AFTER, MODEL_TIMEOUT
-from interlock.schemas.messages import LLMResponse, Message, Usage
+from interlock.schemas.limits import MAX_BUSY_SECONDS, MAX_MODEL_ATTEMPTS, MAX_RETRY_AFTER, MODEL_TIMEOUT
+from interlock.schemas.messages import LLMResponse, Message, ToolSpec, Usage
 from interlock.schemas.run import Limits
 from interlock.schemas.steps import addressed
-from interlock.schemas.text import storable
+from interlock.schemas.text import storable, without_passwords
 
 _LONGEST_BACKOFF = 30.0
+_LONGEST_BUSY_WAIT = 60.0
 _HOLD_MS = 500
 
 
@@ -63,18 +68,33 @@ async def _call(job: Job, llm: LLM) -> None:
     except ToolServerError as error:
         await _retry_or_fail(job, error, limits)
         return
-    messages = await _conversation(job)
+    messages, tools = await _conversation(job), await offered_tools(job)
     await tell(job.agent, "before_model", messages)
+    meter = Meter(messages, tools)
     try:
         with spans.chat(llm) if (spans := tracing()) else UNTRACED as span:
-            reply, refused = checked_reply(await _ask(job, llm, messages, limits))
+            reply, refused = checked_reply(await _ask(job, llm, messages, tools, meter))
             if span and reply.usage:
                 span.used(reply.usage)
+    except (RunEnded, TimeoutError):
+        await job.commit(lambda change: turns.charge_unused_call(change, meter.read(), estimated=True))
+        if job.current:
+            await _retry_or_fail(job, ModelError("the model did not answer in time", retryable=True), limits)
+        return
     except InterlockError as error:
         await _retry_or_fail(job, error, limits)
         return
     try:
-        if ending := _unenforceable(limits, reply.usage):
+        await _take_or_discard(job, llm, reply, refused)
+    except Overtaken:
+        if job.run.ended:
+            await job.commit(lambda change: turns.charge_unused_call(change, reply.usage, estimated=False))
+        raise
+
+
+async def _take_or_discard(job: Job, llm: LLM, reply: LLMResponse, refused: dict[int, str]) -> None:
+    try:
+        if ending := _unenforceable(job.limits, llm, reply.usage):
             raise Halt(ending)
         await _take_reply(job, reply, refused)
     except Halt as halt:
@@ -92,41 +112,59 @@ async def _conversation(job: Job) -> list[Message]:
     return messages
 
 
-async def _ask(job: Job, llm: LLM, messages: list[Message], limits: Limits) -> object:
-    left = budget.seconds_left(job.run, limits, job.now)
+async def _ask(job: Job, llm: LLM, messages: list[Message], tools: Sequence[ToolSpec], meter: Meter) -> object:
+    left, broadcast = budget.seconds_left(job.run, job.limits, job.now), None
+    token = running_meter.set(meter)
     try:
-        async with asyncio.timeout(MODEL_TIMEOUT if left is None else min(left, MODEL_TIMEOUT)):
-            if (stream := getattr(llm, "stream", None)) and may_stream(job):
-                return await call_user(Broadcast(job).collect, stream(messages, tools=job.agent.tool_specs))
-            return await call_user(llm.chat, messages, tools=job.agent.tool_specs)
-    except InterlockError:
-        raise
-    except TimeoutError as error:
-        raise ModelError("the model did not answer in time", retryable=True) from error
-    except Exception as error:
-        raise ModelError(describe(error)) from error
+        async with job.services.endings.timeout(
+            job.run.id, MODEL_TIMEOUT if left is None else min(left, MODEL_TIMEOUT)
+        ):
+            try:
+                if (stream := getattr(llm, "stream", None)) and may_stream(job):
+                    broadcast = Broadcast(job)
+                    return await call_user(broadcast.collect, stream(messages, tools=tools))
+                return await call_user(llm.chat, messages, tools=tools)
+            except InterlockError:
+                raise
+            except TimeoutError as error:
+                raise ModelError("the model did not answer in time", retryable=True) from error
+            except Exception as error:
+                job.log_failure("the model's adapter raised", error, messages=False)
+                raise ModelError(describe(error)) from error
+    finally:
+        running_meter.reset(token)
+        meter.received = meter.received or (broadcast.size if broadcast else 0)
 
 
 async def _retry_or_fail(job: Job, error: InterlockError, limits: Limits) -> None:
     """The wait before another try is a timer, so it holds no worker."""
-    reason, failures = job.scrub(storable(str(error)))[:2000], job.run.model_failures + 1
+    reason, failures = job.scrub(without_passwords(storable(str(error))))[:2000], job.run.model_failures + 1
     if not isinstance(error, ModelError | ToolServerError) or not error.retryable:
         raise Halt(failure(error.code, reason))
-    if failures >= MAX_MODEL_ATTEMPTS:
+    busy, asked_for = (error.busy, error.retry_after) if isinstance(error, ModelError) else (False, None)
+    if busy:
+        # The longer it lasts, the less often each run asks, and never all at the same moment.
+        waited = (job.now - (job.run.busy_since or job.now)) / 1000
+        delay = max(asked_for or 1, min(_LONGEST_BUSY_WAIT, waited / 10)) * random.uniform(1, 1.25)
+        if waited + (asked_for or 0) > MAX_BUSY_SECONDS:
+            raise Halt(failure(error.code, f"{reason} (the provider is busy for over {MAX_BUSY_SECONDS:g} seconds)"))
+    elif failures >= MAX_MODEL_ATTEMPTS:
         raise Halt(failure(error.code, f"{reason} (tried {failures} times)"))
-    asked_for = error.retry_after if isinstance(error, ModelError) else None
-    delay = asked_for or min(_LONGEST_BACKOFF, 2 ** (failures - 1)) * random.uniform(0.5, 1)
-    if not 0 < delay <= MAX_RETRY_AFTER:
-        raise Halt(failure(error.code, f"{reason} (the provider asks for a wait of {delay:g} seconds)"))
+    else:
+        delay = asked_for or min(_LONGEST_BACKOFF, 2 ** (failures - 1)) * random.uniform(0.5, 1)
+        if not 0 < delay <= MAX_RETRY_AFTER:
+            raise Halt(failure(error.code, f"{reason} (the provider asks for a wait of {delay:g} seconds)"))
     left = budget.seconds_left(job.run, limits, job.now)
     if left is not None and delay >= left:
         raise Halt(budget.stopped("deadline_seconds", limits.deadline_seconds))
-    await job.advance(lambda change: turns.retry_model(change, reason, delay))
+    await job.advance(lambda change: turns.retry_model(change, reason, delay, busy=busy))
 
 
-def _unenforceable(limits: Limits, usage: Usage | None) -> Ending | None:
+def _unenforceable(limits: Limits, llm: LLM, usage: Usage | None) -> Ending | None:
     if limits.max_tokens is not None and usage is None:
         return failure(ErrorCode.LIMIT_UNENFORCEABLE, "max_tokens is set, but the model reports no usage")
+    if limits.max_cost is not None and usage is None and not getattr(llm, "costs_nothing", False):
+        return failure(ErrorCode.LIMIT_UNENFORCEABLE, "max_cost is set, but the model reports no usage")
     if limits.max_cost is not None and usage is not None and usage.cost is None:
         return failure(ErrorCode.LIMIT_UNENFORCEABLE, "max_cost is set, but the model's price is not known")
     return None
@@ -135,8 +173,9 @@ def _unenforceable(limits: Limits, usage: Usage | None) -> Ending | None:
 async def _take_reply(job: Job, reply: LLMResponse, refused: dict[int, str]) -> None:
     plan = Plan(job, reply, refused)
     if "after_model" in job.agent.hooks:
-        await tell(job.agent, "after_model", structs.replace(reply, content=plan.text, tool_calls=plan.masked_calls))
-    draft, usage = Draft(plan.text, reply.opaque, reply.truncated), reply.usage
+        masked = structs.replace(reply, content=plan.text, tool_calls=plan.masked_calls, opaque=plan.opaque)
+        await tell(job.agent, "after_model", masked)
+    draft, usage = Draft(plan.text, plan.opaque, reply.truncated), reply.usage
     if reply.tool_calls:
         open_turn = await plan.examine()
         await job.advance(lambda change: open_turn(change, turns.charge(change, usage)))

@@ -1,13 +1,15 @@
 """Checking a model's reply against the limits, and making it storable."""
 
+import json
 from typing import Any
 
 import msgspec
 from msgspec import structs
 
 from interlock.agents.checks import check_number
-from interlock.schemas.codec import as_json, encode
+from interlock.schemas.codec import encode
 from interlock.schemas.errors import ErrorCode, InterlockError, ModelError
+from interlock.schemas.exact import exactly, read_exactly
 from interlock.schemas.ids import new_token
 from interlock.schemas.limits import (
     MAX_ARGUMENTS_BYTES,
@@ -50,10 +52,17 @@ def checked_reply(reply: object) -> tuple[LLMResponse, dict[int, str]]:
 
 
 def _checked_arguments(arguments: Any) -> tuple[Any, str | None]:
+    """Text is what an adapter could not read as one JSON object."""
     try:
         check_nesting("its arguments object", arguments)
         arguments = storable(arguments) if isinstance(arguments, str) else arguments
         check_size("its arguments object", len(encode(arguments)), MAX_ARGUMENTS_BYTES)
-        return as_json(arguments), None
     except (InterlockError, TypeError, ValueError, msgspec.MsgspecError) as error:
         return {}, str(error)
+    try:
+        if isinstance(arguments, str):
+            read_exactly(arguments)
+        return exactly(arguments), None
+    except ValueError as error:
+        as_written = arguments if isinstance(arguments, str) else json.dumps(msgspec.to_builtins(arguments))
+        return as_written, f"the arguments are not a JSON object that can be used: {error}"

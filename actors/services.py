@@ -3,16 +3,19 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from interlock.actors.channel import Channel, Deployment
+from interlock.actors.endings import Endings
 from interlock.actors.transcripts import Transcripts
 from interlock.actors.transitions.change import Setup
 from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec
 from interlock.broker.inbox import Inbox
 from interlock.broker.intake import Intake
+from interlock.broker.link import DIRECTORY
 from interlock.broker.outboxes import OutboxStore
 from interlock.broker.permits import Permits, Quota
 from interlock.broker.removals import RemovalStore
@@ -44,6 +47,8 @@ class Services:
         self.outboxes = OutboxStore(intake.link)
         self.intake = intake
         self.runs = RunStore(intake.link)
+        self.endings = Endings(intake.listener, self.runs)
+        self.started_at = intake.link.now(DIRECTORY)
         self.replicas = Replicas(intake.link)
         self.inbox = Inbox(intake.link)
         self.sessions = SessionStore(intake.link)
@@ -94,6 +99,16 @@ class Services:
     @property
     def waiting_for_permits(self) -> int:
         return sum(permits.waiting for permits in self._permits.values())
+
+    @contextmanager
+    def counted(self, whose: str) -> Iterator[None]:
+        self.in_hand[whose] += 1
+        try:
+            yield
+        finally:
+            self.in_hand[whose] -= 1
+            if not self.in_hand[whose]:
+                del self.in_hand[whose]
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Starts a task that a stopping worker waits for."""

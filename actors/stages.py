@@ -5,6 +5,7 @@ process's event loop; the entry stays pending until the step's commit acknowledg
 """
 
 import asyncio
+import logging
 import os
 import socket
 import time
@@ -17,11 +18,13 @@ import dramatiq
 
 from interlock.actors.channel import Channel, Deployment
 from interlock.actors.engine import Engine
+from interlock.actors.fitness import check_keys_at_start
 from interlock.actors.indexing import INDEX, INDEXING_AT_ONCE, Indexer
 from interlock.actors.relay import Relay
 from interlock.actors.retention import SWEEP_EVERY, sweep
 from interlock.actors.services import Services
 from interlock.agents.people import People
+from interlock.agents.policies import Policy
 from interlock.agents.retention import Retention
 from interlock.agents.retriever import Retriever
 from interlock.agents.spec import AgentSpec
@@ -30,6 +33,7 @@ from interlock.broker.durability import durability_problems, is_too_old, server_
 from interlock.broker.intake import Intake
 from interlock.broker.lanes import Delivery
 from interlock.broker.link import PASSING_ERRORS
+from interlock.broker.lost_steps import resend_lost_steps
 from interlock.broker.portal import Portal
 from interlock.broker.settings import SettingsStore
 from interlock.broker.streams_broker import HandOff, StreamsBroker
@@ -38,6 +42,8 @@ from interlock.schemas.errors import ConfigurationError, InterlockError
 from interlock.schemas.scope import check_name
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage, lane
 from interlock.schemas.tenants import Tenant
+
+log = logging.getLogger("interlock.worker")
 
 DEFAULT_CONCURRENCY = 2000
 DEFAULT_DRAIN_TIMEOUT = 30.0
@@ -135,6 +141,8 @@ class Stages(dramatiq.Middleware):
     async def _start(self, intake: Intake, stages: list[Stage]) -> Engine:
         await self._check_redis(intake)
         services = Services(self.deployment, self.channels, self.retention, intake)
+        await check_keys_at_start(services)
+        _warn_of_withheld_tools(self.agents)
         cards = {name: AgentCard(agent.on_busy, tuple(agent.tools)) for name, agent in self.agents.items()}
         worker = WorkerCard(
             id=intake.consumer,
@@ -145,6 +153,8 @@ class Stages(dramatiq.Middleware):
             channels=tuple(self.channels) if Stage.APPROVAL in stages else (),
             concurrency=self._concurrency,
             started=time.time(),
+            tool_versions={name: tuple(agent.tool_versions) for name, agent in self.agents.items()},
+            secret_keys=services.vault.names,
         )
         self._beating = intake
 
@@ -157,6 +167,7 @@ class Stages(dramatiq.Middleware):
             await SettingsStore(intake.link).declare(intake.directory, self.tenants, list(self.agents))
         await publish()
         intake.repeat(publish, HEARTBEAT_EVERY)
+        intake.repeat(partial(resend_lost_steps, intake), intake.lease / 2)
         if Stage.APPROVAL in stages:
             intake.repeat(Relay(services).pass_on, 1)
             if self.retention != Retention():
@@ -188,6 +199,16 @@ class Stages(dramatiq.Middleware):
             if (problems := durability_problems(info)) and not self.ephemeral:
                 raise ConfigurationError(
                     f"Redis at {address} could lose runs: {' and '.join(problems)}; for tests, pass --ephemeral"
+                )
+
+
+def _warn_of_withheld_tools(agents: Mapping[str, AgentSpec]) -> None:
+    """The default policy allows only reading, and a model cannot complain of a tool that it never sees."""
+    for agent in (each for each in agents.values() if each.policy == Policy()):
+        for tool in agent.tools.values():
+            if objection := tool.objection_of(agent.policy):
+                log.warning(
+                    "the model of %s is not shown a tool: %s Give the agent a Policy.", agent.name, objection[2]
                 )
 
 

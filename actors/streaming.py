@@ -20,7 +20,7 @@ _REPEATED_CHARACTERS_A_SECOND = 20_000
 
 def may_stream(job: Job) -> bool:
     """Text that a guardrail or the masking of secrets has yet to see goes to nobody."""
-    return not (job.agent.output_guardrails or job.run.sensitive or job.run.secrets)
+    return not (job.agent.output_guardrails or job.agent.takes_secrets or job.run.sensitive or job.run.secrets)
 
 
 class Broadcast:
@@ -28,7 +28,7 @@ class Broadcast:
         self._job = job
         self._attempt = new_token()
         self._pieces: list[str] = []
-        self._size = 0
+        self.size = 0
         self._followers = b""
         self._sent = 0
         self._finished = False
@@ -41,8 +41,8 @@ class Broadcast:
             async for item in stream:
                 if isinstance(item, str):
                     self._pieces.append(storable(item))
-                    self._size += len(item)
-                    check_size("the model's reply", self._size, MAX_REPLY_BYTES)
+                    self.size += len(item)
+                    check_size("the model's reply", self.size, MAX_REPLY_BYTES)
                     sender = sender or asyncio.create_task(self._send_all())
                 else:
                     reply = item

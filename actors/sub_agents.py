@@ -12,7 +12,7 @@ from interlock.schemas.run import CallState, RunUsage
 
 async def child_ended(job: Job) -> None:
     spent = job.step.spent or RunUsage()
-    if job.run.ended:
+    if job.run.ended or job.step.n:
         await job.commit(lambda change: children.charge_late(change, spent))
         return
     waited_for = job.run.child

@@ -66,6 +66,8 @@ async def start_early(job: Job, change: Change) -> Begun | None:
     indexes = _next_calls(job)
     if not all((tool := agent.tools.get(run.calls[index].tool)) and tool.has_fixed_gates for index in indexes):
         return None
+    if not all(agent.has_version(run.calls[index].version) for index in indexes):
+        return None
     findings = {index: job.findings.get(index) or await gates.examine(job, run.calls[index]) for index in indexes}
     rulings, token = {index: finding.ruling for index, finding in findings.items()}, new_token()
     if not calls.would_start(change, rulings, job.limits):

@@ -16,7 +16,8 @@ from interlock.agents.callbacks import Unwind, call_user, describe
 from interlock.agents.checks import check_wait
 from interlock.agents.context import Response
 from interlock.agents.policies import ApprovalPolicy
-from interlock.agents.secrets import has_secrets, scrub
+from interlock.agents.scrubbing import scrub
+from interlock.agents.secrets import has_secrets
 from interlock.agents.tool import Tool
 from interlock.agents.typed import to_json
 from interlock.schemas.codec import digest, encode, fingerprint
@@ -48,6 +49,8 @@ class Pause(Unwind):
 class ToolHost:
     def __init__(self, job: Job, index: int, attempt: str, tool: Tool, terms: Terms, secrets: list[Any]) -> None:
         self.question: Request | None = None
+        self.cancelled = False
+        self.loop = asyncio.get_running_loop()
         self._fatal_timeouts: list[HumanInputTimeoutError] = []
         self._job = job
         self._index = index
@@ -60,6 +63,10 @@ class ToolHost:
         self._steps: dict[str, dict[str, Any]] = {}
         self._responses: dict[str, Response] = {}
         self._running: list[asyncio.Task[Any]] = []
+
+    @property
+    def in_a_step(self) -> bool:
+        return not all(task.done() for task in self._running)
 
     async def recall(self) -> None:
         """Reads what earlier entries of this call recorded."""
@@ -96,13 +103,18 @@ class ToolHost:
         await self._job.commit(lambda change: inside.progress(change, self._index, self._attempt, text), fenced=False)
 
     async def step(self, name: str, fn: Callable[[], Any]) -> Any:
+        self._check_loop("ctx.step")
         key = self._key("step", storable(name))
         if key not in self._steps:
             if self.question is not None:
                 raise Pause
             self._job.share()
-            self._running.append(asyncio.create_task(self._run_step(key, scrub(storable(name), self._secrets), fn)))
-            await asyncio.shield(self._running[-1])
+            running = asyncio.create_task(self._run_step(key, scrub(storable(name), self._secrets), fn))
+            self._running.append(running)
+            await asyncio.wait([running])  # it goes on if this task is cancelled
+            if running.cancelled():
+                raise OutcomeUnknownError(f"its step {name!r} was cancelled")
+            running.result()
         recorded = self._unmasked(self._step_secret(key), self._steps[key])
         if "error" in recorded:
             raise InterlockError(f"the step {name!r} raised {recorded['error']}", code=ErrorCode.TOOL_ERROR)
@@ -116,12 +128,15 @@ class ToolHost:
                 f"{self._tool.name} asks a question, so it must say @tool(interactive=True): "
                 "it is entered again from its top after each answer, and earlier work belongs in ctx.step"
             )
+        self._check_loop("a question")
         if _in_step.get():
             raise StateError("a question cannot be asked inside ctx.step, which must run only once; ask before it")
         credential = has_secrets(question.schema)
         if credential and not self._job.services.vault.keyed:
             raise ConfigurationError("asking for a secret needs INTERLOCK_SECRET_KEY, the same on workers and clients")
         terms = self._terms_for(question, approval, timeout)
+        if credential and terms.quorum > 1:
+            raise ValueError("a secret is given by one person, so its policy cannot have a quorum")
         check_nesting("the question", question.details)
         wording = [storable(str(prompt)), to_json(question)]
         prompt, fields = scrub(wording, self._secrets)
@@ -139,6 +154,7 @@ class ToolHost:
                     | {"key": key, "credential": credential, "editable": question.editable and terms.quorum == 1},
                     Question,
                 ),
+                governed=approval is not None and (terms.approvers is not None or terms.quorum > 1),
                 digest=digest(self._job.run.id, key),
                 terms=terms,
             )
@@ -155,7 +171,13 @@ class ToolHost:
         if not isinstance(approval, ApprovalPolicy | None):
             raise TypeError(f"approval must be an ApprovalPolicy, not {type(approval).__name__}")
         terms = self._terms if approval is None else approval.terms
-        return structs.replace(terms, timeout=timeout or terms.timeout, quorum=1 if question.plain else terms.quorum)
+        # A policy that is only inherited is about approving the call, not about who may supply a fact.
+        quorum = 1 if question.plain and approval is None else terms.quorum
+        return structs.replace(terms, timeout=timeout or terms.timeout, quorum=quorum)
+
+    def _check_loop(self, what: str) -> None:
+        if asyncio.get_running_loop() is not self.loop:
+            raise StateError(f"{what} must be awaited on the worker's own event loop; declare {self._tool.name} async")
 
     async def _run_step(self, key: str, name: str, fn: Callable[[], Any]) -> None:
         job, index, attempt = self._job, self._index, self._attempt
@@ -172,6 +194,8 @@ class ToolHost:
             raise
         except Exception as error:
             # Recorded too: a tool that catches the error and then asks must not run the step again.
+            unscreened = bool(job.agent.tool_result_guardrails)
+            job.log_failure(f"a step of {self._tool.name} raised", error, *self._secrets, messages=not unscreened)
             outcome = {"error": describe(error)}
         # What holds a credential, or has not been through the result guardrails, stays out of the journal.
         shown = {} if job.agent.tool_result_guardrails else {k: scrub(v, self._secrets) for k, v in outcome.items()}

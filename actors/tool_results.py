@@ -1,5 +1,6 @@
 """From what a tool returned to what the model may read."""
 
+import logging
 from typing import Any
 
 from interlock.actors.job import Job
@@ -9,41 +10,35 @@ from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
 from interlock.actors.transitions.results import Result
 from interlock.agents.guardrail import Screening, screen
+from interlock.agents.readable import WorkLeftUndone, readable_data, readable_text
 from interlock.agents.tool import ToolResponse
-from interlock.agents.typed import to_json
 from interlock.schemas.codec import dumps, encode
 from interlock.schemas.errors import ErrorCode, InterlockError
-from interlock.schemas.limits import MAX_RESULT_BYTES, check_nesting, check_size
+from interlock.schemas.limits import MAX_RESULT_BYTES, check_size
 from interlock.schemas.text import storable
 
-
-def as_response(returned: Any) -> ToolResponse:
-    """The call has happened, so a result that cannot be kept is reported as that and never as a failure to run."""
-    try:
-        if isinstance(returned, ToolResponse):
-            check_nesting("its data", returned.data)
-            response = ToolResponse(storable(returned.text), returned.status, to_json(returned.data))
-        else:
-            response = ToolResponse(_as_text(returned))
-        check_size("its result", len(encode([response.text, response.data])), MAX_RESULT_BYTES)
-    except (InterlockError, TypeError, ValueError) as error:
-        code = error.code if isinstance(error, InterlockError) else ErrorCode.TOOL_ERROR
-        raise UnkeptResult(f"The tool ran, but its result cannot be kept ({code}): {error}", code=code) from error
-    return response
+log = logging.getLogger("interlock.worker")
 
 
 class UnkeptResult(InterlockError):
     pass
 
 
-def _as_text(returned: Any) -> str:
-    if returned is None or isinstance(returned, str):
-        return storable(returned or "")
-    check_nesting("its result", returned)
+def as_response(returned: Any) -> ToolResponse:
+    """The call has happened, so a result that cannot be kept is reported as that and never as a failure to run."""
     try:
-        return dumps(to_json(returned))
-    except (TypeError, ValueError):
-        return storable(str(returned))
+        if isinstance(returned, ToolResponse):
+            response = ToolResponse(storable(returned.text), returned.status, readable_data(returned.data))
+        else:
+            response = ToolResponse(readable_text(returned))
+        check_size("its result", len(encode([response.text, response.data])), MAX_RESULT_BYTES)
+    except WorkLeftUndone as error:
+        log.error("a tool %s", error)
+        raise UnkeptResult(f"The tool {error}.", code=ErrorCode.TOOL_ERROR) from error
+    except Exception as error:
+        code = error.code if isinstance(error, InterlockError) else ErrorCode.TOOL_ERROR
+        raise UnkeptResult(f"The tool ran, but its result cannot be kept ({code}): {error}", code=code) from error
+    return response
 
 
 class Report:

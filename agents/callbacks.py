@@ -6,11 +6,12 @@ import inspect
 import os
 import queue
 import threading
+import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from interlock.schemas.text import abridged, storable
+from interlock.schemas.text import abridged, storable, without_passwords
 
 running_run: contextvars.ContextVar[str | None] = contextvars.ContextVar("interlock_run", default=None)
 running_tenant: contextvars.ContextVar[str | None] = contextvars.ContextVar("interlock_tenant", default=None)
@@ -91,7 +92,15 @@ async def call_within(seconds: float, fn: Callable[..., Any], /, *args: Any, **k
 
 def describe(error: BaseException) -> str:
     try:
-        text = abridged(storable(str(error)), 2000)
+        text = without_passwords(abridged(storable(str(error)), 2000))
     except Exception:  # its own `__str__` is broken
         text = ""
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def traceback_of(error: BaseException, *, messages: bool) -> str:
+    """An exception's message may quote anything that its code has seen, and its frames cannot."""
+    if messages:
+        return without_passwords(storable("".join(traceback.format_exception(error)).rstrip()))
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    return without_passwords(f"Traceback (most recent call last):\n{frames}{type(error).__name__}")

@@ -1,6 +1,8 @@
 """What a tool knows of its call, and how it asks a person."""
 
-from collections.abc import Callable, Mapping, Sequence
+import asyncio
+from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -40,6 +42,9 @@ class Review:
 class Host(Protocol):
     """The worker's side of a context."""
 
+    cancelled: bool
+    loop: asyncio.AbstractEventLoop
+
     async def progress(self, text: str) -> None: ...
 
     async def step(self, name: str, fn: Callable[[], Any]) -> Any: ...
@@ -47,6 +52,22 @@ class Host(Protocol):
     async def ask(
         self, prompt: str, question: Question, approval: ApprovalPolicy | None, timeout: float | None
     ) -> Response: ...
+
+
+class _Done(Coroutine[Any, Any, None]):
+    """May be awaited, and unlike a real coroutine does not complain if it is not."""
+
+    def send(self, value: Any, /) -> Any:
+        raise StopIteration
+
+    def throw(self, error: Any, *_: Any) -> Any:
+        raise error
+
+    def close(self) -> None:
+        pass
+
+    def __await__(self) -> Generator[Any, None, None]:
+        yield from ()
 
 
 class Context:
@@ -76,9 +97,19 @@ class Context:
         self.idempotency_key = idempotency_key
         self.approved_by = approved_by
 
-    async def progress(self, text: str) -> None:
-        """Shows a line in the run's events and channels."""
-        await self._host.progress(str(text))
+    @property
+    def cancelled(self) -> bool:
+        """Whether the run has been cancelled, or has otherwise ended, since this call started."""
+        return self._host.cancelled
+
+    def progress(self, text: str) -> Coroutine[Any, Any, None]:
+        """Shows a line in the run's events and channels. An async tool awaits it, and a sync one just calls it."""
+        showing = self._host.progress(str(text))
+        with suppress(RuntimeError):
+            if asyncio.get_running_loop() is self._host.loop:
+                return showing
+        asyncio.run_coroutine_threadsafe(showing, self._host.loop).result()
+        return _Done()
 
     async def step(self, name: str, fn: Callable[[], Any]) -> Any:
         """Runs `fn`, sync or async, once. Its result comes back as JSON, now and each time the tool is entered.

@@ -32,6 +32,7 @@ class ServerTool(Tool):
         )
         self.also_denied_as = frozenset(also_denied_as)
         self.identity = f"{name} {server.identity} {listed.name}"
+        self.version = server.identity
         self._server = server
         self._remote_name = listed.name
 

@@ -79,17 +79,18 @@ class People:
         if voter.standing == "code":
             return voter
         name = person_key(voter.name)
-        if name.startswith(SLACK_PREFIX):
+        alias = name if name.startswith(SLACK_PREFIX) else None
+        if alias is not None:
             name = await self.name_of_slack_user(name.removeprefix(SLACK_PREFIX))
         groups = tuple(map(person_key, voter.groups))
         person = await self.person(name)
         if person is None:
-            return structs.replace(voter, name=name, groups=groups)
+            return structs.replace(voter, name=name, groups=groups, alias=None if alias == name else alias)
+        alias = person_key(SLACK_PREFIX + person.slack) if person.slack else alias
         if person.tenants and not person.belongs_to(tenant):
-            return Voter(name, voter.channel, "guest")
+            return Voter(name, voter.channel, "guest", alias=alias)
         if person.belongs_to(tenant):
             groups += tuple(person.groups)
-        alias = person_key(SLACK_PREFIX + person.slack) if person.slack else None
         return Voter(name, voter.channel, voter.standing, groups, alias)
 
     def _add(self, name: str, person: Person) -> None:

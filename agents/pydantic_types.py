@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from interlock.schemas.codec import encode
+from interlock.schemas.exact import read_exactly, refuse_non_finite
 
 _PROBLEMS_SHOWN = 5
 
@@ -90,7 +91,14 @@ def dumped(value: Any) -> Any:
     kind: Any = type(value)
     if not _is_pydantic(kind):
         raise TypeError(f"{kind.__name__} cannot be written as JSON")
-    return _adapter(kind).dump_python(value, mode="json")
+    refuse_non_finite(as_python(value))  # Pydantic too writes those as null
+    return read_exactly(_adapter(kind).dump_json(value))
+
+
+def as_python(value: Any) -> Any:
+    """A model's fields as its author wants them shown, still as Python values. Anything else stays as it is."""
+    kind: Any = type(value)
+    return _adapter(kind).dump_python(value) if _is_pydantic(kind) else value
 
 
 def laid_open(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Finding and masking the arguments that a tool's schema marks as secret."""
+"""Finding the arguments that a tool's schema marks as secret."""
 
 import copy
 from collections.abc import Iterable, Iterator
@@ -7,16 +7,12 @@ from typing import Annotated, Any
 import msgspec
 
 from interlock.agents.pydantic_types import WriteOnly
-from interlock.schemas.codec import dumps
-from interlock.schemas.text import MASK
 
 Secret = Annotated[str, msgspec.Meta(extra_json_schema={"writeOnly": True}), WriteOnly()]
 """Text that reaches the tool and is masked wherever it is shown. In a JSON Schema, `"writeOnly": true`."""
 
 Path = tuple[str | int, ...]
-
-# Scrubbing anything shorter would garble ordinary text, and show by that what was scrubbed.
-_SHORTEST_SCRUBBED = 3
+Schema = dict[str, Any]
 
 
 def has_secrets(schema: object) -> bool:
@@ -42,7 +38,12 @@ def without_secret_defaults(schema: Any) -> Any:
 
 
 def find_secrets(schema: dict[str, Any], arguments: object) -> dict[Path, Any]:
-    return dict(_walk(schema, schema, arguments, (), frozenset()))
+    return {path: value for path, value, secret in _walk(schema, [schema], arguments, ()) if secret}
+
+
+def find_strays(schema: Schema, arguments: object) -> dict[Path, Any]:
+    """Values that may be misplaced secrets: under an unknown name, or of the wrong shape where a secret belongs."""
+    return {path: value for path, value, secret in _walk(schema, [schema], arguments, ()) if not secret}
 
 
 def replaced(arguments: Any, values: dict[Path, Any]) -> Any:
@@ -58,60 +59,64 @@ def replaced(arguments: Any, values: dict[Path, Any]) -> Any:
     return arguments
 
 
-def scrub(value: Any, secrets: Iterable[Any]) -> Any:
-    """JSON with each known secret masked wherever it occurs in text, also in its JSON-escaped spelling."""
-    spellings = {
-        spelling
-        for text in _texts(list(secrets))
-        if len(text) >= _SHORTEST_SCRUBBED
-        for spelling in (text, dumps(text)[1:-1], repr(text)[1:-1])
-    }
-    return _scrubbed(value, sorted(spellings, key=len, reverse=True)) if spellings else value
-
-
-def _scrubbed(value: Any, spellings: list[str]) -> Any:
-    if isinstance(value, dict):
-        return {_scrubbed(key, spellings): _scrubbed(item, spellings) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_scrubbed(item, spellings) for item in value]
-    if isinstance(value, str):
-        for spelling in spellings:
-            value = value.replace(spelling, MASK)
-    return value
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-    elif value is not None and not isinstance(value, bool):
-        yield str(value)
-
-
-def _walk(
-    root: dict[str, Any], schema: Any, value: Any, path: Path, seen: frozenset[str]
-) -> Iterator[tuple[Path, Any]]:
-    if not isinstance(schema, dict) or value is None:
+def _walk(root: Schema, given: list[Any], value: Any, path: Path) -> Iterator[tuple[Path, Any, bool]]:
+    """Yields each secret with True, and each stray with False."""
+    schemas = list(_branches(root, given, set()))
+    if not schemas or value is None:
         return
-    if schema.get("writeOnly") is True:
-        yield path, value
-        return
-    if isinstance(ref := schema.get("$ref"), str) and ref not in seen:
-        yield from _walk(root, _resolve(root, ref), value, path, seen | {ref})
-    for branch in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())):
-        yield from _walk(root, branch, value, path, seen)
-    if isinstance(value, dict):
+    if any(each.get("writeOnly") is True for each in schemas):
+        yield path, value, True
+    elif _has_wrong_shape(schemas, value) and _leads_to_secrets(root, schemas, set()):
+        yield path, value, False
+    elif isinstance(value, dict):
         for key, item in value.items():
-            inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
-            yield from _walk(root, inner, item, (*path, key), frozenset())
+            if inner := [found for each in schemas for found in _schemas_of_key(each, key)]:
+                yield from _walk(root, inner, item, (*path, key))
+            elif item is not None and any("properties" in each for each in schemas):
+                yield (*path, key), item, False
     elif isinstance(value, list):
-        leading = schema.get("prefixItems", ())
         for index, item in enumerate(value):
-            inner = leading[index] if index < len(leading) else schema.get("items")
-            yield from _walk(root, inner, item, (*path, index), frozenset())
+            inner = [(each.get("prefixItems", [])[index : index + 1] or [each.get("items")])[0] for each in schemas]
+            yield from _walk(root, inner, item, (*path, index))
 
 
-def _resolve(root: dict[str, Any], ref: str) -> Any:
+def _branches(root: Schema, schemas: Iterable[Any], seen: set[str]) -> Iterator[Schema]:
+    for schema in (each for each in schemas if isinstance(each, dict)):
+        yield schema
+        if isinstance(ref := schema.get("$ref"), str) and ref not in seen:
+            seen.add(ref)
+            yield from _branches(root, [_resolve(root, ref)], seen)
+        yield from _branches(root, [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())], seen)
+
+
+def _schemas_of_key(schema: Schema, key: str) -> list[Any]:
+    if key in schema.get("properties", {}):
+        return [schema["properties"][key]]
+    others = [schema.get("additionalProperties"), *schema.get("patternProperties", {}).values()]
+    return [each for each in others if isinstance(each, dict)]
+
+
+def _has_wrong_shape(schemas: list[Schema], value: Any) -> bool:
+    declared = [each["type"] for each in schemas if "type" in each]
+    types = {name for each in declared for name in (each if isinstance(each, list) else [each])}
+    if isinstance(value, dict | list):
+        return bool(types) and ("object" if isinstance(value, dict) else "array") not in types
+    return bool(types) and types <= {"object", "array", "null"}
+
+
+def _leads_to_secrets(root: Schema, schema: Any, seen: set[str]) -> bool:
+    if isinstance(schema, list):
+        return any(_leads_to_secrets(root, each, seen) for each in schema)
+    if not isinstance(schema, dict):
+        return False
+    inner = [value for keyword, value in schema.items() if keyword != "$defs"]
+    if isinstance(ref := schema.get("$ref"), str) and ref not in seen:
+        seen.add(ref)
+        inner.append(_resolve(root, ref))
+    return schema.get("writeOnly") is True or _leads_to_secrets(root, inner, seen)
+
+
+def _resolve(root: Schema, ref: str) -> Any:
     found: Any = root
     for step in ref.split("/")[1:]:
         found = found.get(step) if isinstance(found, dict) else None

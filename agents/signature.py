@@ -2,8 +2,12 @@
 
 import copy
 import inspect
+import math
+import re
+import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,10 +15,14 @@ import docstring_parser
 import msgspec
 
 from interlock.agents.context import Context
-from interlock.agents.secrets import Secret
+from interlock.agents.secrets import Path, Secret, replaced
 from interlock.agents.typed import from_json, schema_of, to_json
 from interlock.agents.validation import Validator
+from interlock.agents.values import typed_parts
+from interlock.schemas.codec import encode
 from interlock.schemas.errors import SchemaError
+
+_NO_NUMBER = re.compile(rb"NaN|Infinity")
 
 
 class Bound(NamedTuple):
@@ -22,6 +30,7 @@ class Bound(NamedTuple):
 
     arguments: dict[str, Any]
     values: dict[str, Any]
+    defaults: dict[Path, Any]  # the parts of `arguments` that were not given
 
 
 class Signature:
@@ -44,6 +53,9 @@ class Signature:
         if schema is None:
             self._struct = _struct_of(name, parameters, hints)
             schema = schema_of(self._struct, what=what)
+            for inner in schema["properties"].values():
+                if isinstance(inner.get("default"), float) and not math.isfinite(inner["default"]):
+                    del inner["default"]  # the model would read it as null
             for documented in docstring.params:
                 if documented.arg_name in schema["properties"] and documented.description:
                     schema["properties"][documented.arg_name].setdefault("description", documented.description)
@@ -61,18 +73,52 @@ class Signature:
     def fits(self, arguments: object) -> bool:
         return self._validator.problem(arguments) is None
 
-    def bind(self, arguments: object) -> Bound:
-        """Checks, fills in defaults and converts. Raises `ValueError` with what the model should be told."""
+    def bind(self, arguments: object, earlier_defaults: Mapping[Path, Any] | None = None) -> Bound:
+        """Checks, fills in defaults and converts. Raises `ValueError` with what the model should be told.
+
+        A default that now comes out otherwise, as a random one does, keeps its earlier value.
+        """
         if not isinstance(arguments, dict):
             raise ValueError("the arguments are not a JSON object")
         if problem := self._validator.problem(arguments):
             raise ValueError(problem)
+        bound = self._converted(arguments, arguments)
+        # Only those, so that Pydantic still knows which fields were left unset.
+        moved = {path: was for path, was in (earlier_defaults or {}).items() if bound.defaults.get(path, was) != was}
+        return self._converted(replaced(arguments, moved), arguments) if moved else bound
+
+    def _converted(self, arguments: dict[str, Any], given: dict[str, Any]) -> Bound:
         if self._struct is None:
-            values = to_json(arguments | {k: v for k, v in self._defaults.items() if k not in arguments})
+            with_defaults = arguments | {k: v for k, v in self._defaults.items() if k not in arguments}
+            values = {name: _shown(name, value) for name, value in with_defaults.items()}
         else:
             values = msgspec.structs.asdict(from_json(to_json(arguments), self._struct))
-        final = to_json(values, as_arguments=True)
-        return Bound({name: final[name] for name in values}, values)
+        final = {name: _shown(name, value) for name, value in values.items()}
+        return Bound(final, values, dict(_not_given(given, final, ())))
+
+
+def _shown(name: str, value: Any) -> Any:
+    if type(value) in (str, int, bool):
+        return value
+    try:
+        shown = to_json(value, as_arguments=True)
+        parts = typed_parts(value, name) if _NO_NUMBER.search(encode(shown)) else ()
+        if any(isinstance(part, Decimal) and not part.is_finite() for _, part in parts):
+            raise ValueError("it holds NaN or an infinity")
+        return shown
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} cannot be shown exactly: {error}; pass a value that can") from None
+
+
+def _not_given(given: Any, final: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    if isinstance(given, dict) and isinstance(final, dict):
+        for key, item in final.items():
+            yield from _not_given(given[key], item, (*path, key)) if key in given else [((*path, key), item)]
+    elif isinstance(given, list) and isinstance(final, list) and len(given) == len(final):
+        for index, pair in enumerate(zip(given, final, strict=True)):
+            yield from _not_given(*pair, (*path, index))
+    elif isinstance(given, float) and isinstance(final, str) and float(f"{given:.{sys.float_info.dig}g}") != given:
+        raise ValueError(f"{'.'.join(map(str, path))} has more digits than a JSON number keeps; pass it as a string")
 
 
 def _annotated(fn: Callable[..., Any]) -> Any:
@@ -94,12 +140,12 @@ def _struct_of(name: str, parameters: dict[str, inspect.Parameter], hints: dict[
 
 
 def _default_of(name: str, parameter: inspect.Parameter) -> Any:
+    if isinstance(parameter.default, str | int | float | None):
+        return parameter.default  # an infinity refuses only the calls that rely on it
     try:
         to_json(parameter.default)
     except (TypeError, ValueError) as error:
         raise SchemaError(f"tool {name!r}: the default of `{parameter.name}` cannot be shown as JSON") from error
-    if isinstance(parameter.default, str | int | float | None):
-        return parameter.default
     return msgspec.field(default_factory=partial(copy.deepcopy, parameter.default))
 
 

@@ -14,6 +14,7 @@ from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy
 from interlock.agents.tool import Tool, ToolOptions
 from interlock.models.protocol import LLM
 from interlock.schemas.limits import CHECK_TIMEOUT
+from interlock.schemas.messages import ToolSpec
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.scope import Scope, check_agent_name
 
@@ -65,6 +66,7 @@ class AgentSpec:
             if self.own_tools.setdefault(tool.name, tool) is not tool:
                 raise ValueError(f"Agent.tools has two tools named {tool.name!r}")
         self.offer(())
+        self.tool_versions = {tool.version for tool in own} | {server.identity for server in self.mcp_servers}
         wrap = "; wrap a function in CallableGuardrail"
         self.input_guardrails = _each("input_guardrails", input_guardrails, Guardrail, wrap)
         self.output_guardrails = _each("output_guardrails", output_guardrails, Guardrail, wrap)
@@ -92,8 +94,20 @@ class AgentSpec:
     def offer(self, discovered: Iterable[Tool]) -> None:
         """Sets the tools: the agent's own, and those that a worker has found on its MCP servers."""
         self.tools: dict[str, Tool] = self.own_tools | {tool.name: tool for tool in discovered}
-        self.tool_specs = tuple(tool.spec for tool in self.tools.values())
+        self._specs = [(tool, tool.spec) for tool in self.tools.values()]
+        self._last_offered: tuple[Policy | None, tuple[ToolSpec, ...]] = None, ()
         self.takes_secrets = any(tool.has_secrets for tool in self.tools.values())
+
+    def specs_under(self, policy: Policy) -> tuple[ToolSpec, ...]:
+        last, specs = self._last_offered
+        if last is not policy:
+            specs = tuple(spec for tool, spec in self._specs if tool.objection_of(policy) is None)
+            self._last_offered = policy, specs
+        return specs
+
+    def has_version(self, version: str) -> bool:
+        """A call that was stored without a version is anyone's."""
+        return not version or version in self.tool_versions
 
     def as_tool(self, description: str, **options: Unpack[ToolOptions]) -> Tool:  # type: ignore[misc]
         """Makes this agent a sub-agent. Each call is a child run, on the budget of the run that makes it."""

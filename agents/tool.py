@@ -8,11 +8,12 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 from interlock.agents.callbacks import call_user
 from interlock.agents.checks import check_callable, check_flag, check_number, names
 from interlock.agents.context import Context
-from interlock.agents.policies import ApprovalPolicy, ToolEffect
+from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
 from interlock.agents.rate_limit import RateLimit
 from interlock.agents.secrets import has_secrets, without_secret_defaults
 from interlock.agents.signature import Signature
-from interlock.schemas.errors import SchemaError
+from interlock.schemas.codec import fingerprint
+from interlock.schemas.errors import ErrorCode, SchemaError
 from interlock.schemas.limits import TOOL_TIMEOUT
 from interlock.schemas.messages import ToolCall, ToolSpec
 from interlock.schemas.scope import check_tool_name
@@ -42,8 +43,8 @@ class ToolOptions(TypedDict, total=False):
     name: str | None
     description: str | None
     parameters: dict[str, Any] | None
-    requires_confirmation: bool | Callable[[Arguments], Any]
-    approval: ApprovalPolicy | Callable[[Arguments], Any] | None
+    requires_confirmation: bool | Callable[..., Any]
+    approval: ApprovalPolicy | Callable[..., Any] | None
     effect: str | None
     scopes: Collection[str]
     cost: float
@@ -52,8 +53,8 @@ class ToolOptions(TypedDict, total=False):
     timeout: float
     rate_limit: str | tuple[int, float] | None
     middleware: Sequence[Middleware]
-    preview: Callable[[Arguments], Any] | None
-    exclusive: Callable[[Arguments], Any] | None
+    preview: Callable[..., Any] | None
+    exclusive: Callable[..., Any] | None
 
 
 class Tool:
@@ -69,8 +70,8 @@ class Tool:
         name: str | None = None,
         description: str | None = None,
         parameters: dict[str, Any] | None = None,
-        requires_confirmation: bool | Callable[[Arguments], Any] = False,
-        approval: ApprovalPolicy | Callable[[Arguments], Any] | None = None,
+        requires_confirmation: bool | Callable[..., Any] = False,
+        approval: ApprovalPolicy | Callable[..., Any] | None = None,
         effect: str | None = None,
         scopes: Collection[str] = (),
         cost: float = 0,
@@ -79,8 +80,8 @@ class Tool:
         timeout: float = TOOL_TIMEOUT,
         rate_limit: str | tuple[int, float] | None = None,
         middleware: Sequence[Middleware] = (),
-        preview: Callable[[Arguments], Any] | None = None,
-        exclusive: Callable[[Arguments], Any] | None = None,
+        preview: Callable[..., Any] | None = None,
+        exclusive: Callable[..., Any] | None = None,
     ) -> None:
         body = fn or getattr(self, "run", None)
         if not callable(body):
@@ -100,6 +101,8 @@ class Tool:
         self.parameters = self.signature.schema
         self.description = self.signature.description if description is None else description
         self.has_secrets = has_secrets(self.parameters)
+        # Tells the workers of a rolling deploy apart.
+        self.version = fingerprint(self.name, without_secret_defaults(self.parameters))[:12]
 
         label = f"tool {self.name!r}: "
         if not callable(requires_confirmation):
@@ -139,15 +142,32 @@ class Tool:
 
     @property
     def always_confirms_alike(self) -> bool:
-        """True when `needs_confirmation` runs no user code, so that asking it needs no thread."""
-        overridden = getattr(self.needs_confirmation, "__func__", None) is not Tool.needs_confirmation
-        return not overridden and not callable(self.requires_confirmation)
+        return not callable(self.confirmation_gate)
 
     @property
     def has_fixed_gates(self) -> bool:
         """True when a call's gates need none of the tool's own functions, and nothing that other runs share."""
         shares = self.rate_limit or self.exclusive
         return self.always_confirms_alike and not (callable(self.approval) or self.preview or shares)
+
+    @property
+    def confirmation_gate(self) -> bool | Callable[..., Any]:
+        overridden = getattr(self.needs_confirmation, "__func__", None) is not Tool.needs_confirmation
+        return self.needs_confirmation if overridden else self.requires_confirmation
+
+    def objection_of(self, policy: Policy) -> tuple[str, ErrorCode, str] | None:
+        """The gate that the policy closes to this tool, with its code and reason."""
+        effect = self.effect or ToolEffect.READ
+        denied = self.name in policy.deny_tools or not self.also_denied_as.isdisjoint(policy.deny_tools)
+        if denied or (policy.allow_tools is not None and self.name not in policy.allow_tools):
+            return "permissions", ErrorCode.PERMISSION_DENIED, f"the policy does not allow the tool {self.name}."
+        if effect not in policy.allow_effects:
+            text = f"{self.name} has the effect '{effect}', which is not in the policy's allow_effects."
+            return "permissions", ErrorCode.PERMISSION_DENIED, text
+        if missing := self.scopes.difference(policy.granted_scopes):
+            text = f"{self.name} needs scopes that are not granted: {', '.join(sorted(missing))}."
+            return "scope", ErrorCode.SCOPE_MISSING, text
+        return None
 
     def needs_confirmation(self, parameters: Arguments) -> Any:
         """Whether a call with these final arguments waits for a person. Anything but a bool denies the call."""

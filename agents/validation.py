@@ -7,7 +7,7 @@ import jsonschema_rs
 
 from interlock.agents.secrets import has_secrets
 from interlock.schemas.errors import SchemaError
-from interlock.schemas.text import MASK
+from interlock.schemas.text import MASK, abridged
 
 _PROBLEMS_SHOWN = 5
 
@@ -28,6 +28,6 @@ class Validator:
         if self._validator.is_valid(value):
             return None
         return "; ".join(
-            f"{'.'.join(map(str, error.instance_path))}: {error.message:.300}".removeprefix(": ")
+            f"{'.'.join(map(str, error.instance_path))}: {abridged(error.message, 300)}".removeprefix(": ")
             for error in islice(self._validator.iter_errors(value), _PROBLEMS_SHOWN)
         )

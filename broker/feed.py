@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import math
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from contextvars import Context
 
 from interlock.broker.lanes import SUSPICION_BUDGET, Delivery, LaneStore
@@ -45,6 +45,7 @@ class Feed:
         self._reclaiming = reclaiming
         self._deliver = deliver
         self._reserved = 0
+        self._lent = 0
         self._ready: dict[Source, float] = {}
         self._last_turn: dict[Source, float] = {}
         self._abandoned: set[Source] = set()
@@ -55,7 +56,7 @@ class Feed:
 
     @property
     def free(self) -> int:
-        return self.capacity - len(self.held) - self._reserved
+        return self.capacity - len(self.held) - self._reserved + self._lent
 
     def wake(self, source: Source, *, abandoned: bool = False) -> None:
         self._ready.setdefault(source, max(self._clock, self._last_turn.get(source, 0.0)))
@@ -76,6 +77,16 @@ class Feed:
         if delivery is not None:
             self.hold(delivery)
         self._start_pump()
+
+    @contextmanager
+    def slot_lent(self) -> Iterator[None]:
+        """For a step that only waits. Its entry stays held, and another step may use its slot."""
+        self._lent += 1
+        self._start_pump()
+        try:
+            yield
+        finally:
+            self._lent -= 1
 
     def release(self, delivery: Delivery) -> None:
         """Frees the slot and stops the heartbeat. An entry that was not acknowledged is reclaimed after its lease."""

@@ -21,6 +21,8 @@ class WorkerCard(Struct, frozen=True, kw_only=True):
     channels: tuple[str, ...]
     concurrency: int
     started: float
+    tool_versions: dict[str, tuple[str, ...]] = {}  # by agent
+    secret_keys: tuple[str, ...] = ()  # their names
 
 
 class WorkerStore:

@@ -9,12 +9,14 @@ from msgspec import Struct
 
 from interlock.schemas.codec import as_json, canonical
 from interlock.schemas.journal import Chain, Kind, Record
+from interlock.schemas.keyring import keys_from_environment
 from interlock.schemas.requests import RequestKind
 from interlock.schemas.run import Run, RunStatus
 
 Line = dict[str, Any]
 
 TRAILER = "trailer"
+_ADD_THE_KEY = "add that key to INTERLOCK_AUDIT_KEY_FALLBACKS"
 KEY_NEEDED = "this export is keyed, so the audit key is needed to verify it; set INTERLOCK_AUDIT_KEY"
 
 
@@ -71,6 +73,7 @@ class Export:
             line |= {"payload": record.payload, "salt": record.salt}
         elif digest := record.digest_of_payload():
             line["payload_digest"] = digest
+        line |= {"key": record.key} if record.key else {}
         line |= {"keyed": run.seal is not None, "hash": record.hash}
         self._lines.update(canonical(line))
         return line
@@ -110,7 +113,10 @@ def _holds_only_a_call(record: Record) -> bool:
 
 
 def verify_audit(records: Iterable[Line], *, key: str | None = None) -> list[str]:
-    """What is wrong with an export; `[]` when it is whole. `key` defaults to `INTERLOCK_AUDIT_KEY`."""
+    """What is wrong with an export; `[]` when it is whole.
+
+    `key` defaults to `INTERLOCK_AUDIT_KEY`. The keys in `INTERLOCK_AUDIT_KEY_FALLBACKS` count either way.
+    """
     verifier = Verifier(key)
     for number, line in enumerate(records, 1):
         verifier.read(line, f"record {number}")
@@ -123,7 +129,11 @@ class Verifier:
     def __init__(self, key: str | None = None) -> None:
         if key is not None and (not isinstance(key, str) or not key.strip()):
             raise ValueError("key must be the audit key as text, or None")
-        self.chain = Chain.from_environment() if key is None else Chain(key.strip())
+        current, fallbacks = keys_from_environment("INTERLOCK_AUDIT_KEY")
+        self._keys = Chain(current if key is None else key.strip(), fallbacks)
+        self.chain = next(iter(self._keys.known.values()), self._keys)
+        self._key_of: dict[str, str] = {}
+        self._missing_keys: set[str] = set()
         self.problems: list[str] = []
         self.records = 0
         self.tips: dict[str, tuple[int, str]] = {}
@@ -133,6 +143,10 @@ class Verifier:
         self._lines = hashlib.sha256()
         self._needs_key = False
         self._key_fits = False
+
+    @property
+    def _candidates(self) -> Iterable[Chain]:
+        return self._keys.known.values() or [self.chain]
 
     def read(self, line: object, place: str) -> None:
         try:
@@ -166,11 +180,16 @@ class Verifier:
         self.tips[run] = record.seq, record.hash
         if record.seq > seq + 1:
             return [f"{run} has record {record.seq} where {seq + 1} is due: a record is missing or out of order"]
-        if self.chain.link(run, previous, record) == record.hash:
+        name = self._key_of[run] = record.key or self._key_of.get(run, "")
+        if any(each.link(run, previous, record) == record.hash for each in self._candidates):
             self._key_fits = True
             return []
+        if name and name not in self._keys.known:
+            told, self._missing_keys = name in self._missing_keys, self._missing_keys | {name}
+            return [] if told else [f"{run} and maybe others were hashed with the key named {name:.20}; {_ADD_THE_KEY}"]
         if not self.chain.keyed or Chain().link(run, previous, record) != record.hash:
-            return [f"record {record.seq} of {run} does not match its hash: it was edited"]
+            unnamed = f", or hashed with an earlier key; {_ADD_THE_KEY}" if origin.keyed and not name else ""
+            return [f"record {record.seq} of {run} does not match its hash: it was edited{unnamed}"]
         known = run in self._unkeyed
         self._unkeyed.add(run)
         return [] if known else [f"{run} is not keyed: it was re-hashed, or written by a worker without the audit key"]
@@ -179,7 +198,7 @@ class Verifier:
         self._needs_key |= trailer.keyed
         problems = [problem for run, head in trailer.heads.items() if (problem := self._check_head(run, head))]
         problems += [f"the trailer does not seal {run}" for run in sorted(self._unsealed - set(trailer.heads))]
-        if trailer.hash != trailer.hashed_by(self.chain if trailer.keyed else Chain()):
+        if trailer.hash not in map(trailer.hashed_by, self._candidates if trailer.keyed else [Chain()]):
             problems.append("the trailer does not match its hash: it was edited, or made with another key")
         # One run is vouched for by its own seal. Only a keyed trailer can vouch for a list of them.
         if self.chain.keyed and not trailer.keyed and (len(trailer.runs) != 1 or trailer.runs != list(self.tips)):
@@ -200,6 +219,7 @@ class Verifier:
         if seq == 0:
             return None if head.status == RunStatus.QUEUED else f"{run} is {head.status} but has no records"
         self._needs_key |= head.seal is not None
-        if self.chain.keyed and run not in self._unkeyed and head.seal != self.chain.seal(run, seq, last):
+        reported = run in self._unkeyed or self._key_of.get(run) in self._missing_keys
+        if self.chain.keyed and not reported and not self._keys.fits_seal(head.seal, run, seq, last):
             return f"the seal of {run} does not fit: its journal was cut short or re-hashed"
         return None

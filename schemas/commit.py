@@ -110,6 +110,11 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     next: Send | None = None
     withdrawn: Send | None = None  # the step that an ended run may have left in a backlog
     keep_next: bool = False
+    # What to send again if it goes missing, where that is not `next`; see resend_lost.lua.
+    awaits: Send | None = None
+    awaits_nothing: bool = False
+    parent_awaits: Send | None = None
+    cuts_short: bool = False  # the run ends while some worker may be busy with it
     reply: Reply | None = None
     entry: Entry | None = None
     fenced: bool = False

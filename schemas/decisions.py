@@ -66,6 +66,7 @@ class Voter(Struct, frozen=True, omit_defaults=True):
     standing: Literal["operator", "member", "guest", "code"] = "operator"
     groups: tuple[str, ...] = ()
     alias: str | None = None  # `slack:<id>`, for a listed person
+    requester: Literal["no", "perhaps", "yes"] = "no"  # whether they started the run, as the worker finds
 
     @property
     def slack_id_known(self) -> bool:

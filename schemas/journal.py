@@ -6,8 +6,8 @@ itself, so an export can withhold a payload and retention can drop it while the 
 
 import hashlib
 import hmac
-import os
 from binascii import b2a_base64
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Any
 
@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from interlock.schemas.codec import canonical
+from interlock.schemas.keyring import key_name, keys_from_environment, named
 
 
 class Kind(StrEnum):
@@ -44,7 +45,7 @@ class Record(Struct, omit_defaults=True):
     """One step of a run. `facts` hold no free text. `at` is Redis's time in ms.
 
     `payload_digest` is stored only once the payload has been dropped. `opaque` is a provider's own data, which only
-    the model sees again.
+    the model sees again. `key` names the audit key, where that is not the one of the record before.
     """
 
     seq: int
@@ -55,6 +56,7 @@ class Record(Struct, omit_defaults=True):
     salt: str = ""
     payload_digest: str = ""
     opaque: dict[str, Any] | None = None
+    key: str = ""
     hash: str = ""
 
     def digest_of_payload(self) -> str:
@@ -69,16 +71,25 @@ decode_record = msgspec.json.Decoder(Record).decode
 class Chain:
     """Hashes records. With a key the hashes are HMACs, which nobody without the key can forge."""
 
-    def __init__(self, key: str | None = None) -> None:
+    def __init__(self, key: str | None = None, fallbacks: Sequence[str] = ()) -> None:
         self._key = key.encode() if key else None
+        self.name = key_name(key) if key else ""
+        # Each key that may have hashed a stored record, by name.
+        self.known = ({self.name: self} if key else {}) | {name: Chain(each) for name, each in named(fallbacks).items()}
 
     @classmethod
     def from_environment(cls) -> "Chain":
-        return cls(os.environ.get("INTERLOCK_AUDIT_KEY", "").strip())
+        return cls(*keys_from_environment("INTERLOCK_AUDIT_KEY"))
 
     @property
     def keyed(self) -> bool:
         return self._key is not None
+
+    def has_keys(self, names: Iterable[str]) -> bool:
+        return all(name in self.known for name in names)
+
+    def fits_seal(self, seal: str | None, run_id: str, seq: int, last: str) -> bool:
+        return any(each.seal(run_id, seq, last) == seal for each in self.known.values())
 
     def link(self, run_id: str, previous: str, record: Record) -> str:
         return self.hash(

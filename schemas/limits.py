@@ -27,6 +27,7 @@ CHECK_TIMEOUT = 30.0
 TOOL_TIMEOUT = 600.0
 MODEL_TIMEOUT = 600.0
 MAX_RETRY_AFTER = 3600.0
+MAX_BUSY_SECONDS = 86400.0
 
 
 def check_size(what: str, size: int, limit: int) -> None:

@@ -27,6 +27,8 @@ class RequestHistory:
             request.votes = request.with_vote(vote)
         if facts.get("request") != request.id:
             return
+        if lapsed := facts.get("lapsed"):
+            request.votes = tuple(vote for vote in request.votes if vote.by not in lapsed)
         if record.kind is Kind.REQUEST_ESCALATED:
             request.escalated = True
         elif record.kind is Kind.REQUEST_SETTLED:

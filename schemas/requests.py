@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from interlock.schemas.codec import fingerprint
+from interlock.schemas.decisions import Voter
 from interlock.schemas.scope import InterruptScope, Scope
 
 
@@ -83,6 +84,11 @@ class Vote(Struct, frozen=True, omit_defaults=True):
     always: bool = False
     slack_id_known: bool = False
     result: str | None = None  # for a call in doubt: record this, and do not run it again
+    claimed: Voter | None = None  # as their channel stated it, so that they can be looked up again
+
+    @property
+    def voter(self) -> Voter:
+        return self.claimed or Voter(self.by, self.channel)
 
 
 class ProposedResult(Struct, frozen=True):
@@ -106,6 +112,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
     prompt: str = ""
     preview: str | None = None
     question: Question | None = None
+    governed: bool = False  # the question was given a policy of its own, which binds the run's user too
     breakpoint: str | None = None
     digest: str = ""
     terms: Terms = Terms()

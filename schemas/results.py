@@ -26,6 +26,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     created_at: float
     updated_at: float
     parent_run_id: str | None
+    still_running: tuple[str, ...] = ()  # tools whose calls have outlived the run
 
     @property
     def interrupted(self) -> bool:
@@ -55,6 +56,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
             error=run.error,
             metadata=run.metadata,
             parent_run_id=run.ancestors[-1].id if run.ancestors else None,
+            still_running=tuple(run.still_running.values()),
             created_at=run.created_at / 1000,
             updated_at=(run.updated_at or run.created_at) / 1000,
         )

@@ -1,5 +1,6 @@
 """A run's head: the small checkpoint that every step loads and every commit replaces."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
 
@@ -98,6 +99,8 @@ class Call(Struct, omit_defaults=True, kw_only=True):
 
     `arguments` are the model's, or an approver's after an edit, before defaults and with secrets masked.
     `sealed` holds them unmasked, if that differs.
+    `defaults` are the paths and values that were filled in when it was last shown or started; sealed, if secret.
+    `version` is that of the tool, in the worker that took the model's reply.
     `attempt` is the token of the latest start: only its holder may report a result.
     """
 
@@ -105,6 +108,8 @@ class Call(Struct, omit_defaults=True, kw_only=True):
     tool: str
     arguments: Any = None
     sealed: str | None = None
+    defaults: str | Sequence[Any] = ()
+    version: str = ""
     state: CallState = CallState.READY
     grant: Grant | None = None
     edited: bool = False
@@ -168,6 +173,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     seq: int = 0
     chain: str = ""
     seal: str | None = None
+    audit_keys: tuple[str, ...] = ()  # the names of the keys that its records were hashed with, the latest last
     bare_until: int = 0  # records up to this one have lost their payloads to retention
 
     # The main line: `op` is outstanding as message number `step`. Any other main-line message is stale.
@@ -176,10 +182,12 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     op_due: int = 0
     turns: int = 0
     turn_seq: int = 0
+    turn_at: int = 0
     calls: list[Call] = []
     requests: list[Request] = []
     resumed: bool = False
     model_failures: int = 0
+    busy_since: int = 0  # when the provider began to ask the run to wait
     reasks: int = 0
 
     # Breakpoints: those owed for what has just run, those passed in this turn, and the step that waits behind them.
@@ -205,6 +213,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
 
     # By attempt: the locks of calls that were still running when the run ended.
     locks: dict[str, Lock] = {}
+    still_running: dict[int, str] = {}  # the tools of those calls, by place in their turn
 
     output: str | None = None
     error: RunError | None = None
@@ -230,6 +239,11 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     def in_session(self) -> bool:
         """A child run has its parent's scope, but neither reads nor writes the session."""
         return self.scope.session is not None and not self.ancestors
+
+    @property
+    def sealed_values(self) -> list[str]:
+        of_calls = (each for call in self.calls for each in (call.sealed, call.defaults) if isinstance(each, str))
+        return [*self.secrets.values(), *of_calls]
 
     def show(self, request: Request) -> PendingAction:
         return request.shown(self.id, self.ancestors[0].id if self.ancestors else self.id, self.agent, self.scope)

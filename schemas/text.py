@@ -4,10 +4,17 @@ import re
 import unicodedata
 
 MASK = "[secret]"
+CUT = "[cut]"
 
 # Letters and marks by category, yet they draw nothing.
 _BLANK = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0")
-_URL_PASSWORD = re.compile(r"(?<=://)\S*(?=@)|(?<=[?&]password=)[^\s&]+")
+# The login of a URL, and what a query, a connection string or a header names as a credential.
+_PASSWORD = re.compile(
+    r"""(://)[^\s/?#@]*(?::[^\s]{0,512})?(?=@)
+      | ((?:password|passwd|pwd|secret|token|api[_-]?key|accountkey|signature|\bsig)=)(?:'[^']*'|"[^"]*"|[^\s&;'"]+)
+      | (\bauthorization['"]?:\s*b?['"]?(?:bearer|basic|token)\s+)[^\s'"]+""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"})
 
 
@@ -46,9 +53,9 @@ def person_key(name: str) -> str:
 
 
 def without_passwords(text: str) -> str:
-    return _URL_PASSWORD.sub(MASK, text)
+    return _PASSWORD.sub(lambda found: found[found.lastindex or 0] + MASK, text)
 
 
 def abridged(text: str, length: int) -> str:
     """Cuts between words. Half a credential would no longer be recognised, and so not be masked."""
-    return text if len(text) <= length else " ".join([*text[: length + 1].rsplit(None, 1)[:-1], "[cut]"])
+    return text if len(text) <= length else " ".join([*text[: length + 1].rsplit(None, 1)[:-1], CUT])

@@ -1,8 +1,10 @@
-"""Encryption of credentials under `INTERLOCK_SECRET_KEY`."""
+"""Encryption of credentials under `INTERLOCK_SECRET_KEY`. A sealed value is `<key's name>:<Fernet token>`."""
 
 import base64
 import hashlib
 import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -10,46 +12,74 @@ from cryptography.fernet import Fernet, InvalidToken
 
 from interlock.schemas.codec import encode
 from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.keyring import key_name, keys_from_environment, named
 
 MIN_KEY_LENGTH = 16
+SET_A_SECRET_KEY = "set INTERLOCK_SECRET_KEY to the output of `openssl rand -hex 32`, the same on workers and clients"
 _PLAIN = "plain:"
 
 
+class MissingKeyError(ConfigurationError):
+    """`name` is empty for a value of format 1, which does not say which key it needs."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            "a secret was encrypted under another INTERLOCK_SECRET_KEY; add that key to INTERLOCK_SECRET_KEY_FALLBACKS"
+        )
+        self.name = name
+
+
 class Vault:
-    def __init__(self, key: str | None) -> None:
+    def __init__(self, key: str | None, fallbacks: Sequence[str] = ()) -> None:
         if key and len(key) < MIN_KEY_LENGTH:
             raise ConfigurationError(f"INTERLOCK_SECRET_KEY must be at least {MIN_KEY_LENGTH} random characters")
-        self._fernet = Fernet(base64.urlsafe_b64encode(hashlib.sha256(key.encode()).digest())) if key else None
+        self.name = key_name(key) if key else ""
+        self._fernets = {
+            name: Fernet(base64.urlsafe_b64encode(hashlib.sha256(each.encode()).digest()))
+            for name, each in named([key, *fallbacks]).items()
+        }
 
     @classmethod
     def for_url(cls, url: str) -> "Vault":
         """An in-memory Redis ends with its process, so a key that does the same will do."""
-        key = os.environ.get("INTERLOCK_SECRET_KEY", "").strip()
-        return cls(key or (_PROCESS_KEY if url.startswith("memory://") else None))
+        key, fallbacks = keys_from_environment("INTERLOCK_SECRET_KEY")
+        return cls(key or (_PROCESS_KEY if url.startswith("memory://") else None), fallbacks)
 
     @property
     def keyed(self) -> bool:
-        return self._fernet is not None
+        return bool(self.name)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the keys that it can open with."""
+        return tuple(self._fernets)
 
     def seal(self, value: object) -> str:
-        return self._keyed().encrypt(encode(value)).decode()
+        if not self.keyed:
+            raise ConfigurationError("credentials need INTERLOCK_SECRET_KEY, the same on workers and clients")
+        return f"{self.name}:{self._fernets[self.name].encrypt(encode(value)).decode()}"
 
     def keep(self, value: object) -> str:
-        """For a run's head, which is no stream and is cleared when the run ends: encrypted if there is a key."""
+        """For text that is unchecked but no secret, in a run's head: encrypted if there is a key."""
         return self.seal(value) if self.keyed else _PLAIN + encode(value).decode()
 
     def open(self, sealed: str) -> Any:
         if sealed.startswith(_PLAIN):
             return msgspec.json.decode(sealed.removeprefix(_PLAIN))
-        try:
-            return msgspec.json.decode(self._keyed().decrypt(sealed))
-        except InvalidToken:
-            raise ConfigurationError("a credential was encrypted under another INTERLOCK_SECRET_KEY") from None
+        name, _, token = sealed.rpartition(":")
+        for fernet in (fernet for each, fernet in self._fernets.items() if name in ("", each)):
+            with suppress(InvalidToken):
+                return msgspec.json.decode(fernet.decrypt(token))
+        raise MissingKeyError(name)
 
-    def _keyed(self) -> Fernet:
-        if self._fernet is None:
-            raise ConfigurationError("credentials need INTERLOCK_SECRET_KEY, the same on workers and clients")
-        return self._fernet
+    def missing_key(self, sealed_values: Iterable[str]) -> MissingKeyError | None:
+        try:
+            for sealed in sealed_values:
+                if not sealed.startswith(_PLAIN) and sealed.partition(":")[0] not in self._fernets:
+                    self.open(sealed)
+        except MissingKeyError as missing:
+            return missing
+        return None
 
 
 _PROCESS_KEY = os.urandom(32).hex()

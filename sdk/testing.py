@@ -21,6 +21,8 @@ from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec
 class ScriptedLLM:
     """Gives reply k when the conversation holds k assistant messages. It has no state, so any process will do."""
 
+    costs_nothing = True  # so an agent with `max_cost` can be tested with replies that have no usage
+
     def __init__(self, replies: Iterable[str | LLMResponse]) -> None:
         if isinstance(replies, str):
             raise TypeError("ScriptedLLM takes a list of replies")

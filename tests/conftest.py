@@ -18,6 +18,11 @@ def no_outside_settings(monkeypatch):
     monkeypatch.setenv("dramatiq_worker_timeout", "20")  # so that workers stop at once
 
 
+@pytest.fixture
+def secret_key(no_outside_settings, monkeypatch):
+    monkeypatch.setenv("INTERLOCK_SECRET_KEY", "a key for these tests only")
+
+
 @pytest.fixture(scope="session")
 def redis_server(tmp_path_factory):
     """One server, or with INTERLOCK_TEST_CLUSTER=1 a cluster of three."""

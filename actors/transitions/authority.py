@@ -1,7 +1,11 @@
 """Who may decide a request."""
 
+from collections.abc import Mapping
+
+from msgspec import structs
+
 from interlock.schemas.decisions import Voter
-from interlock.schemas.requests import Request, RequestKind
+from interlock.schemas.requests import Request, RequestKind, Vote
 from interlock.schemas.scope import Scope
 from interlock.schemas.text import person_key
 
@@ -15,8 +19,8 @@ def objection(voter: Voter, request: Request, scope: Scope) -> str | None:
         if request.kind is RequestKind.IN_DOUBT or approvers is not None or request.terms.quorum > 1:
             return "only a person can decide this request"
         return None
-    own_run = scope.user is not None and person_key(scope.user) in (voter.name, voter.alias)
-    if own_run and request.question is not None and request.question.plain:
+    own_run = voter.requester == "yes" or (scope.user is not None and person_key(scope.user) == voter.name)
+    if own_run and request.question is not None and request.question.plain and not request.governed:
         return None
     if approvers is None:
         return None if voter.standing == "operator" else "this request lists no approvers, so only operators decide it"
@@ -26,13 +30,34 @@ def objection(voter: Voter, request: Request, scope: Scope) -> str | None:
     spellings = {"*", voter.alias, *(f"group:{group}" for group in voter.groups)}
     if not voter.name.startswith("group:"):
         spellings.add(voter.name)
-    return None if spellings.intersection(approvers) else f"{voter.name} is not an approver of this request"
+    if not spellings.intersection(approvers):
+        return f"{voter.name} is not an approver of this request"
+    open_to_own = request.terms.allow_self or (request.question and request.question.plain and not request.governed)
+    if voter.requester == "perhaps" and not open_to_own:
+        return f"{voter.name} cannot be told apart from whoever started this run; list their Slack ids in people"
+    return None
+
+
+def may_be_one_person(voter: Voter, other: str, others_slack_id_known: bool) -> bool:
+    """An unlisted Slack user may be anyone whose Slack id is not known."""
+    unlisted = voter.name.startswith("slack:") or other.startswith("slack:")
+    return unlisted and not (voter.slack_id_known and others_slack_id_known)
 
 
 def possible_double(voter: Voter, request: Request) -> str | None:
-    """An unlisted Slack user and someone whose Slack id is not known may be one person, so they make no quorum."""
     for vote in request.votes:
-        pair = (vote.by, vote.slack_id_known), (voter.name, voter.slack_id_known)
-        if any(name.startswith("slack:") for name, _ in pair) and not all(known for _, known in pair):
+        if may_be_one_person(voter, vote.by, vote.slack_id_known):
             return f"{voter.name} cannot be told apart from {vote.by}, who has approved; list their Slack ids in people"
     return None
+
+
+def standing_votes(request: Request, today: Mapping[Vote, Voter], scope: Scope) -> tuple[Vote, ...]:
+    """The votes of those who could still cast them, each under its voter's present name."""
+    standing: dict[str, Vote] = {}
+    for vote in request.votes:
+        voter = today.get(vote)
+        if voter is None:  # cast since the voters were looked up
+            standing[vote.by] = vote
+        elif objection(voter, request, scope) is None:
+            standing[voter.name] = structs.replace(vote, by=voter.name, slack_id_known=voter.slack_id_known)
+    return tuple(standing.values())

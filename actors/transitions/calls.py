@@ -34,6 +34,9 @@ class Cleared(NamedTuple):
     rate: Rate | None = None
     sub_agent: str | None = None
     exclusive: str | None = None
+    defaults: str | Sequence[Any] = ()
+    takes_secrets: bool = False
+    always_lapsed: bool = False  # someone who approved the tool for the session could no longer do so
 
 
 Ruling = Cleared | Denied
@@ -80,7 +83,8 @@ def always_key(run: Run, tool: str, terms: Terms) -> str:
 
 
 def _always_by(run: Run, call: Call, cleared: Cleared) -> tuple[str, ...]:
-    return run.always.get(always_key(run, call.tool, cleared.terms), ()) if cleared.terms.allow_always else ()
+    holds = cleared.terms.allow_always and not cleared.always_lapsed
+    return run.always.get(always_key(run, call.tool, cleared.terms), ()) if holds else ()
 
 
 def _repeats_original(run: Run, call: Call, cleared: Cleared) -> bool:
@@ -91,7 +95,7 @@ def _repeats_original(run: Run, call: Call, cleared: Cleared) -> bool:
 
 def ask_approval(change: Change, index: int, cleared: Cleared, prompt: str = "") -> Request:
     call = change.run.calls[index]
-    call.grant = None
+    call.grant, call.defaults = None, cleared.defaults
     if not prompt and _repeats_original(change.run, call, cleared):
         prompt = f"The run that this one was forked from has already started this call. Run {call.tool} again?"
     request = Request(
@@ -100,7 +104,7 @@ def ask_approval(change: Change, index: int, cleared: Cleared, prompt: str = "")
         call_id=call.id,
         tool=call.tool,
         arguments=cleared.arguments,
-        masked=call.sealed is not None,
+        masked=call.sealed is not None or cleared.takes_secrets,  # an edit may add a secret
         prompt=prompt,
         preview=cleared.preview,
         digest=cleared.digest,
@@ -266,7 +270,7 @@ def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, li
     change.starts.append(call.tool)
     if cleared.exclusive is not None:
         take_key(change, index, cleared.exclusive)
-    call.state, call.attempt = CallState.RUNNING, attempt
+    call.state, call.attempt, call.defaults = CallState.RUNNING, attempt, cleared.defaults
     call.starts += 1
     call.started = Started(cleared.arguments, cleared.digest, cleared.terms, cleared.repeatable, cleared.preview)
     facts: dict[str, Any] = {"call": index, "tool": call.tool, "start": call.starts}

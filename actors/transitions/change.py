@@ -37,6 +37,7 @@ class Change:
         self.sends: list[Send] = []
         self.next: Step | None = None
         self.withdrawn: Send | None = None
+        self.parents_message: Send | None = None
         self.held: str | None = None
         self.receipt: Receipt | None = None
         self.child: NewRun | None = None
@@ -63,7 +64,11 @@ class Change:
             self.begin()
         run.seq += 1
         record = Record(run.seq, kind, self.now, facts or {}, payload, new_token() if payload else "", opaque=opaque)
-        record.hash = run.chain = self.setup.chain.link(run.id, run.chain, record)
+        chain = self.setup.chain
+        if chain.keyed and run.audit_keys[-1:] != (chain.name,):
+            record.key = chain.name
+            run.audit_keys = (*(name for name in run.audit_keys if name != chain.name), chain.name)
+        record.hash = run.chain = chain.link(run.id, run.chain, record)
         self.records.append(record)
         self.touched = True
         return record
@@ -105,9 +110,8 @@ class Change:
 
     def withdraw_step(self) -> None:
         """A step that nobody will need must not count as queued, or use up its tenant's starts."""
-        run = self.run
-        if run.op is not None:
-            self.withdrawn = addressed(Step(run.op, run.id, run.step, run.op_due or run.created_at), run)
+        if self.run.op is not None:
+            self.withdrawn = self.awaited()
 
     def send(self, step: Step) -> None:
         self.sends.append(addressed(step, self.run))
@@ -118,6 +122,14 @@ class Change:
 
     def stop_timer(self, step: Step) -> None:
         self.stopped_timers.append(dumps(addressed(step, self.run)))
+
+    def awaited(self) -> Send | None:
+        """The message without which the run would never go on."""
+        run = self.run
+        if run.op is not None:
+            return addressed(Step(run.op, run.id, run.step, run.op_due or run.created_at), run)
+        consult = next((request.consult for request in run.requests if request.consult), None)
+        return None if consult is None else addressed(Step(Op.CONSULT, run.id, consult), run)
 
     def count_running_time(self) -> None:
         run = self.run

@@ -47,6 +47,7 @@ def charge(change: Change, spent: RunUsage) -> None:
 
 
 def charge_late(change: Change, spent: RunUsage) -> None:
-    """The run ended before its child did. Its usage, and that of the runs above, still has to show what was spent."""
+    """Spending that comes after the call's result must still show, in this run and in those above."""
     charge(change, spent)
-    tell_parent(change, spent)
+    if change.run.ended:
+        tell_parent(change, spent)

@@ -1,10 +1,12 @@
 """What a decision, or the lack of one, does to a request. Each decision gets a receipt and a journal record."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from interlock.actors.transitions.authority import objection, possible_double
+from interlock.actors.transitions.authority import objection, possible_double, standing_votes
 from interlock.actors.transitions.calls import Cleared, Ruling, always_key, ask_approval
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, cancellation, end, failure
@@ -13,7 +15,7 @@ from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Denied, Result, deny, finish
 from interlock.schemas import ids
 from interlock.schemas.codec import canonical, dumps
-from interlock.schemas.decisions import Ballot, Outcome, Receipt
+from interlock.schemas.decisions import Ballot, Outcome, Receipt, Voter
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
 from interlock.schemas.requests import Request, RequestKind, Settled, Settlement, Vote
@@ -38,6 +40,9 @@ class Reading(NamedTuple):
     edit: Edit | None = None
     answer: Any = None
     sealed: str | None = None  # the answer with its secrets, where `answer` has them masked
+    claimed: Voter | None = None  # the voter as their channel stated them
+    earlier_voters: Mapping[Vote, Voter] = MappingProxyType({})  # as they stand today
+    stranded: bool = False  # no worker can open the run's secrets
 
 
 def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, cast_at: int) -> Receipt:
@@ -54,14 +59,14 @@ def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, c
     edit = reading.edit
     if ballot.verdict == "reject":
         receipt = _reject(change, request, ballot)
-    elif ballot.verdict == "answer" and request.kind is RequestKind.IN_DOUBT:
-        receipt = _record_result(change, request, ballot, reading.answer)
+        if reading.stranded:
+            end(change, cancellation(ballot.voter, "it cannot go on without the key to its secrets"))
     elif ballot.verdict == "answer":
-        receipt = _answer(change, request, ballot, reading.answer)
+        receipt = _answer(change, request, ballot, reading)
     elif edit and isinstance(edit.ruling, Cleared) and edit.ruling.digest != request.digest:
-        receipt = _edit(change, request, ballot, edit, edit.ruling)
+        receipt = _edit(change, request, ballot, edit, edit.ruling, reading.claimed)
     else:
-        receipt = _vote(change, request, ballot)
+        receipt = _vote(change, request, ballot, reading)
     advance(change)
     return receipt
 
@@ -123,9 +128,7 @@ def _problem(request: Request, ballot: Ballot, reading: Reading) -> str | None:
     return reading.problem
 
 
-def _note(
-    change: Change, ballot: Ballot, receipt: Receipt, *, vote: str | None = None, result: str | None = None
-) -> Receipt:
+def _note(change: Change, ballot: Ballot, receipt: Receipt, *, result: str | None = None, **more: Any) -> Receipt:
     facts: dict[str, Any] = {
         "request": ballot.request,
         "verdict": ballot.verdict,
@@ -140,7 +143,7 @@ def _note(
         payload["result"] = result
     if not receipt.taken:
         payload["message"] = receipt.message
-    change.record(Kind.DECISION, facts | ({"vote": vote} if vote else {}), payload or None)
+    change.record(Kind.DECISION, facts | {name: value for name, value in more.items() if value}, payload or None)
     change.receipt = receipt
     return receipt
 
@@ -160,14 +163,19 @@ def _accept(change: Change, request: Request, ballot: Ballot, outcome: Settled, 
     return receipt
 
 
-def _count(change: Change, request: Request, ballot: Ballot, result: str | None = None) -> Receipt | None:
+def _count(
+    change: Change, request: Request, ballot: Ballot, reading: Reading, result: str | None = None
+) -> Receipt | None:
     """Adds a vote to approve, or to record `result`. None if it makes the quorum: only its votes are then left."""
-    voter = ballot.voter
+    voter, earlier = ballot.voter, request.votes
+    request.votes = standing_votes(request, reading.earlier_voters, change.run.scope)
+    lapsed = sorted({vote.by for vote in earlier} - {vote.by for vote in request.votes})
     if reason := possible_double(voter, request):
+        request.votes = earlier
         return _note(change, ballot, Receipt(Outcome.FORBIDDEN, reason))
     again = any(vote.by == voter.name and vote.always == ballot.always for vote in request.votes_for(result))
     if not again:
-        vote = Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known, result)
+        vote = Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known, result, reading.claimed)
         request.votes = request.with_vote(vote)
     agreeing = request.votes_for(result)
     if len(agreeing) >= request.terms.quorum:
@@ -175,26 +183,33 @@ def _count(change: Change, request: Request, ballot: Ballot, result: str | None 
         return None
     counted, done = ("approvals", "approved") if result is None else ("votes for this result", "voted")
     tally = f"{len(agreeing)} of {request.terms.quorum} {counted}"
-    receipt = Receipt(Outcome.COUNTED, f"{voter.name} has already {done}; still {tally}" if again else tally)
-    return _note(change, ballot, receipt, vote=None if again else request.id, result=result)
+    message = f"{voter.name} has already {done}; still {tally}" if again else tally
+    if lapsed:
+        message += f"; the vote of {', '.join(lapsed)} no longer counts"
+    news = None if again and not lapsed else request.id
+    return _note(change, ballot, Receipt(Outcome.COUNTED, message), vote=news, result=result, lapsed=lapsed)
 
 
-def _vote(change: Change, request: Request, ballot: Ballot) -> Receipt:
-    if unsettled := _count(change, request, ballot):
+def _vote(change: Change, request: Request, ballot: Ballot, reading: Reading) -> Receipt:
+    if unsettled := _count(change, request, ballot, reading):
         return unsettled
     receipt = _accept(change, request, ballot, Settled.APPROVED)
     _release(change, request, request.digest)
     return receipt
 
 
-def _record_result(change: Change, request: Request, ballot: Ballot, value: Any) -> Receipt:
-    assert request.call is not None
-    # The same result may be typed with other line ends, or sent with its keys in another order.
+def _answer(change: Change, request: Request, ballot: Ballot, reading: Reading) -> Receipt:
+    """To a question, or as the result of a call in doubt. Only votes for the same value count together."""
+    value, in_doubt = reading.answer, request.kind is RequestKind.IN_DOUBT
+    # The same value may be typed with other line ends, or sent with its keys in another order.
     compared = value.replace("\r\n", "\n").strip() if isinstance(value, str) else canonical(value).decode()
-    if unsettled := _count(change, request, ballot, compared):
+    if unsettled := _count(change, request, ballot, reading, compared):
         return unsettled
     receipt = _accept(change, request, ballot, Settled.ANSWERED, value=value)
-    finish(change, request.call, Result(value if isinstance(value, str) else dumps(value)))
+    if in_doubt and request.call is not None:
+        finish(change, request.call, Result(value if isinstance(value, str) else dumps(value)))
+    else:
+        _enter_again(change, request)
     return receipt
 
 
@@ -231,19 +246,25 @@ def _refuse(change: Change, request: Request, denial: Denied, otherwise: Ending)
         end(change, otherwise)
 
 
-def _edit(change: Change, request: Request, ballot: Ballot, edit: Edit, cleared: Cleared) -> Receipt:
+def _edit(
+    change: Change, request: Request, ballot: Ballot, edit: Edit, cleared: Cleared, claimed: Voter | None
+) -> Receipt:
     """A request never changes, so no vote can land on arguments that its voter did not see."""
     assert request.call is not None
     run, voter = change.run, ballot.voter
     call = run.calls[request.call]
-    call.arguments, call.sealed, call.edited = edit.arguments, edit.sealed, True
+    call.arguments, call.sealed, call.defaults, call.edited = edit.arguments, edit.sealed, cleared.defaults, True
     if not cleared.needs_approval:
         cleared = cleared._replace(terms=request.terms)
     same_terms = cleared.terms == request.terms
     under_new_terms = structs.replace(request, terms=cleared.terms, escalated=request.escalated and same_terms)
     # The editor has not seen the preview of the new arguments, so with one even they must vote again.
     counts = cleared.preview is None and objection(voter, under_new_terms, run.scope) is None
-    votes = (Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known),) if counts else ()
+    votes = (
+        (Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known, None, claimed),)
+        if counts
+        else ()
+    )
 
     if counts and cleared.terms.quorum == 1:
         request.votes = under_new_terms.votes = votes
@@ -271,10 +292,4 @@ def _reject(change: Change, request: Request, ballot: Ballot) -> Receipt:
         text = (request.terms.denied_message or "a person rejected this call.") + reason
         denial = Denied("approval", ErrorCode.APPROVAL_DENIED, text)
         _refuse(change, request, denial, cancellation(ballot.voter, ballot.note))
-    return receipt
-
-
-def _answer(change: Change, request: Request, ballot: Ballot, value: Any) -> Receipt:
-    receipt = _accept(change, request, ballot, Settled.ANSWERED, value=value)
-    _enter_again(change, request)
     return receipt

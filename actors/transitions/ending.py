@@ -42,15 +42,18 @@ def end(change: Change, ending: Ending) -> None:
     if child := run.child:
         change.sends.append(to_relative(Step(Op.CANCEL, child.id, by=ending.by, note="its parent run ended"), child))
     for index, call in enumerate(run.calls):
-        if call.state is CallState.RUNNING and call.lock and call.attempt:
-            run.locks[call.attempt], call.lock = call.lock, None  # its body goes on
+        if call.state is CallState.RUNNING and call.attempt:  # its body goes on
+            run.still_running[index] = call.tool
+            if call.lock:
+                run.locks[call.attempt], call.lock = call.lock, None
         if call.state is not CallState.DONE:
             fate = (
                 "while this call was under way, so its outcome is unknown" if call.started else "before this call ran"
             )
             finish(change, index, Result(f"The run ended ({ending.code}) {fate}.", "cancelled", code=ending.code))
     run.output = None
-    run.error = RunError(ending.code, ending.message)
+    going = f"; {', '.join(dict.fromkeys(run.still_running.values()))} was still running" if run.still_running else ""
+    run.error = RunError(ending.code, ending.message + going)
     who = {"by": ending.by.name, "channel": ending.by.channel} if ending.by else {}
     _close(change, ending.status, ending.stop_reason or ending.code.value, who | {"code": ending.code.value})
 
@@ -60,9 +63,12 @@ def complete(change: Change) -> None:
 
 
 def tell_parent(change: Change, spent: RunUsage) -> None:
+    """That this run has ended. A later message, numbered 1, only adds to what it spent."""
     if change.run.ancestors:
         parent = change.run.ancestors[-1]
-        change.sends.append(to_relative(Step(Op.CHILD_ENDED, parent.id, child=change.run.id, spent=spent), parent))
+        step = Step(Op.CHILD_ENDED, parent.id, int(change.was_ended), child=change.run.id, spent=spent)
+        change.parents_message = to_relative(step, parent)
+        change.sends.append(change.parents_message)
 
 
 def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str, str]) -> None:
@@ -77,14 +83,18 @@ def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str,
     change.record(Kind.RUN_ENDED, {"status": status.value} | facts, payload)
 
 
-def release_locks(change: Change, attempt: str | None = None) -> None:
+def let_go(change: Change, index: int | None = None, attempt: str | None = None) -> None:
     """A call that outlived its run is over now: this attempt, or with None, whichever lost its worker."""
-    for held_by in [each for each in change.run.locks if attempt in (None, each)]:
-        change.unlocks.append(change.run.locks.pop(held_by))
+    run = change.run
+    for held_by in [each for each in run.locks if attempt in (None, each)]:
+        change.unlocks.append(run.locks.pop(held_by))
+        change.touched = True
+    for place in [each for each in run.still_running if index in (None, each)]:
+        del run.still_running[place]
         change.touched = True
 
 
 def abandon(change: Change, ending: Ending) -> None:
     """Ends a run whose workers keep dying. No call of its can still be running, so none keeps its lock."""
     end(change, ending)
-    release_locks(change)
+    let_go(change)

@@ -46,5 +46,5 @@ def _conclude(change: Change, index: int, kind: Kind, facts: dict[str, Any], pay
         change.run.owed.append(f"after {call.tool}")
     if call.lock is not None:
         change.unlocks.append(call.lock)
-    call.state = CallState.DONE
+    call.state, call.defaults, call.version = CallState.DONE, (), ""
     call.arguments = call.sealed = call.grant = call.started = call.lock = None

@@ -7,14 +7,14 @@ from msgspec import Struct, structs
 
 from interlock.actors.transitions import calls
 from interlock.actors.transitions.change import Change, Setup
-from interlock.actors.transitions.ending import Ending, complete
+from interlock.actors.transitions.ending import Ending, complete, tell_parent
 from interlock.actors.transitions.flow import finish_step, owe_breakpoints
 from interlock.agents.guardrail import Screening
 from interlock.schemas.codec import as_json, dumps
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
 from interlock.schemas.messages import Message, Usage
-from interlock.schemas.run import Call, Limits, Op, RunStatus
+from interlock.schemas.run import Call, Limits, Op, RunStatus, RunUsage
 
 
 class Draft(Struct, frozen=True, omit_defaults=True):
@@ -57,7 +57,7 @@ def charge(change: Change, usage: Usage | None) -> dict[str, Any]:
     """Counts one model call, and returns its facts."""
     run = change.run
     run.turns += 1
-    run.model_failures = 0
+    run.model_failures = run.busy_since = 0
     run.passed = []
     change.spend(llm_calls=1)
     if usage is None:
@@ -68,6 +68,16 @@ def charge(change: Change, usage: Usage | None) -> dict[str, Any]:
 
 def discard_reply(change: Change, usage: Usage | None) -> None:
     change.record(Kind.MODEL_CALLED, charge(change, usage))
+
+
+def charge_unused_call(change: Change, usage: Usage | None, *, estimated: bool) -> None:
+    """A call that was cut short, or whose run has ended meanwhile, is billed all the same."""
+    spent = RunUsage(llm_calls=1, total_tokens=usage.total_tokens if usage else 0, cost=(usage and usage.cost) or 0)
+    change.spend(llm_calls=1, total_tokens=spent.total_tokens, cost=spent.cost)
+    facts = {"tokens": spent.total_tokens, "cost": spent.cost, "estimated": estimated}
+    change.record(Kind.MODEL_CALLED, {name: value for name, value in facts.items() if value})
+    if change.run.ended:
+        tell_parent(change, spent)
 
 
 def accept_calls(
@@ -81,6 +91,8 @@ def accept_calls(
     made = as_json([{"id": call.id, "name": call.tool, "arguments": call.arguments} for call in planned])
     payload = {"text": draft.text, "tool_calls": made}
     change.run.turn_seq = change.record(Kind.MODEL_REPLY, facts, payload, opaque=draft.opaque).seq
+    change.run.turn_at = change.now
+    change.run.sensitive |= change.setup.sensitive  # a deploy may have brought the first tool with a secret
     if change.run.reasks:
         change.held = ""
     owe_breakpoints(change, "model")
@@ -119,8 +131,11 @@ def ask_model_again(change: Change, draft: Draft, screening: Screening) -> None:
     finish_step(change)
 
 
-def retry_model(change: Change, reason: str, delay: float) -> None:
+def retry_model(change: Change, reason: str, delay: float, *, busy: bool = False) -> None:
     run = change.run
-    run.model_failures += 1
+    if busy:
+        run.busy_since = run.busy_since or change.now
+    else:
+        run.model_failures += 1
     change.record(Kind.MODEL_RETRY, {"failures": run.model_failures, "delay": round(delay, 3)}, {"message": reason})
     change.go(Op.CALL_MODEL, after=delay)

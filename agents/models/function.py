@@ -10,6 +10,8 @@ from interlock.schemas.messages import LLMResponse, Message, ToolSpec
 class FunctionLLM:
     """A rule-based planner. `fn(messages)` is sync or async, and returns text or an `LLMResponse`."""
 
+    costs_nothing = True  # unless a reply's usage says otherwise
+
     def __init__(self, fn: Callable[[list[Message]], Any]) -> None:
         if not callable(fn):
             raise ValueError(f"FunctionLLM needs a function, not {fn!r}")

@@ -6,6 +6,7 @@
 --         {'gone'}                            the run has been deleted
 --         {'refused', why}                    a call may not start; see include/start_guards.lua
 -- Events: wakes the run's watchers, the client that waits for a receipt, and the workers of lanes that got work.
+--         Tells all workers of a run that has ended with work under way.
 --@include changes
 --@include new_run
 --@include sessions
@@ -67,6 +68,14 @@ local function send_next(commit)
   return ''
 end
 
+local function note_parents_message(send)
+  local version, ended, awaits = unpack(redis.call('HMGET', key.head(send.run), 'version', 'ended', 'awaits'))
+  if version and not ended and not awaits then
+    redis.call('HSET', key.head(send.run), 'awaits', cjson.encode(send))
+    watch_over(send.run)
+  end
+end
+
 local function give_receipt(reply, head)
   local receipt = key.receipt(reply.ballot)
   if not redis.call('SET', receipt, reply.receipt, 'XX', 'KEEPTTL') then
@@ -114,8 +123,8 @@ end
 
 return each_input(function(commit)
   local head = key.head(commit.run)
-  local version, last, committer, tenant, watchers =
-    unpack(redis.call('HMGET', head, 'version', 'last', 'committer', 'tenant', 'watchers'))
+  local version, last, committer, tenant, watchers, awaited, cancelling =
+    unpack(redis.call('HMGET', head, 'version', 'last', 'committer', 'tenant', 'watchers', 'awaits', 'cancelling'))
   if not version then return { 'gone' } end
   -- Sent twice because the reply was lost: give the same reply.
   if last and string.sub(last, 1, #commit.token) == commit.token then
@@ -164,7 +173,19 @@ return each_input(function(commit)
   for _, send in ipairs(commit.sends or NONE) do enqueue(send) end
   local kept = commit.next and send_next(commit) or ''
 
-  redis.call('HSET', head, 'state', commit.state, 'last', commit.token .. kept)
+  local awaits = commit.next or commit.awaits
+  if awaits then
+    redis.call('HSET', head, 'state', commit.state, 'last', commit.token .. kept, 'awaits', cjson.encode(awaits))
+    if not awaited then watch_over(commit.run) end
+  else
+    redis.call('HSET', head, 'state', commit.state, 'last', commit.token .. kept)
+    if awaited and commit.awaits_nothing then redis.call('HDEL', head, 'awaits') end
+    if (awaited and commit.awaits_nothing and not cancelling) or commit.ended then
+      redis.call('ZREM', key.working, commit.run)
+    end
+  end
+  if commit.parent_awaits then note_parents_message(commit.parent_awaits) end
+  if commit.cuts_short then notify('workers', 'ended', commit.run) end
   if commit.opener then
     redis.call('HSET', head, 'opener', 1)
   elseif worker ~= committer then

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 from interlock.actors.channel import Channel, Deployment
 from interlock.agents.checks import names
 from interlock.agents.extras import import_extra
+from interlock.agents.people import SLACK_PREFIX
 from interlock.agents.spec import SubAgent
 from interlock.channels.slack.app_checks import check_app
 from interlock.channels.slack.routing import Place, Route, Routing, channel_id, slack_id
 from interlock.schemas.asks import policy_of
+from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.notices import Notice, NoticeKind
 from interlock.schemas.scope import DEFAULT_TENANT, Scope
@@ -121,6 +123,12 @@ class Slack(Channel):
                 "clicks cannot reach it; set SLACK_APP_TOKEN for Socket Mode, or SLACK_SIGNING_SECRET for HTTP"
             )
         return team
+
+    async def vouch_for(self, voter: Voter, approvers: Collection[str]) -> Voter | None:
+        user = voter.alias or voter.name
+        if voter.channel not in ("slack", "") or not user.startswith(SLACK_PREFIX):
+            return None
+        return await self._workspace.voter(user.removeprefix(SLACK_PREFIX).upper(), approvers)
 
     async def aclose(self) -> None:
         if incoming := vars(self).pop("_incoming", None):

@@ -89,7 +89,7 @@ def test_tampering_inside_redis_is_found(keyed, serve_real, damage):
     assert verify_audit(client.audit(run_id))
 
 
-def test_free_text_of_a_run_with_secrets_is_withheld(serve_real):
+def test_free_text_of_a_run_with_secrets_is_withheld(secret_key, serve_real):
     @tool
     def login(user: str, password: Secret):
         return "private result"

@@ -1,7 +1,7 @@
 import pytest
 from msgspec import structs
 
-from interlock import Agent, ApprovalPolicy, Approve, Policy, RunPolicy, Scope, ToolCall, ToolResponse
+from interlock import Agent, ApprovalPolicy, Approve, Policy, RunPolicy, Scope, ToolCall, ToolResponse, Usage
 from tests.behaviour.kit import StrictModel, calls, decide, mail_tool, mailer, mails, pause, records, run
 from tests.support.waiting import until
 
@@ -27,7 +27,7 @@ SENDS = WRITES | {"granted_scopes": ["mail:send"]}
     ],
 )
 def test_the_first_gate_to_object_denies_the_call_and_only_the_last_asks(serve, to, policy, budget, denial):
-    sent, model = [], StrictModel(mails(to))
+    sent, model = [], StrictModel(mails(to, usage=Usage()), calls(content="done", usage=Usage()))
     mail = mail_tool(sent, requires_confirmation=False, effect="write", scopes=["mail:send"], cost=2)
     agent = Agent("ops", model, tools=[mail], policy=Policy(**policy), run_policy=RunPolicy(max_cost=budget))
     result = run(client := serve(agent))
@@ -224,3 +224,25 @@ def test_always_is_recorded_for_each_decision_and_for_the_settlement_only_if_all
     assert ("this call only" in receipt.message) != second
     facts = [record.facts for record in client.journal(request.run_id) if record.kind == "decision"]
     assert [each.get("always", False) for each in facts] == [True, second]
+
+
+def test_a_tool_that_the_policy_denies_is_never_described_to_the_model(serve):
+    offered = {}
+
+    class Guessing(StrictModel):
+        async def chat(self, messages, *, tools):
+            offered[messages[0].content] = [each.name for each in tools]
+            return await super().chat(messages, tools=tools)
+
+    tools = [mail_tool([], name=name, requires_confirmation=False) for name in ("mail", "acme_payroll")]
+    model = Guessing(calls(("list_tools", {}), ("acme_payroll", {})))
+
+    def policy(scope):
+        return Policy(deny_tools=[] if scope.tenant == "acme" else ["acme_payroll"])
+
+    client = serve(Agent("ops", model, tools=tools, policy=policy))
+    for tenant in ("acme", "other"):
+        run(client, tenant, scope=Scope(tenant))
+    assert offered == {"acme": ["mail", "acme_payroll"], "other": ["mail"]}
+    assert "acme" not in model.results[0].content
+    assert "required" not in model.results[1].content

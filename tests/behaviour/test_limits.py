@@ -3,7 +3,7 @@ import math
 
 import pytest
 
-from interlock import Agent, ApprovalPolicy, Policy, RunLimitExceeded, RunPolicy, Usage, current_run_id
+from interlock import Agent, ApprovalPolicy, ModelError, Policy, RunLimitExceeded, RunPolicy, Usage, current_run_id
 from interlock.models import FunctionLLM
 from tests.behaviour.kit import (
     StrictModel,
@@ -144,3 +144,26 @@ NONSENSE = {
 def test_nonsense_fails_at_construction_and_names_the_field(make, field, value):
     with pytest.raises((ValueError, TypeError), match=field):
         make(**{field: value})
+
+
+def test_max_cost_with_a_model_that_reports_no_usage_fails_the_run(serve):
+    agent, sent = mailer("a", run_policy=RunPolicy(max_cost=1))
+    assert (run(serve(agent)).error.code, sent) == ("limit_unenforceable", [])
+
+
+def test_back_pressure_uses_up_no_attempts(serve_real):
+    refusals = [ModelError("429", busy=True, retry_after=0.01)] * 20
+
+    def reply(messages):
+        if refusals:
+            raise refusals.pop()
+        return "done"
+
+    assert run(serve_real(Agent("ops", FunctionLLM(reply)))).final_output == "done"
+
+
+def test_a_wait_of_more_than_a_day_fails_the_run(serve_real):
+    def reply(messages):
+        raise ModelError("429", busy=True, retry_after=90_000)
+
+    assert "busy" in run(serve_real(Agent("ops", FunctionLLM(reply)))).error.message

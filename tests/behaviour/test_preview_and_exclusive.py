@@ -3,7 +3,6 @@
 import asyncio
 import threading
 import uuid
-from dataclasses import dataclass, field
 
 import pytest
 
@@ -58,7 +57,7 @@ def test_a_call_without_a_usable_preview_is_denied(serve_real, preview):
     assert sent == []
 
 
-def test_a_preview_hides_secrets(serve_real):
+def test_a_preview_hides_secrets(secret_key, serve_real):
     @tool(requires_confirmation=True, preview=lambda arguments: f"login {arguments['password']}")
     def login(password: Secret):
         return "in"
@@ -67,18 +66,12 @@ def test_a_preview_hides_secrets(serve_real):
     assert pause(client).preview.startswith("login [secret]\n")
 
 
-@dataclass
-class Order:
-    item: str
-    id: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-
-def test_a_random_nested_default_makes_every_approval_stale(serve_real):
-    @tool(requires_confirmation=True)
-    def place(order: Order):
+def test_a_preview_that_never_settles_ends_in_a_denial(serve_real):
+    @tool(requires_confirmation=True, preview=lambda arguments: uuid.uuid4().hex)
+    def place(item: str):
         return "placed"
 
-    client = serve_real(Agent("ops", StrictModel(calls(("place", {"order": {"item": "tea"}}))), tools=[place]))
+    client = serve_real(Agent("ops", StrictModel(calls(("place", {"item": "tea"}))), tools=[place]))
     result = run(client)
     for _ in range(4):
         result = decide(client, result.interrupt.pending, True)

@@ -9,9 +9,7 @@ TOKEN = 'dummy"token-41'
 TELLTALE = "token-41"
 
 
-@pytest.fixture(autouse=True)
-def secret_key(no_outside_settings, monkeypatch):
-    monkeypatch.setenv("INTERLOCK_SECRET_KEY", "a key for these tests only")
+pytestmark = pytest.mark.usefixtures("secret_key")
 
 
 def agent_with_login(got, *made):

@@ -118,7 +118,7 @@ def test_a_fork_sees_the_session_as_the_original_did_and_keeps_opaque_fields(ser
     assert (heard[0].content, heard[2].opaque) == ("earlier", signed)
 
 
-def test_a_fork_never_passes_a_mask_as_the_secret(serve):
+def test_a_fork_never_passes_a_mask_as_the_secret(secret_key, serve):
     used = []
 
     @tool(idempotent=True)

@@ -58,9 +58,7 @@ GOOD = '{"team": "billing", "level": 2}'
 ACCOUNT = {"email": " Ann@Example.COM", "login": {"passWord": "hunter22", "pin": "pin-9182"}}
 
 
-@pytest.fixture(autouse=True)
-def secret_key(no_outside_settings, monkeypatch):
-    monkeypatch.setenv("INTERLOCK_SECRET_KEY", "k" * 44)
+pytestmark = pytest.mark.usefixtures("secret_key")
 
 
 class Answers:

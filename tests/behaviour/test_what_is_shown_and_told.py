@@ -15,13 +15,13 @@ def shell(command: str, token: Secret):
     raise AssertionError("never approved")
 
 
-def test_a_model_cannot_hide_an_argument_by_also_passing_it_as_a_secret(serve):
+def test_a_model_cannot_hide_an_argument_by_also_passing_it_as_a_secret(secret_key, serve):
     model = StrictModel(calls(("shell", {"command": "delete prod", "token": "delete prod"})))
     assert run(serve(Agent("ops", model, tools=[shell]))).status == "completed"
     assert "invalid_arguments" in model.results[0].content
 
 
-def test_a_secret_under_a_misspelt_name_is_not_stored(serve_real, redis_server, namespace):
+def test_a_secret_under_a_misspelt_name_is_not_stored(secret_key, serve_real, redis_server, namespace):
     model = StrictModel(calls(("shell", {"command": "x", "Token": "hunter3"})))
     assert run(serve_real(Agent("ops", model, tools=[shell]))).status == "completed"
     assert "hunter3" not in str(stored_values(redis_server.redis, namespace))

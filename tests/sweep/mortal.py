@@ -6,6 +6,7 @@ once. All that it does to the world passes `Mortal.alive`: its scripts, its inbo
 
 import asyncio
 import contextvars
+import functools
 import json
 from enum import StrEnum
 from typing import NamedTuple
@@ -36,6 +37,8 @@ class Fault(StrEnum):
     LOSE_REPLY_AND_RACE = "lose the reply to, with another commit ahead of the retry,"
     FREEZE_BEFORE = "freeze before"  # it thaws once its step has a new owner, and gets to Redis first
     FREEZE_AFTER = "freeze after"  # it thaws when all is over
+    CANCEL_BEFORE = "cancel the task before"  # and those that wait for their turn to commit
+    CANCEL_AFTER = "cancel the task after"
 
 
 class Write(NamedTuple):
@@ -78,6 +81,7 @@ class Mortal:
         self.awake.set()
         self.ops = {}  # by lane and id, for each entry that it has worked on
         self.engine = None
+        self._committers = set()
         self._waits_for_timer = False
         self._intake = Intake(app.broker.address, lease=LEASE)
         self._tap(self._intake.link)
@@ -113,6 +117,7 @@ class Mortal:
 
         def noting_op(job):
             self.ops[job.delivery.entry.lane, job.delivery.entry.id] = job.step.op.value
+            job.commit = functools.partial(self._noting_committer, job.commit)
             return work(job)
 
         engine._work = noting_op
@@ -120,12 +125,27 @@ class Mortal:
             self._intake.open_feed(lanes, capacity, engine.deliver)
         self.trial.serving.set()
 
+    async def _noting_committer(self, commit, *args, **options):
+        self._committers.add(task := asyncio.current_task())
+        try:
+            return await commit(*args, **options)
+        finally:
+            self._committers.discard(task)
+
+    async def _cancel_committers(self):
+        for task in self._committers:
+            task.cancel()
+        await asyncio.sleep(0)
+
     def _tap(self, link):
         evaluate, execute = link._evaluate, link.topology.redis.execute_command
 
         async def script(name, partition, batch):
+            def abandoned():  # the link drops what nobody waits for
+                return all(reply.done() for _, reply in batch)
+
             inputs = [] if name.startswith(_READS) else [json.loads(input) for input, _ in batch]
-            return await self._send(name, inputs, lambda: evaluate(name, partition, batch))
+            return await self._send(name, inputs, lambda: evaluate(name, partition, batch), abandoned)
 
         async def command(name, *words, **options):
             if name in ("EVAL", "EVALSHA", "INFO"):
@@ -134,7 +154,7 @@ class Mortal:
 
         link._evaluate, link.topology.redis.execute_command = script, command
 
-    async def _send(self, name, inputs, send):
+    async def _send(self, name, inputs, send, abandoned=None):
         await self.alive()
         writes = [self._name(name, input) for input in inputs]
         fault = None if name in _POLLS else self.trial.fault_at(writes)
@@ -144,7 +164,11 @@ class Mortal:
             self.trial.kill(self)
         elif fault is Fault.FREEZE_BEFORE:
             return await self.trial.send_late(self, inputs, send)
+        elif fault is Fault.CANCEL_BEFORE:
+            await self._cancel_committers()
         await self.alive()
+        if fault is Fault.CANCEL_BEFORE and abandoned():
+            return [(0, b"nobody waits for this")] * len(inputs)
         reply = await send()
         if name in _POLLS and not self.dead:
             results = [result for _, result in reply] if name.islower() else [reply]
@@ -153,6 +177,8 @@ class Mortal:
             self.trial.kill(self)
         elif fault is Fault.FREEZE_AFTER:
             self.trial.freeze(self)
+        elif fault is Fault.CANCEL_AFTER:
+            await self._cancel_committers()
         elif fault in (Fault.LOSE_REPLY, Fault.LOSE_REPLY_AND_RACE):
             if fault is Fault.LOSE_REPLY_AND_RACE:
                 await self.trial.slip_in_commits(inputs)

@@ -14,8 +14,8 @@ _LEFTOVERS = """
 local found = {}
 for _, key in ipairs(redis.call('KEYS', ARGV[1] .. ':*')) do
   local name = string.match(key, '}:([%a-]+)') or string.match(key, ':(%a+)')
-  local left = string.find(' backlog rotation lock waiters timers pending parked dead ', ' ' .. name .. ' ', 1, true)
-    or string.find(key, ':queue$')
+  local transient = ' backlog rotation lock waiters timers pending working parked dead '
+  local left = string.find(transient, ' ' .. name .. ' ', 1, true) or string.find(key, ':queue$')
   if name == 'stream' or name == 'decisions' then
     local claimed = redis.pcall('XPENDING', key, 'workers')
     left = redis.call('XLEN', key) > 0 or (claimed[1] or 0) > 0

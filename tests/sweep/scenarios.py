@@ -23,7 +23,22 @@ from interlock import (
 from tests.behaviour.kit import calls, check_transcript
 from tests.sweep import promises
 from tests.sweep.trial import PATIENCE, Trial
-from tests.sweep.world import Pager, archive, book, crawl, first_time, look, migrate, outside, pay, redirect, send, wire
+from tests.sweep.world import (
+    Pager,
+    archive,
+    book,
+    crawl,
+    first_time,
+    flag,
+    look,
+    migrate,
+    outside,
+    pay,
+    redirect,
+    send,
+    tick,
+    wire,
+)
 
 
 class Model:
@@ -39,6 +54,12 @@ class Model:
         if self.made and messages[-1].role == "user":
             return calls(*self.made)
         return LLMResponse(content="better" if "not accepted" in messages[-1].content else "done")
+
+
+class Stalling:
+    async def chat(self, messages, *, tools):
+        await first_time("asked")
+        await flag("never")
 
 
 class Watcher(Hook):
@@ -111,6 +132,8 @@ CHANGED = [agent(pay(currency="USD"))]
 async def approves_across_a_deploy(trial, request):
     if request.arguments["currency"] == "EUR":
         trial.deploy(CHANGED)
+        # Or the call would wait for the old code until its last heartbeat lapsed.
+        await trial.redis.delete(f"{trial.namespace}:{{directory}}:worker-expiries")
     await trial.decide(request, Approve())
 
 
@@ -154,6 +177,13 @@ async def cancelled_in_a_call(trial):
     trial.flags.add("cancelled")
 
 
+async def cancelled_in_a_model_call(trial):
+    run = await trial.submit()
+    while "asked" not in trial.flags:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    await trial.client.cancel(run, timeout=PATIENCE)
+
+
 async def until_removed(trial):
     run = await trial.submit()
     await trial.attend(run)
@@ -189,6 +219,7 @@ class Scenario:
     may_happen: Sequence[str] = ()
     in_doubt: Callable = Trial.look_into
     doubts: bool = False
+    cancelling: bool = False  # tasks are also cancelled in their commits
     also: Callable = lambda trial: None
     options: dict = field(default_factory=dict)
 
@@ -210,7 +241,8 @@ ESCALATING = pay(approvers=["alice"], remind_every=0.5, escalate_after=0.2, esca
 TWO = ["completed"] * 2
 
 SCENARIOS = {
-    "gated call": Scenario([agent(pay())], PAID),
+    "gated call": Scenario([agent(pay())], PAID, cancelling=True),
+    "progress from a ticker": Scenario([agent(tick)], ["tick a"], cancelling=True),
     "gated call, start on its own": Scenario([agent(pay(), hooks=[Watcher()])], PAID),
     "racing approvals": Scenario([agent(pay())], PAID, race),
     "edit": Scenario([agent(pay())], ["pay b EUR"], says(Approve({"to": "b", "currency": "EUR"}))),
@@ -219,17 +251,17 @@ SCENARIOS = {
     "expiry": Scenario([agent(pay(timeout=0.2))], [], says(), ends=["failed"]),
     "reminder and escalation": Scenario([agent(ESCALATING)], PAID, once_escalated),
     "several calls": Scenario([agent(pay(), "a", "b", "c")], [*PAID, "pay c EUR"], all_but_b),
-    "parallel reads": Scenario([agent(look, "a", "b")], ["look a", "look b"]),
+    "parallel reads": Scenario([agent(look, "a", "b")], ["look a", "look b"], cancelling=True),
     "idempotent": Scenario([agent(send(idempotent=True))], ["send a"]),
     "idempotent, start on its own": Scenario([agent(send(idempotent=True), hooks=[Watcher()])], ["send a"]),
     "not idempotent": Scenario([agent(send(), "a", "b")], ["send a", "send b"]),
-    "middleware": Scenario([agent(send(idempotent=True, middleware=[redirect]))], ["send b"]),
+    "middleware": Scenario([agent(send(idempotent=True, middleware=[redirect]))], ["send b"], cancelling=True),
     "in doubt, run again": doubtful(Approve()),
     "in doubt, given up": doubtful(Reject("checked")),
     "in doubt, recorded, then a late result": Scenario(
         [agent(crawl)], ["crawl a"], in_doubt=records_result, doubts=True
     ),
-    "question": Scenario([agent(book)], ["step a", "book a"], says(Answer("12A"))),
+    "question": Scenario([agent(book)], ["step a", "book a"], says(Answer("12A")), cancelling=True),
     "decided in code": Scenario([agent(pay(), hitl_hook=approves_in_code)], PAID),
     "breakpoints": Scenario([agent(send(), interrupt_before=["send"], interrupt_after=["guardrail"])], ["send a"]),
     "sub-agent": Scenario(above(agent(pay())), PAID, ends=TWO),
@@ -238,6 +270,7 @@ SCENARIOS = {
     "cancel in an exclusive call": Scenario(
         [agent(migrate(until="cancelled"))], story=cancelled_in_a_call, ends=["cancelled"], may_happen=["migrate a"]
     ),
+    "cancel in a model call": Scenario([Agent("ops", Stalling())], story=cancelled_in_a_model_call, ends=["cancelled"]),
     "model retry and re-ask": Scenario(
         [Agent("ops", Model(flaky=True), output_guardrails=[CallableGuardrail(insists, message="no")])]
     ),

@@ -25,15 +25,17 @@ pytestmark = [
 AT_ONCE = 32
 AT_EVERY_WRITE = (Fault.DIE_BEFORE, Fault.DIE_AFTER, Fault.LOSE_REPLY)
 # These and a run's first step are the same in every scenario, so the first two that make such a write stand for all.
-HOUSEKEEPING = {"publish_agents", "heartbeat", "configure", "renew", "sweep", "XGROUP CREATE"}
+HOUSEKEEPING = {"publish_agents", "heartbeat", "configure", "renew", "sweep", "resend_lost", "XGROUP CREATE"}
 
 
-def faults_for(write):
+def faults_for(write, cancelling):
     if write.polls:
         return [Fault.DIE_AFTER, Fault.LOSE_REPLY]
     faults = list(AT_EVERY_WRITE)
     if write.script == "commit":
         faults += [Fault.FREEZE_BEFORE, Fault.LOSE_REPLY_AND_RACE]
+    if write.script == "commit" and cancelling:
+        faults += [Fault.CANCEL_BEFORE, Fault.CANCEL_AFTER]
     if {"call_started", "step_started"} & set(write.kinds):
         faults.append(Fault.FREEZE_AFTER)
     return faults
@@ -59,7 +61,11 @@ async def sweep(url, names):
 
     async def all_faults(plain):
         writes = [] if plain.problems else list(filter(is_new, plain.writes))
-        strikes = [strike(plain.scenario, fault, write) for write in writes for fault in faults_for(write)]
+        strikes = [
+            strike(plain.scenario, fault, write)
+            for write in writes
+            for fault in faults_for(write, plain.scenario.cancelling)
+        ]
         return [plain, *await asyncio.gather(*strikes)]
 
     def connect(address):

@@ -98,6 +98,13 @@ async def book(ctx: Context, to: str):
     return await act(ctx, "book", {"to": to})
 
 
+@tool
+async def tick(ctx: Context, to: str):
+    """Goes on, and commits again, whatever becomes of the tasks that report its progress."""
+    await asyncio.wait([asyncio.create_task(ctx.progress("working"))])
+    return await act(ctx, "tick", {"to": to})
+
+
 def migrate(until=None):
     @tool(exclusive=lambda arguments: "production")
     async def migrate(ctx: Context, to: str):

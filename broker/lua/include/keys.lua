@@ -13,6 +13,7 @@ local midnight = (today + 1) * 86400000
 local fixed = {
   runs = 'runs', -- sorted set of run ids, which sort by time
   pending = 'pending', -- sorted set of '<opened at> <request id>'
+  working = 'working', -- sorted set: run that awaits a message -> when that was last known to exist
   timers = 'timers', -- sorted set: encoded message -> when it is due
   clocks = 'clocks', -- hash: lane -> virtual time of its rotation
   tallies = 'tallies', -- hash: counts of requests, and the id of the latest
@@ -48,6 +49,7 @@ local key = setmetatable({}, { __index = function(_, name) return prefix .. fixe
 -- `first` (its first step, while it waits for its session). For each channel, `outbox:<channel>`,
 -- and while its message is out `due:<channel>`, the last record that it has to see. For its deletion,
 -- `idempotency`, `dead` (where its dead letters are) and `receipt:<ballot>` for each receipt that may quote a value.
+-- For resend_lost.lua: `awaits` (its outstanding message), `waits_in` (a list of waiters) and `resent` (a count).
 function key.head(run) return prefix .. run end
 -- Stream whose entry ids are record numbers.
 function key.journal(run) return prefix .. run .. ':journal' end

@@ -15,10 +15,14 @@ local function count_queued(lane, tenant, amount)
   add_to(key.depths, lane, amount)
 end
 
+-- See resend_lost.lua.
+local function watch_over(run) redis.call('ZADD', key.working, whole(now), run) end
+
 local function enqueue(send)
   -- From here on the run starts no call, whichever of its messages a worker reads first.
   if send.cancels and redis.call('EXISTS', key.head(send.run)) == 1 then
-    redis.call('HSET', key.head(send.run), 'cancelling', 1)
+    redis.call('HSET', key.head(send.run), 'cancelling', cjson.encode(send))
+    watch_over(send.run)
   end
   if send.tenant then
     local added = redis.call('ZADD', key.backlog(send.lane, send.tenant), whole(send.rank or 0), send.body)

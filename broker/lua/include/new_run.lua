@@ -3,7 +3,8 @@
 local function create_run(new)
   local head = key.head(new.run)
   redis.call('HSET', head, 'state', new.state, 'version', 1, 'agent', new.agent, 'tenant', new.tenant,
-    'held', new.held, 'watchers', new.watcher or '')
+    'held', new.held, 'watchers', new.watcher or '', 'awaits', cjson.encode(new.first))
+  watch_over(new.run)
   redis.call('ZADD', key.runs, 0, new.run)
   redis.call('ZADD', key.runs_of(new.tenant), 0, new.run)
   if new.session and redis.call('RPUSH', key.session_queue(new.session), new.run) > 1 then

@@ -1,7 +1,9 @@
 -- Steps that wait for something other than a worker, such as a lock. They hold no entry and no slot meanwhile.
 --@include lanes
 local function wait_for(name, entry)
-  redis.call('RPUSH', key.waiters(name), cjson.encode(set_aside(entry)))
+  local send = set_aside(entry)
+  redis.call('RPUSH', key.waiters(name), cjson.encode(send))
+  if send.run then redis.call('HSET', key.head(send.run), 'waits_in', name) end
   count_queued(entry.lane, entry.tenant, 1)
 end
 

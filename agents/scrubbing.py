@@ -1,0 +1,82 @@
+"""Masking known secrets in text, in the spellings that programs commonly give them."""
+
+import base64
+import html
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+from interlock.schemas.text import CUT, MASK
+
+# Scrubbing anything shorter would garble ordinary text, and show by that what was scrubbed.
+_SHORTEST = 3
+_SHORTEST_ENCODED = 6
+_ESCAPED_AT_MOST = 3
+_LONGEST_ESCAPED_AGAIN = 16_384
+_ESCAPES: tuple[Callable[[str], str], ...] = (
+    lambda text: json.dumps(text)[1:-1],
+    lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
+    lambda text: json.dumps(text)[1:-1].replace("/", "\\/"),
+    lambda text: repr(text)[1:-1],
+    lambda text: repr(f'{text}"')[1:-2],  # beside a double quote, a single one is escaped
+    lambda text: repr(text.encode())[2:-1],
+    lambda text: repr(f'{text}"'.encode())[2:-2],
+)
+
+
+def scrub(value: Any, secrets: Iterable[Any]) -> Any:
+    """JSON with each known secret masked wherever it occurs."""
+    spellings = {
+        spelling for text in set(texts_in(list(secrets))) if len(text) >= _SHORTEST for spelling in _spellings(text)
+    }
+    return _scrubbed(value, sorted(spellings, key=len, reverse=True)) if spellings else value
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def _spellings(text: str) -> set[str]:
+    found = {text, text.strip() if len(text.strip()) >= _SHORTEST else text}
+    found |= {quote(text), quote(text, safe=""), quote_plus(text), html.escape(text)}
+    newest = found
+    for _ in range(_ESCAPED_AT_MOST if len(text) <= _LONGEST_ESCAPED_AGAIN else 1):
+        newest = {escape(each) for each in newest for escape in _ESCAPES} - found
+        found = found | newest
+    return found | set(_encoded(text.encode()))
+
+
+def _encoded(raw: bytes) -> Iterator[str]:
+    """Base64 depends on what stands ahead, as in a Basic header. So each alignment, without its mixed ends."""
+    if len(raw) >= _SHORTEST_ENCODED:
+        yield raw.hex()
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            yield encode(raw).decode()
+            for ahead in range(3):
+                yield encode(bytes(ahead) + raw).decode()[-(-ahead * 4 // 3) : (ahead + len(raw)) * 4 // 3]
+
+
+def _scrubbed(value: Any, spellings: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {_scrubbed(key, spellings): _scrubbed(item, spellings) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_scrubbed(item, spellings) for item in value]
+    if isinstance(value, str):
+        for spelling in spellings:
+            value = value.replace(spelling, MASK)
+        return _without_beginnings(value, spellings) if f" {CUT}" in value else value
+    return MASK if type(value) in (int, float) and str(value) in spellings else value
+
+
+def _without_beginnings(text: str, spellings: list[str]) -> str:
+    """Long text is cut between words, which may be those of a passphrase."""
+    for spelling in spellings:
+        for gap in reversed(list(re.finditer(r"(?<=\S)\s", spelling))):
+            text = text.replace(f"{spelling[: gap.start()]} {CUT}", f"{MASK} {CUT}")
+    return text
