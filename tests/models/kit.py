@@ -3,11 +3,12 @@
 import asyncio
 
 from interlock.models import Anthropic, OpenAIChat
-from interlock.schemas.messages import Message
+from interlock.schemas.messages import Message, ToolSpec
 from tests.support import anthropic_server, openai_server
 from tests.support.model_server import API_KEY, MODEL
 
 HELLO = Message("user", "hello")
+RESTART = ToolSpec("restart", "Restart a service.", {"type": "object", "properties": {"service": {"type": "string"}}})
 
 
 class Provider:
@@ -20,6 +21,9 @@ class Provider:
 
     def model(self, **settings):
         return self.adapter(MODEL, **{"base_url": self.server.url, "api_key": API_KEY} | settings)
+
+    def events(self, reply):
+        return self.server.events(reply.body, {})
 
     def ask(self, *replies, streamed=True, messages=(HELLO,), tools=(), llm=None):
         """The response. `pieces` then holds the text that came before it."""
@@ -46,6 +50,13 @@ class OpenAI(Provider):
         made = [openai_server.call(call.name, call.arguments, call.id) for call in calls]
         return openai_server.completion(text, calls=made, finish=finish, usage=usage)
 
+    def ending(self, reason, reply):
+        reply.body["choices"][0]["finish_reason"] = reason
+        return reply
+
+    def thought(self, words):
+        return openai_server.completion(reasoning_content=words)
+
 
 class Claude(Provider):
     adapter = Anthropic
@@ -58,6 +69,13 @@ class Claude(Provider):
         return anthropic_server.message(
             *blocks, stop={"cut": "max_tokens", "filtered": "refusal"}.get(stop), usage=usage
         )
+
+    def ending(self, reason, reply):
+        reply.body["stop_reason"] = reason
+        return reply
+
+    def thought(self, words):
+        return anthropic_server.message(anthropic_server.thinking(words))
 
 
 def running(kind):

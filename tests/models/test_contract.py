@@ -10,15 +10,13 @@ import pytest
 from interlock import Agent, RunPolicy, tool
 from interlock.models import Price
 from interlock.schemas.errors import ConfigurationError, ModelError
-from interlock.schemas.messages import Message, ToolCall, ToolSpec, Usage
-from tests.models.kit import HELLO
+from interlock.schemas.messages import Message, ToolCall, Usage
+from tests.models.kit import HELLO, RESTART
 from tests.support.model_server import Reply, Stream
-
-RESTART = ToolSpec("restart", "Restart a service.", {"type": "object", "properties": {"service": {"type": "string"}}})
 
 
 def events_of(provider, text):
-    return provider.server.events(provider.reply(text).body, {})
+    return provider.events(provider.reply(text))
 
 
 def test_text_calls_and_cached_usage_arrive(provider, streamed):

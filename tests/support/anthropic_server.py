@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 
-from tests.support.model_server import MODEL, ModelServer, Reply, pieces, require
+from tests.support.model_server import MODEL, ModelServer, Reply, Verbatim, pieces, require
 
 USAGE = {"input_tokens": 11, "output_tokens": 4, "cache_read_input_tokens": None, "cache_creation_input_tokens": None}
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
@@ -90,7 +90,7 @@ def block_events(block):
         deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(block["thinking"])]
         signature = {"type": "signature_delta", "signature": block["signature"]}
         return block | {"thinking": "", "signature": ""}, [*deltas, signature]
-    if block["type"] == "tool_use":
+    if block["type"] == "tool_use" and not isinstance(block["input"], Verbatim):
         written = block["input"] if isinstance(block["input"], str) else json.dumps(block["input"])
         parts = ["", *pieces(written if block["input"] else "")]
         return block | {"input": {}}, [{"type": "input_json_delta", "partial_json": piece} for piece in parts]

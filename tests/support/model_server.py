@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -28,6 +29,37 @@ class Stream:
     events: list
 
 
+class Stall:
+    """As a body or an event: the server sends nothing more, and waits for the client to hang up."""
+
+    def __init__(self):
+        self.reached = threading.Event()
+        self.hung_up = threading.Event()
+
+    def wait_on(self, connection):
+        self.reached.set()
+        with suppress(ConnectionError):
+            connection.recv(1)
+        self.hung_up.set()
+
+
+class Verbatim:
+    """JSON text that goes into a body as it is, such as an object with a repeated key."""
+
+    def __init__(self, text):
+        self.text = text
+
+
+def to_json(value):
+    if isinstance(value, Verbatim):
+        return value.text
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{to_json(key)}: {to_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(to_json, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
 def pieces(text):
     return [text[start : start + 3] for start in range(0, len(text), 3)]
 
@@ -45,18 +77,21 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle(self):
+        with suppress(ConnectionError):  # a client may hang up at any time
+            super().handle()
+
     def do_POST(self):
         reply = self.server.answer(self.path, self.headers, self.rfile.read(int(self.headers["Content-Length"])))
         if reply.hold:
             reply.hold.wait(60)
-        if reply.body is None:
-            self.close_connection = True
+        if self.ends_at(reply.body):
             return
         if isinstance(reply.body, Stream):
             self.send_events(reply.body.events)
             return
         raw = isinstance(reply.body, bytes)
-        payload = reply.body if raw else json.dumps(reply.body).encode()
+        payload = reply.body if raw else to_json(reply.body).encode()
         self.send_response(reply.status)
         headers = {"Content-Type": "text/html" if raw else "application/json", "Content-Length": len(payload)}
         for name, value in (headers | reply.headers).items():
@@ -64,21 +99,28 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(payload)
 
+    def ends_at(self, item):
+        if isinstance(item, Stall):
+            item.wait_on(self.connection)
+        elif item is not None:
+            return False
+        self.close_connection = True
+        return True
+
     def send_events(self, events):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream; charset=utf-8")
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for event in events:
-            if event is None:
-                self.close_connection = True
+            if self.ends_at(event):
                 return
             if isinstance(event, threading.Event):
                 event.wait(60)
                 continue
             if isinstance(event, dict):
                 name = f"event: {event['type']}\n" if "type" in event else ""
-                event = f"{name}data: {json.dumps(event, ensure_ascii=False)}"
+                event = f"{name}data: {to_json(event)}"
             data = f"{event}\n\n".encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")

@@ -3,7 +3,7 @@
 import json
 import re
 
-from tests.support.model_server import API_KEY, MODEL, ModelServer, Reply, pieces, require
+from tests.support.model_server import API_KEY, MODEL, ModelServer, Reply, Verbatim, pieces, require
 
 __all__ = ["API_KEY", "MODEL", "USAGE", "OpenAIServer", "Reply", "call", "chunk", "completion", "failure"]
 
@@ -77,6 +77,9 @@ def chunks(body, request):
     for name, value in message.items():
         events += [chunk(**{name: piece}) for piece in (pieces(value) if isinstance(value, str) else [value])]
     for index, made in enumerate(calls):
+        if isinstance(made["function"]["arguments"], Verbatim):
+            events.append(chunk(tool_calls=[made | {"index": index}]))
+            continue
         events.append(chunk(tool_calls=[made | {"index": index, "function": made["function"] | {"arguments": ""}}]))
         for piece in pieces(made["function"]["arguments"]):
             events.append(chunk(tool_calls=[{"index": index, "function": {"arguments": piece}}]))
