@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from interlock.models.anthropic_stream import MessageAssembly
-from interlock.models.anthropic_wire import read_message, write_request
+from interlock.models.anthropic_wire import read_message, read_usage, write_request
+from interlock.models.arguments import InlineArguments
 from interlock.models.prices import Metered
 from interlock.models.remote import RemoteModel
 from interlock.schemas.messages import LLMResponse, Message, ToolSpec
@@ -18,6 +19,7 @@ class Anthropic(RemoteModel):
     _path = "/v1/messages"
     _stream_fields: ClassVar[Mapping[str, Any]] = {"stream": True}
     _assembly = MessageAssembly
+    _inline_arguments = InlineArguments("input")
 
     def _root(self, base_url: str) -> str:
         # A server that has both APIs is usually known by its OpenAI address.
@@ -30,5 +32,8 @@ class Anthropic(RemoteModel):
     def _write(self, options: dict[str, Any], messages: Sequence[Message], tools: Sequence[ToolSpec]) -> dict[str, Any]:
         return write_request(options, messages, tools)
 
-    def _read(self, body: dict[str, Any]) -> tuple[LLMResponse, Metered | None]:
+    def _read(self, body: dict[str, Any]) -> LLMResponse:
         return read_message(body)
+
+    def _read_usage(self, body: dict[str, Any]) -> Metered:
+        return read_usage(body)

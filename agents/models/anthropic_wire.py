@@ -11,15 +11,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from interlock.models.endings import is_truncated
 from interlock.models.prices import Metered
-from interlock.models.wire import read_arguments, replayable
-from interlock.schemas.errors import ModelError
+from interlock.models.wire import replayable
 from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec
 
 _DEFAULT_MAX_TOKENS = 8192
 _CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _THINKING = ("thinking", "redacted_thinking")
-_UNFINISHED = ("max_tokens", "model_context_window_exceeded", "pause_turn")
 _BLANK = "(empty)"  # the API refuses blank text
 
 _Json = dict[str, Any]
@@ -137,13 +136,12 @@ def _write_text(text: str) -> list[_Json]:
     return [{"type": "text", "text": text}] if text.strip() else []
 
 
-def read_message(body: _Json) -> tuple[LLMResponse, Metered | None]:
+def read_message(body: _Json) -> LLMResponse:
     reply = msgspec.convert(body, _Reply)
-    if reply.stop_reason == "refusal":
-        why = (reply.stop_details or {}).get("explanation")
-        raise ModelError("the provider's content filter withheld the reply" + (f": {why}" if why else ""))
-    if reply.stop_reason == "schema_enforcement_failed":
-        raise ModelError("the provider could not make the reply fit its schema", retryable=True)
+    calls = tuple(
+        ToolCall(block.id or "", block.name or "", block.input) for block in reply.content if block.type == "tool_use"
+    )
+    explanation = (reply.stop_details or {}).get("explanation")
     layout: list[_Json] = []
     for block, raw in zip(reply.content, body["content"], strict=True):
         if block.type in _THINKING:
@@ -152,22 +150,17 @@ def read_message(body: _Json) -> tuple[LLMResponse, Metered | None]:
             layout.append({"type": "text", "length": len(block.text)})
         elif block.type == "tool_use":
             layout.append({"type": "tool_use"})
-    response = LLMResponse(
+    return LLMResponse(
         content="".join(block.text for block in reply.content if block.type == "text"),
-        tool_calls=tuple(
-            ToolCall(block.id or "", block.name or "", read_arguments(block.input))
-            for block in reply.content
-            if block.type == "tool_use"
-        ),
+        tool_calls=calls,
         opaque={"anthropic": layout} if any(slot["type"] in _THINKING for slot in layout) else None,
-        truncated=reply.stop_reason in _UNFINISHED,
+        truncated=is_truncated(reply.stop_reason, has_calls=bool(calls), explanation=explanation),
     )
-    return response, _read_usage(reply.usage or _Usage(), reply.model)
 
 
-def _read_usage(usage: _Usage, model: str | None) -> Metered | None:
-    if usage.input_tokens is None and usage.output_tokens is None:
-        return None
+def read_usage(body: _Json) -> Metered:
+    reply = msgspec.convert(body, _Reply)
+    usage = reply.usage or _Usage()
     read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
     return Metered(
         input=(usage.input_tokens or 0) + read + written,  # this API counts the three apart
@@ -176,7 +169,7 @@ def _read_usage(usage: _Usage, model: str | None) -> Metered | None:
         cache_write=written,
         cache_write_1h=(usage.cache_creation or _CacheWrites()).ephemeral_1h_input_tokens or 0,
         cost=usage.cost if isinstance(usage.cost, int | float) else None,
-        model=model,
+        model=reply.model,
         service_tier=usage.service_tier,
         speed=usage.speed,
     )

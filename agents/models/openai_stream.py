@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from interlock.models.arguments import arguments_text, is_closed
+from interlock.models.endings import standing_reason
 from interlock.models.openai_wire import OPAQUE_CALL_FIELDS, OPAQUE_MESSAGE_FIELDS, Function, Reply, pick
-from interlock.models.wire import arguments_text, read_arguments
 
 
 class _Choice(Struct):
@@ -36,15 +37,13 @@ class _Call(Struct):
             return False
         if name != self.name or (call_id and self.id and call_id != self.id):
             return True
-        return bool(arguments.strip() and self.arguments.strip()) and isinstance(read_arguments(self.arguments), dict)
+        return bool(arguments.strip()) and is_closed(self.arguments)
 
 
 class CompletionAssembly:
     def __init__(self) -> None:
-        self.finished = False
         self._fields: dict[str, Any] = {}
         self._finish_reason: str | None = None
-        self._chosen = False
         self._text: list[str] = []
         self._opaque: dict[str, Any] = {}
         self._calls: list[_Call] = []
@@ -54,10 +53,9 @@ class CompletionAssembly:
         self._fields |= {name: event[name] for name in ("model", "service_tier", "usage") if event.get(name)}
         if not (choices := msgspec.convert(event, _Chunk).choices):
             return ""
-        self._chosen = True
-        if choices[0].finish_reason:
-            self.finished, self._finish_reason = True, choices[0].finish_reason
         delta = choices[0].delta or {}
+        wrote = bool(delta.get("content") or delta.get("tool_calls"))
+        self._finish_reason = standing_reason(self._finish_reason, choices[0].finish_reason, wrote=wrote)
         for fragment in msgspec.convert(delta.get("tool_calls") or [], list[dict[str, Any]]):
             self._add_to_call(fragment)
         for name, value in pick(delta, OPAQUE_MESSAGE_FIELDS).items():
@@ -72,8 +70,7 @@ class CompletionAssembly:
             if call.id or call.name or call.arguments
         ]
         message = self._opaque | {"content": "".join(self._text), "tool_calls": calls}
-        choices = [{"message": message, "finish_reason": self._finish_reason}] if self._chosen else []
-        return self._fields | {"choices": choices}
+        return self._fields | {"choices": [{"message": message, "finish_reason": self._finish_reason}]}
 
     def _add_to_call(self, fields: dict[str, Any]) -> None:
         fragment = msgspec.convert(fields, _Fragment)

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from interlock.models.endings import is_truncated
 from interlock.models.prices import Metered
-from interlock.models.wire import read_arguments, replayable
+from interlock.models.wire import replayable
 from interlock.schemas.codec import dumps
-from interlock.schemas.errors import ModelError
 from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec
 
 _CALL_ID = re.compile(r"[!-~]{1,40}")
@@ -95,30 +95,26 @@ def _write_message(message: Message) -> dict[str, Any]:
     return entry
 
 
-def read_completion(body: dict[str, Any]) -> tuple[LLMResponse, Metered | None]:
+def read_completion(body: dict[str, Any]) -> LLMResponse:
     completion = msgspec.convert(body, _Completion)
     if not completion.choices:
         raise msgspec.ValidationError("it has no choices")
     choice = completion.choices[0]
-    if choice.finish_reason == "content_filter":
-        raise ModelError("the provider's content filter withheld the reply")
     reply = msgspec.convert(choice.message, Reply)
-    response = LLMResponse(
+    return LLMResponse(
         content=reply.text,
         tool_calls=tuple(
-            ToolCall(call.id or "", call.function.name or "", read_arguments(call.function.arguments))
+            ToolCall(call.id or "", call.function.name or "", call.function.arguments)
             for call in reply.tool_calls or ()
         ),
         opaque=_read_opaque(choice.message),
-        truncated=choice.finish_reason == "length",
+        truncated=is_truncated(choice.finish_reason, has_calls=bool(reply.tool_calls)),
     )
-    return response, _read_usage(completion)
 
 
-def _read_usage(completion: _Completion) -> Metered | None:
+def read_usage(body: dict[str, Any]) -> Metered:
+    completion = msgspec.convert(body, _Completion)
     usage = completion.usage or _Usage()
-    if usage.total_tokens is None and usage.prompt_tokens is None and usage.completion_tokens is None:
-        return None
     cache = usage.prompt_tokens_details or _PromptDetails()
     read, total = usage.prompt_tokens or 0, usage.total_tokens or 0
     return Metered(

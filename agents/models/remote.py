@@ -15,13 +15,17 @@ from msgspec import structs
 from interlock.agents.checks import check_flag, check_number
 from interlock.agents.extras import import_extra
 from interlock.models import failures
+from interlock.models.arguments import InlineArguments, read_call
 from interlock.models.clients import ClientPerLoop
+from interlock.models.consumption import Consumption
+from interlock.models.credentials import masked, may_have_key
+from interlock.models.endings import used_every_token
+from interlock.models.failures import Outlook
 from interlock.models.prices import Metered, Price, Tariff
 from interlock.models.wire import Assembly
 from interlock.schemas.codec import encode
 from interlock.schemas.errors import ConfigurationError, ModelError
 from interlock.schemas.messages import LLMResponse, Message, ToolSpec
-from interlock.schemas.text import MASK
 
 if TYPE_CHECKING:
     from httpx2 import Response
@@ -29,8 +33,6 @@ if TYPE_CHECKING:
 _SET_BY_THE_RUNTIME = frozenset({"messages", "system", "tools", "stream", "stream_options", "n", "max_retries"})
 _ONLY_WITH_TOOLS = frozenset({"tool_choice", "parallel_tool_calls"})
 _LONGEST_REASON = 1000
-# Local servers take keys such as "x"; masking those would garble every message.
-_SHORTEST_SECRET = 8
 
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -46,6 +48,7 @@ class RemoteModel(ABC):
     _path: ClassVar[str]
     _stream_fields: ClassVar[Mapping[str, Any]]
     _assembly: ClassVar[Callable[[], Assembly]]
+    _inline_arguments: ClassVar[InlineArguments]
 
     def __init__(
         self,
@@ -63,7 +66,7 @@ class RemoteModel(ABC):
         Args:
             model: The model's name on the server.
             base_url: Defaults to `OPENAI_BASE_URL` or `ANTHROPIC_BASE_URL`, then to the provider.
-            api_key: Defaults to `OPENAI_API_KEY` or `ANTHROPIC_API_KEY`. Only the provider itself requires one.
+            api_key: Defaults to `OPENAI_API_KEY` or `ANTHROPIC_API_KEY`, unless `base_url` is another remote server.
             price: Replaces the provider's list price.
             stream: False asks for every reply in one piece.
             timeout: The seconds of silence after which a call fails.
@@ -79,12 +82,18 @@ class RemoteModel(ABC):
         self.model = model.strip()
         if not self.model:
             raise ConfigurationError(f"{name} needs the name of a model")
-        self._base_url = self._root((base_url or os.environ.get(f"{prefix}_BASE_URL") or self._default_url).strip())
+        usual_url = (os.environ.get(f"{prefix}_BASE_URL") or self._default_url).strip()
+        self._base_url = self._root((base_url or usual_url).strip())
         url = urlsplit(self._base_url)
         if url.scheme not in ("http", "https") or not url.hostname:
             raise ConfigurationError("base_url must start with http:// or https://, as in http://localhost:8000/v1")
         self._server = url.netloc.rpartition("@")[2]
-        self._api_key = (api_key or os.environ.get(f"{prefix}_API_KEY", "")).strip()
+        if may_have_key(self._base_url, usual_url, self._default_url):
+            api_key = api_key or os.environ.get(f"{prefix}_API_KEY")
+            self._no_key = f"set {prefix}_API_KEY or pass api_key="
+        else:
+            self._no_key = f"pass api_key=, as {prefix}_API_KEY goes to this server only if {prefix}_BASE_URL names it"
+        self._api_key = (api_key or "").strip()
         if not (self._api_key.isascii() and self._api_key.isprintable()):
             raise ConfigurationError("the API key holds a line break or a character outside ASCII; copy it again")
         check_flag(f"{name}.stream", stream)
@@ -103,10 +112,10 @@ class RemoteModel(ABC):
 
     async def chat(self, messages: Sequence[Message], *, tools: Sequence[ToolSpec] = ()) -> LLMResponse:
         """Make one request. A failure is a `ModelError` that says whether to try again."""
-        request = self._request(messages, tools)
+        request, used = self._request(messages, tools), Consumption(self._tariff)
         with self._as_model_errors():
             response = await self._post(request, stream=False)
-            return self._reply(self._decode(response.content))
+            return self._reply(self._decode(response.content.decode(), used), request, tools, used)
 
     async def stream(
         self, messages: Sequence[Message], *, tools: Sequence[ToolSpec] = ()
@@ -114,7 +123,7 @@ class RemoteModel(ABC):
         """Yield the answer's text as it is written, and then what `chat` would have returned."""
         response = None
         if self._streams:
-            request = self._request(messages, tools) | dict(self._stream_fields)
+            request, used = self._request(messages, tools) | dict(self._stream_fields), Consumption(self._tariff)
             with suppress(_StreamingRefused), self._as_model_errors():
                 response = await self._post(request, stream=True)
         if response is None:
@@ -126,27 +135,31 @@ class RemoteModel(ABC):
             async with aclosing(response):
                 if "text/event-stream" in response.headers.get("content-type", "").lower():
                     assembly = type(self)._assembly()
-                    async for text in self._assemble(response, assembly):
+                    used.reported = lambda: self._read_usage(assembly.body())
+                    async for text in self._assemble(response, assembly, used):
                         yield text
                     body = assembly.body()
                 else:
-                    body = self._decode(await response.aread())
-            reply = self._reply(body)
+                    body = self._decode((await response.aread()).decode(), used)
+            reply = self._reply(body, request, tools, used)
         yield reply
 
-    async def _assemble(self, response: "Response", assembly: Assembly) -> AsyncIterator[str]:
+    async def _assemble(self, response: "Response", assembly: Assembly, used: Consumption) -> AsyncIterator[str]:
+        """However the stream ends, only its finish reason tells whether the reply is complete."""
         events = aiter(self._httpx.EventSource(response, max_event_size=None))
         async for event in events:
             if event.data.strip() == "[DONE]" or event.event == "message_stop":
-                # Reading to the end frees the connection for another call. The reply is whole either way.
+                # Reading to the end frees the connection for another call.
                 with suppress(TimeoutError, self._httpx.RequestError, self._aiohttp.ClientError):
                     async with asyncio.timeout(1):
                         await anext(events, None)
                 return
-            if event.data.strip() and (text := assembly.add(self._decode(event.data))):
+            try:
+                text = assembly.add(self._decode(event.data, used)) if event.data.strip() else ""
+            except msgspec.DecodeError as error:
+                raise self._error(f"sent a broken event in its stream ({error})", Outlook.TRANSIENT) from None
+            if text:
                 yield text
-        if not assembly.finished:
-            raise self._error("ended its stream in the middle of the reply", retryable=True)
 
     def _root(self, base_url: str) -> str:
         return base_url.rstrip("/")
@@ -159,7 +172,11 @@ class RemoteModel(ABC):
         """The request's body."""
 
     @abstractmethod
-    def _read(self, body: dict[str, Any]) -> tuple[LLMResponse, Metered | None]: ...
+    def _read(self, body: dict[str, Any]) -> LLMResponse:
+        """The reply, with its calls' arguments still as they were sent."""
+
+    @abstractmethod
+    def _read_usage(self, body: dict[str, Any]) -> Metered: ...
 
     def _connect(self, timeout: float) -> Any:
         return self._sdk_client(
@@ -179,7 +196,7 @@ class RemoteModel(ABC):
     async def _post(self, request: dict[str, Any], *, stream: bool) -> "Response":
         # Checked here, because a process that only submits runs imports the agent and needs no key.
         if not self._api_key and self._base_url == self._default_url:
-            raise ModelError(f"{self!r} needs an API key: set {self.provider.upper()}_API_KEY or pass api_key=")
+            raise ModelError(f"{self!r} needs an API key: {self._no_key}")
         client = await self._clients.get()
         # Bytes in and out: the SDKs' typed methods walk the whole transcript in Python on every turn.
         response: Response = await client.post(
@@ -187,39 +204,45 @@ class RemoteModel(ABC):
         )
         return response
 
-    def _decode(self, data: bytes | str) -> dict[str, Any]:
-        body = _decode_object(data)
+    def _decode(self, data: str, used: Consumption) -> dict[str, Any]:
+        body = _decode_object(self._inline_arguments.quoted(data))
         if error := body.get("error") or (body.get("object") == "error" and body):
-            raise self._error(f"reported an error: {failures.reason_of(error)}", retryable=failures.may_pass(error))
+            raise self._error(f"reported an error: {failures.reason_of(error)}", failures.outlook(None, error))
+        used.add(body)
         return body
 
-    def _reply(self, body: dict[str, Any]) -> LLMResponse:
-        reply, metered = self._read(body)
-        return structs.replace(reply, usage=None if metered is None else self._tariff.usage(metered))
+    def _reply(
+        self, body: dict[str, Any], request: dict[str, Any], tools: Sequence[ToolSpec], used: Consumption
+    ) -> LLMResponse:
+        usage = used.finish(self._read_usage(body))
+        reply = self._read(body)
+        calls = tuple(read_call(call, tools) for call in reply.tool_calls)
+        truncated = reply.truncated or bool(calls and usage and used_every_token(request, usage.output_tokens))
+        return structs.replace(reply, tool_calls=calls, usage=usage, truncated=truncated)
 
     @contextmanager
     def _as_model_errors(self) -> Iterator[None]:
         try:
             yield
         except self._sdk.APIStatusError as error:
-            status, body = error.status_code, error.body
+            status, body, wait = error.status_code, error.body, failures.retry_after(error.response.headers)
+            hint = f" ({self._no_key})" if status in (401, 403) and not self._api_key else ""
             raise self._error(
-                f"answered {status}: {failures.reason_of(body) or error.response.reason_phrase}",
-                retryable=failures.is_transient(status) and not failures.is_out_of_credit(body),
-                wait=failures.retry_after(error.response.headers),
+                f"answered {status}{hint}: {failures.reason_of(body) or error.response.reason_phrase}",
+                failures.outlook(status, body, wait),
+                wait=wait,
                 kind=_StreamingRefused if failures.refuses_streaming(status, body) else ModelError,
             ) from None
         except (self._sdk.APIConnectionError, self._httpx.RequestError, self._aiohttp.ClientError) as error:
             cause = error.__cause__ or error
-            raise self._error(f"did not answer: {type(cause).__name__}: {cause}", retryable=True) from None
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise self._error(f"sent something that is not a model's reply ({error}); check base_url") from None
+            raise self._error(f"did not answer: {type(cause).__name__}: {cause}", Outlook.TRANSIENT) from None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            what = f"sent something that is not a model's reply ({error}); check base_url"
+            raise self._error(what, Outlook.PERMANENT) from None
 
     def _error(
-        self, what: str, *, retryable: bool = False, wait: float | None = None, kind: type[ModelError] = ModelError
+        self, what: str, outlook: Outlook, *, wait: float | None = None, kind: type[ModelError] = ModelError
     ) -> ModelError:
-        for secret in (self._api_key, *self._headers.values()):
-            if len(secret) >= _SHORTEST_SECRET:
-                what = what.replace(secret, MASK)
-        what = " ".join(what.split())[:_LONGEST_REASON]
-        return kind(f"{self.model} at {self._server} {what}", retryable=retryable, retry_after=wait)
+        what = " ".join(masked(what, (self._api_key, *self._headers.values())).split())[:_LONGEST_REASON]
+        retryable, busy = outlook is not Outlook.PERMANENT, outlook is Outlook.BUSY
+        return kind(f"{self.model} at {self._server} {what}", retryable=retryable, retry_after=wait, busy=busy)

@@ -5,10 +5,9 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-import msgspec
 from msgspec import structs
 
-from interlock.schemas.codec import digest, dumps
+from interlock.schemas.codec import digest
 from interlock.schemas.messages import Message, ToolCall
 
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
@@ -16,9 +15,6 @@ _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
 class Assembly(Protocol):
     """Builds from a stream's events the body that the server would have sent in one piece."""
-
-    finished: bool
-    """The server has said why the reply ends."""
 
     def add(self, event: dict[str, Any]) -> str:
         """Returns the answer's text in this event."""
@@ -52,18 +48,3 @@ def _replayable_call(call: ToolCall, taken: set[str], valid_id: re.Pattern[str])
     # Servers parse the history too: one broken call sent back as it came would fail every later turn.
     arguments = call.arguments if isinstance(call.arguments, dict) else {"unparsed": call.arguments}
     return ToolCall(call_id, _NOT_IN_A_NAME.sub("_", call.name)[:64] or "_", arguments)
-
-
-def arguments_text(arguments: Any) -> str:
-    if isinstance(arguments, str):
-        return arguments
-    return "" if arguments is None else dumps(arguments)
-
-
-def read_arguments(arguments: Any) -> Any:
-    """A JSON object, or else the raw text."""
-    text = arguments_text(arguments)
-    try:
-        return msgspec.json.decode(text.strip() or "{}", type=dict)
-    except (msgspec.DecodeError, RecursionError):
-        return text

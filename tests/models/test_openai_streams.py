@@ -25,9 +25,16 @@ def part(arguments, name=None, **fields):
     ids=["interleaved", "one index", "no index", "objects without ids", "repeated fields", "stray fields"],
 )
 def test_fragments_join_the_right_call(openai, fragments):
-    response = openai.ask(Reply(Stream([*(chunk(tool_calls=[each]) for each in fragments), "data: [DONE]"])))
+    response = openai.ask(Reply(Stream([*(chunk(tool_calls=[each]) for each in fragments), chunk("tool_calls")])))
     assert [(made.name, made.arguments) for made in response.tool_calls] == [("f", {"n": 1}), ("f", {"n": 2})]
     assert response.usage is None
+
+
+def test_ambiguous_arguments_stay_raw_and_apart_from_the_next_call(openai):
+    twice = '{"n": 1, "n": 2}'
+    events = [chunk(tool_calls=[part(arguments, "f")]) for arguments in (twice, TWO)]
+    response = openai.ask(Reply(Stream([*events, chunk("tool_calls")])))
+    assert [made.arguments for made in response.tool_calls] == [twice, {"n": 2}]
 
 
 @pytest.mark.parametrize(
