@@ -10,11 +10,16 @@ from interlock.models import Anthropic, OpenAIChat
 pytestmark = pytest.mark.real_model
 
 
-@pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
-@pytest.mark.parametrize("adapter", [OpenAIChat, Anthropic])
-def test_a_real_model_asks_for_a_gated_call_and_answers_from_its_result(adapter, stream):
+@pytest.fixture
+def url():
     url = os.environ.get("INTERLOCK_TEST_MODEL_URL")
     assert url, "set INTERLOCK_TEST_MODEL_URL to a model server, such as http://127.0.0.1:8080/v1"
+    return url
+
+
+@pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
+@pytest.mark.parametrize("adapter", [OpenAIChat, Anthropic])
+def test_a_real_model_asks_for_a_gated_call_and_answers_from_its_result(url, adapter, stream):
     looked_up = []
 
     @tool(requires_confirmation=True)
@@ -36,3 +41,23 @@ def test_a_real_model_asks_for_a_gated_call_and_answers_from_its_result(adapter,
     assert len(looked_up) == 1
     assert "21" in done.final_output
     assert done.usage.total_tokens > 0
+
+
+@pytest.mark.usefixtures("url")
+@pytest.mark.parametrize("adapter", ["OpenAIChat", "Anthropic"])
+def test_a_real_models_call_with_an_enum_waits_through_a_worker_restart(fleet, adapter):
+    fleet.start("real_model", lease=10, TEST_ADAPTER=adapter)
+    run_id = fleet.client.submit("ops", "Deploy to production.")
+    paused = fleet.client.wait(run_id, timeout=90)
+    assert paused.interrupted, (paused.final_output, paused.error, fleet.effects())
+    request = paused.interrupt.pending
+    assert request.arguments == {"env": "production"}
+
+    fleet.kill_all()
+    fleet.start("real_model", lease=10, TEST_ADAPTER=adapter)
+    assert ([each.id for each in fleet.client.pending()], fleet.effects()) == ([request.id], [])
+
+    assert fleet.client.decide(request.id, True, by="alice").outcome == "accepted"
+    done = fleet.client.wait(run_id, timeout=90)
+    assert (done.status, fleet.effects()) == ("completed", ["deploy Env.PRODUCTION"])
+    assert "42" in done.final_output
