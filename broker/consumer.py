@@ -11,6 +11,7 @@ import msgspec
 from dramatiq import Consumer, Message, MessageProxy
 from dramatiq.errors import DecodeError
 
+from interlock.broker.bodies import from_body
 from interlock.broker.feed import Feed
 from interlock.broker.intake import Intake
 from interlock.broker.lanes import Delivery
@@ -59,7 +60,8 @@ class StreamsConsumer(Consumer):
         self._settle(_delivery(message), self._intake.lanes.ack(_delivery(message)))
 
     def nack(self, message: MessageProxy) -> None:
-        self._bury(_delivery(message), "rejected by its actor")
+        # Dramatiq has logged why, at a level that suits the cause: an exception in `throws` is no trouble.
+        self._bury(_delivery(message), "rejected by its actor", logging.INFO)
 
     def requeue(self, messages: Iterable[MessageProxy]) -> None:
         async def give_back(deliveries: list[Delivery]) -> None:
@@ -83,18 +85,18 @@ class StreamsConsumer(Consumer):
             self._bury(delivery, f"its worker died {MAX_DELIVERIES} times")
             return None
         try:
-            message = Message.decode(delivery.body)
+            message = Message.decode(from_body(delivery.body))
             # Dramatiq checks no types, and its consumer thread fails on a wrong one at every delivery.
             msgspec.convert((message.actor_name, message.options), tuple[str, dict[str, Any]])
-        except (DecodeError, msgspec.ValidationError, RecursionError):
+        except (DecodeError, ValueError, RecursionError):
             self._bury(delivery, "not a Dramatiq message")
             return None
         # A timer has done the waiting. Dramatiq would hold a message with an `eta` in memory.
         message.options.pop("eta", None)
         return StreamMessage(message.copy(queue_name=self._queue_name), delivery)
 
-    def _bury(self, delivery: Delivery, reason: str) -> None:
-        log.warning("entry %s of %s is a dead letter: %s", delivery.entry.id, delivery.entry.lane, reason)
+    def _bury(self, delivery: Delivery, reason: str, level: int = logging.WARNING) -> None:
+        log.log(level, "entry %s of %s is a dead letter: %s", delivery.entry.id, delivery.entry.lane, reason)
         self._settle(delivery, self._intake.lanes.bury(delivery, reason))
 
     def _settle(self, delivery: Delivery, work: Awaitable[None]) -> None:
