@@ -11,7 +11,7 @@ from interlock.actors.indexing import INDEX
 from interlock.actors.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages, queue_of
 from interlock.agents.checks import check_number
 from interlock.broker.streams_broker import DEFAULT_LEASE
-from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.errors import ConfigurationError, InterlockError
 from interlock.schemas.steps import NOTIFY, Stage
 
 MIN_LEASE = 0.2
@@ -75,6 +75,17 @@ class Worker:
         if ordinary:
             broker.emit_after("process_boot")
         self._worker.start()
+
+    def check(self, *, patient: bool = True) -> None:
+        """Raises if the event loop has ended or stays blocked. Only a new process helps then, and `stop` would hang.
+
+        Unless `patient`, a loop that is blocked at all counts.
+        """
+        if watchdog := self._actors.broker.watchdog:
+            if failure := watchdog.failure:
+                raise InterlockError(failure)
+            if watchdog.stalled_for and not patient:
+                raise InterlockError("the worker's event loop is blocked")
 
     def stop(self) -> None:
         """Stops reading, lets the steps in hand finish within the drain timeout, and gives back the rest."""

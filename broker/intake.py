@@ -7,8 +7,9 @@ import os
 import socket
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from interlock.broker.address import Address
 from interlock.broker.directory import Directory
@@ -19,6 +20,7 @@ from interlock.broker.listener import Listener, Mailbox
 from interlock.broker.topology import stop_task
 from interlock.schemas.commit import Entry
 from interlock.schemas.ids import new_token
+from interlock.schemas.steps import Stage
 
 log = logging.getLogger("interlock.worker")
 
@@ -37,6 +39,8 @@ class Intake:
         self.lease = lease
         self.feeds: dict[str, Feed] = {}
         self.listener = Listener(self.link, "workers", self.consumer)
+        self.other_leases: list[Callable[[Link], Awaitable[object]]] = []  # each renews something over a given link
+        self._spawned: set[asyncio.Task[None]] = set()
         self._returning: set[asyncio.Task[None]] = set()
         self._suspects: set[Delivery] = set()
         self._reclaiming = asyncio.Lock()
@@ -46,6 +50,11 @@ class Intake:
     @property
     def partitions(self) -> list[int]:
         return list(self._alarms)
+
+    @property
+    def broken(self) -> bool:
+        """Whether its heartbeats and timers have ended, as when a library cancels every task of the loop."""
+        return any(loop.done() for loop in self._loops)
 
     async def start(self) -> None:
         await self._find_partitions()
@@ -104,7 +113,7 @@ class Intake:
 
     async def close(self) -> None:
         await self.listener.leave()  # or a decision that was handed over meanwhile would wait out its lease
-        await asyncio.gather(*map(stop_task, self._loops), self.listener.close())
+        await asyncio.gather(*map(stop_task, [*self._loops, *self._spawned]), self.listener.close())
         if self._returning:
             await asyncio.wait(self._returning, timeout=TICK)
         await self.link.close()
@@ -122,6 +131,33 @@ class Intake:
                 await alarm.take(every if sooner is None else min(every, sooner))
 
         self._loops.append(asyncio.create_task(loop(alarm or Mailbox())))
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Runs `work` once, unless the intake closes first."""
+
+        def forget(task: asyncio.Task[None]) -> None:
+            self._spawned.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                log.error("a background task failed", exc_info=error)
+
+        task = asyncio.create_task(work)
+        self._spawned.add(task)
+        task.add_done_callback(forget)
+        return task
+
+    def renewals_over(self, link: Link) -> Iterator[Awaitable[object]]:
+        """Renews every lease from another thread's loop, while this one is blocked."""
+        lanes = LaneStore(link)
+        for partition in self.partitions:
+            held = self._held_in(partition)
+            for lane in list(self.feeds):
+                if not lane.startswith(f"{Stage.APPROVAL}:"):
+                    # Also those that it has yet to learn of, from a reply that it cannot read now.
+                    yield lanes.renew_all(partition, lane, consumer=self.consumer)
+                elif lane in held:  # decisions that are handed over meanwhile are better off with another worker
+                    yield lanes.renew(partition, lane, consumer=self.consumer, ids=held[lane])
+        for renew in list(self.other_leases):
+            yield renew(link)
 
     async def _find_partitions(self) -> None:
         for partition in await self.directory.partitions(None):
@@ -148,11 +184,15 @@ class Intake:
         return survey.next_timer
 
     async def _renew(self, partition: int) -> None:
-        held = defaultdict(list)
-        for feed in set(self.feeds.values()):
-            for in_partition, lane, id in feed.held:
-                if in_partition == partition:
-                    held[lane].append(id)
+        held = self._held_in(partition)
         await asyncio.gather(
             *(self.lanes.renew(partition, lane, consumer=self.consumer, ids=ids) for lane, ids in held.items())
         )
+
+    def _held_in(self, partition: int) -> dict[str, list[str]]:
+        held = defaultdict(list)
+        for feed in set(self.feeds.values()):
+            for in_partition, lane, id in feed.held.copy():  # the watchdog reads it from another thread
+                if in_partition == partition:
+                    held[lane].append(id)
+        return held

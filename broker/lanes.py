@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from interlock.broker.bodies import from_body
 from interlock.broker.link import Link
 from interlock.broker.runs import given
 from interlock.schemas.codec import dumps
@@ -13,7 +14,6 @@ from interlock.schemas.steps import Send
 
 # How much suspicion one worker takes on at once; see take.lua.
 SUSPICION_BUDGET = 32
-_RENEW_AT_ONCE = 1000
 
 
 class Delivery(Struct, eq=False):
@@ -69,6 +69,11 @@ class DeadLetter(Struct, frozen=True):
     def entry_id(self) -> str:
         return self.id.rpartition("/")[2]
 
+    @property
+    def encoded(self) -> bytes:
+        """The message as its encoder gave it, for `dramatiq.Message.decode`."""
+        return from_body(self.body.encode())
+
 
 class LaneStore:
     def __init__(self, link: Link) -> None:
@@ -99,9 +104,10 @@ class LaneStore:
 
     async def renew(self, partition: int, lane: str, *, consumer: str, ids: list[str]) -> None:
         ids = sorted(ids, key=lambda id: tuple(map(int, id.split("-"))))
-        for start in range(0, len(ids), _RENEW_AT_ONCE):
-            input = {"lane": lane, "consumer": consumer, "ids": ids[start : start + _RENEW_AT_ONCE]}
-            await self._link.call("renew", partition, input)
+        await self._link.call("renew", partition, {"lane": lane, "consumer": consumer, "ids": ids})
+
+    async def renew_all(self, partition: int, lane: str, *, consumer: str) -> None:
+        await self._link.call("renew", partition, {"lane": lane, "consumer": consumer})
 
     async def ack(self, delivery: Delivery) -> None:
         await self._link.call("ack", delivery.partition, delivery.entry)

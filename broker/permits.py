@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from interlock.broker.intake import Intake
-from interlock.broker.link import DIRECTORY
+from interlock.broker.link import DIRECTORY, Link
 from interlock.broker.listener import Mailbox
 from interlock.broker.runs import given
 from interlock.schemas.ids import new_token
@@ -31,11 +31,13 @@ class Permits:
         self._quota = quota
         self._waiting: OrderedDict[str, deque[tuple[str, asyncio.Future[None]]]] = OrderedDict()
         self._held: set[str] = set()
+        self._wanted: list[str] = []
         self._released: list[str] = []
         self._renewed_at = 0.0
         self._alarm = Mailbox()
         intake.listener.add("permits", lambda name: self._alarm.put(name) if self._waiting else None)
         intake.repeat(self._trade, intake.lease / 4, self._alarm)
+        intake.other_leases.append(self._renew_over)
 
     @property
     def waiting(self) -> int:
@@ -72,14 +74,24 @@ class Permits:
             return None
         release, self._released = self._released, []
         self._renewed_at = now if renew else self._renewed_at
-        input = given(**self._quota._asdict(), lease=int(self._intake.lease * 1000), release=release, renew=renew)
-        input["want"] = [token for _, token in wanted]
-        count = await self._intake.link.call("model_permits", DIRECTORY, input)
+        self._wanted = [token for _, token in wanted]
+        count = await self._call(self._intake.link, release=release, renew=renew, want=self._wanted)
         for tenant, _ in wanted[:count]:
             self._grant(tenant)
         if self._released or (wanted and count == len(wanted)):
             return 0
         return _LOOK_AGAIN if self._waiting else None
+
+    async def _renew_over(self, link: Link) -> None:
+        """With those last asked for, which Redis may have granted in a reply that is still unread."""
+        await self._call(link, renew=[*self._held.copy(), *self._wanted])
+
+    async def _call(
+        self, link: Link, *, renew: Sequence[str], release: Sequence[str] = (), want: Sequence[str] = ()
+    ) -> int:
+        input = given(**self._quota._asdict(), lease=int(self._intake.lease * 1000))
+        tokens = {"release": release, "renew": renew, "want": want}
+        return int(await link.call("model_permits", DIRECTORY, input | tokens))
 
     def _in_turn(self) -> list[tuple[str, str]]:
         wanted: list[tuple[str, str]] = []

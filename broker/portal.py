@@ -1,6 +1,7 @@
 """An event loop in a thread of its own, for callers that are not async."""
 
 import asyncio
+import logging
 import os
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Iterator
@@ -10,13 +11,17 @@ from typing import Any, TypeVar
 
 import uvloop
 
+log = logging.getLogger("interlock.worker")
+
 T = TypeVar("T")
 
 
 class Portal:
     def __init__(self, name: str) -> None:
         self.loop = uvloop.new_event_loop()
-        threading.Thread(target=self._serve, name=name, daemon=True).start()
+        self._closed = False
+        self.thread = threading.Thread(target=self._serve, name=name, daemon=True)
+        self.thread.start()
 
     def start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self.loop)
@@ -44,12 +49,21 @@ class Portal:
             self.start(_close(items))
 
     def close(self) -> None:
-        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.loop.call_soon_threadsafe(self._stop)
+
+    def _stop(self) -> None:
+        self._closed = True
+        self.loop.stop()
 
     def _serve(self) -> None:
         # Leaving the runner cancels what is still running and closes async generators.
         with asyncio.Runner(loop_factory=lambda: self.loop):
-            self.loop.run_forever()
+            while not self._closed:
+                try:
+                    self.loop.run_forever()
+                except (SystemExit, KeyboardInterrupt) as error:
+                    # asyncio lets these two out of the loop. Whoever awaits the task gets them too, like any error.
+                    log.warning("a task or callback raised %s; the event loop goes on", type(error).__name__)
 
 
 async def _next(items: AsyncGenerator[T, None]) -> T | None:

@@ -10,11 +10,13 @@ from dramatiq.common import q_name
 from dramatiq.errors import BrokerConnectionError, QueueJoinTimeout
 
 from interlock.broker.address import Address
+from interlock.broker.bodies import to_body
 from interlock.broker.consumer import HandOffConsumer, StreamsConsumer
 from interlock.broker.intake import Intake
 from interlock.broker.lanes import DeadLetter, LaneStore
 from interlock.broker.link import Link
 from interlock.broker.portal import Portal, client_portal
+from interlock.broker.watchdog import Watchdog
 from interlock.schemas.errors import RedisUnavailableError
 from interlock.schemas.steps import Send
 
@@ -53,6 +55,7 @@ class StreamsBroker(Broker):
         self.lease = lease
         self.hand_offs: dict[str, HandOff] = {}
         self._lock = threading.Lock()
+        self.watchdog: Watchdog | None = None
         self._running: Running | None = None
         self._producer: tuple[Portal, Link] | None = None
 
@@ -64,7 +67,7 @@ class StreamsBroker(Broker):
 
     def enqueue(self, message: Message[Any], *, delay: int | None = None) -> Message[Any]:
         self.emit_before("enqueue", message, delay)
-        send = Send(_lane(message.queue_name), message.encode().decode())
+        send = Send(_lane(message.queue_name), to_body(message.encode()))
         self._call(lambda lanes: lanes.send(_QUEUE_PARTITION, send, delay_ms=int(delay or 0)))
         self.emit_after("enqueue", message, delay)
         return message
@@ -109,12 +112,15 @@ class StreamsBroker(Broker):
                 except BaseException:
                     _stop(Running(portal, intake))
                     raise
-                self._running = Running(portal, intake)
+                self._running, self.watchdog = Running(portal, intake), Watchdog(portal, intake)
             return self._running
 
     def close(self) -> None:
         with self._lock:
             running, producer, self._running, self._producer = self._running, self._producer, None, None
+            watchdog, self.watchdog = self.watchdog, None
+        if watchdog is not None:
+            watchdog.stop()
         if running is not None:
             _stop(running)
         if producer is not None and producer[0] is client_portal():

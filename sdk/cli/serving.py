@@ -3,11 +3,14 @@
 import gc
 import logging
 import os
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from interlock.actors.worker import Worker
 from interlock.cli.lifetime import Shutdown
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.steps import Stage
@@ -19,6 +22,7 @@ log = logging.getLogger("interlock.worker")
 
 STAGES = tuple(stage.value for stage in Stage)
 WATCH_INTERVAL = 0.5
+LOOPBACK = "127.0.0.1"
 
 
 class WorkerSettings(Struct, frozen=True, kw_only=True):
@@ -42,7 +46,7 @@ def serve(
     on_ready: Callable[[], None] = lambda: None,
     watch: Callable[[], None] = lambda: None,
 ) -> None:
-    """Serves until `shutdown` is requested, then drains. If `watch` raises, serving ends without a drain."""
+    """Serves until `shutdown` is requested, then drains. A failed worker or `watch` ends it without a drain."""
     refuse_contradictions(app, settings.app, redis_chosen=settings.redis_chosen)
     worker = app.worker(
         stages=settings.stages,
@@ -56,10 +60,20 @@ def serve(
     on_ready()
     log.info("worker ready: %s, stages %s", settings.app, ", ".join(settings.stages or STAGES))
     while not shutdown.wait(WATCH_INTERVAL):
+        worker.check()
         watch()
     log.info("draining for up to %g s; a second signal ends at once", settings.drain_timeout)
-    worker.stop()
+    _drain(worker, settings.drain_timeout)
     log.info("worker stopped")
+
+
+def _drain(worker: Worker, timeout: float) -> None:
+    """On another thread, since the drain and its timeout run on an event loop that may be blocked."""
+    deadline = time.monotonic() + timeout
+    stopping = ThreadPoolExecutor(1, "interlock-drain").submit(worker.stop)
+    while wait([stopping], WATCH_INTERVAL).not_done:
+        worker.check(patient=time.monotonic() < deadline)
+    stopping.result()
 
 
 def refuse_contradictions(app: "App", path: str, *, redis_chosen: bool) -> None:

@@ -13,7 +13,7 @@ from tests.support.waiting import until
 
 
 @contextlib.contextmanager
-def stock_dramatiq(fleet, target):
+def stock_dramatiq(fleet, target, *, ends_by_itself=False):
     log = fleet.folder / "dramatiq.log"
     command = [sys.executable, "-m", "dramatiq", target, "--processes", "1", "--threads", "2"]
     with log.open("w") as output:
@@ -22,6 +22,9 @@ def stock_dramatiq(fleet, target):
         )
     try:
         yield
+        if ends_by_itself:
+            assert process.wait(30) != 0
+            return
         process.terminate()
         assert process.wait(30) == 0, log.read_text()
         assert "Traceback" not in log.read_text(), log.read_text()
@@ -61,3 +64,9 @@ def test_interlock_worker_serves_ordinary_actors_too(fleet, greet):
     fleet.start("mixed")
     greet("alice")
     assert until(fleet.effects) == ["hello alice"]
+
+
+def test_the_dramatiq_command_exits_when_its_loop_is_past_saving(fleet):
+    fleet.client.submit("ops", "cancel_everything")
+    with stock_dramatiq(fleet, "tests.apps.unruly:app.broker", ends_by_itself=True):
+        until(fleet.effects)
