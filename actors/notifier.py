@@ -1,12 +1,13 @@
 """The actor that delivers notices to channels.
 
 A run and a channel have one message at most, which means "catch up with the journal". So notices go out in order and
-never race, and a slow channel holds up nothing but itself.
+never race. A channel gets only a share of a worker's slots, so a slow one holds up nothing but itself.
 """
 
 import asyncio
 import logging
 import random
+import resource
 
 from interlock.actors.channel import Channel, DeliveryError
 from interlock.actors.job import Job, Overtaken
@@ -18,20 +19,52 @@ from interlock.schemas.requests import RequestState
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import Op
 from interlock.schemas.steps import Step
-from interlock.schemas.text import storable
+from interlock.schemas.text import storable, without_passwords
 
 log = logging.getLogger("interlock.channel")
 
 DELIVERY_TIMEOUT = 60.0
 GIVE_UP_AFTER = 3 * 86400.0
 _LONGEST_BACKOFF = 300.0
+_TURN_AGAIN_MS = 250
+_MOST_AT_ONCE = 256
+_SHARE_OF_FREE = 8
+_ALL_CHANNELS = "notices"
 
 
 async def notify(job: Job) -> None:
+    store, name, in_hand = job.services.outboxes, job.step.note, job.services.in_hand
+    job.acknowledged = True  # by the outbox's scripts
+    mine = f"{_ALL_CHANNELS} to {name}"
+    if in_hand[mine] >= _share(job):
+        await store.join_line(job.delivery, name)
+        return
+    in_hand.update([_ALL_CHANNELS, mine])
+    try:
+        await _catch_up(job)
+    finally:
+        in_hand.subtract([_ALL_CHANNELS, mine])
+    # Two for one where there is room, so that the line speeds up to the channel's whole share.
+    await store.close(job.delivery, job.run.id, name, room=min(2, _share(job) - in_hand[mine]))
+
+
+def _share(job: Job) -> int:
+    """How many deliveries one channel may have in hand: a part of what is free, so some always is, and at least one."""
+    feed = job.services.intake.feeds.get(job.delivery.entry.lane)
+    slots = feed.capacity if feed else 0
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if descriptors != resource.RLIM_INFINITY:
+        slots = min(slots, descriptors // 2)
+    return max(1, min(_MOST_AT_ONCE, (slots - job.services.in_hand[_ALL_CHANNELS]) // _SHARE_OF_FREE))
+
+
+async def _catch_up(job: Job) -> None:
     """With a record number in the step, a dead letter is being retried, and only that notice goes out."""
     store, name, only = job.services.outboxes, job.step.note, job.step.n
-    job.acknowledged = True  # by the outbox's scripts
-    outbox = await store.read(job.run.id, name)
+    outbox = await store.open(job.delivery, job.run.id, name)
+    if outbox is None:
+        await job.services.intake.lanes.give_back(job.delivery, delay_ms=_TURN_AGAIN_MS)
+        return
     while True:
         await job.reload()
         async for record in job.services.runs.journal(job.run.id, after=only - 1 if only else outbox.seq):
@@ -55,7 +88,7 @@ async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> bool:
     try:
         await _deliver(job, channel, kind, record, outbox)
     except Exception as error:
-        reason = job.scrub(describe(error))
+        reason = without_passwords(job.scrub(describe(error)))
         failure = error if isinstance(error, DeliveryError) else DeliveryError(reason)
         if in_order and not failure.permanent and job.now - record.at < GIVE_UP_AFTER * 1000:
             outbox.failures += 1
@@ -63,14 +96,14 @@ async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> bool:
             asked = failure.retry_after
             delay = min(asked, GIVE_UP_AFTER) if isinstance(asked, int | float) and asked > 0 else backoff
             log.warning("%s could not take %s; trying again in %.1f s (%s)", name, kind, delay, reason)
-            await services.outboxes.save(job.delivery, run.id, name, outbox, one_off=False)
+            await services.outboxes.save(job.delivery, run.id, name, outbox)
             await services.intake.lanes.give_back(job.delivery, delay_ms=max(1, round(delay * 1000)))
             return False
         log.error("%s could not take %s, which is now a dead letter (%s)", name, kind, reason)
         dead = dumps(Step(Op.NOTIFY, run.id, record.seq, note=name)), f"{name}: {reason}"
     if in_order:
         outbox.seq, outbox.failures = record.seq, 0
-    if not await services.outboxes.save(job.delivery, run.id, name, outbox, one_off=not in_order, dead=dead):
+    if not await services.outboxes.save(job.delivery, run.id, name, outbox, dead=dead):
         raise Overtaken
     return True
 

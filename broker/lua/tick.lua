@@ -1,7 +1,7 @@
 -- Fires the timers that are due, and finds the lanes that need a worker. Any worker may run it, so there is no leader.
 -- Input: lanes, lease (ms).
 -- Result: { ms until the next timer or -1, lanes with waiting work, lanes with abandoned entries }
---@include lanes
+--@include overflow
 local function fire_timers()
   for _, timer in ipairs(redis.call('ZRANGEBYSCORE', key.timers, '-inf', whole(now), 'LIMIT', 0, 500)) do
     local send = cjson.decode(timer)
@@ -22,6 +22,10 @@ return each_input(function(input)
   local next_timer = fire_timers()
   local waiting, abandoned = {}, {}
   for _, lane in ipairs(input.lanes) do
+    -- Each delivery that ends calls the next in its channel's line. This starts a line that has none under way.
+    if string.sub(lane, 1, 7) == 'notify:' then
+      for _, channel in ipairs(redis.call('SMEMBERS', overflowing(lane))) do leave_overflow(lane, channel, 1) end
+    end
     local length = redis.call('XLEN', key.stream(lane))
     local claimed = length > 0 and pending(lane)[1] or 0
     if length > claimed or redis.call('EXISTS', key.rotation(lane)) == 1 then table.insert(waiting, lane) end

@@ -1,13 +1,26 @@
 """What channels are told, and what happens when they fail."""
 
+import asyncio
 import math
 import threading
 
 import pytest
 
-from interlock import Agent, Answer, ApprovalPolicy, Context, Secret, tool
-from interlock.channels import DeliveryError
-from tests.behaviour.kit import Listener, StrictModel, calls, dead_letters, decide, ended, mailer, pause, records, run
+from interlock import Agent, Answer, ApprovalPolicy, Context, Scope, Secret, tool
+from interlock.channels import Channel, DeliveryError
+from tests.behaviour.kit import (
+    Listener,
+    StrictModel,
+    calls,
+    dead_letters,
+    decide,
+    ended,
+    mailer,
+    pause,
+    records,
+    run,
+    stored,
+)
 from tests.support.waiting import until
 
 WHOLE_RUN = ["request.opened", "request.settled", "run.ended"]
@@ -130,3 +143,74 @@ def test_a_worker_killed_while_delivering_repeats_only_that_notice(fleet):
     kinds, ids, notes = zip(*(line.split() for line in fleet.effects()), strict=True)
     assert kinds == ("request.opened", "request.settled", "request.settled", "run.ended")
     assert (ids[1], set(notes)) == (ids[2], {"request.opened"})
+
+
+class Hung(Channel):
+    """Takes the notices of the tenant "noisy", once it is let go."""
+
+    def __init__(self):
+        self.let_go = threading.Event()
+        self.in_hand = self.most = 0
+        self.runs = []
+
+    def wants(self, kind, *, agent, scope, metadata):
+        return scope.tenant == "noisy"
+
+    async def deliver(self, notice, notes):
+        self.in_hand += 1
+        self.most = max(self.most, self.in_hand)
+        while not self.let_go.is_set():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        self.in_hand -= 1
+        self.runs.append(notice.run.run_id)
+
+
+def test_a_hung_channel_takes_a_share_of_the_slots_and_its_backlog_outlives_the_worker(serve):
+    hung, listener, agent = Hung(), Listener(), Agent("ops", StrictModel())
+    options = {"channels": [hung, listener], "worker": {"concurrency": 32, "drain_timeout": 0}}
+    client = serve(agent, **options)
+    noisy = [run(client, scope=Scope("noisy")).run_id for _ in range(40)]
+    quiet = run(client).run_id
+    until(lambda: quiet in [notice.run.run_id for notice in listener.notices], 10)
+    assert 1 < hung.most <= 4
+
+    serve.stop()
+    hung.let_go.set()
+    serve(agent, **options)
+    until(lambda: len(hung.runs) >= len(noisy), 10)
+    assert sorted(hung.runs) == sorted(noisy)
+
+
+def test_a_retried_dead_letter_waits_for_the_delivery_under_way_and_sees_its_notes(serve_real):
+    cards, entered, go_on = [], threading.Event(), threading.Event()
+
+    def react(notice, notes):
+        if notice.kind == "request.opened" and not entered.is_set():
+            refuse(notes)
+        if "card" not in notes:
+            cards.append(notice.kind)
+            entered.set()
+            go_on.wait(30)
+            notes["card"] = "posted"
+
+    listener = Listener(react)
+    client = serve_real(mailer("ann")[0], channels=[listener])
+    request = pause(client)
+    (letter,) = until(client.dead_letters.list)
+    decide(client, request, True)
+    entered.wait(30)
+    client.dead_letters.retry(letter.id)
+    until(lambda: len(cards) > 1 or any(key.endswith(":timers") for key in stored(serve_real)))
+    go_on.set()
+    until(lambda: len(listener.notices) == 3)
+    assert cards == ["request.settled"]
+
+
+def test_a_channels_error_is_kept_without_the_password_of_a_url(serve_real, caplog):
+    def react(notice, notes):
+        raise DeliveryError("cannot reach amqp://bot:dummy-value@broker/", permanent=True)
+
+    run(serve_real(Agent("ops", StrictModel()), channels=[Listener(react)]))
+    (letter,) = until(lambda: dead_letters(serve_real))
+    assert "cannot reach" in letter
+    assert "dummy-value" not in letter + caplog.text
