@@ -23,25 +23,28 @@ class Inbox:
         self._redis = link.topology.redis
         self._namespace = link.address.namespace
         self._key = f"{self._namespace}:decisions"
+        self._claim_from = b"0"
         # redis-py would fold the fields into a dict, and so hide an entry that says both approve and reject.
         for command in ("XREADGROUP", "XAUTOCLAIM"):
             self._redis.set_response_callback(command, lambda reply, **_: reply)  # type: ignore[arg-type]
 
     async def read(self, *, lease: float) -> list[InboxEntry]:
-        """Entries that a dead worker left, else new ones. Relaying one twice is harmless, so they share a consumer."""
+        """Entries that were left for a lease, then new ones. Relaying one twice is harmless, so all share a consumer.
+
+        Those for a shard that is down are left again and again, and must hide neither kind.
+        """
         try:
-            _, abandoned, *_ = await self._redis.xautoclaim(
-                self._key, _GROUP, _GROUP, int(lease * 1000), count=_AT_ONCE
+            self._claim_from, abandoned, *_ = await self._redis.xautoclaim(
+                self._key, _GROUP, _GROUP, int(lease * 1000), self._claim_from, count=_AT_ONCE
             )
-            if abandoned:
-                return list(abandoned)
-            found = await self._redis.xreadgroup(_GROUP, _GROUP, {self._key: ">"}, count=_AT_ONCE, block=_BLOCK_MS)
+            block = None if abandoned or self._claim_from != b"0-0" else _BLOCK_MS
+            found = await self._redis.xreadgroup(_GROUP, _GROUP, {self._key: ">"}, count=_AT_ONCE, block=block)
         except ResponseError as error:
             if not any(sign in str(error) for sign in ("NOGROUP", "UNBLOCKED")):
                 raise
             await self._create_group()
             return []
-        return list(found[0][1]) if found else []  # type: ignore[index,arg-type]
+        return [*abandoned, *(found[0][1] if found else ())]  # type: ignore[index]
 
     async def remove(self, entry_id: bytes) -> None:
         # Deleting first leaves no entry behind if the worker dies in between; XAUTOCLAIM drops the stray id.
