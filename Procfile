@@ -4,4 +4,4 @@ model: . ops/procfile.sh && await_redis && exec interlock worker "$INTERLOCK_APP
 tool: . ops/procfile.sh && await_redis && exec interlock worker "$INTERLOCK_APP" --stages tool
 approval: . ops/procfile.sh && await_redis && exec interlock worker "$INTERLOCK_APP" --stages approval
 slack: . ops/procfile.sh && await_redis && exec interlock slack "$INTERLOCK_APP" --idle-if-unused
-serve: . ops/procfile.sh && await_redis && exec interlock serve "$INTERLOCK_APP" --port "$HTTP_PORT"
+serve: . ops/procfile.sh && await_redis && exec interlock serve "$INTERLOCK_APP" --port "$HTTP_PORT" --metrics-port "$INTERLOCK_METRICS_PORT"

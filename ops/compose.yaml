@@ -39,7 +39,9 @@ services:
 
   web:
     <<: *interlock
-    command: [serve, --host, 0.0.0.0]
+    # The metrics port is on the container's own loopback, for a Prometheus with `network_mode: service:web`.
+    # Any other scrapes port 8000 with a token.
+    command: [serve, --host, 0.0.0.0, --metrics-port, "9464"]
     ports:
       - 127.0.0.1:8000:8000
 

@@ -5,6 +5,7 @@
 : "${REDIS_DIR:=.interlock/procfile}"
 # Not PORT: honcho sets that to another number for each line.
 : "${HTTP_PORT:=8000}"
+: "${INTERLOCK_METRICS_PORT:=9464}"
 : "${INTERLOCK_APP:=examples.ops_agent:app}"
 export REDIS_URL="redis://127.0.0.1:$REDIS_PORT"
 PATH=$PATH:$PWD/.venv/bin

@@ -10,7 +10,7 @@ scrape_configs:
   # Every `interlock serve` reports its whole deployment, so give each deployment one target.
   - job_name: interlock
     static_configs:
-      - targets: ["127.0.0.1:8000"]
-    # For a server that is not on loopback: interlock tokens create prometheus --rights metrics
+      - targets: ["127.0.0.1:9464"] # interlock serve --metrics-port 9464
+    # The public port needs a token: interlock tokens create prometheus --rights metrics
     # authorization:
     #   credentials_file: /etc/prometheus/interlock-token

@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-import os
 from typing import Any
 
 from litestar import Request, Response, get
@@ -12,20 +11,12 @@ from interlock.broker.gauges import read_gauges
 from interlock.broker.workers import WorkerStore
 from interlock.channels.web.access import access_of, bearer_of
 from interlock.channels.web.collector import DeploymentCollector
-from interlock.schemas.errors import ConfigurationError, ErrorCode, RedisUnavailableError, StateError
+from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.scope import DEFAULT_TENANT
 from interlock.schemas.tokens import Right
 
 _READ_WITHIN = 5.0
 _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip")
-
-
-def metrics_are_open(bound_to: str) -> bool:
-    """Whether a server on this address lets callers on its own machine scrape without a token."""
-    setting = os.environ.get("INTERLOCK_METRICS_AUTH", "").strip().lower() or "auto"
-    if setting not in ("auto", "token"):
-        raise ConfigurationError(f"INTERLOCK_METRICS_AUTH must be auto or token, not {setting!r}")
-    return setting == "auto" and _is_loopback(bound_to)
 
 
 @get("/metrics")

@@ -1,10 +1,11 @@
-"""The ASGI application."""
+"""The ASGI applications."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from litestar import Litestar
 from litestar.datastructures import State
+from litestar.types import ControllerRouterHandler
 
 from interlock.actors.channel import Channel, Deployment
 from interlock.channels.web import health, inbox, metrics
@@ -18,9 +19,22 @@ from interlock.channels.web.problems import problem_response
 _PATIENCE = 2.0
 
 
-def create_server(deployment: Deployment, channels: Iterable[Channel], *, open_metrics: bool = False) -> Litestar:
-    access = Access(deployment)
+def create_server(deployment: Deployment, channels: Iterable[Channel]) -> Litestar:
+    """For the public port. No request shows whether a proxy passed it on, so `/metrics` always needs a token."""
     hosted = list(channels)
+    routes: list[ControllerRouterHandler] = [health.alive, health.ready, metrics.scrape, api_router()]
+    return _create(deployment, [*routes, slack_route(hosted), *inbox.routes()], hosted, open_metrics=False)
+
+
+def create_metrics_server(deployment: Deployment) -> Litestar:
+    """For a port of its own on loopback."""
+    return _create(deployment, [metrics.scrape], [], open_metrics=True)
+
+
+def _create(
+    deployment: Deployment, routes: Sequence[ControllerRouterHandler], hosted: Sequence[Channel], *, open_metrics: bool
+) -> Litestar:
+    access = Access(deployment)
 
     @asynccontextmanager
     async def lifespan(_: Litestar) -> AsyncIterator[None]:
@@ -33,7 +47,7 @@ def create_server(deployment: Deployment, channels: Iterable[Channel], *, open_m
             yield
 
     return Litestar(
-        route_handlers=[health.alive, health.ready, metrics.scrape, api_router(), slack_route(hosted), *inbox.routes()],
+        route_handlers=routes,
         state=State({"access": access, "open_metrics": open_metrics}),
         lifespan=[lifespan],
         exception_handlers={Exception: problem_response},

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import uvicorn
+from litestar import Litestar
 
 from interlock.broker.portal import Portal
 from interlock.channels.web.hosted import Listens, TakesHttp
-from interlock.channels.web.metrics import metrics_are_open
-from interlock.channels.web.server import create_server
+from interlock.channels.web.server import create_metrics_server, create_server
+from interlock.cli.serving import LOOPBACK
 from interlock.schemas.errors import ConfigurationError, InterlockError
 
 if TYPE_CHECKING:
@@ -21,53 +22,63 @@ if TYPE_CHECKING:
 _GRACE = 5
 
 
-class WebServer:
-    """Takes its port when it is made. Port 0 is any free one."""
+class _Port:
+    """One application on one socket, which it takes when it is made. Port 0 is any free one."""
 
-    def __init__(self, app: "App", host: str, port: int) -> None:
+    def __init__(self, asgi: Litestar, host: str, port: int, options: str) -> None:
+        try:
+            self.socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        except (OSError, TypeError) as error:
+            raise ConfigurationError(f"cannot listen on {host} port {port}; change {options} ({error})") from None
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.socket.getsockname()[1]}"
+        self._asgi = asgi
+        # No access log: a sign-in link holds a secret.
+        self.server = uvicorn.Server(
+            uvicorn.Config(asgi, lifespan="on", log_config=None, access_log=False, timeout_graceful_shutdown=_GRACE)
+        )
+
+    def stop(self) -> None:
+        self._asgi.state.access.stopping = self.server.should_exit = True
+
+
+class WebServer:
+    """With a `metrics_port`, it also serves `/metrics` there, on loopback and without a token."""
+
+    def __init__(self, app: "App", host: str, port: int, metrics_port: int | None = None) -> None:
         for channel in app.channels.values():
             if isinstance(channel, TakesHttp):
                 channel.check()
-        self._socket = _bind(host, port)
-        open_metrics = metrics_are_open(self._socket.getsockname()[0])
-        self._asgi = create_server(app.deployment, app.channels.values(), open_metrics=open_metrics)
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+        self._ports = [_Port(create_server(app.deployment, app.channels.values()), host, port, "--host or --port")]
+        self.url = self._ports[0].url
+        self.metrics_url: str | None = None
+        if metrics_port is not None:
+            self._ports.append(_Port(create_metrics_server(app.deployment), LOOPBACK, metrics_port, "--metrics-port"))
+            self.metrics_url = f"{self._ports[1].url}/metrics"
         self.portal = Portal("interlock-http")
-        self._work: list[Future[None]] = []
+        self._serving: list[Future[None]] = []
+        self._listening: list[Future[None]] = []
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        # No access log: a sign-in link holds a secret.
-        config = uvicorn.Config(
-            self._asgi, lifespan="on", log_config=None, access_log=False, timeout_graceful_shutdown=_GRACE
-        )
-        server = uvicorn.Server(config)
-        serving = self.portal.start(server.serve([self._socket]))
-        self._work.append(serving)
-        while not server.started:
+        self._serving = [self.portal.start(port.server.serve([port.socket])) for port in self._ports]
+        while not all(port.server.started for port in self._ports):
             self.check()
             time.sleep(0.01)
         try:
             yield
         finally:
-            for listening in self._work[1:]:
+            for listening in self._listening:
                 listening.cancel()
-            self._asgi.state.access.stopping = server.should_exit = True
-            wait([serving], timeout=2 * _GRACE)
+            for port in self._ports:
+                port.stop()
+            wait(self._serving, timeout=2 * _GRACE)
 
     def listen(self, channels: Iterable[object]) -> None:
-        self._work += [self.portal.start(channel.listen()) for channel in channels if isinstance(channel, Listens)]
+        self._listening += [self.portal.start(each.listen()) for each in channels if isinstance(each, Listens)]
 
     def check(self) -> None:
         """Raises if the server or a listening channel has ended."""
-        for work in self._work:
+        for work in (*self._serving, *self._listening):
             if work.done():
                 work.result()
                 raise InterlockError("the HTTP server or a channel's listener ended; the log says why")
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, TypeError) as error:
-        raise ConfigurationError(f"cannot listen on {host} port {port}; change --host or --port ({error})") from None

@@ -16,7 +16,7 @@ from interlock.cli.lifetime import Shutdown, run_then_exit
 from interlock.cli.loading import load_app
 from interlock.cli.logs import LogFormat, start_logging
 from interlock.cli.output import note
-from interlock.cli.serving import STAGES, WATCH_INTERVAL, WorkerSettings, refuse_contradictions, serve
+from interlock.cli.serving import LOOPBACK, STAGES, WATCH_INTERVAL, WorkerSettings, refuse_contradictions, serve
 from interlock.cli.supervisor import supervise
 from interlock.schemas.scope import DEFAULT_TENANT
 
@@ -24,7 +24,6 @@ log = logging.getLogger("interlock.http")
 
 commands = typer.Typer()
 _PANEL = "Serve an app"
-_LOOPBACK = "127.0.0.1"
 
 
 class Level(StrEnum):
@@ -57,6 +56,12 @@ DrainTimeout = Annotated[
     ),
 ]
 Port = Annotated[int, typer.Option(envvar="PORT", min=0, max=65535, help="The HTTP port; 0 takes a free one.")]
+MetricsPort = Annotated[
+    int | None,
+    typer.Option(
+        envvar="INTERLOCK_METRICS_PORT", min=0, max=65535, help="Also serve /metrics here, on loopback, with no token."
+    ),
+]
 LogLevel = Annotated[Level, typer.Option(envvar="INTERLOCK_LOG_LEVEL", case_sensitive=False, help="What to log.")]
 LogStyle = Annotated[LogFormat, typer.Option(envvar="INTERLOCK_LOG_FORMAT", case_sensitive=False, help="How to log.")]
 
@@ -105,8 +110,9 @@ def serve_http(
     app: options.AppPath,
     host: Annotated[
         str, typer.Option(envvar="INTERLOCK_HOST", callback=options.name, help="The address to listen on.")
-    ] = _LOOPBACK,
+    ] = LOOPBACK,
     port: Port = 8000,
+    metrics_port: MetricsPort = None,
     log_level: LogLevel = Level.INFO,
     log_format: LogStyle = LogFormat.TEXT,
     redis_url: options.RedisUrl = None,
@@ -116,13 +122,14 @@ def serve_http(
     if location := locate(redis_url):
         os.environ["REDIS_URL"] = location.url
     start_logging(log_level, log_format)
-    run_then_exit(lambda: _serve_http(app, host, port, redis_chosen))
+    run_then_exit(lambda: _serve_http(app, host, port, metrics_port, redis_chosen))
 
 
 @commands.command(rich_help_panel=_PANEL)
 def dev(
     app: options.AppPath,
     port: Port = 0,
+    metrics_port: MetricsPort = None,
     tenant: Annotated[
         str | None,
         typer.Option(envvar="INTERLOCK_TENANT", callback=options.name, help="The tenant of the sign-in link."),
@@ -144,7 +151,7 @@ def dev(
         redis_chosen=True,
     )
     start_logging(log_level, log_format)
-    run_then_exit(lambda: _serve_with_local_redis(settings, port, tenant or DEFAULT_TENANT))
+    run_then_exit(lambda: _serve_with_local_redis(settings, port, metrics_port, tenant or DEFAULT_TENANT))
 
 
 def _serve_here(settings: WorkerSettings) -> None:
@@ -152,21 +159,23 @@ def _serve_here(settings: WorkerSettings) -> None:
     serve(load_app(settings.app), settings, shutdown)
 
 
-def _serve_http(path: str, host: str, port: int, redis_chosen: bool) -> None:
+def _serve_http(path: str, host: str, port: int, metrics_port: int | None, redis_chosen: bool) -> None:
     from interlock.cli.web_server import WebServer
 
     shutdown = Shutdown()
     app = load_app(path)
     refuse_contradictions(app, path, redis_chosen=redis_chosen)
-    web = WebServer(app, host, port)
+    web = WebServer(app, host, port, metrics_port)
     with web.running():
+        if web.metrics_url:
+            log.info("metrics are at %s", web.metrics_url)
         log.info("server ready: %s", web.url)
         while not shutdown.wait(WATCH_INTERVAL):
             web.check()
     log.info("server stopped")
 
 
-def _serve_with_local_redis(settings: WorkerSettings, port: int, tenant: str) -> None:
+def _serve_with_local_redis(settings: WorkerSettings, port: int, metrics_port: int | None, tenant: str) -> None:
     from interlock.channels.web.inbox import sign_in_link
     from interlock.cli.local_redis import LocalRedis
     from interlock.cli.web_server import WebServer
@@ -182,7 +191,7 @@ def _serve_with_local_redis(settings: WorkerSettings, port: int, tenant: str) ->
         app = load_app(settings.app)
         folder.write(data_folder.NAMESPACE, app.namespace)
         refuse_contradictions(app, settings.app, redis_chosen=True)
-        web = WebServer(app, _LOOPBACK, port)
+        web = WebServer(app, LOOPBACK, port, metrics_port)
 
         def watch() -> None:
             redis.check()
@@ -191,6 +200,8 @@ def _serve_with_local_redis(settings: WorkerSettings, port: int, tenant: str) ->
         def greet() -> None:
             note(f"Sign in to the inbox:  {sign_in_link(app.client, web.url, options.os_user(), tenant)}")
             note(f"The HTTP API is at {web.url}/v1")
+            if web.metrics_url:
+                note(f"Metrics are at {web.metrics_url}")
             note(f"Redis is on 127.0.0.1:{redis.port}, with its data in {folder.path}")
             note('In another terminal in this folder:  interlock run AGENT "your message"')
             note(f"For your own programs:  export REDIS_URL=$(cat .interlock/{data_folder.REDIS_URL})")

@@ -14,13 +14,13 @@ from tests.support.servers import unused_port
 OPS = Path(__file__).parents[2] / "ops"
 
 
-def get(server, **headers):
-    return httpx.get(f"{server.url}/metrics", headers=headers, timeout=30, trust_env=False)
+def get(server):
+    return httpx.get(server.metrics_url, timeout=30, trust_env=False)
 
 
 @contextlib.contextmanager
 def serving(app):
-    server = WebServer(app, "127.0.0.1", 0)
+    server = WebServer(app, "127.0.0.1", 0, metrics_port=0)
     with server.running():
         yield server
 

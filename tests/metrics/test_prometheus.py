@@ -27,7 +27,7 @@ def test_promtool_passes_the_shipped_files(command):
 def test_prometheus_sees_exact_totals_from_four_workers_of_which_one_is_killed(fleet, tmp_path):
     client = fleet.client
     with serving(App([agent], redis_url=fleet.url, namespace=fleet.namespace)) as server:
-        target = server.url.removeprefix("http://")
+        target = server.metrics_url.split("/")[2]
         with contextlib.closing(Prometheus(tmp_path, target)) as prometheus:
             workers = {worker.pid: worker for worker in (fleet.start("metered", lease=2) for _ in range(4))}
             until(lambda: prometheus.query("interlock_workers") == [4])

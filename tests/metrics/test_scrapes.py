@@ -1,8 +1,4 @@
-import pytest
-
 from interlock import Agent, App, Client, Guardrail, GuardrailResult, Scope, Tenant
-from interlock.channels.web.metrics import metrics_are_open
-from interlock.schemas.errors import ConfigurationError
 from interlock.testing import ScriptedLLM
 from tests.apps.metered import agent
 from tests.conftest import Deployment
@@ -125,30 +121,3 @@ def test_a_scrape_asks_no_more_of_redis_for_more_runs_and_tenants(tmp_path):
 
         with app.client, serving(app) as server:
             assert commands_with(range(20)) == commands_with(range(20, 80))
-
-
-def test_only_a_direct_caller_on_loopback_needs_no_token(redis_server, namespace, monkeypatch):
-    app = App([agent], redis_url=redis_server.url, namespace=namespace)
-
-    def token(right, **options):
-        return {"Authorization": f"Bearer {app.client.tokens.create('scraper', rights=[right], **options).secret}"}
-
-    with app.client:
-        with serving(app) as server:
-            assert get(server).status_code == get(server, Host="localhost:8000").status_code == 200
-            for proxied in ({"X-Forwarded-For": "192.0.2.1"}, {"Forwarded": "for=192.0.2.1"}, {"Host": "ops.example"}):
-                assert get(server, **proxied).status_code == 401
-                assert get(server, **proxied, **token("metrics")).status_code == 200
-        monkeypatch.setenv("INTERLOCK_METRICS_AUTH", " Token ")
-        with serving(app) as server:
-            assert get(server).status_code == 401
-            assert get(server, **token("read")).status_code == 403
-            assert get(server, **token("metrics", tenant="acme")).status_code == 403
-            assert get(server, **token("metrics")).status_code == 200
-
-
-def test_metrics_are_open_only_on_a_loopback_bind(monkeypatch):
-    assert [*filter(metrics_are_open, ["127.0.0.1", "::1", "0.0.0.0", "::", "192.0.2.1"])] == ["127.0.0.1", "::1"]
-    monkeypatch.setenv("INTERLOCK_METRICS_AUTH", "off")
-    with pytest.raises(ConfigurationError, match="auto or token"):
-        metrics_are_open("127.0.0.1")
