@@ -1,21 +1,24 @@
 """Drives gated runs through faults on loopback, and counts what broke.
 
-Exits with 0 if every count is zero, 3 if the only losses are writes that a failover threw away, and otherwise 1.
+Exits with 0 if every count is zero, and otherwise with 1.
 """
 
 import asyncio
 import logging
+import os
+import secrets
 import shutil
 import signal
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
@@ -23,10 +26,13 @@ from interlock import AsyncClient
 from ops.chaos_rig import verdict
 from ops.chaos_rig.chat import Chat
 from ops.chaos_rig.driver import PATIENCE, SUBMIT_OVER, Driver
-from ops.chaos_rig.faults import FAULTS, Rig, schedule
+from ops.chaos_rig.faults import FAULTS, Rig, begin_rolling_deploy, schedule
+from ops.chaos_rig.leaks import leaks
 from ops.chaos_rig.record import Record
 from ops.chaos_rig.stores import TOPOLOGIES
 from ops.chaos_rig.workers import Workers
+
+T = TypeVar("T")
 
 
 class Topology(StrEnum):
@@ -54,6 +60,8 @@ def main(
     if not all(kinds.values()):
         raise typer.BadParameter("a single server has no failover", param_hint="--only")
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    key = {"INTERLOCK_SECRET_KEY": secrets.token_hex()}
+    os.environ.update(key)
 
     statuses = set()
     for name in names:
@@ -65,9 +73,9 @@ def main(
             with ExitStack() as stack:
                 store, chat = TOPOLOGIES[name](folder, stack), Chat()
                 stack.enter_context(chat.server)
-                workers = Workers(folder, lease, chat.env() | {"REDIS_URL": store.url})
+                workers = Workers(folder, lease, chat.env() | key | {"REDIS_URL": store.url})
                 stack.callback(workers.close)
-                rig = Rig(folder, store, workers, chat, random, lease)
+                rig = Rig(folder, store, workers, chat, random, lease, asyncio.Event())
                 trial = _trial(rig, schedule(kinds[name], faults, random), runs, tool_seconds)
                 status = asyncio.run(asyncio.wait_for(trial, time_limit))
         except TimeoutError:
@@ -79,16 +87,19 @@ def main(
             else:
                 shutil.rmtree(folder, ignore_errors=True)
         statuses.add(status)
-    raise typer.Exit(1 if 1 in statuses else max(statuses))
+    raise typer.Exit(max(statuses))
 
 
 async def _trial(rig: Rig, kinds: list[str], runs: int, tool_seconds: float) -> int:
     record, strikes = Record(rig.folder), []
+    rig.deciding.set()
     await rig.workers.fill()
     async with AsyncClient(rig.store.url) as client:
         await client.pending(limit=1)  # a client that has never reached Redis does not wait for it
-        driver = Driver(client, rig.store, rig.workers, record, tool_seconds)
+        driver = Driver(client, rig, record, tool_seconds)
         for number, kind in enumerate(kinds, 1):
+            if kind == "rolling_deploy":
+                await begin_rolling_deploy(rig)
             driver.release(runs * number // len(kinds) - len(driver.orders), rig.random)
             await asyncio.sleep(rig.random.uniform(0.4, 0.9) * SUBMIT_OVER)
             began = time.time()
@@ -97,7 +108,7 @@ async def _trial(rig: Rig, kinds: list[str], runs: int, tool_seconds: float) -> 
             ended = time.time()
             replacing = asyncio.create_task(rig.workers.fill())
             if kind == "slack_down":
-                await _missing_cards(rig.chat, set(driver.slack_requests), closed=False)
+                await _left(partial(rig.chat.without_card, set(driver.slack_requests), closed=False), PATIENCE / 3)
             else:
                 await driver.caught_up()
             strikes.append(verdict.Strike(kind, began, ended, time.time()))
@@ -105,17 +116,20 @@ async def _trial(rig: Rig, kinds: list[str], runs: int, tool_seconds: float) -> 
             await replacing
         endings = await driver.endings()
     cards = [request for ending in endings for request in ending.cards]
-    without_card = await _missing_cards(rig.chat, cards, closed=True)
-    findings = verdict.judge(record.facts(), endings, strikes, without_card)
+    without_card = await _left(partial(rig.chat.without_card, cards, closed=True), PATIENCE / 3)
+    await _left(record.still_busy, verdict.STOP_WITHIN + 1)
+    leaked = leaks(rig.folder, repr(rig.chat.server.messages))
+    findings = verdict.judge(record.facts(), endings, strikes, without_card, leaked)
     print(verdict.report(findings, record.facts(), strikes, len(cards)))
     return verdict.exit_status(findings)
 
 
-async def _missing_cards(chat: Chat, requests: Iterable[str], *, closed: bool) -> set[str]:
-    give_up = time.monotonic() + PATIENCE / 3
-    while (missing := chat.without_card(requests, closed=closed)) and time.monotonic() < give_up:  # noqa: ASYNC110
+async def _left(look: Callable[[], set[T]], seconds: float) -> set[T]:
+    """What `look` still finds after it has had so long to find nothing."""
+    give_up = time.monotonic() + seconds
+    while (left := look()) and time.monotonic() < give_up:  # noqa: ASYNC110
         await asyncio.sleep(0.1)
-    return missing
+    return left
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The users: they submit runs and decide their requests, through the public client and XADD."""
+"""The users: they submit runs, decide their requests and cancel some, through the public client and XADD."""
 
 import asyncio
 import json
@@ -10,10 +10,9 @@ from typing import TypeVar
 
 from interlock import Answer, Approve, AsyncClient, InterlockError, PendingAction, Reject, Scope, verify_audit
 from ops.chaos_rig.chat import SLACK_TENANT
+from ops.chaos_rig.faults import Rig
 from ops.chaos_rig.record import Fact, Record
-from ops.chaos_rig.stores import Single
 from ops.chaos_rig.verdict import Ending
-from ops.chaos_rig.workers import Workers
 
 T = TypeVar("T")
 
@@ -21,6 +20,10 @@ PATIENCE = 90.0
 SUBMIT_OVER = 1.0
 _TENANTS = 10
 _ASKED, _EDITED = 100, 60
+# These go on until their run is cancelled: a model call, a tool that only reads, and one that is not idempotent.
+_ENDLESS = ("think", "watch", "hold")
+_KINDS = [*["pay"] * 11, *["ticker"] * 4, *["scan"] * 2, *_ENDLESS]
+_CANCEL_WITHIN = 3.0
 # The decisions that are sent at once for a request: each one's way in, and the amount that it allows.
 _BALLOTS: list[list[tuple[str, int | None]]] = [
     [("client", _ASKED)],
@@ -40,6 +43,7 @@ _BALLOTS: list[list[tuple[str, int | None]]] = [
 class Order:
     number: int
     random: Random
+    kind: str
     ballots: list[tuple[str, int | None]]
     run_id: str = ""
     doubts: set[str] = field(default_factory=set)
@@ -50,12 +54,13 @@ class Order:
 
 
 class Driver:
-    def __init__(self, client: AsyncClient, store: Single, workers: Workers, record: Record, tool_seconds: float):
+    def __init__(self, client: AsyncClient, rig: Rig, record: Record, tool_seconds: float):
         self.orders: list[Order] = []
         self.slack_requests: set[str] = set()
         self._client = client
-        self._store = store
-        self._workers = workers
+        self._store = rig.store
+        self._workers = rig.workers
+        self._deciding = rig.deciding
         self._record = record
         self._tool_seconds = tool_seconds
         self._tasks: list[asyncio.Task[str]] = []
@@ -63,7 +68,7 @@ class Driver:
 
     def release(self, count: int, random: Random) -> None:
         for _ in range(count):
-            order = Order(len(self.orders), Random(random.random()), random.choice(_BALLOTS))
+            order = Order(len(self.orders), Random(random.random()), random.choice(_KINDS), random.choice(_BALLOTS))
             self.orders.append(order)
             self._tasks.append(asyncio.create_task(self._see_through(order)))
 
@@ -79,18 +84,35 @@ class Driver:
         async def look_again(order: Order, trouble: str) -> Ending:
             async with turns:
                 # A failover may have taken the run back to before its end.
-                if trouble := trouble or await self._see_through(order):
-                    return Ending(order.number, trouble=f"{order.run_id}: {trouble}", gone=trouble == "unknown_run")
-                lines, journal = await self._client.audit(order.run_id), await self._client.journal(order.run_id)
-                opened = [each.facts["request"] for each in journal if each.kind == "request_opened"]
-                return Ending(
+                trouble = trouble or await self._see_through(order)
+                ending = Ending(
                     order.number,
-                    chain_problems=[str(problem) for problem in verify_audit(lines)],
-                    journaled_starts=sum(each.kind == "call_started" for each in journal),
-                    cards=opened if order.tenant == SLACK_TENANT else [],
+                    trouble=trouble and f"{order.run_id}: {trouble}",
+                    gone=trouble == "unknown_run" or not order.run_id,
+                    cancelled=order.kind in _ENDLESS,
                 )
+                if not ending.gone:
+                    await self._read_journal(order, ending)
+                return ending
 
         return await asyncio.gather(*map(look_again, self.orders, troubles))
+
+    async def _read_journal(self, order: Order, ending: Ending) -> None:
+        journal = await self._client.journal(order.run_id)
+        seqs = {each.seq for each in journal}
+        ending.holes = sorted(set(range(1, max(seqs))) - seqs)
+        approved = False
+        for each in journal:
+            if each.kind == "request_settled":
+                approved = each.facts["outcome"] == "approved"
+            elif each.kind == "call_denied" and approved:
+                ending.denial = each.facts["code"]
+            elif each.kind == "call_started":
+                ending.journaled_starts += each.facts["tool"].startswith("pay")
+            elif each.kind == "request_opened" and order.tenant == SLACK_TENANT:
+                ending.cards.append(each.facts["request"])
+        if not ending.trouble and not ending.holes:
+            ending.chain_problems = [str(problem) for problem in verify_audit(await self._client.audit(order.run_id))]
 
     async def _timed(self, call: Awaitable[T]) -> T:
         answered: asyncio.Future[object] = asyncio.get_running_loop().create_future()
@@ -102,11 +124,13 @@ class Driver:
             answered.set_result(None)
 
     async def _see_through(self, order: Order) -> str:
-        """Why the run did not complete, if it did not. No call is repeated after an error: clients must carry on."""
+        """Why the run did not end as meant, if so. No call is repeated after an error: clients must carry on."""
         try:
             async with asyncio.timeout(PATIENCE + self._tool_seconds):
                 if not order.run_id:
                     await self._submit(order)
+                if order.kind in _ENDLESS:
+                    await self._cancel(order)
                 while (run := await self._timed(self._client.wait(order.run_id))).interrupt:
                     request = run.interrupt.pendings[0]
                     if order.tenant == SLACK_TENANT:
@@ -116,13 +140,27 @@ class Driver:
             return "it did not end"
         except InterlockError as error:
             return "unknown_run" if error.code == "unknown_run" else f"the client raised {error!r}"
-        return "" if run.status == "completed" else f"it ended as {run.status}: {run.error}"
+        meant = "cancelled" if order.kind in _ENDLESS else "completed"
+        return "" if run.status == meant else f"it ended as {run.status}: {run.error}"
 
     async def _submit(self, order: Order) -> None:
         await asyncio.sleep(order.random.uniform(0, SUBMIT_OVER))
-        arguments = {"order": order.number, "amount": _ASKED, "seconds": order.random.uniform(0, self._tool_seconds)}
-        order.run_id = await self._timed(self._client.submit("payer", json.dumps(arguments), scope=Scope(order.tenant)))
+        seconds = order.random.uniform(0, self._tool_seconds)
+        pay = ("pay", {"order": order.number, "amount": _ASKED, "seconds": seconds, "ticker": order.kind == "ticker"})
+        steps = [("scan", {}), pay] if order.kind == "scan" else [pay]
+        if order.kind in _ENDLESS:
+            steps = [(order.kind, {"order": order.number})]
+        order.run_id = await self._timed(self._client.submit("payer", json.dumps(steps), scope=Scope(order.tenant)))
         self._record.add(Fact("submitted", order.number))
+
+    async def _cancel(self, order: Order) -> None:
+        """In mid-call, unless a fault keeps the call from starting. A cancellation with no answer is sent again."""
+        give_up = time.monotonic() + _CANCEL_WITHIN
+        while not self._record.has("busy", order.number) and time.monotonic() < give_up:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        while not (await self._timed(self._client.cancel(order.run_id, by="owner"))).stop_reason:
+            pass
+        self._record.add(Fact("cancelled", order.number))
 
     async def _decide(self, order: Order, request: PendingAction) -> None:
         async def send(by: str, way: str, amount: int | None) -> None:
@@ -137,6 +175,7 @@ class Driver:
             if receipt.outcome == "accepted":
                 self._record.add(Fact("accepted", order.number, amount))
 
+        await self._deciding.wait()
         await asyncio.sleep(order.random.uniform(0, 0.2))
         await asyncio.gather(*(send(f"person-{n}", *ballot) for n, ballot in enumerate(order.ballots)))
         if all(way == "xadd" for way, _ in order.ballots):
@@ -152,9 +191,9 @@ class Driver:
         if request.id not in order.doubts:
             order.doubts.add(request.id)
             self._record.add(Fact("doubted", order.number, at=request.opened_at))
-        if not self._record.has_started(order.number):
+        if not self._record.has("started", order.number):
             await self._workers.none_frozen.wait()
             await asyncio.sleep(1)
             await self._workers.none_frozen.wait()
-        decision = Answer("paid") if self._record.has_started(order.number) else Approve()
+        decision = Answer("paid") if self._record.has("started", order.number) else Approve()
         await self._timed(self._client.decide(request.id, decision, by="auditor"))

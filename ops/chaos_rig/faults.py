@@ -22,6 +22,7 @@ class Rig:
     chat: Chat
     random: Random
     lease: float
+    deciding: asyncio.Event  # people decide only while it is set
 
 
 async def kill_worker(rig: Rig) -> None:
@@ -60,6 +61,23 @@ async def deploy(rig: Rig) -> None:
         await asyncio.gather(rig.workers.retire(worker), rig.workers.add())
 
 
+async def begin_rolling_deploy(rig: Rig) -> None:
+    """Ahead of the burst, so that old and new workers share it."""
+    rig.deciding.clear()
+    rig.workers.version += 1
+    await rig.workers.add()
+
+
+async def rolling_deploy(rig: Rig) -> None:
+    """A decision goes to the worker that opened its request. With that one gone, the old ones get their share."""
+    *old, opener = rig.workers.serving
+    await rig.workers.add()
+    await rig.workers.retire(opener)
+    rig.deciding.set()
+    await asyncio.sleep(_OUTAGE)
+    await asyncio.gather(rig.workers.add(), *map(rig.workers.retire, old))
+
+
 async def model_down(rig: Rig) -> None:
     (rig.folder / "model-down").touch()
     await asyncio.sleep(_OUTAGE)
@@ -82,10 +100,9 @@ async def forced_failover(rig: Rig) -> None:
     await asyncio.to_thread(rig.store.split)
 
 
-_ANYWHERE = (kill_worker, freeze_worker, kill_redis, cut_connections, out_of_memory, deploy, model_down, slack_down)
-FAULTS: dict[str, Callable[[Rig], Awaitable[None]]] = {
-    fault.__name__: fault for fault in (*_ANYWHERE, failover, forced_failover)
-}
+_OF_WORKERS = (kill_worker, freeze_worker, deploy, rolling_deploy)
+_OF_SERVICES = (kill_redis, cut_connections, out_of_memory, model_down, slack_down, failover, forced_failover)
+FAULTS: dict[str, Callable[[Rig], Awaitable[None]]] = {fault.__name__: fault for fault in (*_OF_WORKERS, *_OF_SERVICES)}
 
 
 def schedule(kinds: list[str], count: int, random: Random) -> list[str]:

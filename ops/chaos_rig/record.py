@@ -6,11 +6,14 @@ from typing import Literal
 
 import msgspec
 
+# Work that lasts until its run is cancelled says so this often.
+BUSY_EVERY = 0.25
+
 
 class Fact(msgspec.Struct, omit_defaults=True):
     """`amount` is what a tool ran with or a decision allows. A rejection allows none."""
 
-    kind: Literal["submitted", "sent", "accepted", "started", "doubted"]
+    kind: Literal["submitted", "sent", "accepted", "started", "doubted", "busy", "cancelled"]
     order: int
     amount: int | None = None
     at: float = msgspec.field(default_factory=time.time)
@@ -22,6 +25,7 @@ class Record:
         self._path.touch()
         self._facts: list[Fact] = []
         self._read_to = 0
+        self._latest: dict[tuple[str, int], float] = {}
 
     def add(self, fact: Fact) -> None:
         with self._path.open("ab", buffering=0) as file:
@@ -33,8 +37,16 @@ class Record:
             whole_lines = file.read().rpartition(b"\n")[0]
         if whole_lines:
             self._read_to += len(whole_lines) + 1
-            self._facts += msgspec.json.Decoder(Fact).decode_lines(whole_lines)
+            added = msgspec.json.Decoder(Fact).decode_lines(whole_lines)
+            self._facts += added
+            self._latest |= {(fact.kind, fact.order): fact.at for fact in added}
         return self._facts
 
-    def has_started(self, order: int) -> bool:
-        return any(fact.order == order and fact.kind == "started" for fact in self.facts())
+    def has(self, kind: str, order: int) -> bool:
+        self.facts()
+        return (kind, order) in self._latest
+
+    def still_busy(self) -> set[int]:
+        self.facts()
+        since = time.time() - 4 * BUSY_EVERY
+        return {order for (kind, order), at in self._latest.items() if kind == "busy" and at > since}

@@ -13,14 +13,15 @@ from redis.retry import Retry
 from tests.support.servers import RedisCluster, RedisServer, SentinelServer, cluster_command, in_sync
 from tests.support.waiting import until
 
-_QUICK_SYNC = ("--repl-diskless-sync-delay", 0)
+# Uncompressed, so that the files can be searched for secrets.
+_OPTIONS = ("--repl-diskless-sync-delay", 0, "--rdbcompression", "no")
 _DOWN_FOR = 0.3
 _AGAIN = Retry(NoBackoff(), 3)
 
 
 class Single:
     def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self.servers: list[RedisServer] = [stack.enter_context(RedisServer(folder / "redis"))]
+        self.servers: list[RedisServer] = [stack.enter_context(RedisServer(folder / "redis", *_OPTIONS))]
         self.url: str = self.servers[0].url
 
     def crash(self, random: Random) -> None:
@@ -80,7 +81,7 @@ class Replicated(Single):
 
 class Watched(Replicated):
     def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self.servers = [stack.enter_context(RedisServer(folder / name, *_QUICK_SYNC)) for name in "ab"]
+        self.servers = [stack.enter_context(RedisServer(folder / name, *_OPTIONS)) for name in "ab"]
         primary, replica = self.servers
         self._follow(replica, primary)
         self.settle()
@@ -119,7 +120,7 @@ class Watched(Replicated):
 
 class Clustered(Replicated):
     def __init__(self, folder: Path, stack: ExitStack) -> None:
-        cluster = stack.enter_context(RedisCluster(folder, *_QUICK_SYNC, "--cluster-node-timeout", 2000, replica=True))
+        cluster = stack.enter_context(RedisCluster(folder, *_OPTIONS, "--cluster-node-timeout", 2000, replica=True))
         self.servers, self.url = cluster.nodes, cluster.url
 
     def settle(self) -> None:

@@ -1,5 +1,6 @@
 """Counts broken promises from the record and from how the runs ended. No I/O."""
 
+import math
 import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -7,8 +8,11 @@ from dataclasses import dataclass, field
 from ops.chaos_rig.record import Fact
 
 FAILOVERS = ("failover", "forced_failover")
+_DEPLOYS = ("deploy", "rolling_deploy")
 # A write that was acknowledged this long before a failover may not have reached the replica.
 _REPLICATION_LAG = 1.0
+# Long enough for a worker that is frozen or cut off to come back and learn of a cancellation.
+STOP_WITHIN = 15.0
 
 LOST = "runs lost"
 TWICE = "tools started twice"
@@ -16,9 +20,13 @@ UNAPPROVED = "executions without approval"
 BROKEN = "broken audit chains"
 CARDS = "cards lost"
 DOUBTS = "calls left in doubt by graceful deploys"
+HOLES = "journals with holes"
+LEAKS = "secrets leaked"
+DENIED = "approved calls denied"
+GOING = "cancelled runs left going"
 RUNS_TO_FAILOVER = "runs lost to a failover"
 DECISIONS_TO_FAILOVER = "accepted decisions overturned by a failover"
-PROMISED = (LOST, TWICE, UNAPPROVED, BROKEN, CARDS, DOUBTS)
+PROMISED = (LOST, TWICE, UNAPPROVED, BROKEN, CARDS, DOUBTS, HOLES, LEAKS, DENIED, GOING)
 AT_RISK = (RUNS_TO_FAILOVER, DECISIONS_TO_FAILOVER)
 
 Findings = dict[str, list[str]]
@@ -29,6 +37,9 @@ class Ending:
     order: int
     trouble: str = ""
     gone: bool = False
+    cancelled: bool = False
+    holes: list[int] = field(default_factory=list)
+    denial: str = ""
     chain_problems: list[str] = field(default_factory=list)
     journaled_starts: int = 0
     cards: list[str] = field(default_factory=list)
@@ -42,7 +53,9 @@ class Strike:
     recovered: float
 
 
-def judge(facts: list[Fact], endings: list[Ending], strikes: list[Strike], without_card: set[str]) -> Findings:
+def judge(
+    facts: list[Fact], endings: list[Ending], strikes: list[Strike], without_card: set[str], leaks: list[str]
+) -> Findings:
     findings: Findings = {name: [] for name in (*PROMISED, *AT_RISK)}
     by_order = defaultdict(list)
     for fact in facts:
@@ -51,8 +64,9 @@ def judge(facts: list[Fact], endings: list[Ending], strikes: list[Strike], witho
         for name, detail in _judge_run(by_order[ending.order], ending, strikes).items():
             findings[name].append(f"order {ending.order}: {detail}")
     findings[CARDS] = sorted(without_card)
+    findings[LEAKS] = leaks
     for doubt in (fact for fact in facts if fact.kind == "doubted"):
-        if [strike.kind for strike in strikes if strike.began <= doubt.at][-1:] == ["deploy"]:
+        if next((strike.kind for strike in reversed(strikes) if strike.began <= doubt.at), None) in _DEPLOYS:
             findings[DOUBTS].append(f"order {doubt.order}")
     return findings
 
@@ -66,11 +80,21 @@ def _judge_run(facts: list[Fact], ending: Ending, strikes: list[Strike]) -> dict
     ran_with = [fact.amount for fact in facts if fact.kind == "started"]
     if ending.trouble:
         in_failover = ending.gone and not ran_with and any(at_risk(f) for f in facts if f.kind == "submitted")
-        found[RUNS_TO_FAILOVER if in_failover else LOST] = ending.trouble
+        name = RUNS_TO_FAILOVER if in_failover else GOING if ending.cancelled and not ending.gone else LOST
+        found[name] = ending.trouble
     elif ending.chain_problems or ending.journaled_starts < len(ran_with):
         found[BROKEN] = "; ".join(ending.chain_problems) or "its journal lacks a start"
     if len(ran_with) > 1:
         found[TWICE] = f"{len(ran_with)} starts"
+    if ending.holes:
+        found[HOLES] = f"its journal lacks records {ending.holes}"
+    cancelled_at = next((fact.at for fact in facts if fact.kind == "cancelled"), math.inf)
+    if any(fact.kind == "busy" and fact.at > cancelled_at + STOP_WITHIN for fact in facts):
+        found[GOING] = f"its model call or tool was at work {STOP_WITHIN:g} s later"
+    if ending.denial:
+        found[DENIED] = ending.denial
+    if ending.cancelled or (ending.denial and not ran_with):
+        return found
 
     sent = set()
     for fact in facts:
@@ -89,15 +113,15 @@ def _judge_run(facts: list[Fact], ending: Ending, strikes: list[Strike]) -> dict
 
 
 def exit_status(findings: Findings) -> int:
-    """1 for a broken promise, and 3 if the only losses are those of asynchronous replication."""
-    return 1 if any(findings[name] for name in PROMISED) else 3 if any(findings.values()) else 0
+    return int(any(findings.values()))
 
 
 def report(findings: Findings, facts: list[Fact], strikes: list[Strike], cards: int) -> str:
     seen = Counter(fact.kind for fact in facts)
+    cancelled = len({fact.order for fact in facts if fact.kind == "busy"})
     lines = [
         f"  {seen['submitted']} runs, {seen['sent']} decisions, {seen['started']} tool starts, "
-        f"{seen['doubted']} calls in doubt, {cards} cards, {len(strikes)} faults",
+        f"{seen['doubted']} calls in doubt, {cancelled} cancelled in mid-call, {cards} cards, {len(strikes)} faults",
         "",
     ]
     for name in (*PROMISED, *AT_RISK) if any(strike.kind in FAILOVERS for strike in strikes) else PROMISED:
