@@ -8,6 +8,7 @@ from msgspec import structs
 
 from interlock.actors import middleware
 from interlock.actors.job import Job, Overtaken
+from interlock.actors.patience import wait_patiently
 from interlock.actors.tool_host import ToolHost
 from interlock.actors.tool_results import Report, UnkeptResult
 from interlock.actors.transitions import calls, inside
@@ -66,7 +67,7 @@ class Attempt:
         if not body.done():
             stop_watching = self._job.services.endings.watch(self._job.run.id, lambda: self._run_has_ended(body))
             body.add_done_callback(lambda _: stop_watching())
-            await asyncio.wait([body], timeout=self._tool.timeout)
+            await wait_patiently([body], self._tool.timeout)
         if body.done():
             await self._conclude("it cancelled itself" if body.cancelled() else body.result())
             return

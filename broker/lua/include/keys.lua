@@ -47,6 +47,7 @@ local key = setmetatable({}, { __index = function(_, name) return prefix .. fixe
 -- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `watchers`, `last` (commit),
 -- `committer` (the worker that made it), `opener` (set if that worker would like its decisions), `cancelling`, `ended`, and
 -- `first` (its first step, while it waits for its session). For each channel, `outbox:<channel>`,
+-- `sender:<channel>` (the entry whose turn it is to deliver),
 -- and while its message is out `due:<channel>`, the last record that it has to see. For its deletion,
 -- `idempotency`, `dead` (where its dead letters are) and `receipt:<ballot>` for each receipt that may quote a value.
 -- For resend_lost.lua: `awaits` (its outstanding message), `waits_in` (a list of waiters) and `resent` (a count).
@@ -70,7 +71,7 @@ function key.sessions_of(tenant) return prefix .. 'sessions:' .. tenant end
 function key.rate(digest) return prefix .. 'rate:' .. digest end
 -- String: the call that holds an `exclusive` key.
 function key.lock(digest) return prefix .. 'lock:' .. digest end
--- List of messages that wait for one thing.
+-- List of messages that wait for one thing. For a channel's line, see overflow.lua.
 function key.waiters(name) return prefix .. 'waiters:' .. name end
 function key.usage_of(tenant) return prefix .. 'usage:' .. tenant end
 -- Set of the lanes whose rotation the tenant has left while it is at a limit.

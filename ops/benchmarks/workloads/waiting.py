@@ -42,6 +42,8 @@ class Deployment:
         rig.processes.start("server", serve)
         self.web = stack.enter_context(httpx.Client(base_url=f"http://{HOST}:{port}", trust_env=False, timeout=30))
         self.client = stack.enter_context(Client(rig.server.url))
+        token = self.client.tokens.create("scraper", rights=["metrics"])
+        self.web.headers["Authorization"] = f"Bearer {token.secret}"
         self.store = stack.enter_context(redis.Redis.from_url(rig.server.url))
         rig.processes.wait_until("the HTTP server", self._serves)
         before = self._used_memory()
