@@ -51,12 +51,12 @@ async def check_output(job: Job) -> None:
             turns.note_screening(change, "output", screening)
             turns.accept_answer(change, passed)
 
-        await give_answer(job, passed.text, accept)
+        await give_answer(job, passed, accept)
 
 
-async def give_answer(job: Job, text: str, accept: Callable[[Change], None]) -> None:
-    if not turns.pauses_after_answer(job.setup):
-        await tell(job.agent, "on_run_end", text, scope=job.run.scope)
+async def give_answer(job: Job, draft: Draft, accept: Callable[[Change], None]) -> None:
+    if not draft.truncated and not turns.pauses_after_answer(job.setup):
+        await tell(job.agent, "on_run_end", draft.text, scope=job.run.scope)
     await job.advance(accept)
 
 

@@ -51,6 +51,7 @@ class Begun(NamedTuple):
 
     token: str
     calls: dict[int, Bound]
+    since: float  # the monotonic time before that commit
 
 
 class Dispatch(NamedTuple):

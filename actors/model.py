@@ -82,6 +82,8 @@ async def _call(job: Job, llm: LLM) -> None:
             await _retry_or_fail(job, ModelError("the model did not answer in time", retryable=True), limits)
         return
     except InterlockError as error:
+        if meter.received:  # a refusal costs nothing, but a reply that broke off does
+            await job.commit(lambda change: turns.charge_unused_call(change, meter.read(), estimated=True))
         await _retry_or_fail(job, error, limits)
         return
     try:
@@ -182,6 +184,4 @@ async def _take_reply(job: Job, reply: LLMResponse, refused: dict[int, str]) -> 
     elif job.agent.output_guardrails:
         await job.advance(lambda change: turns.hold_answer(change, draft, usage))
     else:
-        await give_answer(
-            job, draft.text, lambda change: turns.accept_answer(change, draft, turns.charge(change, usage))
-        )
+        await give_answer(job, draft, lambda change: turns.accept_answer(change, draft, turns.charge(change, usage)))

@@ -111,6 +111,8 @@ async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> bool:
 async def _deliver(job: Job, channel: Channel | None, kind: NoticeKind, record: Record, outbox: Outbox) -> None:
     if channel is None:
         raise DeliveryError("this worker's app has no channel of that name")
+    if not channel.wants(kind, agent=job.run.agent, scope=job.run.scope, metadata=job.run.metadata):
+        return
     request, request_id = None, record.facts.get("vote") or record.facts.get("request")
     if request_id and (history := await job.services.runs.request_history(request_id)):
         request = RequestState(job.run.show(history.request), history.settlement)

@@ -59,6 +59,8 @@ def _checked_arguments(arguments: Any) -> tuple[Any, str | None]:
         check_size("its arguments object", len(encode(arguments)), MAX_ARGUMENTS_BYTES)
     except (InterlockError, TypeError, ValueError, msgspec.MsgspecError) as error:
         return {}, str(error)
+    if arguments == "":
+        return arguments, "the arguments are missing; give them, or write {} to use the defaults"
     try:
         if isinstance(arguments, str):
             read_exactly(arguments)

@@ -1,7 +1,6 @@
 """What the steps of one worker share."""
 
 import asyncio
-import logging
 from collections import Counter
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -29,8 +28,6 @@ from interlock.schemas.notices import NoticeKind, notice_kind
 from interlock.schemas.run import Op, Run
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Send, Step, lane
 from interlock.schemas.vault import Vault
-
-log = logging.getLogger("interlock.channel")
 
 
 class Services:
@@ -122,5 +119,4 @@ def _wants(channel: Channel, kind: NoticeKind, run: Run) -> bool:
     try:
         return channel.wants(kind, agent=run.agent, scope=run.scope, metadata=run.metadata)
     except Exception:
-        log.exception("%s.wants failed, so it gets the notice", channel.name)
-        return True
+        return True  # delivery asks again, and treats the exception as a failed attempt

@@ -1,6 +1,7 @@
 """The tool actor: passes calls through the gates again, commits their start, and only then runs them."""
 
 import asyncio
+import time
 from typing import NoReturn
 
 from interlock.actors import gates
@@ -25,7 +26,7 @@ async def run_tools(job: Job) -> None:
     begun = job.begun or await _begin(job)
     for index in begun.calls:
         if not job.agent.tools[job.run.calls[index].tool].repeatable:
-            await secure_start(job, index, begun.token)
+            await secure_start(job, index, begun.token, begun.since)
     attempts = [Attempt(job, index, begun.token, bound) for index, bound in begun.calls.items()]
     if len(attempts) == 1:
         await attempts[0].see_through()
@@ -72,26 +73,27 @@ async def start_early(job: Job, change: Change) -> Begun | None:
     rulings, token = {index: finding.ruling for index, finding in findings.items()}, new_token()
     if not calls.would_start(change, rulings, job.limits):
         return None
-    return _begun(token, calls.start(change, rulings, job.limits, token), findings)
+    return _begun(token, calls.start(change, rulings, job.limits, token), findings, time.monotonic())
 
 
 async def _begin(job: Job) -> Begun:
     token = new_token()
     if any(call.state is CallState.RUNNING for call in job.run.calls):
         await job.advance(calls.recover)
-        return Begun(token, {})
+        return Begun(token, {}, time.monotonic())
     await halt_if_cancelled(job)
     findings = {index: await gates.examine(job, job.run.calls[index]) for index in _next_calls(job)}
     for index, finding in findings.items():
         # Until the key is held, another call may change what the preview describes.
         if await _reserve_key(job, index, finding.ruling):
             findings[index] = await gates.examine(job, job.run.calls[index])
+    since = time.monotonic()
     started = await _start(job, {index: finding.ruling for index, finding in findings.items()}, token)
-    return _begun(token, started, findings)
+    return _begun(token, started, findings, since)
 
 
-def _begun(token: str, started: list[int], findings: dict[int, Finding]) -> Begun:
-    return Begun(token, {index: bound for index in started if (bound := findings[index].bound)})
+def _begun(token: str, started: list[int], findings: dict[int, Finding], since: float) -> Begun:
+    return Begun(token, {index: bound for index in started if (bound := findings[index].bound)}, since)
 
 
 async def _start(job: Job, rulings: dict[int, Ruling], token: str) -> list[int]:

@@ -1,6 +1,7 @@
 """The worker's side of a tool's `Context`: records steps and questions, and replays them on re-entry."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -180,10 +181,10 @@ class ToolHost:
             raise StateError(f"{what} must be awaited on the worker's own event loop; declare {self._tool.name} async")
 
     async def _run_step(self, key: str, name: str, fn: Callable[[], Any]) -> None:
-        job, index, attempt = self._job, self._index, self._attempt
+        job, index, attempt, since = self._job, self._index, self._attempt, time.monotonic()
         if not await job.commit(lambda change: inside.start_step(change, index, attempt, key), fenced=False):
             raise Overtaken
-        await secure_start(job, index, attempt, key)
+        await secure_start(job, index, attempt, since, key)
         _in_step.set(True)
         try:
             value = to_json(await call_user(fn))

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import msgspec
-
 from interlock.agents.guardrail import Guardrail, GuardrailResult, is_remark
-from interlock.agents.secrets import without_secret_defaults
+from interlock.agents.secrets import has_secrets
 from interlock.agents.typed import from_json, schema_of
 from interlock.schemas.codec import dumps
-from interlock.schemas.errors import InterlockError
+from interlock.schemas.errors import InterlockError, SchemaError
+from interlock.schemas.exact import read_exactly
 from interlock.schemas.limits import check_nesting
 
 
@@ -17,7 +16,11 @@ class OutputType(Guardrail):
 
     def __init__(self, kind: Any) -> None:
         self._kind = kind
-        schema = without_secret_defaults(schema_of(kind, what="Agent.output_type"))
+        schema = schema_of(kind, what="Agent.output_type")
+        if has_secrets(schema):
+            raise SchemaError(
+                "Agent.output_type has a secret field, but an answer is stored and shown; pass the secret to a tool"
+            )
         self.instruction = f"Give your final answer as JSON alone, fitting this JSON Schema:\n{dumps(schema)}"
 
     def check(self, text: str) -> GuardrailResult:
@@ -36,11 +39,11 @@ class OutputType(Guardrail):
 
 
 def decode_answer(text: str) -> Any:
-    """Raises `ValueError` if the text is not JSON, or is nested too deeply."""
+    """Raises `ValueError` if the text is not unambiguous JSON, or is nested too deeply."""
     try:
-        value = msgspec.json.decode(text)
+        value = read_exactly(text)
         check_nesting("the answer", value)
-    except (msgspec.DecodeError, RecursionError, InterlockError) as error:
+    except InterlockError as error:
         raise ValueError(str(error)) from error
     return value
 

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from interlock.actors.transitions import calls
 from interlock.actors.transitions.change import Change, Setup
-from interlock.actors.transitions.ending import Ending, complete, tell_parent
+from interlock.actors.transitions.ending import Ending, complete, end, tell_parent
 from interlock.actors.transitions.flow import finish_step, owe_breakpoints
 from interlock.agents.guardrail import Screening
 from interlock.schemas.codec import as_json, dumps
@@ -15,6 +15,8 @@ from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
 from interlock.schemas.messages import Message, Usage
 from interlock.schemas.run import Call, Limits, Op, RunStatus, RunUsage
+
+_CUT_OFF = Ending(RunStatus.STOPPED, ErrorCode.LIMIT_EXCEEDED, "the answer was cut off at the token limit", "truncated")
 
 
 class Draft(Struct, frozen=True, omit_defaults=True):
@@ -109,8 +111,9 @@ def hold_answer(change: Change, draft: Draft, usage: Usage | None) -> None:
 def accept_answer(change: Change, draft: Draft, facts: dict[str, Any] | None = None) -> None:
     change.record(Kind.MODEL_REPLY, facts, {"text": draft.text}, opaque=draft.opaque)
     change.run.output, change.held = draft.text, ""
-    change.run.stop_reason = "truncated" if draft.truncated else None
-    if pauses_after_answer(change.setup):
+    if draft.truncated:
+        end(change, _CUT_OFF)
+    elif pauses_after_answer(change.setup):
         owe_breakpoints(change, "model", "guardrail")
         change.run.then = Op.FINISH
         finish_step(change)

@@ -3,13 +3,12 @@
 import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from msgspec import structs
 
+from interlock.models.wire import read_arguments
 from interlock.schemas.codec import dumps
-from interlock.schemas.exact import read_exactly
 from interlock.schemas.messages import ToolCall, ToolSpec
 
 # Only finds where a value ends, so it takes NaN, repeated keys and numbers of any size.
@@ -62,7 +61,4 @@ def read_call(call: ToolCall, tools: Sequence[ToolSpec]) -> ToolCall:
     # Servers send nothing for "no arguments", but also for a call that was cut off after its name.
     if not text.strip() and not any(tool.name == call.name and tool.parameters.get("properties") for tool in tools):
         text = "{}"
-    with suppress(ValueError):
-        if isinstance(value := read_exactly(text), dict):
-            return structs.replace(call, arguments=value)
-    return structs.replace(call, arguments=text)
+    return structs.replace(call, arguments=read_arguments(text))

@@ -3,11 +3,13 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
 from msgspec import structs
 
 from interlock.schemas.codec import digest
+from interlock.schemas.exact import read_exactly
 from interlock.schemas.messages import Message, ToolCall
 
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
@@ -48,3 +50,11 @@ def _replayable_call(call: ToolCall, taken: set[str], valid_id: re.Pattern[str])
     # Servers parse the history too: one broken call sent back as it came would fail every later turn.
     arguments = call.arguments if isinstance(call.arguments, dict) else {"unparsed": call.arguments}
     return ToolCall(call_id, _NOT_IN_A_NAME.sub("_", call.name)[:64] or "_", arguments)
+
+
+def read_arguments(text: str) -> Any:
+    """An unambiguous JSON object, or else the text itself."""
+    with suppress(ValueError):
+        if isinstance(value := read_exactly(text), dict):
+            return value
+    return text

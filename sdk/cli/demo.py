@@ -1,5 +1,6 @@
 """`demo`: one blocked input and one approval, with nothing to set up."""
 
+import os
 import shutil
 import tempfile
 from contextlib import suppress
@@ -53,7 +54,7 @@ def demo(
 def _real_model(name: str, base_url: str | None) -> "LLM":
     from interlock.models import OpenAIChat
 
-    return OpenAIChat(name, base_url=base_url)
+    return OpenAIChat(name, base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY"))
 
 
 def _introduce(folder: Path, model: str | None) -> None:

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from interlock import Agent, Context, LLMResponse, Scope, Usage, tool, verify_audit
+from interlock import Agent, Context, LLMResponse, ModelError, Scope, Usage, tool, verify_audit
 from interlock.models import Limited
 from tests.behaviour.kit import PATIENCE, StrictModel, calls, decide, mailer, pause, records, run
 from tests.support.waiting import until
@@ -164,3 +164,12 @@ def test_code_that_takes_its_time_to_decide_holds_up_no_other_tenant(serve, deci
     assert client.wait(client.submit("coded", "go"), timeout=PATIENCE).status == "completed"
     assert {client.cancel(run_id).status for run_id in noisy} == {"cancelled"}
     until(lambda: not waiting)
+
+
+def test_a_reply_that_breaks_off_is_counted_too(serve):
+    class Breaking(Stalling):
+        async def stream(self, messages, *, tools):
+            yield "word" * 100
+            raise ModelError("the stream broke")
+
+    assert run(serve(Agent("ops", Breaking()))).usage.total_tokens > 100

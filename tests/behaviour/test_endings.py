@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from interlock import Agent, ModelError, RunCancelled, RunLimitExceeded, RunPolicy, tool
+from interlock import Agent, CallableGuardrail, LLMResponse, ModelError, RunCancelled, RunLimitExceeded, RunPolicy, tool
 from interlock.models import FunctionLLM
 from tests.behaviour.kit import (
     PATIENCE,
@@ -109,3 +109,12 @@ def test_no_call_starts_once_a_cancellation_is_stored(serve, approved_first):
     client.tenants.unpause(tool="mail")
     client = serve(agent)
     assert ([ended(client, request.run_id).status for request in requests], sent) == (["cancelled"] * 5, [])
+
+
+@pytest.mark.parametrize("guardrails", [[], [CallableGuardrail(lambda text: True)]])
+def test_text_that_stopped_at_the_token_limit_is_kept_but_is_no_answer(serve, guardrails):
+    model = StrictModel(LLMResponse(content="It is safe to delete", truncated=True))
+    client = serve(Agent("ops", model, output_guardrails=guardrails))
+    result = run(client)
+    assert (result.status, result.stop_reason, result.final_output) == ("stopped", "truncated", None)
+    assert client.history(result.run_id)[-1].messages[-1].content == "It is safe to delete"

@@ -31,7 +31,7 @@ def heard(listener):
     return listener.kinds
 
 
-def test_a_channel_hears_of_requests_votes_progress_and_the_end_in_order(serve):
+def test_a_channel_hears_of_requests_votes_progress_and_the_end_in_order(secret_key, serve):
     @tool(approval=ApprovalPolicy(["alice", "bob"], quorum=2))
     async def deploy(token: Secret, ctx: Context):
         await ctx.progress("building")
@@ -214,3 +214,20 @@ def test_a_channels_error_is_kept_without_the_password_of_a_url(serve_real, capl
     (letter,) = until(lambda: dead_letters(serve_real))
     assert "cannot reach" in letter
     assert "dummy-value" not in letter + caplog.text
+
+
+def test_a_channel_whose_filter_raises_gets_nothing_until_it_says_yes(serve, caplog):
+    class Picky(Listener):
+        broken = True
+
+        def wants(self, kind, *, agent, scope, metadata):
+            if self.broken:
+                raise KeyError("team")
+            return True
+
+    picky = Picky()
+    run(serve(Agent("ops", StrictModel()), channels=[picky]))
+    until(lambda: "KeyError" in caplog.text)
+    assert picky.notices == []
+    picky.broken = False
+    until(lambda: picky.kinds == ["run.ended"])

@@ -167,3 +167,13 @@ def test_a_type_whose_rules_would_not_be_kept_is_refused_where_it_is_declared(ki
         tool(take)
     with pytest.raises(SchemaError, match="output_type"):
         Agent("ops", StrictModel(), output_type=kind)
+
+
+def test_an_answer_cannot_have_a_secret_field():
+    with pytest.raises(SchemaError, match="stored and shown"):
+        Agent("ops", StrictModel(), output_type=Account)
+
+
+def test_an_answer_with_a_repeated_key_is_asked_for_again():
+    model = Answers('{"team": "billing", "level": 1, "level": 3}', GOOD)
+    assert Agent("ops", model, output_type=AsStruct).run("go").final_output.level == 2

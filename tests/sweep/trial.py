@@ -25,6 +25,7 @@ class Trial:
         self.serving = asyncio.Event()
         self.writes = []
         self.struck = False
+        self.frozen = None
         self.problems = []
 
         self.effects = []
@@ -64,7 +65,7 @@ class Trial:
             await return_connections(link)
             if keys := await self.redis.keys(f"{self.namespace}:*"):
                 await self.redis.delete(*keys)
-            self._workers, self.inside, self._app, self.client = [], [], None, None
+            self._workers, self.inside, self._app, self.client, self.frozen = [], [], None, None, None
         return self
 
     # What happens to the workers.
@@ -89,6 +90,7 @@ class Trial:
         self._start_worker()
 
     def freeze(self, worker):
+        self.frozen = worker if self.fault is Fault.FREEZE_AFTER else None
         worker.awake.clear()
         self._start_worker()
 

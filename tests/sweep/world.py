@@ -42,6 +42,8 @@ async def act(ctx, name, arguments, *, approvals=0, repeatable=False):
     given = {by for *call, by in trial.approvals if call == [ctx.run_id, name, arguments]}
     if len(given) < approvals:
         trial.problems.append(f"{name}({arguments}) ran with {len(given)} of {approvals} approvals")
+    if not repeatable and trial.repeats[ctx.run_id] and this_worker.get() is trial.frozen:
+        trial.problems.append(f"a thawed worker ran {name}({arguments}) after a person had run it again")
     trial.effects.append(Effect(ctx.run_id, name, arguments, ctx.idempotency_key, repeatable))
     return "ok"
 
