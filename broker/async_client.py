@@ -24,10 +24,11 @@ from interlock.broker.workers import WorkerStore
 from interlock.schemas import ids
 from interlock.schemas.asks import Ask, AskResult
 from interlock.schemas.checkpoints import Checkpoint
-from interlock.schemas.codec import as_json, encode, fingerprint
+from interlock.schemas.codec import encode, fingerprint
 from interlock.schemas.commit import NewRun
 from interlock.schemas.decisions import Ballot, Decision, Receipt, Voter, as_decision
 from interlock.schemas.events import Event
+from interlock.schemas.exact import exactly
 from interlock.schemas.journal import Record
 from interlock.schemas.limits import MAX_INPUT_BYTES, MAX_METADATA_BYTES, check_nesting, check_size
 from interlock.schemas.requests import PendingAction, RequestState, Stats
@@ -348,7 +349,10 @@ def _checked_metadata(metadata: dict[str, Any] | None) -> dict[str, Any]:
         raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}")
     check_nesting("the metadata", metadata)
     check_size("the metadata", len(encode(metadata)), MAX_METADATA_BYTES)
-    return dict(as_json(metadata))
+    try:
+        return dict(exactly(metadata))
+    except ValueError as error:
+        raise ValueError(f"metadata must fit in JSON: {error}") from None
 
 
 async def _first(limit: int | None, items: AsyncIterator[T]) -> list[T]:

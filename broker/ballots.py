@@ -10,6 +10,7 @@ from interlock.schemas import ids
 from interlock.schemas.codec import dumps
 from interlock.schemas.decisions import Ballot, Outcome, Receipt
 from interlock.schemas.errors import InterlockError
+from interlock.schemas.exact import exactly
 from interlock.schemas.limits import MAX_DECISION_BYTES, check_nesting, check_size
 from interlock.schemas.run import Op
 from interlock.schemas.steps import Step
@@ -45,7 +46,9 @@ async def cast(
         await connection.listener.ready()
     try:
         check_nesting("the decision", ballot.value)
-        ballot = await _sealed(connection, structs.replace(ballot, request=request_id), run_id)
+        ballot = await _sealed(
+            connection, structs.replace(ballot, request=request_id, value=exactly(ballot.value)), run_id
+        )
         body = dumps(Step(Op.DECIDE, run_id, at=at, ballot=ballot, reply=reply or connection.listener.name))
         check_size("the decision", len(body), MAX_DECISION_BYTES)
     except (TypeError, ValueError) as error:

@@ -9,6 +9,7 @@ from msgspec import structs
 from interlock.broker.connection import Connection
 from interlock.broker.session_store import Stored
 from interlock.schemas.codec import dumps
+from interlock.schemas.exact import exactly
 from interlock.schemas.limits import MAX_REPLY_BYTES, check_size
 from interlock.schemas.messages import Message
 from interlock.schemas.scope import Scope
@@ -105,8 +106,8 @@ def checked_message(message: object) -> Message:
     if isinstance(message, Message) and isinstance(message.content, str):
         message = structs.replace(message, content=storable(message.content))
     try:
-        return msgspec.json.decode(dumps(message), type=Message)
-    except (msgspec.ValidationError, TypeError) as error:
+        return msgspec.convert(exactly(message), Message)
+    except (ValueError, TypeError) as error:
         raise ValueError(f"not a usable Message: {error}") from error
 
 

@@ -1,18 +1,26 @@
 """An MCP server through which any MCP client can reach a person. It needs the `mcp` extra."""
 
 import asyncio
-from collections.abc import Callable
-from typing import Any
+import json
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from typing import Any, cast
 
 import anyio
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
+from mcp.types import INVALID_PARAMS, ErrorData, JSONRPCError
 
 from interlock.broker.asking import ask_and_wait
 from interlock.broker.async_client import AsyncClient
+from interlock.channels.typed_answers import meant_as_json
 from interlock.schemas.asks import Ask, AskResult
 from interlock.schemas.codec import as_json
 from interlock.schemas.errors import InterlockError
+from interlock.schemas.exact import read_exactly
 from interlock.schemas.scope import Scope
 
 
@@ -50,6 +58,37 @@ def mcp_server(client: AsyncClient, policy: str, scope: Scope, timeout: float | 
         return _fields(await put(lambda: Ask.to_approve(action, details)), "approved")
 
     return server
+
+
+async def serve_stdio(server: MCPServer) -> None:
+    """As `run_stdio_async`, but each line is read here first: the SDK would keep a repeated key's last value."""
+
+    async def unambiguous() -> AsyncIterator[str]:
+        async for raw in anyio.wrap_file(sys.stdin.buffer):
+            line = raw.decode(errors="replace")
+            if refusal := _refusal(line):
+                await replies.send(SessionMessage(refusal))
+            else:
+                yield line
+
+    async with stdio_server(cast("anyio.AsyncFile[str]", unambiguous())) as (requests, replies):
+        protocol = server._lowlevel_server
+        await protocol.run(requests, replies, protocol.create_initialization_options())
+
+
+def _refusal(line: str) -> JSONRPCError | None:
+    """None also for whatever is no call of a tool, which the SDK answers itself."""
+    with suppress(ValueError, RecursionError, LookupError, TypeError, AttributeError):
+        request = json.loads(line)
+        details = request["params"]["arguments"].get("details")
+        try:
+            read_exactly(line)
+            if isinstance(details, str) and meant_as_json(details):  # some clients send an object as text
+                read_exactly(details)
+        except ValueError as error:
+            problem = ErrorData(code=INVALID_PARAMS, message=f"the call is not usable JSON: {error}")
+            return JSONRPCError(jsonrpc="2.0", id=request["id"], error=problem)
+    return None
 
 
 def _fields(result: AskResult, first: str) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """Turning what a person typed into the value that a question asks for."""
 
+import json
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from interlock.schemas.decisions import Reject
+from interlock.schemas.exact import read_exactly
 from interlock.schemas.requests import Option, Question
 
 _BOOLEANS = dict.fromkeys(("y", "yes", "true"), True) | dict.fromkeys(("n", "no", "false"), False)
@@ -33,8 +33,8 @@ def typed_answer(question: Question, text: str) -> Any:
         return text
     if "boolean" in types and word.lower() in _BOOLEANS:
         return _BOOLEANS[word.lower()]
-    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-        return msgspec.json.decode(word)
+    if meant_as_json(word):
+        return read_exactly(word)
     if not types.isdisjoint(("integer", "number")):
         with suppress(ValueError):
             return int(word)  # such as +5 and 007, which are not JSON
@@ -42,6 +42,15 @@ def typed_answer(question: Question, text: str) -> Any:
         return text
     wanted = " or ".join(_WANTED.get(name, f"a JSON {name}") for name in sorted(types))
     raise ValueError(f"this question takes {wanted}")
+
+
+def meant_as_json(text: str) -> bool:
+    """Also true of JSON that `read_exactly` refuses, which must not pass for plain text instead."""
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return not isinstance(error, json.JSONDecodeError)
+    return True
 
 
 def _branches(schema: Any, definitions: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,13 +1,13 @@
 """Asks: requests that outside code opens under a named policy. Each is a run of that policy's built-in agent."""
 
-import json
 from enum import StrEnum
 from typing import Any, Self
 
 import msgspec
 from msgspec import Struct
 
-from interlock.schemas.codec import as_json, canonical, encode
+from interlock.schemas.codec import canonical, encode
+from interlock.schemas.exact import exactly
 from interlock.schemas.limits import MAX_ARGUMENTS_BYTES, check_nesting, check_size
 from interlock.schemas.requests import Option, PendingAction, Question
 from interlock.schemas.text import storable
@@ -95,7 +95,6 @@ def _checked_details(details: dict[str, Any] | None) -> dict[str, Any] | None:
         raise TypeError(f"details must be a dict, not {type(details).__name__}")
     check_nesting("details", [details])
     try:
-        json.dumps(msgspec.to_builtins(details), allow_nan=False)  # NaN would be shown as null
-        return dict(as_json(details)) or None
+        return dict(exactly(details)) or None
     except (TypeError, ValueError) as error:
         raise ValueError(f"details must fit in JSON: {error}") from None

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-import msgspec
-
 from interlock.schemas.decisions import Answer, Approve, Ballot, Decision, Reject, Voter
+from interlock.schemas.exact import read_exactly
 from interlock.schemas.limits import MAX_DECISION_BYTES, MAX_NAME_LENGTH
 from interlock.schemas.text import person_key
 
@@ -42,13 +41,16 @@ def _decision(verdict: str, fields: dict[str, str]) -> Decision:
     if verdict == "reject":
         return Reject(fields.get("reason", ""))
     if verdict == "answer":
-        return Answer(_json(fields, "value", Any, 'JSON, such as 3, true or "text" with its quotes'))
-    arguments = _json(fields, "arguments", dict[str, Any], "a JSON object") if "arguments" in fields else None
+        return Answer(_json(fields, "value", object, 'JSON, such as 3, true or "text" with its quotes'))
+    arguments = _json(fields, "arguments", dict, "a JSON object") if "arguments" in fields else None
     return Approve(arguments, note=fields.get("reason", ""))
 
 
-def _json(fields: dict[str, str], name: str, kind: Any, expected: str) -> Any:
+def _json(fields: dict[str, str], name: str, kind: type, expected: str) -> Any:
     try:
-        return msgspec.json.decode(fields.get(name, ""), type=kind)
-    except (msgspec.DecodeError, RecursionError):
-        raise ValueError(f"{name} must be {expected}") from None
+        value = read_exactly(fields.get(name, ""))
+    except ValueError as error:
+        raise ValueError(f"{name} must be {expected} ({error})") from None
+    if not isinstance(value, kind):
+        raise ValueError(f"{name} must be {expected}")
+    return value

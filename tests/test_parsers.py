@@ -183,6 +183,22 @@ def test_a_typed_answer_is_the_value_that_was_meant(data, number, flag, text):
     assert read("string", text) == text
 
 
+@pytest.mark.parametrize("schema", [{}, {"type": ["object", "number", "string"]}])
+def test_a_typed_answer_that_is_ambiguous_json_is_neither_read_nor_sent_as_text(schema):
+    question = Question(form="input", schema=schema)
+    for text, cause in (('{"a": 1, "a": 2}', "given twice"), ("NaN", "NaN"), ("[1e999]", "too large")):
+        with pytest.raises(ValueError, match=cause):
+            typed_answer(question, text)
+    assert typed_answer(question, "Infinity pool") == "Infinity pool"
+
+
+def test_a_slack_request_with_a_repeated_key_or_field_is_refused():
+    assert (
+        slack_status(b'{"command": "/interlock", "team_id": "T1", "user_id": "U2", "user_id": "U1"}', b"secret") == 400
+    )
+    assert slack_status(b"command=/interlock&team_id=T1&user_id=U2&user_id=U1", b"secret") == 400
+
+
 @seeded
 @given(st.lists(st.text("aA1 2²٢", min_size=1, max_size=2), min_size=1, max_size=4, unique=True), st.data())
 def test_a_typed_choice_is_one_of_the_options_or_is_refused(ids, data):

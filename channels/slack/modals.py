@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from interlock.channels.slack.blocks import (
@@ -22,6 +21,7 @@ from interlock.channels.slack.routing import Place
 from interlock.channels.typed_answers import refusal, typed_answer
 from interlock.schemas.codec import dumps, encode
 from interlock.schemas.decisions import Answer, Approve, Decision
+from interlock.schemas.exact import read_exactly
 from interlock.schemas.requests import PendingAction, RequestState
 
 _FIELD = "value"
@@ -126,9 +126,10 @@ def _edited(arguments: dict[str, Any], typed: Mapping[str, str]) -> dict[str, An
         if text is None or _unchanged(text, _editable(value)):
             continue
         try:
-            edited[name] = text if _is_bare(value) else msgspec.json.decode(text)
-        except (msgspec.DecodeError, RecursionError):
-            raise FieldError(block_id, 'This takes JSON, such as 3, true, null, ["a"] or "text" in quotes.') from None
+            edited[name] = text if _is_bare(value) else read_exactly(text)
+        except ValueError as error:
+            wanted = 'This takes JSON, such as 3, true, null, ["a"] or "text" in quotes'
+            raise FieldError(block_id, f"{wanted} ({error}).") from None
     return edited
 
 

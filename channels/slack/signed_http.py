@@ -8,9 +8,11 @@ from urllib.parse import parse_qsl
 import msgspec
 from slack_sdk.signature import SignatureVerifier
 
+from interlock.channels.forms import single_fields
 from interlock.channels.slack.incoming import Incoming, NotTaken, ack_deadline
 from interlock.channels.slack.payloads import parse
 from interlock.schemas.codec import encode
+from interlock.schemas.exact import read_exactly
 
 log = logging.getLogger("interlock.slack")
 
@@ -31,7 +33,7 @@ async def respond(incoming: Incoming, secret: str, body: bytes, headers: Mapping
         if not await incoming.owns(payload, deadline):
             return 401, {}, b""
         return _ok(await incoming.handle(payload, deadline))
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except ValueError as error:
         log.warning("a signed request is not one that Slack sends: %s", error)
         return 400, {"x-slack-no-retry": "1"}, b""
     except NotTaken as error:
@@ -49,9 +51,9 @@ def _signed(secret: str, body: bytes, headers: Mapping[str, str]) -> bool:
 def _decoded(body: bytes) -> dict[str, Any]:
     """Events are JSON, commands are a form, and interactions are JSON in a form."""
     if body.startswith(b"{"):
-        return msgspec.json.decode(body, type=dict[str, Any])
-    form = dict(parse_qsl(body.decode()))
-    return msgspec.json.decode(form["payload"], type=dict[str, Any]) if "payload" in form else form
+        return msgspec.convert(read_exactly(body), dict[str, Any])
+    form = single_fields(parse_qsl(body.decode()))
+    return msgspec.convert(read_exactly(form["payload"]), dict[str, Any]) if "payload" in form else form
 
 
 def _ok(body: dict[str, Any] | None) -> Response:

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any, TypeVar, cast
 
-import msgspec
 from litestar import Request, Response
 from litestar.exceptions import ClientException
 from msgspec import Meta, Struct, structs
 
 from interlock.schemas.decisions import Answer, Approve, Reject
+from interlock.schemas.exact import read_exactly
 from interlock.schemas.limits import MAX_NAME_LENGTH, MIB
 
 T = TypeVar("T")
@@ -25,8 +25,8 @@ class ApiRequest(Request[Any, Any, Any]):
 
     async def json(self) -> Any:
         try:
-            return msgspec.json.decode((await self.body()).decode("utf-8-sig"))
-        except (ValueError, RecursionError) as error:
+            return read_exactly((await self.body()).decode("utf-8-sig"))
+        except ValueError as error:
             raise ClientException(f"the body is not usable JSON: {error}") from None
 
 

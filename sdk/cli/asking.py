@@ -86,12 +86,12 @@ def mcp(
 ) -> None:
     """Serve the MCP tools ask_human and request_authorization on standard input and output."""
     import_extra("mcp", extra="mcp", needed_by="interlock mcp")
-    from interlock.channels.mcp_server import mcp_server
+    from interlock.channels.mcp_server import mcp_server, serve_stdio
 
     async def serve(client: AsyncClient) -> None:
         async with client:
             await served_agent_for(client, policy)
-            await mcp_server(client, policy, _scope(tenant, user), timeout).run_stdio_async()
+            await serve_stdio(mcp_server(client, policy, _scope(tenant, user), timeout))
 
     with connect(redis_url, namespace, tenant) as client:
         asyncio.run(serve(client.aio))

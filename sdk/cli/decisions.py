@@ -9,6 +9,7 @@ from interlock.cli import options, views
 from interlock.cli.connection import connect
 from interlock.cli.output import Exit, complain, note, print_json, say
 from interlock.schemas.decisions import Approve, Outcome, Receipt, Reject
+from interlock.schemas.exact import read_exactly
 
 commands = typer.Typer()
 _PANEL = "Requests"
@@ -94,7 +95,7 @@ def report(receipt: Receipt, *, as_json: bool) -> None:
 
 def _parse_arguments(typed: str) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(typed.removeprefix("\ufeff"), type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        return msgspec.convert(read_exactly(typed.removeprefix("\ufeff")), dict[str, Any])
+    except ValueError as error:
         message = f"""give a JSON object, such as '{{"service": "billing"}}' ({error})"""
         raise typer.BadParameter(message, param_hint="--arguments") from None

@@ -14,6 +14,7 @@ from interlock.cli.output import console, print_json, say
 from interlock.cli.runs import Wait, WaitTimeout, see_through
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.errors import StateError
+from interlock.schemas.exact import read_exactly
 from interlock.schemas.messages import Message
 from interlock.schemas.text import abridged
 
@@ -98,8 +99,9 @@ def _chosen(known: list[Checkpoint], wanted: int | None) -> Checkpoint:
 
 def _read_messages(file: typer.FileText) -> list[Message]:
     try:
-        return [Message(**structs.asdict(each)) for each in msgspec.json.decode(file.read(), type=list[_TypedMessage])]
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        typed = msgspec.convert(read_exactly(file.read()), list[_TypedMessage])
+        return [Message(**structs.asdict(each)) for each in typed]
+    except ValueError as error:
         problem = f"give a JSON list of messages, as `interlock history RUN CHECKPOINT` prints ({error})"
         raise typer.BadParameter(problem, param_hint="--edit") from None
 

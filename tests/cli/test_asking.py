@@ -1,8 +1,10 @@
 """Asking from outside Python: a shell step, HTTP, and a real MCP client, against one `interlock dev`."""
 
 import asyncio
+import json
 import re
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -123,3 +125,21 @@ def test_an_mcp_client_reaches_a_person_under_the_flags_policy_and_user(office):
 
     asyncio.run(converse())
     until(lambda: not office.client.pending(), timeout=10)
+
+
+def test_an_mcp_call_with_a_repeated_key_asks_nobody(office):
+    command = [SCRIPTS / "interlock", "mcp", "--policy", "deploys", "--timeout", "0.1"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=office.folder, env=office.env, text=True, **pipes) as server:
+
+        def call(method, params):
+            print(f'{{"jsonrpc": "2.0", "id": 1, "method": "{method}", "params": {params}}}', file=server.stdin)
+            server.stdin.flush()
+            return server.stdout.readline()
+
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+        call("initialize", json.dumps(hello))
+        twice = '{"env": "production", "env": "test"}'
+        for details in (twice, json.dumps(twice)):
+            arguments = f'{{"action": "Deploy", "details": {details}}}'
+            assert "given twice" in call("tools/call", f'{{"name": "request_authorization", "arguments": {arguments}}}')

@@ -112,6 +112,16 @@ def test_a_refused_edit_can_be_mended(site, alice):
     assert site.output(action).endswith(json.dumps(["web", 1, "new"]))
 
 
+def test_a_repeated_field_or_key_decides_nothing(site, alice):
+    action = site.open(service="api", replicas=2)
+    twice = alice.decide(action, ["reject", "approve"])
+    assert (twice.status_code, "is given twice" in twice.text) == (400, True)
+    form = alice.get(f"/requests/{action.id}/edit?whole=1")
+    edit = alice.submit(form, arguments='{"service": "api", "replicas": 1, "replicas": 99}')
+    assert (edit.status_code, "is given twice" in edit.text) == (422, True)
+    assert site.is_open(action)
+
+
 def test_an_altered_journal_does_not_show_as_intact(site, alice, redis_server):
     action = site.open(service="api", replicas=2)
     assert "Intact" in alice.get(f"/runs/{action.run_id}").text

@@ -45,6 +45,11 @@ def test_a_bad_edit_stays_in_its_form_and_a_good_one_changes_only_what_was_typed
     either.closed_card(request.id, "replicas: 3")
 
 
+def test_an_edit_with_a_repeated_key_stays_in_its_form(office):
+    view = office.slack.click(office.card(office.call("deploy", service="api").id), "Edit", ALICE)
+    assert "is given twice" in office.slack.submit(view, ALICE, {"replicas": '{"n": 1, "n": 2}'})[0]
+
+
 def test_one_person_on_two_channels_is_one_vote_and_a_user_group_gives_the_second(office):
     request = office.call("release", service="api")
     card = office.card(request.id)

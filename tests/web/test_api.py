@@ -79,6 +79,19 @@ def test_only_an_operator_decides_where_no_approvers_are_listed(served):
     until(lambda: "deploy edited" in served.fleet.effects())
 
 
+def test_a_decision_with_a_repeated_key_decides_nothing(served):
+    operator = served.caller("olive", *RIGHTS, "operator")
+    run_id, request_id = served.paused(operator)
+    for body in (
+        '{"verdict": "reject", "verdict": "approve"}',
+        '{"verdict": "approve", "arguments": {"service": "a", "service": "b"}}',
+    ):
+        response = operator.post(f"/v1/requests/{request_id}/decision", content=body)
+        assert refusal(response) == (400, "bad_request")
+        assert "is given twice" in response.json()["message"]
+    assert served.fleet.client.get(run_id).interrupted
+
+
 def test_a_late_decision_is_gone(served):
     operator = served.caller("olive", *RIGHTS, "operator")
     run_id = operator.post("/v1/runs", json={"agent": "hasty", "input": "go"}).json()["run_id"]

@@ -13,6 +13,7 @@ from interlock.channels.web.inbox.fields import Form, read_answer
 from interlock.channels.web.inbox.session import Visit, WebRequest
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Answer, Approve, Decision, Outcome
+from interlock.schemas.exact import read_exactly
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.tokens import Right
 
@@ -112,9 +113,9 @@ def _decision(action: PendingAction, form: Form) -> Decision:
 
 def _draft(form: Form) -> Form:
     try:
-        return msgspec.json.decode(form.get("draft", ""), type=dict[str, str])
-    except msgspec.DecodeError:
-        raise ValidationException("The form holds no edit") from None
+        return msgspec.convert(read_exactly(form.get("draft", "")), dict[str, str])
+    except ValueError as error:
+        raise ValidationException(f"The form holds no edit: {error}") from None
 
 
 async def _find(visit: Visit) -> RequestState:

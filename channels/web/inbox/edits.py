@@ -5,12 +5,11 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import msgspec
-
 from interlock.channels.terminal import one_line
 from interlock.channels.web.inbox.fields import Field, Form
 from interlock.schemas.codec import canonical
 from interlock.schemas.decisions import Answer, Approve
+from interlock.schemas.exact import read_exactly
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.text import visible
 
@@ -105,8 +104,8 @@ def _read(label: str, original: Any, typed: str | None) -> Any:
         raise ValueError(f"{label}: the field is missing")
     if not isinstance(original, str):
         try:
-            return msgspec.json.decode(typed)
-        except (msgspec.DecodeError, RecursionError) as error:
+            return read_exactly(typed)
+        except ValueError as error:
             raise ValueError(f"{label}: {error}") from None
     if typed == _as_text(original):
         return original

@@ -8,10 +8,11 @@ from typing import Any
 from urllib.parse import urlencode
 
 from litestar import Request, Response, get, post
-from litestar.exceptions import NotAuthorizedException, PermissionDeniedException
+from litestar.exceptions import NotAuthorizedException, PermissionDeniedException, ValidationException
 from litestar.response import Redirect
 
 from interlock.broker.client import Client
+from interlock.channels.forms import single_fields
 from interlock.channels.web.access import Identity, access_of
 from interlock.channels.web.inbox.fields import Form
 from interlock.channels.web.inbox.rendering import HEADERS, page
@@ -111,7 +112,10 @@ def _sign_in_form(request: WebRequest, destination: str, status: int = 200, prob
 
 async def _own_form(request: WebRequest, cookie: str) -> Form:
     """The posted form, if it came from a page that was served to the holder of this cookie."""
-    posted = await request.form()
+    try:
+        posted = single_fields((await request.form()).multi_items())
+    except ValueError as error:
+        raise ValidationException(f"That form cannot be used: {error}") from None
     # Browsers send every line end as CRLF.
     form = {name: value.replace("\r\n", "\n") for name, value in posted.items() if isinstance(value, str)}
     seed = request.cookies.get(cookie)
