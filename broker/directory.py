@@ -25,8 +25,18 @@ class AgentCard(Struct, frozen=True, omit_defaults=True):
 
 
 class Listing(NamedTuple):
+    """`cards` are of every agent that was ever published, since its runs may still be there."""
+
     partitions: int
     cards: dict[str, AgentCard]
+    retired: frozenset[str]
+
+    @property
+    def served(self) -> list[str]:
+        return sorted(self.cards.keys() - self.retired)
+
+    def lacks(self, agent: str) -> bool:
+        return bool(self.cards) and (agent not in self.cards or agent in self.retired)
 
 
 class Directory:
@@ -35,27 +45,30 @@ class Directory:
         self._placed: dict[str, int] = {}
         self._prepared = {0}
         self._preparing = asyncio.Lock()
-        self._cards: dict[str, AgentCard] = {}
+        self._listing = Listing(1, {}, frozenset())
         self._read_at = -_FRESH_FOR
 
     async def read(self) -> Listing:
-        partitions, agents = await self._link.call("read_directory", DIRECTORY, {})
+        partitions, agents, retired = await self._link.call("read_directory", DIRECTORY, {})
         pairs = zip(agents[::2], agents[1::2], strict=True)
-        self._cards = {name.decode(): msgspec.json.decode(card, type=AgentCard) for name, card in pairs}
+        cards = {name.decode(): msgspec.json.decode(card, type=AgentCard) for name, card in pairs}
+        self._listing = Listing(partitions, cards, msgspec.json.decode(retired, type=frozenset[str]))
         self._read_at = time.monotonic()
-        return Listing(partitions, self._cards)
+        return self._listing
 
     async def card(self, agent: str) -> AgentCard:
         """Any name passes while nothing is published, so that runs can be queued before the first worker starts."""
-        if agent not in self._cards or time.monotonic() - self._read_at > _FRESH_FOR:
-            await self.read()
-        if self._cards and agent not in self._cards:
+        listing = self._listing
+        if listing.lacks(agent) or not listing.cards or time.monotonic() - self._read_at > _FRESH_FOR:
+            listing = await self.read()
+        if listing.lacks(agent):
+            lately = " any more" if agent in listing.retired else ""
+            others = f", or use one of: {', '.join(listing.served)}" if listing.served else ""
             raise StateError(
-                f"no worker serves an agent named {agent!r}; start one that does, or use one of: "
-                + ", ".join(sorted(self._cards)),
+                f"no worker serves an agent named {agent!r}{lately}; start one that does{others}",
                 code=ErrorCode.UNKNOWN_AGENT,
             )
-        return self._cards.get(agent, AgentCard())
+        return listing.cards.get(agent, AgentCard())
 
     async def publish(self, cards: dict[str, AgentCard]) -> None:
         agents = {name: dumps(card) for name, card in cards.items()}

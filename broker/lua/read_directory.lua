@@ -1,5 +1,6 @@
 -- Directory: what is published.
--- Result: { number of partitions, agents and their encoded AgentCards in turn }
+-- Result: { number of partitions, agents and their encoded AgentCards in turn, the retired ones as JSON }
 return each_input(function()
-  return { tonumber(redis.call('GET', key.partitions) or 1), redis.call('HGETALL', key.agents) }
+  local partitions = tonumber(redis.call('GET', key.partitions) or 1)
+  return { partitions, redis.call('HGETALL', key.agents), redis.call('GET', key.retired) or '[]' }
 end)
