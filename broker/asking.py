@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from interlock.broker.idempotency import conflict
 from interlock.broker.waiting import has_ended, wait_until
 from interlock.schemas.asks import POLICY_PREFIX, Ask, AskResult, AskStatus, policy_of
 from interlock.schemas.codec import canonical, fingerprint
@@ -32,12 +33,13 @@ async def ask_and_wait(
     scope: Scope | None = None,
     idempotency_key: str | None = None,
     timeout: float | None = None,
+    by: str | None = None,
     on_open: Callable[[str], None] = lambda run_id: None,
 ) -> AskResult:
     """Withdraws the request after `timeout` seconds, or if the calling task is cancelled."""
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise ValueError(f"timeout must be a number of seconds above zero, or None, not {timeout!r:.80}")
-    opening = asyncio.ensure_future(open_ask(client, policy, ask, scope, idempotency_key))
+    opening = asyncio.ensure_future(open_ask(client, policy, ask, scope, idempotency_key, by))
     try:
         run_id = await asyncio.shield(opening)
         on_open(run_id)
@@ -64,10 +66,12 @@ def agent_for(policy: str, agents: Iterable[str]) -> str:
 
 
 async def served_agent_for(client: "AsyncClient", policy: str) -> str:
-    return agent_for(policy, (await client.connection.directory.read()).cards)
+    return agent_for(policy, (await client.connection.directory.read()).served)
 
 
-async def open_ask(client: "AsyncClient", policy: str, ask: Ask, scope: Scope | None, key: str | None) -> str:
+async def open_ask(
+    client: "AsyncClient", policy: str, ask: Ask, scope: Scope | None, key: str | None, by: str | None = None
+) -> str:
     """The id of the ask's run."""
     if key is not None:
         check_name("idempotency_key", key)
@@ -76,11 +80,13 @@ async def open_ask(client: "AsyncClient", policy: str, ask: Ask, scope: Scope | 
     # In a session the ask would queue behind the very run that may be waiting for it.
     scope = Scope(given.tenant, given.user, None, given.agent, given.app)
     mark = {"ask": fingerprint(agent, ask, scope)}
+    own_key = key and fingerprint("ask", key)
     run_id = await client.submit(
-        agent, canonical(ask).decode(), scope=scope, idempotency_key=key and fingerprint("ask", key), metadata=mark
+        agent, canonical(ask).decode(), scope=scope, idempotency_key=own_key, metadata=mark, by=by
     )
+    # A key that was stored in format 1 has no digest for `submit` to compare.
     if key is not None and (await client.get(run_id)).metadata != mark:
-        raise StateError("this idempotency key was used with another policy, action, details or user; use a new key")
+        raise conflict("policy, action, details or user")
     return run_id
 
 

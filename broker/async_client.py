@@ -15,6 +15,8 @@ from interlock.broker.address import Address
 from interlock.broker.connection import Connection
 from interlock.broker.dead_letters import AsyncDeadLetters
 from interlock.broker.following import follow
+from interlock.broker.idempotency import body_digest
+from interlock.broker.replicas import Proof
 from interlock.broker.sessions import AsyncSessions
 from interlock.broker.tenants import AsyncTenants
 from interlock.broker.tokens import AsyncTokens
@@ -31,13 +33,14 @@ from interlock.schemas.events import Event
 from interlock.schemas.exact import exactly
 from interlock.schemas.journal import Record
 from interlock.schemas.limits import MAX_INPUT_BYTES, MAX_METADATA_BYTES, check_nesting, check_size
+from interlock.schemas.person import checked_person
 from interlock.schemas.requests import PendingAction, RequestState, Stats
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import FORMAT, NO_LIMITS, Limits, Run, RunStatus
 from interlock.schemas.scope import Scope, check_agent_name, check_name
 from interlock.schemas.steps import ANY_AGENT, Stage, cancellation_of
 from interlock.schemas.tallies import stats_from
-from interlock.schemas.text import person_key, storable
+from interlock.schemas.text import storable
 
 T = TypeVar("T")
 
@@ -113,10 +116,14 @@ class AsyncClient:
         idempotency_key: str | None = None,
         metadata: dict[str, Any] | None = None,
         run_policy: HasLimits | None = None,
+        by: str | None = None,
     ) -> str:
-        """Stores a run and returns its id. A key that the tenant has used before returns that earlier run's id."""
-        new = await self._new_run(agent, input, scope, idempotency_key, metadata, run_policy)
-        return await self.connection.runs.submit(new)
+        """Stores a run and returns its id. `by` started it, and so counts as its user when requests are decided.
+
+        A key that the tenant has used before returns that earlier run's id, or raises if anything else differs.
+        """
+        new, digest = await self._new_run(agent, input, scope, by, idempotency_key, metadata, run_policy)
+        return await self.connection.runs.submit(new, digest=digest)
 
     async def ask(
         self,
@@ -127,6 +134,7 @@ class AsyncClient:
         scope: Scope | None = None,
         idempotency_key: str | None = None,
         timeout: float | None = None,
+        by: str | None = None,
     ) -> AskResult:
         """Asks for approval under one of the app's `policies`, and waits. The result is true only when approved.
 
@@ -134,7 +142,7 @@ class AsyncClient:
         """
         ask = Ask.to_approve(action, details)
         return await asking.ask_and_wait(
-            self, policy, ask, scope=scope, idempotency_key=idempotency_key, timeout=timeout
+            self, policy, ask, scope=scope, idempotency_key=idempotency_key, timeout=timeout, by=by
         )
 
     async def get(self, run_id: str) -> RunResult:
@@ -152,9 +160,11 @@ class AsyncClient:
             raise ValueError(f"after must be an event's id, not {after!r}")
         return self._follow(run_id, after or 0, None)
 
-    async def stream(self, agent: str, input: str, *, scope: Scope | None = None) -> AsyncGenerator[Event, None]:
+    async def stream(
+        self, agent: str, input: str, *, scope: Scope | None = None, by: str | None = None
+    ) -> AsyncGenerator[Event, None]:
         """Submits a run and follows it. Unlike `events` after `submit`, this cannot miss the model's first words."""
-        new = await self._new_run(agent, input, scope, None, None, None)
+        new, _ = await self._new_run(agent, input, scope, by)
 
         async def start(watcher: str) -> None:
             await self.connection.runs.submit(structs.replace(new, watcher=watcher))
@@ -167,13 +177,16 @@ class AsyncClient:
         """The run's checkpoints, oldest first."""
         return await forks.history(self.connection, (await self.connection.find(run_id)).run)
 
-    async def fork(self, run_id: str, checkpoint: Checkpoint | int, *, edit: forks.Edit | None = None) -> str:
+    async def fork(
+        self, run_id: str, checkpoint: Checkpoint | int, *, edit: forks.Edit | None = None, by: str | None = None
+    ) -> str:
         """Starts a run from a checkpoint and returns its id. `edit` is the new messages, or a function of the old.
 
-        The fork has no session and inherits no approval.
+        The fork has no session and inherits no approval. Its requesters are the original's and `by`.
         """
         checkpoint_id = checkpoint.id if isinstance(checkpoint, Checkpoint) else checkpoint
-        return await forks.fork(self.connection, (await self.connection.find(run_id)).run, checkpoint_id, edit)
+        original = (await self.connection.find(run_id)).run
+        return await forks.fork(self.connection, original, checkpoint_id, edit, _requesters(by))
 
     async def stats(self, *, tenant: str | None = None) -> Stats:
         """Requests by kind, tool and outcome, and the latest."""
@@ -200,11 +213,12 @@ class AsyncClient:
         """Queues a decision and returns its receipt. With `digest` it counts only for a request with that digest.
 
         Sent again with the same `idempotency_key` within ten minutes, it is one decision with one receipt.
+        Another decision under that key raises `StateError`.
         """
         voter = self._voter(by)
         ballot_id = ids.new_token() if idempotency_key is None else fingerprint(request_id, voter, idempotency_key)
         ballot = Ballot.of(ballot_id, request_id, as_decision(decision), voter, digest)
-        return await ballots.cast(self.connection, ballot, timeout=timeout)
+        return await ballots.cast(self.connection, ballot, timeout=timeout, idempotency_key=idempotency_key)
 
     async def cancel(
         self, run_id: str, *, by: str | Voter | None = None, reason: str = "", timeout: float = RECEIPT_TIMEOUT
@@ -219,7 +233,13 @@ class AsyncClient:
         # A run whose agent is no longer deployed can still be cancelled.
         agent = run.agent if await WorkerStore(connection.link).serves(Stage.APPROVAL, run.agent) else ANY_AGENT
         send = cancellation_of(run.id, agent, by=voter, note=storable(reason)[:2000])
-        await connection.lanes.send(ids.partition_of(run.id), send)
+        partition = ids.partition_of(run.id)
+
+        async def write() -> tuple[None, Proof]:
+            await connection.lanes.send(partition, send)
+            return None, {"cancelled": run.id}
+
+        await connection.replicas.secure(partition, "the cancellation", write)
         with suppress(TimeoutError):
             for each in lineage:
                 await wait_until(connection, each.id, has_ended, timeout)
@@ -296,11 +316,14 @@ class AsyncClient:
         agent: str,
         input: str,
         scope: Scope | None,
-        idempotency_key: str | None,
-        metadata: dict[str, Any] | None,
-        run_policy: HasLimits | None,
-    ) -> NewRun:
+        by: str | None,
+        idempotency_key: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        run_policy: HasLimits | None = None,
+    ) -> tuple[NewRun, str | None]:
+        """The run, and the digest of all that its idempotency key covers."""
         check_agent_name(agent)
+        requesters = _requesters(by)
         if not isinstance(input, str):
             raise TypeError(f"input must be text, not {type(input).__name__}")
         input = storable(input)
@@ -318,11 +341,13 @@ class AsyncClient:
             scope=scope,
             created_at=connection.link.now(partition),
             metadata=_checked_metadata(metadata),
+            requesters=requesters,
             trace=current_trace(),
             limits=NO_LIMITS if run_policy is None else run_policy.portable_limits(),
         )
         idempotency = None if idempotency_key is None else fingerprint(scope.tenant, idempotency_key)
-        return NewRun.of(run, input, watcher=connection.listener.name, idempotency=idempotency, on_busy=card.on_busy)
+        new = NewRun.of(run, input, watcher=connection.listener.name, idempotency=idempotency, on_busy=card.on_busy)
+        return new, body_digest(idempotency_key, agent, input, scope, run.metadata, run.limits, requesters)
 
     async def _follow(
         self, run_id: str, after: int, start: Callable[[str], Awaitable[object]] | None
@@ -337,9 +362,13 @@ class AsyncClient:
 
     def _voter(self, by: str | Voter) -> Voter:
         if isinstance(by, Voter):
+            checked_person("by", by.name)
             return by
-        check_name("by", by.strip() if isinstance(by, str) else by)
-        return Voter(person_key(by), self.channel)
+        return Voter(checked_person("by", by), self.channel)
+
+
+def _requesters(by: str | None) -> tuple[str, ...]:
+    return () if by is None else (checked_person("by", by),)
 
 
 def _checked_metadata(metadata: dict[str, Any] | None) -> dict[str, Any]:

@@ -104,9 +104,9 @@ class Client(Blocking[AsyncClient]):
         """The run's journal from its start, or `after` an event's id, and its model's text; until the run ends."""
         return self._iterate(self.aio.events(run_id, after=after))
 
-    def stream(self, agent: str, input: str, *, scope: Scope | None = None) -> Iterator[Event]:
+    def stream(self, agent: str, input: str, *, scope: Scope | None = None, by: str | None = None) -> Iterator[Event]:
         """Submits a run and follows it."""
-        return self._iterate(self.aio.stream(agent, input, scope=scope))
+        return self._iterate(self.aio.stream(agent, input, scope=scope, by=by))
 
     def export_audit(self, *run_ids: str, follow_while: Callable[[], bool] | None = None) -> Iterator[dict[str, Any]]:
         """The audit records of these runs, or of all. With `follow_while`, new ones too, until it returns False."""

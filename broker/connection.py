@@ -25,6 +25,7 @@ class Connection:
         self.tenant = tenant
         self.link = link
         self.runs = RunStore(link)
+        self.replicas = self.runs.replicas
         self.lanes = LaneStore(link)
         self.sessions = SessionStore(link)
         self.directory = Directory(link)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from redis.exceptions import ResponseError
+
 from interlock.broker.link import Link
 
 OLDEST_REDIS = (7, 0)
@@ -22,4 +24,13 @@ def is_too_old(info: dict[str, Any]) -> bool:
 
 async def server_infos(link: Link) -> list[dict[str, Any]]:
     """INFO from each primary."""
-    return await link.topology.infos()
+    return await link.topology.on_primaries("INFO")
+
+
+async def fsync_policies(link: Link) -> set[str]:
+    """Each primary's `appendfsync`, which INFO leaves out. Empty where CONFIG is refused."""
+    try:
+        settings = await link.topology.on_primaries("CONFIG GET", "appendfsync")
+    except ResponseError:
+        return set()
+    return {value for each in settings for value in each.values()}

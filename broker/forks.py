@@ -26,7 +26,10 @@ async def history(connection: Connection, run: Run) -> list[Checkpoint]:
     return list(checkpoints(await connection.sessions.history(run), records))
 
 
-async def fork(connection: Connection, run: Run, checkpoint_id: int, edit: Edit | None) -> str:
+async def fork(
+    connection: Connection, run: Run, checkpoint_id: int, edit: Edit | None, requesters: tuple[str, ...]
+) -> str:
+    await connection.directory.card(run.agent)  # refuses an agent that nobody will serve
     known = await history(connection, run)
     checkpoint = next((each for each in known if each.id == checkpoint_id), None)
     if checkpoint is None:
@@ -42,6 +45,7 @@ async def fork(connection: Connection, run: Run, checkpoint_id: int, edit: Edit 
         scope=Scope(scope.tenant, scope.user, None, scope.agent, scope.app),
         created_at=connection.link.now(partition),
         metadata=run.metadata,
+        requesters=tuple(dict.fromkeys(run.requesters + requesters)),
         trace=current_trace(),
         limits=run.limits,
         fork=Fork(run.id, checkpoint.id),

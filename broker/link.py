@@ -14,6 +14,7 @@ from interlock.broker.address import Address
 from interlock.broker.express import Express
 from interlock.broker.scripts import load_script
 from interlock.broker.topology import connect
+from interlock.broker.trouble import RedisTroubleError, diagnose
 from interlock.schemas.codec import encode
 from interlock.schemas.errors import ConfigurationError, InterlockError, RedisUnavailableError
 
@@ -96,7 +97,10 @@ class Link:
     def unreachable(self, error: object) -> InterlockError:
         if isinstance(error, exceptions.AuthenticationError | exceptions.NoPermissionError):
             return ConfigurationError(f"Redis at {self.address} refused this user; check REDIS_URL ({error})")
-        return RedisUnavailableError(f"cannot use Redis at {self.address}; start it or fix REDIS_URL ({error})")
+        if trouble := diagnose(error):
+            return RedisTroubleError(f"cannot use Redis at {self.address}: {trouble}", str(trouble))
+        advice = "it has stopped answering" if self._reached else "start it or fix REDIS_URL"
+        return RedisUnavailableError(f"cannot use Redis at {self.address}; {advice} ({error})")
 
     async def _send_all(self, script: str, partition: int, queue: deque[_Item]) -> None:
         batch: list[_Item] = []
@@ -131,9 +135,11 @@ class Link:
                 break
             if failing_since is None and self._reached:
                 failing_since = time.monotonic()
-                log.warning("Redis at %s is not answering %s; trying again (%s)", self.address, script, trouble)
+                known = diagnose(trouble)
+                failure = "refuses" if known else "is not answering"
+                log.warning("Redis at %s %s %s; trying again (%s)", self.address, failure, script, known or trouble)
             if failing_since is None or time.monotonic() - failing_since > self.patience:
-                raise self.unreachable(trouble)
+                raise self.unreachable(trouble) from (trouble if isinstance(trouble, Exception) else None)
             self.recovered_at = time.monotonic()
             if isinstance(trouble, exceptions.ReadOnlyError) or "READONLY" in str(trouble):
                 with suppress(*PASSING_ERRORS):  # the primary has become a replica, and keeps its connections

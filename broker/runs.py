@@ -3,7 +3,9 @@
 from collections.abc import AsyncIterator
 from typing import Literal, NamedTuple
 
+from interlock.broker.idempotency import conflict
 from interlock.broker.link import Link
+from interlock.broker.replicas import Proof, Replicas
 from interlock.schemas import ids
 from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Commit, NewRun
@@ -32,6 +34,17 @@ class Committed(NamedTuple):
     version: int = 0
 
 
+class Queued(NamedTuple):
+    """`detail` is a sent ballot's receipt, empty until it is decided, or the digest with which a ballot conflicts.
+
+    `state` is the run's, as the ballot found it, unless Redis is on its own.
+    """
+
+    outcome: Literal["sent", "conflict", "unknown"]
+    detail: bytes = b""
+    state: bytes = b""
+
+
 def given(**fields: object) -> dict[str, object]:
     """A script's input without its Nones, which Lua would read as true."""
     return {name: value for name, value in fields.items() if value is not None}
@@ -40,15 +53,23 @@ def given(**fields: object) -> dict[str, object]:
 class RunStore:
     def __init__(self, link: Link) -> None:
         self._link = link
+        self.replicas = Replicas(link)
 
-    async def submit(self, new: NewRun) -> str:
-        outcome, detail = await self._link.call("submit", ids.partition_of(new.run), new)
+    async def submit(self, new: NewRun, *, digest: str | None = None) -> str:
+        """Returns once a failover would keep the run. `digest` stands for all that its idempotency key covers."""
+        return await self.replicas.secure(ids.partition_of(new.run), "the run", lambda: self._submit(new, digest))
+
+    async def _submit(self, new: NewRun, digest: str | None) -> tuple[str, Proof | None]:
+        outcome, *rest = await self._link.call("submit", ids.partition_of(new.run), given(new=new, digest=digest))
+        if outcome == b"conflict":
+            raise conflict("agent, input, scope, metadata, limit or requester")
+        detail = rest[0].decode()
         if outcome == b"full":
-            message = f"tenant {new.tenant!r} has {detail.decode()} runs queued, which is its max_queued; try later"
+            message = f"tenant {new.tenant!r} has {detail} runs queued, which is its max_queued; try later"
             raise StateError(message, code=ErrorCode.BACKLOG_FULL)
         if outcome == b"busy":
-            raise StateError(f"the session is busy with {detail.decode()}", code=ErrorCode.SESSION_BUSY)
-        return str(detail.decode())
+            raise StateError(f"the session is busy with {detail}", code=ErrorCode.SESSION_BUSY)
+        return detail, {"sent": new.run} if rest[1] else None
 
     async def commit(self, partition: int, commit: Commit) -> Committed:
         outcome, *rest = await self._link.call("commit", partition, commit)
@@ -90,12 +111,11 @@ class RunStore:
         return history
 
     async def queue_decision(
-        self, *, run_id: str, ballot: str, body: str, keep: int, tenant: str | None
-    ) -> bytes | None:
-        """None for an unknown run; else the ballot's receipt, which is empty until it has been decided."""
-        input = given(run=run_id, ballot=ballot, body=body, keep=keep, tenant=tenant)
-        outcome, *receipt = await self._link.call("decide", ids.partition_of(run_id), input)
-        return receipt[0] if outcome == b"sent" else None
+        self, *, run_id: str, ballot: str, body: str, keep: int, tenant: str | None, digest: str | None
+    ) -> Queued:
+        input = given(run=run_id, ballot=ballot, body=body, keep=keep, tenant=tenant, digest=digest)
+        outcome, *rest = await self._link.call("decide", ids.partition_of(run_id), input)
+        return Queued(outcome.decode(), *rest)
 
     async def publish_delta(self, run_id: str, delta: Delta) -> bytes:
         """Returns a value that changes when the run's followers do, and is empty while it has none."""

@@ -7,7 +7,9 @@ import msgspec
 from msgspec import structs
 
 from interlock.broker.connection import Connection
+from interlock.broker.replicas import Proof
 from interlock.broker.session_store import Stored
+from interlock.schemas import ids
 from interlock.schemas.codec import dumps
 from interlock.schemas.exact import exactly
 from interlock.schemas.limits import MAX_REPLY_BYTES, check_size
@@ -33,7 +35,14 @@ class AsyncSessions:
         if scope.session is None:
             raise ValueError("the scope must name a session: Scope(session=...)")
         encoded = [_encoded(message) for message in messages]
-        await connection.sessions.append(await connection.directory.place(scope.tenant), scope, encoded)
+        partition, token = await connection.directory.place(scope.tenant), ids.new_token()
+        input = {"token": token, "tenant": scope.tenant, "key": scope.key(), "scope": dumps(scope), "messages": encoded}
+
+        async def write() -> tuple[None, Proof]:
+            await connection.link.call("append_session", partition, input)
+            return None, {"sent": token}
+
+        await connection.replicas.secure(partition, "the addition to the session", write)
 
     async def load(self, *, scope: Scope | None = None, all_scopes: bool = False) -> list[Message]:
         """The messages, oldest first; with several scopes, one session after another."""

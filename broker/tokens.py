@@ -11,10 +11,11 @@ from msgspec import Struct
 
 from interlock.broker.connection import Connection
 from interlock.broker.link import DIRECTORY
+from interlock.broker.replicas import Proof
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.person import checked_person
 from interlock.schemas.scope import DEFAULT_TENANT, check_name
-from interlock.schemas.text import person_key
 from interlock.schemas.tokens import IssuedToken, Right, Token
 
 MAX_LIFETIME = 100 * 365 * 86400
@@ -44,8 +45,8 @@ class AsyncTokens:
         label: str = "",
     ) -> IssuedToken:
         """`expires_in` is in seconds. The secret cannot be read again."""
-        person = person_key(person) if isinstance(person, str) else person
-        check_name("person", person)
+        person = checked_person("person", person)
+        check_name("person", person)  # it becomes a scope's user, and folding can lengthen a name
         check_name("tenant", tenant)
         if label:
             check_name("label", label)
@@ -84,9 +85,14 @@ class AsyncTokens:
     async def revoke(self, token_id: str) -> bool:
         """False if there was no such token. Of simultaneous calls one gets True, so a token can be single-use."""
         token = await self.get(token_id.strip().lower())
-        return token is not None and bool(
-            await self._unconfined().link.call("revoke_token", DIRECTORY, {"id": token.id})
-        )
+        if token is None:
+            return False
+        connection = self._unconfined()
+
+        async def write() -> tuple[bool, Proof]:
+            return bool(await connection.link.call("revoke_token", DIRECTORY, {"id": token.id})), {"revoked": token.id}
+
+        return await connection.replicas.secure(DIRECTORY, "the revocation", write)
 
     async def _read(self, ids: Sequence[str] | None) -> Sequence[_Stored]:
         found = await self._unconfined().link.call("read_tokens", DIRECTORY, {} if ids is None else {"ids": ids})

@@ -4,11 +4,13 @@ Nothing here sends a command again after a lost reply: `Link` does, and only wha
 """
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cache
 from itertools import count
-from typing import Any
+from typing import Any, cast
 from weakref import WeakValueDictionary
 
 from redis import exceptions
@@ -29,6 +31,8 @@ SOCKET_TIMEOUT = 10.0
 MAX_CONNECTIONS = 256
 _SENTINEL_TIMEOUT = 2.0
 _ASK_SENTINELS_EVERY = 1.0
+_COUNT_REPLICAS_EVERY = 10.0
+_POLL_TIMEOUT = 0.5
 _DEFAULTS: dict[str, Any] = {"protocol": 2, "socket_timeout": SOCKET_TIMEOUT}
 _POOL: dict[str, Any] = {"max_connections": MAX_CONNECTIONS, "timeout": None}
 
@@ -61,9 +65,16 @@ class Server:
     async def disconnect_idle(self) -> None:
         await self.redis.connection_pool.disconnect(inuse_connections=False)
 
-    async def infos(self) -> list[dict[str, Any]]:
-        await self._prepare()
-        return [await self.redis.info()]
+    async def on_primaries(self, *command: Any) -> list[Any]:
+        return [await self.execute(*command)]
+
+    async def server_of(self, key: str) -> str:
+        """The same for the keys that one primary holds."""
+        return ""
+
+    async def is_being_replaced(self, connection: AbstractConnection, *, replicas: int) -> bool:
+        """Whether a failover is under way that would drop what this primary and so many of its replicas have."""
+        return False
 
     @asynccontextmanager
     async def subscriber(self, key: str) -> AsyncIterator[PubSub]:
@@ -95,7 +106,41 @@ class WatchedServer(Server):
         self._sentinels = Sentinel(target.seeds, sentinel_kwargs=_DEFAULTS | timeouts | tls | target.sentinel_login)
         self._pool = _SentinelPool(target.service, self._sentinels, **_POOL | options)  # type: ignore[no-untyped-call]
         self._watcher: asyncio.Task[None] | None = None
+        self._service = target.service
+        self._replicas_known = 0
+        self._counted_at = -math.inf
+        self._silent_until: dict[Redis, float] = {}
         super().__init__(Redis.from_pool(self._pool))
+
+    async def is_being_replaced(self, connection: AbstractConnection, *, replicas: int) -> bool:
+        """A forced failover promotes one replica while the others go on confirming the old primary's writes.
+
+        Only the sentinel that leads it knows, so all are asked; but not while every replica that they know confirms.
+        """
+        if replicas >= self._replicas_known and time.monotonic() - self._counted_at < _COUNT_REPLICAS_EVERY:
+            self._replicas_known = replicas
+            return False
+        states = [state for state in await asyncio.gather(*map(self._poll, self._sentinels.sentinels)) if state]
+        if not states:
+            return False
+        self._replicas_known, self._counted_at = max(state["num-slaves"] for state in states), time.monotonic()
+        assert isinstance(connection, Connection)
+        naming_it = [state for state in states if (state["ip"], state["port"]) == (connection.host, connection.port)]
+        newest = max(state["config-epoch"] for state in states)
+        replaced = all(state["config-epoch"] < newest for state in naming_it)
+        return replaced or any("failover_in_progress" in state["flags"] for state in naming_it)
+
+    async def _poll(self, sentinel: Redis) -> dict[str, Any] | None:
+        """One that is silent is left out for a while, or it would slow every write."""
+        if time.monotonic() >= self._silent_until.get(sentinel, 0):
+            try:
+                async with asyncio.timeout(_POLL_TIMEOUT):
+                    return cast("dict[str, dict[str, Any]]", await sentinel.sentinel_masters()).get(self._service)
+            except TimeoutError:
+                self._silent_until[sentinel] = time.monotonic() + _COUNT_REPLICAS_EVERY
+            except (exceptions.RedisError, OSError):
+                pass
+        return None
 
     async def close(self) -> None:
         if self._watcher is not None:
@@ -166,10 +211,18 @@ class Cluster:
     async def disconnect_idle(self) -> None:
         """Not needed: a node that has become a replica redirects."""
 
-    async def infos(self) -> list[dict[str, Any]]:
+    async def on_primaries(self, *command: Any) -> list[Any]:
         with _as_redis_errors():
             await self.redis.initialize()
-            return [await self.redis.execute_command("INFO", target_nodes=node) for node in self.redis.get_primaries()]
+            primaries = self.redis.get_primaries()
+            return [await self.redis.execute_command(*command, target_nodes=node) for node in primaries]
+
+    async def server_of(self, key: str) -> str:
+        return (await self._node(key)).name
+
+    async def is_being_replaced(self, connection: AbstractConnection, *, replicas: int) -> bool:
+        """A node that takes over tells the old primary at once, which then redirects."""
+        return False
 
     @asynccontextmanager
     async def subscriber(self, key: str) -> AsyncIterator[PubSub]:

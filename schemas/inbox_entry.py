@@ -5,7 +5,7 @@ from typing import Any
 from interlock.schemas.decisions import Answer, Approve, Ballot, Decision, Reject, Voter
 from interlock.schemas.exact import read_exactly
 from interlock.schemas.limits import MAX_DECISION_BYTES, MAX_NAME_LENGTH
-from interlock.schemas.text import person_key
+from interlock.schemas.person import checked_person
 
 _COMMON = ("request", "verdict", "by")
 _OPTIONAL = {"approve": ("reason", "arguments"), "reject": ("reason",), "answer": ("value",)}
@@ -33,7 +33,7 @@ def read_inbox_entry(ballot_id: str, entry: list[bytes]) -> Ballot:
     if len(fields["by"]) > MAX_NAME_LENGTH:
         raise ValueError(f"by is over {MAX_NAME_LENGTH} characters")
     digest = fields["digest"].lower() if "digest" in fields else None
-    voter = Voter(person_key(fields["by"]), "redis")
+    voter = Voter(checked_person("by", fields["by"]), "redis")
     return Ballot.of(ballot_id, fields["request"], _decision(verdict, fields), voter, digest)
 
 

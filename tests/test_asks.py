@@ -78,8 +78,9 @@ def test_a_key_joins_its_request_and_is_refused_for_anything_else(client, start)
     client.decide(request.id, True, by="alice")
     assert client.ask(**same) == asked.result()
     for change in ({"action": "Drop"}, {"details": {"n": True}}, {"policy": "pair"}, {"scope": Scope(user="eve")}):
-        with pytest.raises(StateError, match="use a new key"):
+        with pytest.raises(StateError, match="use a new key") as refusal:
             client.ask(**same | change)
+        assert refusal.value.code == "idempotency_conflict"
 
 
 def test_a_run_is_no_yes_without_an_approval_of_the_same_thing(client, start):

@@ -1,11 +1,28 @@
 -- Accepts a run.
--- Input: NewRun. Result: {'ok', run id}, which is an earlier run's if the idempotency key has been used;
--- or {'busy', id of the run that has the session}; or {'full', the tenant's max_queued}.
+-- Input: new (a NewRun); digest, of its body, if it has an idempotency key.
+-- Result: {'ok', run id, 1 if replicas may lack it}, which is an earlier run's id if the key has been used;
+-- or {'conflict'} if that was with another body; or {'busy', id of the run that has the session};
+-- or {'full', the tenant's max_queued}.
 --@include new_run
-return each_input(function(new)
-  if redis.call('EXISTS', key.head(new.run)) == 1 then return { 'ok', new.run } end
+--@include replication
+
+-- The client looks for this mark, and not for the run, which may have ended and been deleted by then.
+local function accepted(new, run)
+  if not may_replicate() then return { 'ok', run, 0 } end
+  redis.call('SET', key.sent(new.run), '', 'EX', 120)
+  return { 'ok', run, 1 }
+end
+
+return each_input(function(input)
+  local new = input.new
+  if redis.call('EXISTS', key.head(new.run)) == 1 then return accepted(new, new.run) end
   local earlier = new.idempotency and redis.call('GET', key.idempotency(new.idempotency))
-  if earlier then return { 'ok', earlier } end
+  if earlier then
+    -- A run that was stored in format 1 has no digest.
+    local digest = input.digest and redis.call('HGET', key.head(earlier), 'digest')
+    if digest and digest ~= input.digest then return { 'conflict' } end
+    return accepted(new, earlier)
+  end
   local ahead = new.session and new.on_busy ~= 'enqueue' and redis.call('LRANGE', key.session_queue(new.session), 0, -1)
   if ahead and ahead[1] and new.on_busy == 'reject' then return { 'busy', ahead[1] } end
   local max_queued = settings_of(new.tenant).max_queued
@@ -21,5 +38,6 @@ return each_input(function(new)
     redis.call('SET', key.idempotency(new.idempotency), new.run)
     redis.call('HSET', key.head(new.run), 'idempotency', new.idempotency)
   end
-  return { 'ok', new.run }
+  if input.digest then redis.call('HSET', key.head(new.run), 'digest', input.digest) end
+  return accepted(new, new.run)
 end)

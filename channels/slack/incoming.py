@@ -9,6 +9,7 @@ import msgspec
 
 from interlock.actors.channel import Deployment
 from interlock.broker.async_client import AsyncClient
+from interlock.broker.idempotency import EventKey
 from interlock.channels.slack.blocks import Block, markup, plain, section
 from interlock.channels.slack.cards import inbox_url, title
 from interlock.channels.slack.clicks import Clicks
@@ -105,7 +106,7 @@ class Incoming:
                 text,
                 scope=Scope(tenant, await self._people.name_of_slack_user(message.user), thread.session, app=SCOPE_APP),
                 # Not the event's id: one message can arrive as two events, or again when it is edited.
-                idempotency_key=f"slack:{message.channel}:{message.ts}",
+                idempotency_key=EventKey(f"slack:{message.channel}:{message.ts}"),
                 metadata={METADATA_KEY: msgspec.to_builtins(thread)},
             )
         except InterlockError as error:

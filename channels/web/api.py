@@ -59,12 +59,12 @@ _PROBLEMS = {
     401: "The token is missing, revoked or expired.",
     403: "The token lacks the right, or its person may not decide this request.",
     404: "There is no such id in the token's tenant.",
-    409: "The session is busy, the request is already decided, or the key was used for another ask.",
+    409: "The session is busy, the request is already decided, or the key was used with another body.",
     410: "The request has expired.",
     413: "The body, or a value in it, is too large.",
     422: "The agent or policy is unknown, or the decision does not fit the request.",
     429: "The tenant's backlog is full.",
-    503: "Redis is not answering.",
+    503: "Redis is not answering, or cannot take or replicate writes.",
 }
 
 
@@ -93,7 +93,7 @@ def _caller(request: ApiRequest) -> Identity:
 
 @post("/runs", status_code=202, **_route(Right.SUBMIT, "submit_run", 409, 413, 422, 429))
 async def submit(request: ApiRequest, data: Submission, key: IdempotencyKey = None) -> Response[Submitted]:
-    """Stores a run for the token's person. A key that this person has used before gives that earlier run."""
+    """Stores a run for the token's person. The same key and body from this person give the same run."""
     caller = _caller(request)
     agents = [name for name in access_of(request).deployment.agents if policy_of(name) is None]
     if data.agent not in agents:

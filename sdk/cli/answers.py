@@ -43,7 +43,7 @@ def answer(
         action = state.action
         # Nobody is made to type for a closed request. The receipt says how it closed.
         value = None if state.settlement else _value(action, None if text == "-" else text)
-        receipt = client.decide(action.id, Answer(value), by=by or options.os_user(), timeout=timeout)
+        receipt = client.decide(action.id, Answer(value), by=options.acting(by), timeout=timeout)
     report(receipt, as_json=as_json)
 
 

@@ -43,6 +43,7 @@ def ask(
     action: Annotated[str, typer.Argument(metavar="ACTION", help="What you want to do.")],
     detail: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Shown too; repeat it.")] = None,
     user: User = None,
+    by: options.By = None,
     idempotency_key: Annotated[
         str | None, typer.Option(callback=options.name, help="The same key gives the same request.")
     ] = None,
@@ -65,6 +66,7 @@ def ask(
             scope=scope,
             idempotency_key=idempotency_key,
             timeout=timeout,
+            by=options.acting(by),
             on_open=lambda run_id: note(f"waiting for a decision in {run_id}; Ctrl-C withdraws the request"),
         )
         result = asyncio.run(_until_signalled(client.aio, asking))

@@ -56,7 +56,7 @@ def approve(
     """Say yes to a request. For a call in doubt: run it again."""
     decision = Approve(arguments=None if arguments is None else _parse_arguments(arguments), always=always, note=remark)
     with connect(redis_url, namespace, tenant) as client:
-        receipt = client.decide(request_id, decision, by=by or options.os_user(), timeout=timeout)
+        receipt = client.decide(request_id, decision, by=options.acting(by), timeout=timeout)
     report(receipt, as_json=as_json)
 
 
@@ -73,7 +73,7 @@ def reject(
 ) -> None:
     """Say no to a request. For a call in doubt: give it up."""
     with connect(redis_url, namespace, tenant) as client:
-        receipt = client.decide(request_id, Reject(reason), by=by or options.os_user(), timeout=timeout)
+        receipt = client.decide(request_id, Reject(reason), by=options.acting(by), timeout=timeout)
     report(receipt, as_json=as_json)
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from interlock.schemas.person import checked_person
 from interlock.schemas.scope import check_name
 
 _WHERE = "Connection"
@@ -21,6 +22,18 @@ def name(typed: str | None) -> str | None:
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
     return typed.strip()
+
+
+def person(typed: str | None) -> str | None:
+    try:
+        return None if typed is None else checked_person("it", typed)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--by") from None
+
+
+def acting(by: str | None) -> str:
+    """`--by`, or else the login name."""
+    return str(by or person(os_user()))
 
 
 def seconds(typed: float | None) -> float | None:
@@ -73,7 +86,7 @@ Limit = Annotated[int, typer.Option("--limit", min=1, help="List at most this ma
 By = Annotated[
     str | None,
     typer.Option(
-        "--by", envvar="INTERLOCK_BY", metavar="NAME", callback=name, help="Who acts. Default: your login name."
+        "--by", envvar="INTERLOCK_BY", metavar="NAME", callback=person, help="Who acts. Default: your login name."
     ),
 ]
 WorkerTimeout = Annotated[

@@ -39,6 +39,7 @@ def run(
     idempotency_key: Annotated[
         str | None, typer.Option(callback=options.name, help="The same key gives the same run.")
     ] = None,
+    by: options.By = None,
     wait: Wait = True,
     timeout: WaitTimeout = None,
     as_json: options.Json = False,
@@ -50,7 +51,7 @@ def run(
     text = _read_input() if message == "-" else message
     scope = Scope(tenant or DEFAULT_TENANT, user, session)
     with connect(redis_url, namespace, tenant) as client:
-        run_id = client.submit(agent, text, scope=scope, idempotency_key=idempotency_key)
+        run_id = client.submit(agent, text, scope=scope, idempotency_key=idempotency_key, by=options.acting(by))
         see_through(client, run_id, wait=wait, timeout=timeout, as_json=as_json)
 
 
@@ -134,7 +135,7 @@ def cancel(
 ) -> None:
     """Cancel a run and close its open requests."""
     with connect(redis_url, namespace, tenant) as client:
-        result = client.cancel(run_id, by=by or options.os_user(), reason=reason, timeout=timeout)
+        result = client.cancel(run_id, by=options.acting(by), reason=reason, timeout=timeout)
     if as_json:
         print_json(views.run_as_json(result))
     if result.status in LIVE:

@@ -64,6 +64,7 @@ def fork(
     message: Annotated[
         str | None, typer.Option("--message", "-m", help="Replace the last user message, and drop what follows it.")
     ] = None,
+    by: options.By = None,
     wait: Wait = True,
     timeout: WaitTimeout = None,
     as_json: options.Json = False,
@@ -81,7 +82,7 @@ def fork(
             last = max((n for n, each in enumerate(chosen.messages) if each.role == "user"), default=0)
             messages = [*chosen.messages[:last], Message("user", message)]
         try:
-            forked = client.fork(run_id, chosen, edit=messages)
+            forked = client.fork(run_id, chosen, edit=messages, by=options.acting(by))
         except (ValueError, TypeError) as error:
             raise StateError(f"cannot fork with these messages: {error}") from None
         see_through(client, forked, wait=wait, timeout=timeout, as_json=as_json)

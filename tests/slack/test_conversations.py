@@ -26,6 +26,15 @@ def test_one_event_sent_four_times_starts_one_run_and_so_does_a_lone_retry(eithe
     assert [len(either.runs_in(event["event"]["ts"])) for event in (repeated, lone)] == [1, 1]
 
 
+def test_an_edited_message_starts_no_second_run_and_leaves_no_digest(office):
+    event = office.mention("hello")
+    assert office.slack.deliver(event)
+    event["event"]["text"] += " again"
+    assert office.slack.deliver(event)
+    (run,) = office.runs_in(event["event"]["ts"])
+    assert b"digest" not in office.redis.redis.hkeys(f"interlock:{{0}}:{run.run_id}")
+
+
 def test_a_question_comes_back_to_the_direct_message_that_led_to_it(office):
     event = office.slack.event(DANA, json.dumps(["ask", {"form": "yes or no"}]), "DDANA1", HOME)
     office.slack.deliver(event)

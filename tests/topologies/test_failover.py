@@ -3,25 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from interlock import Agent, Client, Context, tool
+from interlock import Agent, Client, Context, RedisUnavailableError, tool
 from tests.behaviour.kit import StrictModel, calls, mailer, pause
 from tests.conftest import Deployment
-from tests.support.servers import RedisCluster, RedisServer, SentinelServer, cluster_command, in_sync
+from tests.support.servers import RedisCluster, SentinelServer, cluster_command, in_sync
 from tests.support.waiting import until
-
-QUICK_SYNC = ("--repl-diskless-sync-delay", 0)
-
-
-@pytest.fixture
-def pair(tmp_path):
-    with RedisServer(tmp_path / "a", *QUICK_SYNC) as primary, RedisServer(tmp_path / "b", *QUICK_SYNC) as replica:
-        follow(replica, primary)
-        yield primary, replica
-
-
-def follow(replica, primary):
-    replica.redis.replicaof("127.0.0.1", primary.port)
-    until(lambda: in_sync(primary, 1))
+from tests.topologies.kit import QUICK_SYNC, follow, impatient, lose_what_the_replica_lacks
 
 
 def finish(client, request):
@@ -87,14 +74,12 @@ def test_a_start_that_no_replica_has_does_not_run_and_is_not_run_once_lost(pair,
         request = pause(client)
         until(lambda: in_sync(primary, 1))
         replica.redis.replicaof("NO", "ONE")
-        client.decide(request.id, True, by="alice")
+        with impatient(primary.url, namespace) as other, pytest.raises(RedisUnavailableError):
+            other.decide(request.id, True, by="alice")
         until(lambda: "tools wait to start" in caplog.text)
         assert sent == []
 
-        # The primary takes the other's history, which lacks the approval and the start, and then leads again.
-        follow(primary, replica)
-        primary.redis.replicaof("NO", "ONE")
-        follow(replica, primary)
+        lose_what_the_replica_lacks(primary, replica)  # the approval and the start
         assert client.get(request.run_id).interrupted
         finish(client, request)
     assert sent == ["a"]
@@ -110,9 +95,7 @@ def test_a_model_is_not_told_of_a_turn_that_a_failover_took_back(pair, namespace
         serve(agent)
         assert client.wait(run_id, timeout=30).interrupted
 
-        follow(primary, replica)
-        primary.redis.replicaof("NO", "ONE")
-        follow(replica, primary)
+        lose_what_the_replica_lacks(primary, replica)
         again = client.wait(run_id, timeout=30)
         assert again.interrupted, again.error
         finish(client, again.interrupt.pending)
