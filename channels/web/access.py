@@ -1,5 +1,6 @@
 """From a bearer token to a person, and to a client that reaches only their tenant."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +8,15 @@ from litestar.connection import ASGIConnection
 
 from interlock.actors.channel import Deployment
 from interlock.broker.async_client import AsyncClient
+from interlock.broker.probe import probe
+from interlock.broker.trouble import Trouble
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.text import person_key
 from interlock.schemas.tokens import Right, Token
+
+LINK_LABEL = "inbox sign-in link"
+_READY_WITHIN = 2.0
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,8 @@ class Identity:
 
     @property
     def voter(self) -> Voter:
+        if not person_key(self.token.person):
+            raise StateError("this token's name is only invisible characters; make a new one", code=ErrorCode.FORBIDDEN)
         return self.token.voter(self.client.channel)
 
     def require(self, right: Right) -> None:
@@ -35,11 +44,19 @@ class Access:
         self.deployment = deployment
         self.stopping = False  # set at shutdown, so that open streams can end
         self.client = AsyncClient(deployment.address.url, namespace=deployment.address.namespace, channel="http")
+        self._probing: asyncio.Task[Trouble | None] | None = None
+
+    async def trouble(self) -> Trouble | None:
+        """Callers share one probe, since they need no token and each would hold a connection."""
+        if self._probing is None or self._probing.done():
+            self._probing = asyncio.create_task(probe(self.client.connection, within=_READY_WITHIN))
+        return await asyncio.shield(self._probing)
 
     async def identify(self, secret: str, *, channel: str = "http") -> Identity | None:
         """None unless the secret is that of a valid token. `channel` is the name under which decisions are audited."""
         token = await self.client.tokens.verify(secret)
-        return None if token is None else self.identity(token, channel=channel)
+        # A link works once, at sign-in. Taken here, it would work any number of times without being spent.
+        return None if token is None or token.label == LINK_LABEL else self.identity(token, channel=channel)
 
     def identity(self, token: Token, *, channel: str = "http") -> Identity:
         return Identity(token, self.client.confined_to(token.tenant, channel=channel))

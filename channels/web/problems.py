@@ -7,6 +7,7 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from msgspec import Struct
 
+from interlock.broker.trouble import RedisTroubleError
 from interlock.schemas.errors import ErrorCode, InterlockError
 from interlock.schemas.text import storable
 
@@ -22,6 +23,7 @@ _STATUSES = {
     ErrorCode.UNKNOWN_REQUEST: 404,
     ErrorCode.SESSION_BUSY: 409,
     ErrorCode.INVALID_STATE: 409,
+    ErrorCode.IDEMPOTENCY_CONFLICT: 409,
     ErrorCode.TOO_LARGE: 413,
     ErrorCode.UNKNOWN_AGENT: 422,
     ErrorCode.UNKNOWN_POLICY: 422,
@@ -54,7 +56,7 @@ class Problem(Struct, frozen=True):
 def problem_response(request: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
     headers: dict[str, str] = {}
     if isinstance(error, InterlockError) and error.code in _STATUSES:
-        status, code, message = _STATUSES[error.code], error.code, _MESSAGES.get(error.code, str(error))
+        status, code, message = _STATUSES[error.code], error.code, _told(error)
     elif isinstance(error, HTTPException) and error.status_code < 500:
         status, code = error.status_code, _FRAMEWORK_CODES.get(error.status_code, ErrorCode.BAD_REQUEST)
         message = _explained(error)
@@ -69,6 +71,10 @@ def problem_response(request: Request[Any, Any, Any], error: Exception) -> Respo
     return Response(
         Problem(code, storable(message)), status_code=status, headers=headers, media_type="application/json"
     )
+
+
+def _told(error: InterlockError) -> str:
+    return error.public if isinstance(error, RedisTroubleError) else _MESSAGES.get(error.code, str(error))
 
 
 def _explained(error: HTTPException) -> str:

@@ -10,6 +10,7 @@ from interlock.actors.channel import Channel
 from interlock.broker.durability import durability_problems, is_too_old
 from interlock.broker.gauges import Gauges
 from interlock.broker.tenants import Pause
+from interlock.broker.trouble import Trouble
 from interlock.broker.workers import WorkerCard
 from interlock.cli.tenants import describe_pause
 from interlock.schemas.errors import ConfigurationError
@@ -48,6 +49,18 @@ def check_redis(info: dict[str, Any]) -> Iterator[Finding]:
         yield Finding("memory", "problem", f"{message}; all work stops when it is full", "raise maxmemory")
     else:
         yield Finding("memory", "ok", message)
+
+
+def check_writes(trouble: Trouble | None) -> Finding:
+    if trouble is None:
+        return Finding("writes", "ok", "Redis takes them, and any replicas confirm them")
+    return Finding("writes", "problem", f"runs are stalled: {trouble.cause}", trouble.fix)
+
+
+def check_fsync(policies: set[str]) -> Iterator[Finding]:
+    for policy in sorted(policies - {"always"}):
+        message = f"with `appendfsync {policy}`, a power cut can lose accepted runs and make a tool run twice"
+        yield Finding("durability", "warning", message, "set `appendfsync always`")
 
 
 def check_workers(workers: list[WorkerCard], gauges: Gauges, expected: set[str], app: str) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from interlock.broker.client import Client
+from interlock.broker.trouble import RedisTroubleError
 from interlock.broker.urls import read_url
 from interlock.cli import data_folder
 from interlock.cli.data_folder import DataFolder
@@ -50,7 +51,7 @@ def connect(redis_url: str | None, namespace: str | None, tenant: str | None) ->
         with Client(location.url, namespace=location.namespace, tenant=tenant, channel="cli") as client:
             yield client
     except RedisUnavailableError as error:
-        if location.local:
+        if location.local and not isinstance(error, RedisTroubleError):
             raise RedisUnavailableError(
                 f"this folder's Redis does not answer; start it with `interlock dev MODULE:APP` ({error})"
             ) from None

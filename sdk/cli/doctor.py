@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from interlock.broker.async_client import AsyncClient
-from interlock.broker.durability import server_infos
+from interlock.broker.durability import fsync_policies, server_infos
 from interlock.broker.gauges import read_gauges
 from interlock.broker.portal import client_portal
+from interlock.broker.probe import probe
+from interlock.broker.topology import SOCKET_TIMEOUT
 from interlock.broker.workers import WorkerStore
 from interlock.cli import checkup, options
 from interlock.cli.checkup import Finding
@@ -77,8 +79,12 @@ async def _examine(client: AsyncClient, app: "App | None", path: str, findings: 
     workers = await WorkerStore(connection.link).live()
     for info in await server_infos(connection.link):
         findings += checkup.check_redis(info)
+    findings += checkup.check_fsync(await fsync_policies(connection.link))
+    trouble = await probe(connection, within=SOCKET_TIMEOUT)
+    findings.append(checkup.check_writes(trouble))
     gauges = await read_gauges(connection)
-    findings += checkup.check_workers(workers, gauges, set(app.deployment.agents if app else ()), path)
+    if workers or trouble is None:  # a heartbeat is a write, so live workers vanish from a Redis that takes none
+        findings += checkup.check_workers(workers, gauges, set(app.deployment.agents if app else ()), path)
     findings += checkup.check_pauses(await client.tenants.pauses())
     findings.append(checkup.check_dead_letters(gauges))
     findings += checkup.check_keys(has_secret_key=connection.vault.keyed)

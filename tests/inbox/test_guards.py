@@ -46,6 +46,13 @@ def test_a_link_works_once_and_signing_out_ends_its_session(site, stranger):
     assert stranger.sign_in(link).status_code == 401
 
 
+def test_a_links_token_opens_nothing_without_being_spent(site, stranger):
+    secret = sign_in_link(site.client, site.url, "alice", site.tenant).partition("#token=")[2]
+    assert stranger.get("/v1/requests", headers={"Authorization": f"Bearer {secret}"}).status_code == 401
+    stranger.cookies.set("interlock_session", secret)
+    assert stranger.get("/").url.path == "/sign-in"
+
+
 def test_a_form_from_elsewhere_is_refused(site, alice):
     action = site.open(service="api", replicas=2)
     assert alice.decide(action, "approve", csrf="").status_code == 403

@@ -132,6 +132,25 @@ def test_an_idempotency_key_gives_each_person_one_run(served):
     assert alice.get(first.headers["Location"]).json()["scope"]["tenant"] == "default"
 
 
+def test_an_idempotency_key_with_another_body_is_a_conflict(served):
+    operator, key = served.caller("olive", *RIGHTS, "operator"), {"Idempotency-Key": "reused"}
+    decision = f"/v1/requests/{served.paused(operator)[1]}/decision"
+    for path, first, other in (
+        ("/v1/runs", HELLO, HELLO | {"input": "bye"}),
+        (decision, APPROVE, {"verdict": "reject"}),
+    ):
+        assert operator.post(path, json=first, headers=key).is_success
+        assert refusal(operator.post(path, json=other, headers=key)) == (409, "idempotency_conflict")
+
+
+def test_a_stored_token_with_an_invisible_name_decides_nothing(served, redis_server):
+    operator = served.caller("ghost", *RIGHTS, "operator")
+    _, request_id = served.paused(operator)
+    tokens, token_id = f"{served.fleet.namespace}:{{directory}}:tokens", operator.issued.token.id
+    redis_server.redis.hset(tokens, token_id, redis_server.redis.hget(tokens, token_id).replace(b"ghost", rb"\u200b"))
+    assert refusal(operator.post(f"/v1/requests/{request_id}/decision", json=APPROVE)) == (403, "forbidden")
+
+
 def test_a_busy_session_is_a_conflict_until_its_run_is_cancelled(served):
     alice, again = served.caller(), {"agent": "ops", "input": "more", "session": "s"}
     run_id, _ = served.paused(alice, session="s")

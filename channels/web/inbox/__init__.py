@@ -7,6 +7,7 @@ from litestar import Response, Router
 from litestar.exceptions import HTTPException, NotAuthorizedException
 from litestar.static_files import create_static_files_router
 
+from interlock.broker.trouble import SILENT, RedisTroubleError
 from interlock.channels.web.inbox import deciding, runs, session
 from interlock.channels.web.inbox.rendering import page
 from interlock.channels.web.inbox.session import WebRequest, sign_in_link
@@ -41,7 +42,8 @@ def _explain(_: WebRequest, error: InterlockError) -> Response[str]:
     if error.code == ErrorCode.UNKNOWN_RUN:
         return _refusal(HTTPStatus.NOT_FOUND, "There is no such run in your tenant.")
     if error.code == ErrorCode.REDIS_UNAVAILABLE:
-        message = "Redis is not answering. If you sent a decision, it may or may not be stored; reload to find out."
+        cause = error.public if isinstance(error, RedisTroubleError) else SILENT.cause
+        message = f"{cause}. If you sent a decision, it may or may not be stored; reload to find out."
         return _refusal(HTTPStatus.SERVICE_UNAVAILABLE, message)
     status = HTTPStatus.FORBIDDEN if error.code == ErrorCode.FORBIDDEN else HTTPStatus.INTERNAL_SERVER_ERROR
     return _refusal(status, str(error))

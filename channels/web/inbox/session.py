@@ -13,7 +13,7 @@ from litestar.response import Redirect
 
 from interlock.broker.client import Client
 from interlock.channels.forms import single_fields
-from interlock.channels.web.access import Identity, access_of
+from interlock.channels.web.access import LINK_LABEL, Identity, access_of
 from interlock.channels.web.inbox.fields import Form
 from interlock.channels.web.inbox.rendering import HEADERS, page
 from interlock.schemas.scope import DEFAULT_TENANT
@@ -26,7 +26,6 @@ SESSION_SECONDS = 12 * 3600
 
 _SESSION_COOKIE = "interlock_session"
 _SIGN_IN_COOKIE = "interlock_sign_in"
-_LINK_LABEL = "inbox sign-in link"
 _SESSION_LABEL = "inbox session"
 _OWN_PAGE = re.compile(r"/(?:runs|requests)(?:/\w+)*", re.ASCII)
 
@@ -57,7 +56,7 @@ class Visit:
 def sign_in_link(client: Client, base_url: str, person: str, tenant: str = DEFAULT_TENANT) -> str:
     """A link that signs in as an operator of the tenant. It works once, within `LINK_SECONDS`."""
     rights = (Right.READ, Right.DECIDE, Right.AUDIT, Right.OPERATOR)
-    issued = client.tokens.create(person, rights=rights, tenant=tenant, expires_in=LINK_SECONDS, label=_LINK_LABEL)
+    issued = client.tokens.create(person, rights=rights, tenant=tenant, expires_in=LINK_SECONDS, label=LINK_LABEL)
     return f"{base_url.rstrip('/')}/sign-in#token={issued.secret}"
 
 
@@ -77,12 +76,12 @@ async def sign_in(request: WebRequest) -> Response[Any]:
     secret = form.get("token", "").rpartition("#token=")[2].strip()
     token = await tokens.verify(secret)
     # A link may linger in a terminal or a browser's history, so using it spends it.
-    if token is None or (token.label == _LINK_LABEL and not await tokens.revoke(token.id)):
+    if token is None or (token.label == LINK_LABEL and not await tokens.revoke(token.id)):
         problem = "That token or link is not valid. It may be mistyped, expired, revoked or already used."
         return _sign_in_form(request, destination, 401, problem)
     if Right.READ not in token.rights:
         return _sign_in_form(request, destination, 403, "The inbox needs a token with the read right.")
-    if token.label == _LINK_LABEL:
+    if token.label == LINK_LABEL:
         session = await tokens.create(
             token.person, rights=token.rights, tenant=token.tenant, expires_in=SESSION_SECONDS, label=_SESSION_LABEL
         )
