@@ -345,7 +345,7 @@ class AsyncClient:
             trace=current_trace(),
             limits=NO_LIMITS if run_policy is None else run_policy.portable_limits(),
         )
-        idempotency = None if idempotency_key is None else fingerprint(scope.tenant, idempotency_key)
+        idempotency = None if idempotency_key is None else fingerprint(scope.tenant, str(idempotency_key))
         new = NewRun.of(run, input, watcher=connection.listener.name, idempotency=idempotency, on_busy=card.on_busy)
         return new, body_digest(idempotency_key, agent, input, scope, run.metadata, run.limits, requesters)
 
