@@ -9,6 +9,7 @@ from interlock.cli import options, views
 from interlock.cli.connection import connect
 from interlock.cli.output import Exit, complain, note, print_json, say
 from interlock.schemas.decisions import Approve, Outcome, Receipt, Reject
+from interlock.schemas.exact import read_exactly
 
 commands = typer.Typer()
 _PANEL = "Requests"
@@ -55,7 +56,7 @@ def approve(
     """Say yes to a request. For a call in doubt: run it again."""
     decision = Approve(arguments=None if arguments is None else _parse_arguments(arguments), always=always, note=remark)
     with connect(redis_url, namespace, tenant) as client:
-        receipt = client.decide(request_id, decision, by=by or options.os_user(), timeout=timeout)
+        receipt = client.decide(request_id, decision, by=options.acting(by), timeout=timeout)
     report(receipt, as_json=as_json)
 
 
@@ -72,7 +73,7 @@ def reject(
 ) -> None:
     """Say no to a request. For a call in doubt: give it up."""
     with connect(redis_url, namespace, tenant) as client:
-        receipt = client.decide(request_id, Reject(reason), by=by or options.os_user(), timeout=timeout)
+        receipt = client.decide(request_id, Reject(reason), by=options.acting(by), timeout=timeout)
     report(receipt, as_json=as_json)
 
 
@@ -94,7 +95,7 @@ def report(receipt: Receipt, *, as_json: bool) -> None:
 
 def _parse_arguments(typed: str) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(typed.removeprefix("\ufeff"), type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        return msgspec.convert(read_exactly(typed.removeprefix("\ufeff")), dict[str, Any])
+    except ValueError as error:
         message = f"""give a JSON object, such as '{{"service": "billing"}}' ({error})"""
         raise typer.BadParameter(message, param_hint="--arguments") from None

@@ -14,6 +14,7 @@ from interlock.cli.output import console, print_json, say
 from interlock.cli.runs import Wait, WaitTimeout, see_through
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.errors import StateError
+from interlock.schemas.exact import read_exactly
 from interlock.schemas.messages import Message
 from interlock.schemas.text import abridged
 
@@ -63,6 +64,7 @@ def fork(
     message: Annotated[
         str | None, typer.Option("--message", "-m", help="Replace the last user message, and drop what follows it.")
     ] = None,
+    by: options.By = None,
     wait: Wait = True,
     timeout: WaitTimeout = None,
     as_json: options.Json = False,
@@ -80,7 +82,7 @@ def fork(
             last = max((n for n, each in enumerate(chosen.messages) if each.role == "user"), default=0)
             messages = [*chosen.messages[:last], Message("user", message)]
         try:
-            forked = client.fork(run_id, chosen, edit=messages)
+            forked = client.fork(run_id, chosen, edit=messages, by=options.acting(by))
         except (ValueError, TypeError) as error:
             raise StateError(f"cannot fork with these messages: {error}") from None
         see_through(client, forked, wait=wait, timeout=timeout, as_json=as_json)
@@ -98,8 +100,9 @@ def _chosen(known: list[Checkpoint], wanted: int | None) -> Checkpoint:
 
 def _read_messages(file: typer.FileText) -> list[Message]:
     try:
-        return [Message(**structs.asdict(each)) for each in msgspec.json.decode(file.read(), type=list[_TypedMessage])]
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        typed = msgspec.convert(read_exactly(file.read()), list[_TypedMessage])
+        return [Message(**structs.asdict(each)) for each in typed]
+    except ValueError as error:
         problem = f"give a JSON list of messages, as `interlock history RUN CHECKPOINT` prints ({error})"
         raise typer.BadParameter(problem, param_hint="--edit") from None
 
