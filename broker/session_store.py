@@ -1,6 +1,6 @@
 """Typed calls to the scripts that keep sessions."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 import msgspec
@@ -8,7 +8,6 @@ import msgspec
 from interlock.broker.link import Link
 from interlock.broker.runs import PAGE, given
 from interlock.schemas import ids
-from interlock.schemas.codec import dumps
 from interlock.schemas.conversation import repaired
 from interlock.schemas.messages import Message
 from interlock.schemas.run import Run
@@ -57,10 +56,6 @@ class SessionStore:
             if len(page) < PAGE:
                 return
             first = f"({page[-1][0].decode()}"
-
-    async def append(self, partition: int, scope: Scope, messages: Sequence[str]) -> None:
-        session = {"tenant": scope.tenant, "key": scope.key(), "scope": dumps(scope), "messages": messages}
-        await self._link.call("append_session", partition, session | {"token": ids.new_token()})
 
     async def trim(self, partition: int, scope: Scope, *, through: str) -> int:
         input = {"tenant": scope.tenant, "key": scope.key(), "through": through}

@@ -23,7 +23,7 @@ return each_input(function(input)
     end
   end
   redis.call('DEL', head)
-  for _, index in ipairs({ key.runs, key.runs_of(tenant), key.ended(agent), key.bare(agent) }) do
+  for _, index in ipairs({ key.runs, key.working, key.runs_of(tenant), key.ended(agent), key.bare(agent) }) do
     redis.call('ZREM', index, input.run)
   end
   for _, listing in ipairs(input.listings) do

@@ -9,6 +9,7 @@ from msgspec import Struct
 from interlock.actors.channel import Channel
 from interlock.broker.durability import durability_problems, is_too_old
 from interlock.broker.gauges import Gauges
+from interlock.broker.key_survey import KeySurvey
 from interlock.broker.tenants import Pause
 from interlock.broker.trouble import Trouble
 from interlock.broker.workers import WorkerCard
@@ -16,6 +17,7 @@ from interlock.cli.tenants import describe_pause
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.journal import Chain
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage
+from interlock.schemas.vault import Vault
 
 _NEARLY_FULL = 0.9
 _MB = 1 << 20
@@ -108,16 +110,29 @@ def check_dead_letters(gauges: Gauges) -> Finding:
     return Finding("dead letters", "ok", "none")
 
 
-def check_keys(*, has_secret_key: bool) -> Iterator[Finding]:
-    for check, variable, is_set, risk in (
-        ("secret key", "INTERLOCK_SECRET_KEY", has_secret_key, "credentials cannot be asked for or given"),
-        ("audit key", "INTERLOCK_AUDIT_KEY", Chain.from_environment().keyed, "the audit trail could be rewritten"),
+def check_keys(vault: Vault, chain: Chain, survey: KeySurvey, takers: list[str]) -> Iterator[Finding]:
+    """`takers` are the app's agents that have a tool with a secret."""
+    for check, variable, is_set, risk, needing in (
+        ("secret key", "INTERLOCK_SECRET_KEY", vault.keyed, "credentials cannot be asked for or given", survey.locked),
+        ("audit key", "INTERLOCK_AUDIT_KEY", chain.keyed, "the audit trail could be rewritten", survey.unverifiable),
     ):
-        if is_set:
-            yield Finding(check, "ok", f"{variable} is set here")
+        if needing:
+            message = f"no key here fits {needing[0]} (runs found like it: {len(needing):,})"
+            yield Finding(check, "problem", message, f"put the key that wrote it in {variable} or {variable}_FALLBACKS")
+        elif is_set:
+            yield Finding(check, "ok", f"{variable} is set here, and the keys fit the stored runs that were tried")
         else:
             fix = "set it to the output of `openssl rand -hex 32`, the same everywhere"
-            yield Finding(check, "warning", f"{variable} is not set here, so {risk}", fix)
+            needed = check == "secret key" and takers
+            risk = f"no worker for agent {takers[0]} can start" if needed else risk
+            yield Finding(check, "problem" if needed else "warning", f"{variable} is not set here, so {risk}", fix)
+
+
+def check_workers_keys(vault: Vault, workers: list[WorkerCard]) -> Iterator[Finding]:
+    lacking = [each for each in workers if each.secret_keys and vault.keyed and vault.name not in each.secret_keys]
+    if lacking:
+        message = f"worker {lacking[0].id} cannot open what is encrypted here (workers like it: {len(lacking)})"
+        yield Finding("secret key", "problem", message, "give workers and clients the same keys")
 
 
 async def check_channels(channels: Mapping[str, Channel], workers: list[WorkerCard]) -> list[Finding]:

@@ -8,6 +8,7 @@ import typer
 from interlock.broker.async_client import AsyncClient
 from interlock.broker.durability import fsync_policies, server_infos
 from interlock.broker.gauges import read_gauges
+from interlock.broker.key_survey import survey_keys
 from interlock.broker.portal import client_portal
 from interlock.broker.probe import probe
 from interlock.broker.topology import SOCKET_TIMEOUT
@@ -19,12 +20,14 @@ from interlock.cli.loading import load_app
 from interlock.cli.output import Exit, print_json, say
 from interlock.cli.serving import refuse_contradictions
 from interlock.schemas.errors import ConfigurationError, InterlockError
+from interlock.schemas.journal import Chain
 from interlock.schemas.text import without_passwords
 
 if TYPE_CHECKING:
     from interlock import App
 
 commands = typer.Typer()
+_REQUESTS_TRIED = 10_000
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
@@ -87,5 +90,9 @@ async def _examine(client: AsyncClient, app: "App | None", path: str, findings: 
         findings += checkup.check_workers(workers, gauges, set(app.deployment.agents if app else ()), path)
     findings += checkup.check_pauses(await client.tenants.pauses())
     findings.append(checkup.check_dead_letters(gauges))
-    findings += checkup.check_keys(has_secret_key=connection.vault.keyed)
+    chain, partitions = Chain.from_environment(), await connection.directory.partitions(None)
+    survey = await survey_keys(connection.link, partitions, connection.vault, chain, requests=_REQUESTS_TRIED)
+    takers = [name for name, agent in app.deployment.agents.items() if agent.takes_secrets] if app else []
+    findings += checkup.check_keys(connection.vault, chain, survey, takers)
+    findings += checkup.check_workers_keys(connection.vault, workers)
     findings += await checkup.check_channels(app.channels if app else {}, workers)

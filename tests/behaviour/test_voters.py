@@ -110,3 +110,12 @@ def test_the_runs_user_answers_a_question_that_has_no_policy_of_its_own(serve):
     client = serve(asker(answers := []))
     decide(client, pause(client, scope=Scope(user="ann")), True, by="ann")
     assert answers == [True]
+
+
+def test_whoever_submits_a_run_for_someone_else_cannot_approve_it_or_its_sub_agents(serve):
+    child, sent = mailer("a", approval=ApprovalPolicy(["root", "bob"]))
+    boss = Agent("boss", StrictModel(calls(("ops", {"input": "go"}))), tools=[child.as_tool("Mails.")])
+    client = serve(boss)
+    request = client.wait(client.submit("boss", "go", scope=Scope(user="ann"), by="Root")).interrupt.pending
+    assert (client.decide(request.id, True, by="root").outcome, sent) == ("forbidden", [])
+    assert client.decide(request.id, True, by="bob").outcome == "accepted"

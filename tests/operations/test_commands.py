@@ -58,3 +58,13 @@ def test_a_key_with_another_input_is_an_error(operator, client):
     assert operator("run", "ops", "go", *same) == operator("run", "ops", "go", *same)
     with pytest.raises(StateError, match="use a new key"):
         operator("run", "ops", "stop", *same)
+
+
+def test_a_login_cannot_approve_the_run_that_it_started(operator, serve_real, monkeypatch):
+    agent, sent = mailer("a", approval=ApprovalPolicy(["olive", "bob"]))
+    client = serve_real(agent)
+    monkeypatch.setenv("LOGNAME", "Olive")
+    operator("run", "ops", "go", status=3)
+    [request] = client.pending()
+    assert "started this run" in operator("approve", request.id, status=1)
+    assert sent == []

@@ -3,9 +3,9 @@ from types import ModuleType
 
 import pytest
 
-from interlock import Agent, App
+from interlock import Agent, App, Secret, tool
 from interlock.channels.slack import Slack
-from tests.behaviour.kit import StrictModel
+from tests.behaviour.kit import StrictModel, calls, pause
 from tests.support.servers import RedisServer
 from tests.support.slack_server import SlackServer, Team
 
@@ -68,3 +68,21 @@ def test_slack_is_asked_about_its_token(operator, deployed, monkeypatch):
         assert "workspace T1" in check("ok", bot_token="xoxb-good", signing_secret="s")
         slack.faults["auth.test"].append(500)
         assert "reaches Slack" in check(bot_token="xoxb-good", signing_secret="s")
+
+
+@pytest.mark.parametrize("variable", ["INTERLOCK_SECRET_KEY", "INTERLOCK_AUDIT_KEY"])
+def test_keys_are_tried_on_what_is_stored(operator, serve_real, secret_key, monkeypatch, variable):
+    @tool(requires_confirmation=True)
+    def login(password: Secret): ...
+
+    agent = Agent("ops", StrictModel(calls(("login", {"password": "hunter22"}))), tools=[login])
+    monkeypatch.setenv(variable, "the old key, long enough")
+    request = pause(serve_real(agent))
+    monkeypatch.setenv(variable, "the new key, long enough")
+    problems = found(operator)
+    assert request.run_id in problems
+    assert f"{variable}_FALLBACKS" in problems
+    assert ("cannot open what is encrypted here" in problems) == (variable == "INTERLOCK_SECRET_KEY")
+    monkeypatch.setenv(f"{variable}_FALLBACKS", "the old key, long enough")
+    serve_real(agent)
+    assert "the keys fit" in found(operator, status="ok", exit=0)

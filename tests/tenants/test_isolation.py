@@ -55,7 +55,7 @@ def test_a_tenant_sees_and_decides_only_its_own(serve_real, confined, partitions
 
     for index, (name, client) in enumerate(confined.items()):
         own = requests[name]
-        assert client.submit("ops", "again", scope=scope, idempotency_key="same") == own.run_id
+        assert client.submit("ops", f"from {name}.", scope=scope, idempotency_key="same") == own.run_id
         assert [each.id for each in client.pending()] == [each.id for each in operator.pending(tenant=name)] == [own.id]
         assert [each.run_id for each in client.runs()] == [own.run_id]
         assert {line.get("run_id") for line in client.export_audit()} - {None} == {own.run_id}

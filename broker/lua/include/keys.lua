@@ -52,6 +52,7 @@ local key = setmetatable({}, { __index = function(_, name) return prefix .. fixe
 -- `sender:<channel>` (the entry whose turn it is to deliver),
 -- and while its message is out `due:<channel>`, the last record that it has to see. For its deletion,
 -- `idempotency`, `dead` (where its dead letters are) and `receipt:<ballot>` for each receipt that may quote a value.
+-- `digest` and `digest:<ballot>` stand for the bodies that its idempotency keys came with.
 -- For resend_lost.lua: `awaits` (its outstanding message), `waits_in` (a list of waiters) and `resent` (a count).
 function key.head(run) return prefix .. run end
 -- Stream whose entry ids are record numbers.
