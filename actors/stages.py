@@ -24,10 +24,9 @@ from interlock.actors.relay import Relay
 from interlock.actors.retention import SWEEP_EVERY, sweep
 from interlock.actors.services import Services
 from interlock.agents.people import People
-from interlock.agents.policies import Policy
 from interlock.agents.retention import Retention
 from interlock.agents.retriever import Retriever
-from interlock.agents.spec import AgentSpec
+from interlock.agents.spec import DEFAULT_POLICY, AgentSpec
 from interlock.broker.directory import AgentCard
 from interlock.broker.durability import durability_problems, is_too_old, server_infos
 from interlock.broker.intake import Intake
@@ -204,9 +203,9 @@ class Stages(dramatiq.Middleware):
 
 def _warn_of_withheld_tools(agents: Mapping[str, AgentSpec]) -> None:
     """The default policy allows only reading, and a model cannot complain of a tool that it never sees."""
-    for agent in (each for each in agents.values() if each.policy == Policy()):
+    for agent in (each for each in agents.values() if each.policy is DEFAULT_POLICY):
         for tool in agent.tools.values():
-            if objection := tool.objection_of(agent.policy):
+            if objection := tool.objection_of(DEFAULT_POLICY):
                 log.warning(
                     "the model of %s is not shown a tool: %s Give the agent a Policy.", agent.name, objection[2]
                 )

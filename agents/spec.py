@@ -20,6 +20,7 @@ from interlock.schemas.scope import Scope, check_agent_name
 
 T = TypeVar("T")
 
+DEFAULT_POLICY = Policy()
 BREAKPOINT_STAGES = ("guardrail", "model", "tool")
 
 
@@ -36,7 +37,7 @@ class AgentSpec:
         tool_result_guardrails: Iterable[Guardrail] = (),
         output_type: Any = None,
         hooks: Iterable[Hook] = (),
-        policy: Policy | Callable[[Scope], Any] = Policy(),  # noqa: B008
+        policy: Policy | Callable[[Scope], Any] = DEFAULT_POLICY,
         run_policy: RunPolicy = RunPolicy(),  # noqa: B008
         approval: ApprovalPolicy | Callable[[Scope], Any] = ApprovalPolicy(),  # noqa: B008
         scope: Scope | None = None,

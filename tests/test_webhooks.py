@@ -160,7 +160,7 @@ def test_a_large_event_is_cut_and_says_where(serve_real, receiver):
     assert (shown["id"], shown["arguments"], shown["preview"][-11:]) == (request.id, None, "línea [cut]")
 
 
-def test_a_secret_argument_is_masked(serve_real, receiver):
+def test_a_secret_argument_is_masked(secret_key, serve_real, receiver):
     @tool(requires_confirmation=True)
     def login(password: Secret):
         return "in"

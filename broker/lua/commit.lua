@@ -199,7 +199,7 @@ return each_input(function(commit)
   if commit.reply then give_receipt(commit.reply, head) end
   wake_watchers(commit, watchers or '', version)
   if commit.ended then
-    redis.call('HDEL', head, 'watchers', 'opener')
+    redis.call('HDEL', head, 'watchers', 'opener', 'cancelling')
     redis.call('HSET', head, 'ended', 1)
     redis.call('ZADD', key.ended(redis.call('HGET', head, 'agent')), whole(now), commit.run)
   end

@@ -1,5 +1,6 @@
 """`demo`: one blocked input and one approval, with nothing to set up."""
 
+import logging
 import os
 import shutil
 import tempfile
@@ -41,6 +42,7 @@ def demo(
     if base_url and not model:
         raise typer.BadParameter("it needs --model NAME as well", param_hint="--base-url")
     llm = _real_model(model, base_url) if model else None
+    logging.getLogger("interlock").addHandler(logging.NullHandler())  # the demo says itself what went wrong
     console.width = min(console.width, _WIDTH)
     folder = Path(tempfile.mkdtemp(prefix="interlock-demo-"))
     try:

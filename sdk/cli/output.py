@@ -31,8 +31,8 @@ def say(message: object, style: str | None = None) -> None:
 
 def note(message: object) -> None:
     """One line on standard error."""
-    print(one_line(without_passwords(str(message))), file=sys.stderr, flush=True)
+    print(one_line(message), file=sys.stderr, flush=True)
 
 
 def complain(problem: object) -> None:
-    note(f"error: {problem}")
+    note(without_passwords(f"error: {problem}"))

@@ -246,3 +246,8 @@ def test_a_tool_that_the_policy_denies_is_never_described_to_the_model(serve):
     assert offered == {"acme": ["mail", "acme_payroll"], "other": ["mail"]}
     assert "acme" not in model.results[0].content
     assert "required" not in model.results[1].content
+
+
+def test_the_log_names_a_tool_that_the_default_policy_withholds(serve_real, caplog):
+    serve_real(Agent("ops", StrictModel(), tools=[mail_tool([], effect="write")]))
+    assert "mail has the effect 'write'" in caplog.text

@@ -20,7 +20,8 @@ local function watch_over(run) redis.call('ZADD', key.working, whole(now), run) 
 
 local function enqueue(send)
   -- From here on the run starts no call, whichever of its messages a worker reads first.
-  if send.cancels and redis.call('EXISTS', key.head(send.run)) == 1 then
+  local version, ended = unpack(send.cancels and redis.call('HMGET', key.head(send.run), 'version', 'ended') or {})
+  if version and not ended then
     redis.call('HSET', key.head(send.run), 'cancelling', cjson.encode(send))
     watch_over(send.run)
   end
