@@ -134,7 +134,7 @@ async def _read_edit(job: Job, index: int, arguments: Any, secrets: list[Any]) -
     hidden = hidden_in(job.agent, call.tool, arguments)
     masked, sealed = conceal(job, arguments, hidden, salt=salt)
     secrets += hidden.secrets.values()
-    edited = structs.replace(call, arguments=masked, sealed=sealed)
+    edited = structs.replace(call, arguments=masked, sealed=sealed, defaults=())  # some may derive from what changed
     return Edit(masked, sealed, (await gates.examine(job, edited)).ruling)
 
 

@@ -15,16 +15,15 @@ from interlock.actors.transitions import calls, inside
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import failure, let_go
 from interlock.actors.transitions.results import Result
-from interlock.agents.callbacks import describe
+from interlock.agents.callbacks import describe, masked
 from interlock.agents.context import Context
-from interlock.agents.scrubbing import scrub
 from interlock.agents.secrets import find_secrets
 from interlock.agents.signature import Bound
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.schemas.codec import as_json
 from interlock.schemas.errors import ErrorCode, HumanInputError, OutcomeUnknownError
 from interlock.schemas.requests import Request
-from interlock.schemas.text import abridged, storable, without_passwords
+from interlock.schemas.text import abridged
 
 # How long a call that is in doubt may go on, in case it can still say what happened.
 _LATE_RESULT_SECONDS = 3600
@@ -44,11 +43,10 @@ class Attempt:
         self._bound = bound
         self._shown = call.started.arguments
         self._tool = job.agent.tools[call.tool]
-        # Kept here, because a run that ends forgets them, and a result may come later still.
-        self._secrets = job.secrets()
         if self._tool.has_secrets:  # the run has not met those that came from a default
-            self._secrets += find_secrets(self._tool.parameters, bound.arguments).values()
-        self._host = ToolHost(job, index, token, self._tool, call.started.terms, self._secrets)
+            job.meet(find_secrets(self._tool.parameters, bound.arguments).values())
+        job.secrets()  # opened now, because a run that ends forgets them, and a result may come later still
+        self._host = ToolHost(job, index, token, self._tool, call.started.terms)
         self._context = Context(
             self._host,
             run_id=run.id,
@@ -95,8 +93,7 @@ class Attempt:
         except asyncio.CancelledError:
             raise
         except OutcomeUnknownError as error:
-            reason = scrub(without_passwords(storable(str(error))), self._secrets)
-            return abridged(reason, 500) or "it could not tell what happened"
+            return abridged(masked(str(error)), 500) or "it could not tell what happened"
         except UnkeptResult as error:
             result = Result(str(error), "error", code=error.code)
         except BaseException as error:
@@ -104,9 +101,7 @@ class Attempt:
                 return "it was stopped before one of its steps"
             if not isinstance(error, HumanInputError) and host.question is None:
                 unscreened = bool(self._job.agent.tool_result_guardrails)
-                self._job.log_failure(
-                    f"the tool {self._tool.name} raised", error, *self._secrets, messages=not unscreened
-                )
+                self._job.log_failure(f"the tool {self._tool.name} raised", error, messages=not unscreened)
             result = Result(f"The tool raised {describe(error)}", "error", code=ErrorCode.TOOL_ERROR)
             if timeout := host.fatal_timeout(error):
                 ending = failure(ErrorCode.HUMAN_INPUT_TIMEOUT, str(timeout))
@@ -114,8 +109,7 @@ class Attempt:
         # Even a tool that caught the pause has asked, and what it made of having no answer does not count.
         if host.question is not None and ending is None:
             return host.question
-        if self._secrets:
-            result = result._replace(text=scrub(result.text, self._secrets), data=scrub(result.data, self._secrets))
+        result = result._replace(text=self._job.scrub(result.text), data=self._job.scrub(result.data))
         return Report(self._index, self._token, self._tool.name, result, ending)
 
     async def _conclude(self, outcome: Outcome) -> None:

@@ -24,7 +24,7 @@ from interlock.actors.job import Dispatch, Job, Overtaken
 from interlock.actors.observers import Halt
 from interlock.actors.services import Services
 from interlock.actors.transitions.ending import abandon, failure, let_go
-from interlock.agents.callbacks import describe, running_run, running_tenant
+from interlock.agents.callbacks import describe, running_run, running_scrubber, running_tenant, traceback_of
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.broker.lanes import Delivery
 from interlock.broker.runs import Head
@@ -66,7 +66,8 @@ def _may_pass(error: Exception) -> bool:
     return isinstance(error, ConfigurationError | RedisError | OSError | fitness.ForAnotherWorker)
 
 
-def _log_as(run_id: str | None, tenant: str | None) -> None:
+def _log_as(run_id: str | None, tenant: str | None, scrubber: Callable[[str], str] = str) -> None:
+    running_scrubber.set(scrubber)
     running_run.set(run_id)
     running_tenant.set(tenant)
 
@@ -79,11 +80,19 @@ def _log_as_unopened(delivery: Delivery) -> None:
     _log_as(run_id, delivery.entry.tenant)
 
 
+def _log_unawaited(_loop: asyncio.AbstractEventLoop, report: dict[str, Any]) -> None:
+    """asyncio's own report quotes the exception, at a time when nobody knows whose secrets it may hold."""
+    error = report.get("exception")
+    details = f"\n{traceback_of(error, messages=False)}" if error else ""
+    log.error("%s%s", report["message"].partition("(")[0], details)
+
+
 class Engine:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._lanes = services.intake.lanes
         self._abandoning = False
+        asyncio.get_running_loop().set_exception_handler(_log_unawaited)
         self._dispatch = Dispatch(self._begin, tool.start_early)
 
     def deliver(self, delivery: Delivery) -> None:
@@ -146,7 +155,7 @@ class Engine:
         )
 
     async def _work(self, job: Job) -> None:
-        _log_as(job.run.id, job.run.scope.tenant)
+        _log_as(job.run.id, job.run.scope.tenant, job.scrub)
         try:
             if job.delivery.deliveries > MAX_DELIVERIES:
                 await self._give_up(job)

@@ -46,10 +46,10 @@ async def examine(job: Job, call: Call) -> Finding:
         known = ", ".join(spec.name for spec in await offered_tools(job)) or "none"
         text = f"there is no tool named {call.tool!r:.100}. The tools are: {known}."
         return Finding(Denied("validation", ErrorCode.UNKNOWN_TOOL, text))
-    secrets: dict[Path, Any] = {}
     try:
         salt, arguments = reveal(job, call)
         secrets = find_secrets(tool.parameters, arguments) if tool.has_secrets else {}
+        job.meet(secrets.values())
         policy = await job.agent.policy_for(job.run.scope)
         objection = tool.objection_of(policy)
         try:
@@ -59,16 +59,17 @@ async def examine(job: Job, call: Call) -> Finding:
         except ValueError as error:
             # What is wrong with them would describe a tool that this run may not see.
             text = f"the arguments do not fit, and {objection[2]}" if objection else f"{error}."
-            return Finding(Denied("validation", ErrorCode.INVALID_ARGUMENTS, job.scrub(text, *secrets.values())))
+            return Finding(Denied("validation", ErrorCode.INVALID_ARGUMENTS, job.scrub(text)))
         if objection:
             return Finding(Denied(*objection))
-        secrets = secrets | find_secrets(tool.parameters, bound.arguments) if tool.has_secrets else {}
+        if tool.has_secrets:  # defaults and validators make some
+            job.meet(find_secrets(tool.parameters, bound.arguments).values())
         if isinstance(tool, SubAgent) and len(job.run.ancestors) >= MAX_AGENT_DEPTH:
             return Finding(Denied("budget", ErrorCode.TOO_LARGE, f"sub-agents nest {MAX_AGENT_DEPTH} deep at most."))
         return Finding(await _clear(job, call, tool, policy, bound, salt), bound)
     except Exception as error:
-        job.log_failure(f"a check on a call of {tool.name} failed", error, *secrets.values())
-        text = job.scrub(f"a check on this call failed ({describe(error)}).", *secrets.values())
+        job.log_failure(f"a check on a call of {tool.name} failed", error)
+        text = f"a check on this call failed ({describe(error)})."
         return Finding(Denied("approval", ErrorCode.CHECK_FAILED, text))
 
 
@@ -92,7 +93,7 @@ async def _clear(job: Job, call: Call, tool: Tool, policy: Policy, bound: Bound,
     terms = (own if isinstance(own, ApprovalPolicy) else await job.agent.approval_for(run.scope)).terms
     found = find_secrets(tool.parameters, arguments) if tool.has_secrets else {}
     masked = replaced(arguments, dict.fromkeys(found, MASK)) if found else arguments
-    shown = job.scrub(masked, *found.values())
+    shown = job.scrub(masked)
     if needs_approval and shown != masked:
         # Otherwise a model could hide any argument from the approver by also passing it as a secret.
         text = "a secret's value also stands in an argument that the approver must see."
@@ -103,7 +104,7 @@ async def _clear(job: Job, call: Call, tool: Tool, policy: Policy, bound: Bound,
     elif needs_approval and tool.preview is not None:
         preview = storable(await answer_of("preview", tool.preview))
         check_size("the preview", len(preview.encode()), MAX_PREVIEW_BYTES)
-    if preview != (scrubbed := job.scrub(preview, *found.values())):
+    if preview != (scrubbed := job.scrub(preview)):
         preview = f"{scrubbed}\n(Text that matches a secret is hidden in this preview.)"
     exclusive = await answer_of("exclusive", tool.exclusive)
     always_by = run.always.get(always_key(run, call.tool, terms)) if run.always and call.grant is None else None

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from interlock.actors.commits import describe, session_end
@@ -108,9 +108,9 @@ class Job:
             self.services.vault.missing_key(self.run.sealed_values) if self.run.sensitive or self.run.secrets else None
         )
 
-    def meet(self, secrets: list[Any]) -> None:
+    def meet(self, secrets: Iterable[Any]) -> None:
         """Credentials that the run's head does not hold yet."""
-        self._met += secrets
+        self._met += [secret for secret in secrets if secret not in self._met]
 
     def secrets(self) -> list[Any]:
         """The credentials that the run has met."""
@@ -129,9 +129,9 @@ class Job:
                 raise
             return value and _WITHHELD  # type: ignore[return-value]
 
-    def log_failure(self, what: str, error: BaseException, *secrets: Any, messages: bool = True) -> None:
+    def log_failure(self, what: str, error: BaseException, *, messages: bool = True) -> None:
         """Without `messages` where the exception may quote text that no guardrail has seen."""
-        log.error("%s\n%s", what, self.scrub(traceback_of(error, messages=messages), *secrets))
+        log.error("%s\n%s", what, traceback_of(error, messages=messages))
 
     def share(self) -> None:
         """Lets several tasks commit through this job."""

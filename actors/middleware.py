@@ -52,7 +52,7 @@ async def _regated(job: Job, call: Call, passed: ToolCall) -> dict[str, Any]:
     if call.grant is not None:
         raise StateError("middleware cannot change arguments that a person approved; the call did not run")
     ruling, bound = await gates.examine(
-        job, structs.replace(call, arguments=to_json(passed.arguments, as_arguments=True), sealed=None)
+        job, structs.replace(call, arguments=to_json(passed.arguments, as_arguments=True), sealed=None, defaults=())
     )
     if isinstance(ruling, Denied) or bound is None or ruling.needs_approval:
         why = ruling.text if isinstance(ruling, Denied) else "they need approval."

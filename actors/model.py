@@ -19,7 +19,7 @@ from interlock.actors.streaming import Broadcast, may_stream
 from interlock.actors.transitions import budget, turns
 from interlock.actors.transitions.ending import Ending, failure
 from interlock.actors.transitions.turns import Draft
-from interlock.agents.callbacks import call_user, describe
+from interlock.agents.callbacks import call_user, describe, masked
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.models.limited import Limited
 from interlock.models.meter import Meter, running_meter
@@ -29,7 +29,6 @@ from interlock.schemas.limits import MAX_BUSY_SECONDS, MAX_MODEL_ATTEMPTS, MAX_R
 from interlock.schemas.messages import LLMResponse, Message, ToolSpec, Usage
 from interlock.schemas.run import Limits
 from interlock.schemas.steps import addressed
-from interlock.schemas.text import storable, without_passwords
 
 _LONGEST_BACKOFF = 30.0
 _LONGEST_BUSY_WAIT = 60.0
@@ -140,7 +139,7 @@ async def _ask(job: Job, llm: LLM, messages: list[Message], tools: Sequence[Tool
 
 async def _retry_or_fail(job: Job, error: InterlockError, limits: Limits) -> None:
     """The wait before another try is a timer, so it holds no worker."""
-    reason, failures = job.scrub(without_passwords(storable(str(error))))[:2000], job.run.model_failures + 1
+    reason, failures = masked(str(error))[:2000], job.run.model_failures + 1
     if not isinstance(error, ModelError | ToolServerError) or not error.retryable:
         raise Halt(failure(error.code, reason))
     busy, asked_for = (error.busy, error.retry_after) if isinstance(error, ModelError) else (False, None)
@@ -175,8 +174,8 @@ def _unenforceable(limits: Limits, llm: LLM, usage: Usage | None) -> Ending | No
 async def _take_reply(job: Job, reply: LLMResponse, refused: dict[int, str]) -> None:
     plan = Plan(job, reply, refused)
     if "after_model" in job.agent.hooks:
-        masked = structs.replace(reply, content=plan.text, tool_calls=plan.masked_calls, opaque=plan.opaque)
-        await tell(job.agent, "after_model", masked)
+        shown = structs.replace(reply, content=plan.text, tool_calls=plan.masked_calls, opaque=plan.opaque)
+        await tell(job.agent, "after_model", shown)
     draft, usage = Draft(plan.text, plan.opaque, reply.truncated), reply.usage
     if reply.tool_calls:
         open_turn = await plan.examine()

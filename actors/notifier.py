@@ -19,7 +19,7 @@ from interlock.schemas.requests import RequestState
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import Op
 from interlock.schemas.steps import Step
-from interlock.schemas.text import storable, without_passwords
+from interlock.schemas.text import storable
 
 log = logging.getLogger("interlock.channel")
 
@@ -88,7 +88,7 @@ async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> bool:
     try:
         await _deliver(job, channel, kind, record, outbox)
     except Exception as error:
-        reason = without_passwords(job.scrub(describe(error)))
+        reason = describe(error)
         failure = error if isinstance(error, DeliveryError) else DeliveryError(reason)
         if in_order and not failure.permanent and job.now - record.at < GIVE_UP_AFTER * 1000:
             outbox.failures += 1

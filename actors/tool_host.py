@@ -17,7 +17,6 @@ from interlock.agents.callbacks import Unwind, call_user, describe
 from interlock.agents.checks import check_wait
 from interlock.agents.context import Response
 from interlock.agents.policies import ApprovalPolicy
-from interlock.agents.scrubbing import scrub
 from interlock.agents.secrets import has_secrets
 from interlock.agents.tool import Tool
 from interlock.agents.typed import to_json
@@ -48,7 +47,7 @@ class Pause(Unwind):
 
 
 class ToolHost:
-    def __init__(self, job: Job, index: int, attempt: str, tool: Tool, terms: Terms, secrets: list[Any]) -> None:
+    def __init__(self, job: Job, index: int, attempt: str, tool: Tool, terms: Terms) -> None:
         self.question: Request | None = None
         self.cancelled = False
         self.loop = asyncio.get_running_loop()
@@ -58,7 +57,6 @@ class ToolHost:
         self._attempt = attempt
         self._tool = tool
         self._terms = terms
-        self._secrets = secrets
         self._asked: Counter[str] = Counter()
         self._askers: dict[str, asyncio.Task[Any] | None] = {}
         self._steps: dict[str, dict[str, Any]] = {}
@@ -99,7 +97,7 @@ class ToolHost:
         # What leads up to the latest answer has been shown already.
         if self._responses and next(reversed(self._responses)) not in self._answered():
             return
-        text = scrub(storable(text), self._secrets)[:_LONGEST_PROGRESS]
+        text = self._job.scrub(storable(text))[:_LONGEST_PROGRESS]
         self._job.share()
         await self._job.commit(lambda change: inside.progress(change, self._index, self._attempt, text), fenced=False)
 
@@ -110,7 +108,7 @@ class ToolHost:
             if self.question is not None:
                 raise Pause
             self._job.share()
-            running = asyncio.create_task(self._run_step(key, scrub(storable(name), self._secrets), fn))
+            running = asyncio.create_task(self._run_step(key, self._job.scrub(storable(name)), fn))
             self._running.append(running)
             await asyncio.wait([running])  # it goes on if this task is cancelled
             if running.cancelled():
@@ -139,8 +137,8 @@ class ToolHost:
         if credential and terms.quorum > 1:
             raise ValueError("a secret is given by one person, so its policy cannot have a quorum")
         check_nesting("the question", question.details)
-        wording = [storable(str(prompt)), to_json(question)]
-        prompt, fields = scrub(wording, self._secrets)
+        wording: list[Any] = [storable(str(prompt)), to_json(question)]
+        prompt, fields = self._job.scrub(wording)
         check_size("the question", len(encode([prompt, fields])), MAX_ARGUMENTS_BYTES)
         # Known by all that it says and by who must answer, so that after a code change no answer reaches another.
         # Unmasked, since what is masked grows with each secret that the run learns.
@@ -196,10 +194,10 @@ class ToolHost:
         except Exception as error:
             # Recorded too: a tool that catches the error and then asks must not run the step again.
             unscreened = bool(job.agent.tool_result_guardrails)
-            job.log_failure(f"a step of {self._tool.name} raised", error, *self._secrets, messages=not unscreened)
+            job.log_failure(f"a step of {self._tool.name} raised", error, messages=not unscreened)
             outcome = {"error": describe(error)}
         # What holds a credential, or has not been through the result guardrails, stays out of the journal.
-        shown = {} if job.agent.tool_result_guardrails else {k: scrub(v, self._secrets) for k, v in outcome.items()}
+        shown = {} if job.agent.tool_result_guardrails else {k: job.scrub(v) for k, v in outcome.items()}
         kept = {} if shown == outcome else {self._step_secret(key): job.services.vault.keep(outcome)}
         payload = {"name": name[:200]} | shown
         await job.commit(lambda change: inside.finish_step(change, index, attempt, key, payload, kept), fenced=False)

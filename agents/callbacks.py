@@ -5,6 +5,7 @@ import contextvars
 import inspect
 import os
 import queue
+import re
 import threading
 import traceback
 from collections.abc import Callable
@@ -16,7 +17,12 @@ from interlock.schemas.text import abridged, storable, without_passwords
 running_run: contextvars.ContextVar[str | None] = contextvars.ContextVar("interlock_run", default=None)
 running_tenant: contextvars.ContextVar[str | None] = contextvars.ContextVar("interlock_tenant", default=None)
 
+# Masks the secrets of that run.
+running_scrubber: contextvars.ContextVar[Callable[[str], str]] = contextvars.ContextVar("interlock_scrub", default=str)
+
 _IDLE_SECONDS = 30
+# It would stand between the lines of a secret.
+_GROUP_MARGIN = re.compile(r"^ +\| ", re.MULTILINE)
 
 
 class Unwind(BaseException):
@@ -90,9 +96,14 @@ async def call_within(seconds: float, fn: Callable[..., Any], /, *args: Any, **k
         return await call_user(fn, *args, **kwargs)
 
 
+def masked(text: str) -> str:
+    """For an error or a log line. The run's secrets go first, while each is still whole and can be recognised."""
+    return without_passwords(running_scrubber.get()(storable(text)))
+
+
 def describe(error: BaseException) -> str:
     try:
-        text = without_passwords(abridged(storable(str(error)), 2000))
+        text = abridged(masked(str(error)), 2000)
     except Exception:  # its own `__str__` is broken
         text = ""
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
@@ -101,6 +112,6 @@ def describe(error: BaseException) -> str:
 def traceback_of(error: BaseException, *, messages: bool) -> str:
     """An exception's message may quote anything that its code has seen, and its frames cannot."""
     if messages:
-        return without_passwords(storable("".join(traceback.format_exception(error)).rstrip()))
+        return masked(_GROUP_MARGIN.sub("", "".join(traceback.format_exception(error))).rstrip())
     frames = "".join(traceback.format_tb(error.__traceback__))
-    return without_passwords(f"Traceback (most recent call last):\n{frames}{type(error).__name__}")
+    return masked(f"Traceback (most recent call last):\n{frames}{type(error).__name__}")

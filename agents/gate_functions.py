@@ -3,13 +3,14 @@
 import copy
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from interlock.agents.callbacks import call_within
 from interlock.agents.policies import ApprovalPolicy
-from interlock.agents.spellings import Watched, as_meant
+from interlock.agents.spellings import Readings, Watched
 from interlock.agents.typed import to_json
+from interlock.agents.values import typed_parts
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.scope import Scope
 
@@ -38,26 +39,36 @@ async def ask_gate(
     read: set[str] = set()
 
     async def ask(arguments: dict[str, Any]) -> Any:
-        answer = await call_within(CHECK_TIMEOUT, fn, Watched(arguments, read), *([context()] if wants_context else []))
+        answer = await call_within(CHECK_TIMEOUT, fn, arguments, *([context()] if wants_context else []))
         if name == "exclusive":
             answer = to_json(answer)  # an enum or a UUID is the same key as its text
         if not isinstance(answer, _ANSWERS[name]):
             raise TypeError(f"the tool's {name} function returned {type(answer).__name__}")
         return answer
 
-    answer = await ask(copy.deepcopy(values))
+    if not typed_parts(values, ""):
+        return await ask(copy.deepcopy(values))
+    answer = await ask(Watched(copy.deepcopy(values), read))
     if answer is True:
         return True
-    meant = await as_meant(ask, values, read, printed=name != "preview")
-    # Where the two readings differ, the one that asks or waits wins.
-    if meant is None or meant.answer is None or meant.answer is False or meant.answer == answer:
+    readings = Readings(ask, values, read, answer)
+    # A preview is for people to read, so its wording is its own. But a set has another order in every process.
+    wording_counts = name != "preview" or any(kind in (set, frozenset) for *_, kind in readings.positions)
+    meant = await readings.meant(wording_counts=wording_counts)
+    # Where the readings differ, the one that asks or waits wins.
+    other = next((each for each in meant if each.answer is not None and each.answer is not False), None)
+    if other is None:
         return answer
-    if name == "approval" and answer is not None and not meant.certain:
+    if name == "approval" and answer is not None and not other.certain and _rules(other.answer) != _rules(answer):
         raise TypeError(
-            f"the tool's approval function turns {', '.join(meant.arguments)} into text, and its policy depends on "
-            "how that is spelled; compare the value itself"
+            f"the policy that the tool's approval function gives depends on how {', '.join(sorted(read))} is spelled "
+            "as text; compare the value itself"
         )
-    return meant.answer
+    return other.answer
+
+
+def _rules(policy: ApprovalPolicy) -> ApprovalPolicy:
+    return replace(policy, message=None, denied_message=None)
 
 
 def takes_context(fn: Callable[..., Any]) -> bool:

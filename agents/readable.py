@@ -1,8 +1,7 @@
 """What a tool returned, as text. Bytes are decoded, since masking and guardrails cannot see through Base64."""
 
-import inspect
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -44,9 +43,7 @@ def readable_data(data: Any) -> Any:
 
 def _as_json_text(value: Any, unknown: list[Any]) -> str:
     def plain(part: Any) -> Any:
-        # A context manager that was made from a generator has it as `gen`.
-        lazy = isinstance(part, Iterator | AsyncIterator) or inspect.isawaitable(part)
-        if lazy or isinstance(getattr(part, "__dict__", {}).get("gen"), Iterator | AsyncIterator):
+        if _is_lazy(part):
             raise WorkLeftUndone(
                 f"returned a {type(part).__name__}, so the work in that has not been done; it must return the results"
             )
@@ -59,6 +56,13 @@ def _as_json_text(value: Any, unknown: list[Any]) -> str:
 
     builtins = msgspec.to_builtins(value, builtin_types=_BYTES, enc_hook=plain)
     return json.dumps(builtins, ensure_ascii=False, separators=(",", ":"), default=_decoded)
+
+
+def _is_lazy(value: Any) -> bool:
+    """Only the language's own kinds. Another iterator, such as a database cursor, may stand for work that is done."""
+    value = getattr(value, "__dict__", {}).get("gen", value)  # a context manager that was made from a generator
+    is_standard = type(value).__module__ in ("builtins", "itertools")
+    return is_standard and isinstance(value, Iterator | AsyncIterator | Coroutine)
 
 
 def _decoded(raw: Any) -> str:

@@ -3,16 +3,16 @@
 import base64
 import html
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from interlock.schemas.text import CUT, MASK
+from interlock.schemas.text import MASK
 
 # Scrubbing anything shorter would garble ordinary text, and show by that what was scrubbed.
 _SHORTEST = 3
 _SHORTEST_ENCODED = 6
+_SHORTEST_LINE = 32
 _ESCAPED_AT_MOST = 3
 _LONGEST_ESCAPED_AGAIN = 16_384
 _ESCAPES: tuple[Callable[[str], str], ...] = (
@@ -45,6 +45,8 @@ def texts_in(value: Any) -> Iterator[str]:
 def _spellings(text: str) -> set[str]:
     found = {text, text.strip() if len(text.strip()) >= _SHORTEST else text}
     found |= {quote(text), quote(text, safe=""), quote_plus(text), html.escape(text)}
+    # A key file comes out indented, or with other line ends.
+    found |= {line.strip() for line in text.splitlines() if len(line.strip()) >= _SHORTEST_LINE}
     newest = found
     for _ in range(_ESCAPED_AT_MOST if len(text) <= _LONGEST_ESCAPED_AGAIN else 1):
         newest = {escape(each) for each in newest for escape in _ESCAPES} - found
@@ -70,13 +72,5 @@ def _scrubbed(value: Any, spellings: list[str]) -> Any:
     if isinstance(value, str):
         for spelling in spellings:
             value = value.replace(spelling, MASK)
-        return _without_beginnings(value, spellings) if f" {CUT}" in value else value
+        return value
     return MASK if type(value) in (int, float) and str(value) in spellings else value
-
-
-def _without_beginnings(text: str, spellings: list[str]) -> str:
-    """Long text is cut between words, which may be those of a passphrase."""
-    for spelling in spellings:
-        for gap in reversed(list(re.finditer(r"(?<=\S)\s", spelling))):
-            text = text.replace(f"{spelling[: gap.start()]} {CUT}", f"{MASK} {CUT}")
-    return text

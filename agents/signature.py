@@ -16,7 +16,7 @@ import msgspec
 
 from interlock.agents.context import Context
 from interlock.agents.secrets import Path, Secret, replaced
-from interlock.agents.typed import from_json, schema_of, to_json
+from interlock.agents.typed import from_json, let_decimals_be_numbers, schema_of, to_json
 from interlock.agents.validation import Validator
 from interlock.agents.values import typed_parts
 from interlock.schemas.codec import encode
@@ -53,6 +53,7 @@ class Signature:
         if schema is None:
             self._struct = _struct_of(name, parameters, hints)
             schema = schema_of(self._struct, what=what)
+            let_decimals_be_numbers(schema)
             for inner in schema["properties"].values():
                 if isinstance(inner.get("default"), float) and not math.isfinite(inner["default"]):
                     del inner["default"]  # the model would read it as null

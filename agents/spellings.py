@@ -1,19 +1,23 @@
-"""Finding out whether a gate function compares a typed argument with its text.
+"""Finding out whether a gate function takes a typed argument for its JSON spelling.
 
 `a["env"] == "production"` is false for an enum, and raises nothing, so the call would run with nobody asked. The
-function is therefore asked again, with stand-ins that also equal their JSON spelling. One position is replaced at a
-time, since `is` cannot be stood in for and must keep working on the others.
+function is therefore asked again, in two ways:
+
+- With plain JSON. That is what a function means which never shows that it knows the types.
+- With stand-ins that equal both spellings, for one that mixes them. One position is replaced at a time, since `is`
+  cannot be stood in for and must keep working on the others.
 """
 
 import copy
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterator
+from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import wrapt
 
-from interlock.agents.typed import to_json
+from interlock.agents.typed import from_json, to_json
 from interlock.agents.values import Position, typed_parts, with_typed_parts
 
 Ask = Callable[[dict[str, Any]], Awaitable[Any]]
@@ -29,10 +33,9 @@ _AsText = set[tuple[Position, _Use]]
 
 
 class Meant(NamedTuple):
-    """The answer with those arguments read as text. It is not `certain` if the function only turned one into text."""
+    """The answer with the arguments read as text. It is `certain` if the function was seen to compare them with it."""
 
     answer: Any
-    arguments: list[str]
     certain: bool
 
 
@@ -65,42 +68,71 @@ class Watched(dict[str, Any]):
         return dict(self) != other
 
 
-async def as_meant(ask: Ask, values: dict[str, Any], read: set[str], *, printed: bool) -> Meant | None:
-    """None if the function takes no argument for its text. With `printed`, `str()` and f-strings count too.
+class Readings:
+    """What else a function may have meant than `answer`, which it gave for the real values. `read` is what it read."""
 
-    `ask` keeps adding to `read`. Arguments that it never reads need no trial.
-    """
-    as_text: _AsText = set()
-    known = -1
-    while known < len(as_text) + len(read):  # each finding may open a branch that was not taken before
-        known = len(as_text) + len(read)
-        parts = (part for name in sorted(values.keys() & read) for part in typed_parts(values[name], name))
-        positions = list(dict.fromkeys(position for position, _ in parts))
-        for position in positions:
-            as_text |= await _taken_for_text(ask, values, as_text, [position], printed)
-        if printed and len(positions) > 1:  # `str(a) == "x" and str(b) == "y"` changes only with both
-            as_text |= await _taken_for_text(ask, values, as_text, positions, printed)
-    if not as_text:
-        return None
-    arguments = sorted({position[0] for position, _ in as_text})
-    answer = await ask(_Trial(as_text).arguments(values))
-    return Meant(answer, arguments, certain=all(use is not _Use.PRINTED for _, use in as_text))
+    def __init__(self, ask: Ask, values: dict[str, Any], read: set[str], answer: Any) -> None:
+        self._ask = ask
+        self._values = values
+        self._read = read
+        self._answer = answer
+        self._as_text: _AsText = set()
+        self._knows_types = False
+
+    @property
+    def positions(self) -> list[Position]:
+        names = sorted(self._values.keys() & self._read)
+        return list(dict.fromkeys(position for name in names for position, _ in typed_parts(self._values[name], name)))
+
+    async def meant(self, *, wording_counts: bool) -> list[Meant]:
+        """Without `wording_counts`, what it makes of `str(value)` is left to it."""
+        if not self.positions:
+            return []
+        # First, so that a cache inside the function holds the answer for the text.
+        plain = await _outcome(self._ask, to_json(self._values, as_arguments=True)) if wording_counts else Exception
+        known = -1
+        while known < len(self._as_text) + len(self._read):  # each finding may open a branch that was not taken before
+            known, positions = len(self._as_text) + len(self._read), self.positions
+            for position in positions:
+                await self._try([position], wording_counts)
+            if wording_counts and len(positions) > 1:  # `str(a) == "x" and str(b) == "y"` changes only with both
+                await self._try(positions, wording_counts)
+        found = []
+        if self._as_text:
+            answer = await self._ask(Watched(_Trial(self._as_text).arguments(self._values), self._read))
+            found.append(Meant(answer, certain=all(use is not _Use.PRINTED for _, use in self._as_text)))
+        if not self._knows_types and plain is not Exception:
+            found.append(Meant(plain, certain=False))
+        return found
+
+    async def _try(self, group: list[Position], wording_counts: bool) -> None:
+        known = set(self._as_text)
+        compared = known | {(position, _Use.COMPARED) for position in group}
+        control = await self._run(compared)
+        self._as_text |= {(position, _Use.COMPARED) for position in control.matches}
+        by_identity = not (known or control.matches) and control.outcome not in (self._answer, Exception)
+        self._knows_types |= control.met_own_type or by_identity
+        if looked_up := {each for each in control.uses - known if each[1] is _Use.LOOKED_UP}:
+            trial = await self._run(compared | looked_up)
+            self._as_text |= {(position, _Use.LOOKED_UP) for position in trial.matches - control.matches}
+        if wording_counts and any(use is _Use.PRINTED for _, use in control.uses - known):
+            shown = {(position, _Use.PRINTED) for position in group}
+            trial = await self._run(compared | shown)
+            self._as_text |= shown & trial.uses if trial.outcome != control.outcome else set()
+
+    async def _run(self, as_text: _AsText) -> "_Trial":
+        trial = _Trial(as_text)
+        trial.outcome = await _outcome(self._ask, Watched(trial.arguments(self._values), self._read))
+        return trial
 
 
-async def _taken_for_text(
-    ask: Ask, values: dict[str, Any], known: _AsText, group: list[Position], printed: bool
-) -> _AsText:
-    compared = known | {(position, _Use.COMPARED) for position in group}
-    control = await _Trial(compared).run(ask, values)
-    found = {(position, _Use.COMPARED) for position in control.matches}
-    if looked_up := {each for each in control.uses - known if each[1] is _Use.LOOKED_UP}:
-        trial = await _Trial(compared | looked_up).run(ask, values)
-        found |= {(position, _Use.LOOKED_UP) for position in trial.matches - control.matches}
-    if printed and any(use is _Use.PRINTED for _, use in control.uses - known):
-        shown = {(position, _Use.PRINTED) for position in group}
-        trial = await _Trial(compared | shown).run(ask, values)
-        found |= shown & trial.uses if trial.outcome != control.outcome else set()
-    return found
+async def _outcome(ask: Ask, arguments: dict[str, Any]) -> Any:
+    try:
+        return await ask(arguments)
+    except TimeoutError:
+        raise
+    except Exception:  # it answered for the real values, so these were the trouble
+        return Exception
 
 
 class _Trial:
@@ -108,26 +140,16 @@ class _Trial:
         self.as_text = as_text
         self.uses: _AsText = set()
         self.matches: Counter[Position] = Counter()
+        self.met_own_type = False
         self.outcome: Any = None
 
     def arguments(self, values: dict[str, Any]) -> dict[str, Any]:
         positions = {position for position, _ in self.as_text}
 
         def stand_in(position: Position, part: Any, rebuilt: Any) -> Any:
-            if position not in positions:
-                return rebuilt
-            return _StandIn(rebuilt, to_json(part, as_arguments=True), position, self)
+            return _StandIn(rebuilt, part, position, self) if position in positions else rebuilt
 
-        return {name: with_typed_parts(value, stand_in, (name,)) for name, value in copy.deepcopy(values).items()}
-
-    async def run(self, ask: Ask, values: dict[str, Any]) -> "_Trial":
-        try:
-            self.outcome = await ask(self.arguments(values))
-        except TimeoutError:
-            raise
-        except Exception as error:  # it answered for the real values, so a stand-in was the trouble
-            self.outcome = type(error)
-        return self
+        return {name: with_typed_parts(value, stand_in, name) for name, value in copy.deepcopy(values).items()}
 
     def reads_as_text(self, position: Position, use: _Use) -> bool:
         self.uses.add((position, use))
@@ -135,33 +157,44 @@ class _Trial:
 
 
 class _StandIn(wrapt.ObjectProxy):  # type: ignore[type-arg]
-    def __init__(self, value: Any, spelled: Any, position: Position, trial: _Trial) -> None:
+    """`value` may hold further stand-ins, and `real` holds none."""
+
+    def __init__(self, value: Any, real: Any, position: Position, trial: _Trial) -> None:
         super().__init__(value)
-        self._self_spelled, self._self_position, self._self_trial = spelled, position, trial
+        self._self_real, self._self_position, self._self_trial = real, position, trial
 
     def __eq__(self, other: object) -> bool:
         if self.__wrapped__ == other:
+            self._self_trial.met_own_type |= other != self._spelled()
             return True
-        return self._matched(other == self._self_spelled or (type(other) is str and other == str(self.__wrapped__)))
+        matched = other == self._spelled() or (type(other) is str and other == str(self._self_real))
+        if not matched and type(other) is str:
+            with suppress(Exception):  # "/etc/" is the path /etc too
+                matched = from_json(other, type(self._self_real)) == self._self_real
+        return self._matched(matched)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
 
+    def __bool__(self) -> bool:
+        self._self_trial.met_own_type |= bool(self._self_real) != bool(self._spelled())
+        return bool(self._self_real)
+
     def __contains__(self, item: object) -> bool:
-        return item in self.__wrapped__ or self._matched(
-            isinstance(self._self_spelled, dict) and isinstance(item, str) and item in self._self_spelled
-        )
+        if item in self.__wrapped__:
+            return True
+        return self._matched(isinstance(item, str) and isinstance(spelled := self._spelled(), dict) and item in spelled)
 
     def __hash__(self) -> int:
-        spelled = self._self_spelled
+        spelled = self._spelled()
         differs = isinstance(spelled, Hashable) and hash(spelled) != hash(self.__wrapped__)
         as_text = differs and self._self_trial.reads_as_text(self._self_position, _Use.LOOKED_UP)
         return hash(spelled if as_text else self.__wrapped__)
 
     def __str__(self) -> str:
-        own, spelled = str(self.__wrapped__), str(self._self_spelled)
-        differs = own != spelled and isinstance(self._self_spelled, Hashable)
-        return spelled if differs and self._self_trial.reads_as_text(self._self_position, _Use.PRINTED) else own
+        own, spelled = str(self.__wrapped__), self._spelled()
+        differs = isinstance(spelled, Hashable) and own != str(spelled)
+        return str(spelled) if differs and self._self_trial.reads_as_text(self._self_position, _Use.PRINTED) else own
 
     def __format__(self, spec: str) -> str:
         return format(self.__wrapped__, spec) if spec else str(self)
@@ -171,6 +204,9 @@ class _StandIn(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
     def __deepcopy__(self, memo: object) -> "_StandIn":
         return self
+
+    def _spelled(self) -> Any:
+        return to_json(self._self_real, as_arguments=True)
 
     def _matched(self, matched: bool) -> bool:
         if matched:

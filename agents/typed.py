@@ -22,7 +22,6 @@ def schema_of(kind: Any, *, what: str) -> dict[str, Any]:
         pydantic_types.refuse_unread_rules(kind, set())
     except (TypeError, NameError) as error:
         raise SchemaError(f"{what} has no JSON Schema: {error}") from error
-    _let_decimals_be_numbers(schema)
     if models.definitions:
         schema["$defs"] = schema.get("$defs", {}) | models.definitions
     if "$ref" not in schema:
@@ -76,10 +75,10 @@ def _laid_open(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else pydantic_types.laid_open(value)
 
 
-def _let_decimals_be_numbers(schema: Any) -> None:
+def let_decimals_be_numbers(schema: Any) -> None:
     """Models write 19.99 as often as "19.99"."""
     if isinstance(schema, dict) and (schema.get("type"), schema.get("format")) == ("string", "decimal"):
         schema["anyOf"] = [{"type": "number"}, {"type": schema.pop("type"), "format": schema.pop("format")}]
     elif isinstance(schema, dict | list):
         for inner in schema.values() if isinstance(schema, dict) else schema:
-            _let_decimals_be_numbers(inner)
+            let_decimals_be_numbers(inner)

@@ -5,6 +5,7 @@ from typing import Any
 
 import jsonschema_rs
 
+from interlock.agents.callbacks import running_scrubber
 from interlock.agents.secrets import has_secrets
 from interlock.schemas.errors import SchemaError
 from interlock.schemas.text import MASK, abridged
@@ -27,7 +28,8 @@ class Validator:
     def problem(self, value: Any) -> str | None:
         if self._validator.is_valid(value):
             return None
+        scrub = running_scrubber.get()  # before the cut, or half a secret would not be recognised
         return "; ".join(
-            f"{'.'.join(map(str, error.instance_path))}: {abridged(error.message, 300)}".removeprefix(": ")
+            f"{'.'.join(map(str, error.instance_path))}: {abridged(scrub(error.message), 300)}".removeprefix(": ")
             for error in islice(self._validator.iter_errors(value), _PROBLEMS_SHOWN)
         )

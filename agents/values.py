@@ -8,31 +8,31 @@ from typing import Any
 
 import msgspec
 
-# The fields that lead to a value, then its type. The items of one collection share a position.
-Position = tuple[Any, ...]
+# An argument, the innermost field, and a type. So a tool has few of them, however large or deep its arguments are.
+Position = tuple[str, str, type]
 
 _AS_IN_JSON = (str, int, float, bool, type(None), list, dict)
 
 
-def with_typed_parts(value: Any, change: Callable[[Position, Any, Any], Any], path: tuple[str, ...] = ()) -> Any:
+def with_typed_parts(value: Any, change: Callable[[Position, Any, Any], Any], name: str = "", field: str = "") -> Any:
     """A shallow copy, in which `change(position, part, its copy)` stands for each part that JSON spells otherwise."""
 
-    def inner(part: Any, step: str = "[]") -> Any:
-        return with_typed_parts(part, change, (*path, step))
+    def inner(part: Any, inner_field: str = field) -> Any:
+        return with_typed_parts(part, change, name, inner_field)
 
     rebuilt = value
     if type(value) is dict:
-        rebuilt = {inner(key, "{}"): inner(item) for key, item in value.items()}
+        rebuilt = {inner(key, "(key)"): inner(item) for key, item in value.items()}
     elif type(value) in (list, tuple, set, frozenset):
         rebuilt = type(value)(map(inner, value))
     elif isinstance(value, tuple) and hasattr(value, "_fields"):
         rebuilt = tuple.__new__(type(value), map(inner, value, value._fields))
-    elif names := _fields_of(value):
+    elif fields := _fields_of(value):
         rebuilt = copy.copy(value)
         assign = msgspec.structs.force_setattr if isinstance(value, msgspec.Struct) else object.__setattr__
-        for name in names:
-            assign(rebuilt, name, inner(getattr(value, name), name))
-    return rebuilt if type(value) in _AS_IN_JSON else change((*path, type(value)), value, rebuilt)
+        for each in fields:
+            assign(rebuilt, each, inner(getattr(value, each), each))
+    return rebuilt if type(value) in _AS_IN_JSON else change((name, field, type(value)), value, rebuilt)
 
 
 def typed_parts(value: Any, name: str) -> list[tuple[Position, Any]]:
@@ -42,7 +42,7 @@ def typed_parts(value: Any, name: str) -> list[tuple[Position, Any]]:
         found.append((position, part))
         return part
 
-    with_typed_parts(value, note, (name,))
+    with_typed_parts(value, note, name)
     return found
 
 

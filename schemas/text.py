@@ -4,14 +4,15 @@ import re
 import unicodedata
 
 MASK = "[secret]"
-CUT = "[cut]"
 
 # Letters and marks by category, yet they draw nothing.
 _BLANK = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0")
 # The login of a URL, and what a query, a connection string or a header names as a credential.
+_CREDENTIAL = r"(?:password|passwd|pwd|secret|token|api[_-]?key|accountkey|signature|\bsig)"
 _PASSWORD = re.compile(
-    r"""(://)[^\s/?#@]*(?::[^\s]{0,512})?(?=@)
-      | ((?:password|passwd|pwd|secret|token|api[_-]?key|accountkey|signature|\bsig)=)(?:'[^']*'|"[^"]*"|[^\s&;'"]+)
+    rf"""(://)[^\s/?#@]*(?::\S{{0,512}})?(?=@)
+      | (\w:)[^\s:]{{1,512}}(?=@(?:tcp|unix)\()
+      | ({_CREDENTIAL}(?:\ ?=\ ?|['"]:\ ?))(?:b?'[^']*'|"[^"]*"|[^\s&;'"]+)
       | (\bauthorization['"]?:\s*b?['"]?(?:bearer|basic|token)\s+)[^\s'"]+""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -58,4 +59,4 @@ def without_passwords(text: str) -> str:
 
 def abridged(text: str, length: int) -> str:
     """Cuts between words. Half a credential would no longer be recognised, and so not be masked."""
-    return text if len(text) <= length else " ".join([*text[: length + 1].rsplit(None, 1)[:-1], CUT])
+    return text if len(text) <= length else " ".join([*text[: length + 1].rsplit(None, 1)[:-1], "[cut]"])

@@ -30,7 +30,7 @@ def objection(voter: Voter, request: Request, scope: Scope) -> str | None:
     spellings = {"*", voter.alias, *(f"group:{group}" for group in voter.groups)}
     if not voter.name.startswith("group:"):
         spellings.add(voter.name)
-    if not spellings.intersection(approvers):
+    if not spellings.intersection(map(person_key, approvers)):
         return f"{voter.name} is not an approver of this request"
     open_to_own = request.terms.allow_self or (request.question and request.question.plain and not request.governed)
     if voter.requester == "perhaps" and not open_to_own:

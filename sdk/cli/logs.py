@@ -5,8 +5,8 @@ import logging
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from interlock.agents.callbacks import running_run, running_tenant
-from interlock.schemas.text import visible, without_passwords
+from interlock.agents.callbacks import masked, running_run, running_tenant
+from interlock.schemas.text import visible
 
 
 class LogFormat(StrEnum):
@@ -28,7 +28,7 @@ class TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         about = "".join(f" {name}={json.dumps(value, ensure_ascii=False)}" for name, value in _subject(record).items())
         start = f"{self.formatTime(record)} {record.levelname} [{record.process}] {record.name}{about}"
-        return visible(f"{start}: {without_passwords(super().format(record))}").replace("\n", "\n    ")
+        return visible(f"{start}: {masked(super().format(record))}").replace("\n", "\n    ")
 
 
 class JsonFormatter(logging.Formatter):
@@ -41,10 +41,10 @@ class JsonFormatter(logging.Formatter):
             "logger": record.name,
             "pid": record.process,
             **_subject(record),
-            "message": without_passwords(record.getMessage()),
+            "message": masked(record.getMessage()),
         }
         if record.exc_info:
-            line["exception"] = without_passwords(self.formatException(record.exc_info))
+            line["exception"] = masked(self.formatException(record.exc_info))
         return json.dumps(line)
 
 

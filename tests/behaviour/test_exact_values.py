@@ -6,6 +6,7 @@ import datetime
 import enum
 import functools
 import math
+import sqlite3
 import typing
 import uuid
 from decimal import Decimal
@@ -183,8 +184,7 @@ class Patch(pydantic.BaseModel):
     id: uuid.UUID = pydantic.Field(default_factory=uuid.uuid4)
 
 
-@pytest.mark.parametrize("edit", [None, {"patch": {"title": "b"}}])
-def test_a_random_default_runs_as_approved_and_other_fields_stay_unset(serve, edit):
+def test_a_random_default_runs_as_approved_and_other_fields_stay_unset(serve):
     got = []
 
     @tool(requires_confirmation=True)
@@ -193,9 +193,26 @@ def test_a_random_default_runs_as_approved_and_other_fields_stay_unset(serve, ed
 
     agent = Agent("ops", StrictModel(calls(("update", {"patch": {"title": "a"}}))), tools=[update])
     request = pause(serve(agent))
-    assert decide(serve(agent), request, Approve(edit)).status == "completed"
+    assert decide(serve(agent), request, True).status == "completed"
     assert [str(each.id) for each in got] == [request.arguments["patch"]["id"]]
     assert "owner" not in got[0].model_fields_set
+
+
+class Connection(pydantic.BaseModel):
+    env: Env
+    host: str = pydantic.Field(default_factory=lambda given: f"db.{given['env'].value}")
+
+
+def test_an_edit_derives_its_defaults_anew(serve):
+    got = []
+
+    @tool(requires_confirmation=True)
+    def migrate(to: Connection):
+        got.append(to.host)
+
+    client = serve(Agent("ops", StrictModel(calls(("migrate", {"to": {"env": "production"}}))), tools=[migrate]))
+    decide(client, pause(client), Approve({"to": {"env": "staging"}}))
+    assert got == ["db.staging"]
 
 
 def test_a_default_that_differs_in_every_process_is_asked_about_once_more_and_then_kept(serve):
@@ -246,6 +263,10 @@ def test_work_that_has_not_run_is_no_success(serve_real, fn):
     result = result_of(serve_real, fn)
     assert result.is_error
     assert "has not been done" in result.content
+
+
+def test_a_cursor_stands_for_work_that_is_done(serve_real):
+    assert not result_of(serve_real, lambda: sqlite3.connect(":memory:").execute("create table t (a)")).is_error
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,13 @@
 import dataclasses
 import datetime
 import enum
+import functools
 import uuid
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
+import yaml
 from pydantic import BaseModel
 
 from interlock import Agent, ApprovalPolicy, Scope, Tool, tool
@@ -70,6 +72,11 @@ def matches(a):
     return False
 
 
+@functools.cache
+def is_production(env):
+    return env == "production"
+
+
 CONDITIONS = {
     "member": lambda a: a["env"] == Env.PRODUCTION,
     "identity": lambda a: a["env"] is Env.PRODUCTION,
@@ -88,6 +95,13 @@ CONDITIONS = {
     "text through **": lambda a: (lambda env, **_: env == "production")(**a),
     "two f-strings": lambda a: f"{a['env']}" == "production" and f"{a['target'].env}" == "production",
     "match": matches,
+    "match on a model": lambda a: matches(a["target"]),
+    "scan for text": lambda a: any("prod" in each for each in a.values() if isinstance(each, str)),
+    "cached helper": lambda a: is_production(a["env"]),
+    "format spec": lambda a: f"{a['env']:s}" == "production",
+    "another spelling of a path": lambda a: a["path"] == "/etc/",
+    "neither of two members": lambda a: a["env"] is not Env.STAGING and a["target"].env != Env.STAGING,
+    "no such member in a set": lambda a: Env.STAGING not in a["also"],
     "uuid": lambda a: a["id"] == ID,
     "path": lambda a: a["path"] in {"/etc", "/usr"},
     "date in a dataclass": lambda a: a["window"].day == "2026-12-31",
@@ -105,11 +119,13 @@ STRICT, LAX = ApprovalPolicy(["cto"]), ApprovalPolicy(["*"])
 
 def asked(serve, **gates):
     """The approvers of a risky call and of a harmless one, by call id, for those that wait."""
-    model = StrictModel(calls(("deploy", RISKY), ("deploy", HARMLESS)))
+    model = StrictModel(calls(("deploy", RISKY), ("deploy", HARMLESS), ("deploy", RISKY)))
     client = serve(Agent("ops", model, tools=[tool(deploy, **gates)]))
     result = run(client)
     assert not records(client, result.run_id, "call_denied")
-    return {each.call_id: each.approvers for each in result.interrupt.pendings}
+    found = {each.call_id: each.approvers for each in result.interrupt.pendings}
+    assert found.pop("c2") == found["c0"], "the same call again got another answer"
+    return found
 
 
 @pytest.mark.parametrize("name", CONDITIONS)
@@ -129,7 +145,7 @@ def test_an_approval_function_gives_the_policy_that_it_means(serve_real, name):
         ({"requires_confirmation": lambda a: a["path"].startswith("/etc")}, "startswith"),
         ({"requires_confirmation": lambda a: a["target"]["env"] == "production"}, "subscriptable"),
         ({"requires_confirmation": lambda a: a["env"] == "production" and 1 / 0}, "ZeroDivisionError"),
-        ({"approval": lambda a: STRICT if "PROD" in str(a["env"]) else LAX}, "turns env into text"),
+        ({"approval": lambda a: STRICT if "PROD" in str(a["env"]) else LAX}, "how env is spelled"),
     ],
 )
 def test_a_gate_that_cannot_be_read_refuses_the_call_with_the_cause(serve_real, gates, cause):
@@ -171,3 +187,43 @@ def test_a_subclass_gets_the_same_values(serve_real):
 
     model = StrictModel(calls(("Restart", {"env": "production"})))
     assert pause(serve_real(Agent("ops", model, tools=[Restart()]))).arguments == {"env": "production"}
+
+
+def test_a_policy_may_be_looked_up_by_member_and_name_the_value_in_its_message(serve_real):
+    by_member = {Env.STAGING: LAX}
+    assert asked(serve_real, approval=lambda a: by_member.get(a["env"], STRICT)) == {"c0": ("cto",), "c1": ("*",)}
+    assert len(asked(serve_real, approval=lambda a: ApprovalPolicy(message=f"Deploy to {a['env']}?"))) == 2
+
+
+def test_a_preview_of_a_set_has_one_order_and_one_of_plain_values_gets_a_plain_dict(serve_real):
+    @tool(requires_confirmation=True, preview=lambda a: ",".join(a["hosts"]))
+    def drain(hosts: set[str]): ...
+
+    @tool(requires_confirmation=True, preview=yaml.safe_dump)
+    def restart(host: str): ...
+
+    model = StrictModel(calls(("drain", {"hosts": list("jihgfedcba")}), ("restart", {"host": "a"})))
+    requests = run(serve_real(Agent("ops", model, tools=[drain, restart]))).interrupt.pendings
+    assert [each.preview for each in requests] == [",".join("abcdefghij"), "host: a\n"]
+
+
+class Node(BaseModel):
+    env: Env
+    left: "Node | None" = None
+    right: "Node | None" = None
+
+
+def test_a_gate_is_asked_no_more_often_about_a_larger_argument(serve_real):
+    def tree(depth):
+        return {"env": "staging", "left": tree(depth - 1), "right": tree(depth - 1)} if depth else None
+
+    def times_asked(depth):
+        asked = []
+
+        @tool(requires_confirmation=lambda a: asked.append(a["root"].env) is not None)
+        def plan(root: Node): ...
+
+        run(serve_real(Agent("ops", StrictModel(calls(("plan", {"root": tree(depth)}))), tools=[plan])))
+        return len(asked)
+
+    assert times_asked(6) == times_asked(2) > 0

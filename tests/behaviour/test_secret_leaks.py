@@ -1,5 +1,6 @@
 """Wherever in a turn a secret stands, it reaches the tool and nothing else."""
 
+import asyncio
 import base64
 import dataclasses
 import itertools
@@ -32,6 +33,10 @@ def fails(message):
     raise ValueError(message)
 
 
+def fails_in_a_group(message):
+    raise ExceptionGroup("tasks", [ValueError(message)])
+
+
 # What a tool does with its secret.
 USES = {
     "text": lambda s: f"used {s}",
@@ -41,6 +46,7 @@ USES = {
     "repr": lambda s: fails(f'bad "login" {s!r}'),
     "repr of bytes": lambda s: fails(f"refused {s.encode()}"),
     "at the cut": lambda s: fails("x" * 1982 + f" {s} was refused"),
+    "in a group": lambda s: fails_in_a_group(f"refused {s}"),
     "URL": lambda s: f"GET /?p={quote(s)}",
     "Basic header": lambda s: base64.b64encode(f"ann:{s}".encode()).decode(),
 }
@@ -112,7 +118,7 @@ def test_a_secret_planted_anywhere_in_a_turn_is_in_no_store_channel_or_log(secre
         st.sampled_from(list(CALLS)),
         st.sampled_from(list(USES)),
         st.sets(st.sampled_from(ELSEWHERE + LATER)),
-        st.sampled_from(["", ' "q\\', " horse battery staple", "ü/'❤️", "\n&<"]),
+        st.sampled_from(["", ' "q\\', " horse battery staple", "ü/'❤️", "\n&<", "?token=abc;Pwd=d&"]),
     )
     def check(how, use, quoted, oddity):
         telltale = f"pw{next(numbers)}xyzzy"
@@ -176,6 +182,8 @@ def test_a_worker_that_can_meet_a_secret_needs_a_key_unless_it_is_in_memory(redi
         "cannot reach amqp://app:hun/ter@hunter22@mq",
         "bad DSN host=db password='hunter22 x' dbname=shop",
         "401 for https://api.test/v1?api_key=hunter22&page=2",
+        "bad DSN app:hunter22@tcp(db:3306)/shop",
+        "settings: {'user': 'app', 'password': 'hunter22'} and password = hunter22",
         "sent {'Authorization': 'Bearer hunter22'}",
     ],
 )
@@ -199,4 +207,17 @@ def test_a_failed_run_is_logged_with_where_it_failed(serve_real, caplog):
     assert run(serve_real(Agent("ops", Broken()))).status == "failed"
     until(lambda: "run of ops failed (model_error): ValueError: no route" in caplog.text)
     assert "in chat" in caplog.text
+    assert "hunter22" not in caplog.text
+
+
+def test_a_task_that_nobody_awaits_is_logged_without_its_message(secret_key, serve_real, caplog):
+    @tool
+    async def login(password: Secret):
+        async def refresh():
+            fails(f"refused {password}")
+
+        await asyncio.wait([asyncio.create_task(refresh())])
+
+    run(serve_real(Agent("ops", StrictModel(calls(("login", {"password": "hunter22"}))), tools=[login])))
+    until(lambda: "in refresh" in caplog.text)
     assert "hunter22" not in caplog.text

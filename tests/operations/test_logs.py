@@ -4,10 +4,10 @@ import logging
 
 import pytest
 
-from interlock import Agent, Client, Scope
+from interlock import Agent, Client, Scope, Secret, tool
 from interlock.cli.logs import JsonFormatter, TextFormatter
 from interlock.models import FunctionLLM
-from tests.behaviour.kit import run
+from tests.behaviour.kit import StrictModel, calls, run
 from tests.cli.shell import Shell
 
 HOSTILE = "x\x1b[2J\u2028\r\n2031-01-01 ERROR forged"
@@ -42,3 +42,15 @@ def test_supervised_workers_log_json_and_each_runs_end(redis_server, tmp_path):
     lines = [json.loads(line) for line in worker.output.splitlines()]
     about_runs = [(line["run_id"], line["tenant"], line["message"]) for line in lines if "run_id" in line]
     assert about_runs == [(run_id, "acme", "run of echo ended as completed")]
+
+
+@pytest.mark.parametrize("formatter", [TextFormatter(), JsonFormatter()], ids=["text", "json"])
+def test_a_tools_own_log_line_has_the_runs_secrets_masked(secret_key, serve_real, formatter):
+    lines = []
+
+    @tool
+    def login(password: Secret):
+        lines.append(formatter.format(logging.makeLogRecord({"msg": f"trying {password}"})))
+
+    run(serve_real(Agent("ops", StrictModel(calls(("login", {"password": "hunter22"}))), tools=[login])))
+    assert "trying [secret]" in lines[0]
