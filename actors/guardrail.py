@@ -5,12 +5,12 @@ from collections.abc import Callable
 import msgspec
 from msgspec import structs
 
-from interlock.actors.discovery import learn_tools
-from interlock.actors.job import Job
-from interlock.actors.observers import Halt, tell
-from interlock.actors.planning import Plan
-from interlock.actors.replies import checked_reply
-from interlock.actors.screening import setting_of
+from interlock.actors.gates.discovery import learn_tools
+from interlock.actors.gates.guardrail_setting import setting_of
+from interlock.actors.gates.planning import Plan
+from interlock.actors.gates.replies import checked_reply
+from interlock.actors.runtime.hooks import Halt, tell
+from interlock.actors.runtime.job import Job
 from interlock.actors.transitions import turns
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import complete

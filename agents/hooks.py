@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from interlock.agents.tool import ToolResponse
+from interlock.agents.tools.tool import ToolResponse
 from interlock.schemas.errors import InterlockError
 from interlock.schemas.messages import LLMResponse, Message
 from interlock.schemas.requests import PendingAction

@@ -3,8 +3,8 @@
 from typing import Any
 
 from interlock.agents.guardrail import Guardrail, GuardrailResult, is_remark
-from interlock.agents.secrets import has_secrets
-from interlock.agents.typed import from_json, schema_of
+from interlock.agents.values.secrets import has_secrets
+from interlock.agents.values.typed import from_json, schema_of
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import InterlockError, SchemaError
 from interlock.schemas.exact import read_exactly

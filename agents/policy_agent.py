@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from interlock.agents.context import Context, ask_as_given
 from interlock.agents.policies import ApprovalPolicy
 from interlock.agents.spec import AgentSpec
-from interlock.agents.tool import tool
+from interlock.agents.tools.context import Context, ask_as_given
+from interlock.agents.tools.tool import tool
 from interlock.schemas.asks import POLICY_PREFIX, Ask, policy_of
 from interlock.schemas.codec import as_json
 from interlock.schemas.errors import HumanInputTimeoutError, ModelError

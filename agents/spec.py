@@ -8,10 +8,10 @@ from interlock.agents.callbacks import call_within
 from interlock.agents.checks import check_callable, check_number, names
 from interlock.agents.guardrail import Guardrail
 from interlock.agents.hooks import Hook, overridden_methods
-from interlock.agents.mcp_tools import MCPTools
+from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.output_type import OutputType
 from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy
-from interlock.agents.tool import Tool, ToolOptions
+from interlock.agents.tools.tool import Tool, ToolOptions
 from interlock.models.protocol import LLM
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.messages import ToolSpec

@@ -1,1 +1,1 @@
-"""All that touches Redis: the Dramatiq broker, the Lua scripts and the client."""
+"""All that touches Redis."""

@@ -12,7 +12,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from interlock.channels.typed_answers import numbered
+from interlock.channels.view.typed_answers import numbered
 from interlock.schemas.requests import PendingAction, Question, RequestKind
 from interlock.schemas.text import visible
 

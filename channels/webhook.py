@@ -11,7 +11,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from interlock.actors.channel import Channel, DeliveryError
+from interlock.agents.channel import Channel, DeliveryError
 from interlock.agents.checks import check_number, names
 from interlock.models.failures import retry_after
 from interlock.schemas.codec import as_json, dumps, fingerprint

@@ -1,6 +1,6 @@
 """A deploy bot for Slack. Staging needs one approver. Production needs two, and neither may be the requester.
 
-Run this file to see it without Slack, or serve it as docs/slack.md shows. Its model is a rule, so it needs no API key.
+Run this file to see it without Slack, or serve it as docs/guides/slack.md shows. It needs no API key.
 """
 
 import os

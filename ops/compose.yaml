@@ -1,4 +1,4 @@
-# Not run here: the tests start no container. docs/operations.md has the commands.
+# Not run here: the tests start no container. docs/guides/operations.md has the commands.
 name: interlock
 
 x-interlock: &interlock

@@ -1,4 +1,4 @@
-# Paste this at api.slack.com/apps > Create New App > From a manifest. docs/slack.md has the steps.
+# Paste this at api.slack.com/apps > Create New App > From a manifest. docs/guides/slack.md has the steps.
 # For HTTP, set socket_mode_enabled to false and fill in the three addresses.
 display_information:
   name: Interlock

@@ -1,23 +1,23 @@
 """Interlock: a runtime for AI agents whose risky actions wait for a person."""
 
 from interlock.agent import Agent
-from interlock.agents.ask_human import ask_human
 from interlock.agents.callbacks import current_run_id
-from interlock.agents.context import Context, Review
 from interlock.agents.guardrail import CallableGuardrail, Guardrail, GuardrailResult
 from interlock.agents.hooks import Hook
-from interlock.agents.mcp_tools import MCPTools
+from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.people import Person
 from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy, ToolEffect
 from interlock.agents.retention import Retention
 from interlock.agents.retriever import HybridRetriever, Retriever
-from interlock.agents.secrets import Secret
-from interlock.agents.tool import Tool, ToolResponse, tool
+from interlock.agents.tools.ask_human import ask_human
+from interlock.agents.tools.context import Context, Review
+from interlock.agents.tools.tool import Tool, ToolResponse, tool
+from interlock.agents.values.secrets import Secret
 from interlock.app import App
-from interlock.broker.async_client import AsyncClient
-from interlock.broker.client import Client
-from interlock.broker.streams_broker import StreamsBroker
+from interlock.broker.queue.streams_broker import StreamsBroker
 from interlock.channels.terminal import cli_confirm
+from interlock.client.async_client import AsyncClient
+from interlock.client.blocking import Client
 from interlock.models.protocol import LLM
 from interlock.schemas.asks import AskResult
 from interlock.schemas.audit import verify_audit

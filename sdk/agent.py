@@ -9,9 +9,9 @@ from msgspec import structs
 
 from interlock import resuming
 from interlock.agents.spec import AgentSpec
-from interlock.broker.async_client import AsyncClient
-from interlock.broker.client import Client
-from interlock.broker.portal import client_portal
+from interlock.broker.transport.loop_thread import client_portal
+from interlock.client.async_client import AsyncClient
+from interlock.client.blocking import Client
 from interlock.embedded import serve_embedded
 from interlock.schemas.decisions import Receipt, as_decision
 from interlock.schemas.errors import SchemaError

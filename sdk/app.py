@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from interlock.actors.channel import Channel
-from interlock.actors.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages
-from interlock.actors.worker import Worker
+from interlock.actors.worker.process import Worker
+from interlock.actors.worker.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages
+from interlock.agents.channel import Channel
 from interlock.agents.people import People, PeopleLookup, Person
 from interlock.agents.policies import ApprovalPolicy
 from interlock.agents.policy_agent import with_policies
 from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec, with_sub_agents
-from interlock.broker.client import Client
-from interlock.broker.streams_broker import DEFAULT_LEASE, StreamsBroker
+from interlock.broker.queue.streams_broker import DEFAULT_LEASE, StreamsBroker
+from interlock.client.blocking import Client
 from interlock.schemas.tenants import Tenant
 from interlock.search import ConversationSearch
 

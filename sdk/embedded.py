@@ -4,12 +4,12 @@ import threading
 import weakref
 from collections.abc import Mapping
 
-from interlock.actors.stages import Stages
-from interlock.actors.worker import Worker
+from interlock.actors.worker.process import Worker
+from interlock.actors.worker.stages import Stages
 from interlock.agents.people import People
 from interlock.agents.spec import AgentSpec, with_sub_agents
-from interlock.broker.client import Client
-from interlock.broker.streams_broker import StreamsBroker
+from interlock.broker.queue.streams_broker import StreamsBroker
+from interlock.client.blocking import Client
 from interlock.schemas.ids import new_token
 
 # No other worker can take over here, and a process that is paused in a debugger should not lose its own steps.

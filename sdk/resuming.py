@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
-from interlock.broker.async_client import AsyncClient
+from interlock.client.async_client import AsyncClient
 from interlock.schemas.decisions import Approve, Decision, Outcome, Receipt, as_decision
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.requests import PendingAction, RequestKind

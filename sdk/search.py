@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 
 from msgspec import Struct, structs
 
-from interlock.actors.indexing import read_indexed
+from interlock.actors.background.indexing import read_indexed
 from interlock.agents.callbacks import call_user
-from interlock.agents.context import Context
 from interlock.agents.retriever import HybridRetriever, Retriever
-from interlock.agents.tool import Tool
-from interlock.broker.async_client import AsyncClient
-from interlock.broker.portal import client_portal
-from interlock.broker.search_index import Indexed
+from interlock.agents.tools.context import Context
+from interlock.agents.tools.tool import Tool
+from interlock.broker.stores.search_index import Indexed
+from interlock.broker.transport.loop_thread import client_portal
+from interlock.client.async_client import AsyncClient
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.messages import Message

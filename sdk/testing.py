@@ -10,7 +10,7 @@ from typing import Any
 
 from interlock.agent import Agent
 from interlock.agents.spec import with_sub_agents
-from interlock.broker.client import Client
+from interlock.client.blocking import Client
 from interlock.embedded import start_in_memory
 from interlock.models.protocol import LLM
 from interlock.schemas.errors import ModelError

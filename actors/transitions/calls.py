@@ -11,7 +11,7 @@ from interlock.actors.transitions.ending import Ending, end
 from interlock.actors.transitions.flow import advance, breakpoint_is_due, finish_step
 from interlock.actors.transitions.requests import open_request, settle
 from interlock.actors.transitions.results import Denied, Result, deny, finish
-from interlock.agents.signature import Bound
+from interlock.agents.tools.signature import Bound
 from interlock.schemas.codec import dumps, started_call
 from interlock.schemas.commit import Rate
 from interlock.schemas.errors import ErrorCode

@@ -5,7 +5,7 @@ from typing import Any
 
 from interlock.agents.guardrail import Guardrail, GuardrailResult, is_remark
 from interlock.agents.output_type import decode_answer, unfenced
-from interlock.agents.validation import Validator
+from interlock.agents.values.validation import Validator
 from interlock.schemas.codec import dumps
 
 

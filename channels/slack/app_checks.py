@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from interlock.actors.channel import Deployment
+from interlock.agents.channel import Deployment
 from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
 from interlock.agents.spec import AgentSpec
-from interlock.agents.tool import Tool
+from interlock.agents.tools.tool import Tool
 from interlock.channels.slack.routing import Routing
 from interlock.schemas.asks import policy_of
 from interlock.schemas.errors import ConfigurationError

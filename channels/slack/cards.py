@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from interlock.actors.channel import Deployment
-from interlock.channels.narration import answer_in_words
+from interlock.agents.channel import Deployment
 from interlock.channels.slack.blocks import (
     INPUT_LENGTH,
     LABEL_LENGTH,
@@ -22,6 +21,7 @@ from interlock.channels.slack.blocks import (
     section,
 )
 from interlock.channels.terminal import approver
+from interlock.channels.view.narration import answer_in_words
 from interlock.schemas.codec import dumps
 from interlock.schemas.requests import PendingAction, Question, RequestKind, RequestState, Settled, Settlement
 from interlock.schemas.text import visible

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from interlock.actors.channel import Channel, Deployment
+from interlock.agents.channel import Channel, Deployment
 from interlock.agents.checks import names
 from interlock.agents.extras import import_extra
 from interlock.agents.people import SLACK_PREFIX

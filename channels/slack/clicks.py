@@ -8,8 +8,7 @@ from functools import partial
 
 import msgspec
 
-from interlock.actors.channel import Deployment
-from interlock.broker.async_client import AsyncClient
+from interlock.agents.channel import Deployment
 from interlock.channels.slack import modals
 from interlock.channels.slack.blocks import Block, plain
 from interlock.channels.slack.cards import Press, Verb, choices, may_take_secret, outcome
@@ -18,6 +17,7 @@ from interlock.channels.slack.payloads import Click, Submission
 from interlock.channels.slack.replies import Replies
 from interlock.channels.slack.routing import Place, Routing
 from interlock.channels.slack.workspace import Workspace
+from interlock.client.async_client import AsyncClient
 from interlock.schemas.decisions import Answer, Approve, Decision, Outcome, Receipt, Reject, Voter
 from interlock.schemas.errors import InterlockError
 from interlock.schemas.requests import RequestState

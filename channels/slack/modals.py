@@ -18,7 +18,7 @@ from interlock.channels.slack.blocks import (
 )
 from interlock.channels.slack.cards import Press, Verb, choices, elsewhere, fits_an_input, parts
 from interlock.channels.slack.routing import Place
-from interlock.channels.typed_answers import refusal, typed_answer
+from interlock.channels.view.typed_answers import refusal, typed_answer
 from interlock.schemas.codec import dumps, encode
 from interlock.schemas.decisions import Answer, Approve, Decision
 from interlock.schemas.exact import read_exactly

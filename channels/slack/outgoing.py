@@ -5,7 +5,7 @@ import logging
 import msgspec
 from msgspec import Struct
 
-from interlock.actors.channel import DeliveryError, Deployment
+from interlock.agents.channel import DeliveryError, Deployment
 from interlock.agents.people import SLACK_PREFIX
 from interlock.channels.slack.blocks import Block, context, json_text, markup, plain, section, sections
 from interlock.channels.slack.cards import card, title

@@ -6,10 +6,10 @@ from typing import Any
 
 from litestar.connection import ASGIConnection
 
-from interlock.actors.channel import Deployment
-from interlock.broker.async_client import AsyncClient
-from interlock.broker.probe import probe
-from interlock.broker.trouble import Trouble
+from interlock.agents.channel import Deployment
+from interlock.broker.transport.trouble import Trouble
+from interlock.client.async_client import AsyncClient
+from interlock.client.probe import probe
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.text import person_key

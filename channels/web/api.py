@@ -13,7 +13,6 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import Parameter
 from litestar.response import ServerSentEvent
 
-from interlock.broker import asking
 from interlock.channels.web.access import Identity, access_of, bearer_of
 from interlock.channels.web.bodies import (
     ApiRequest,
@@ -29,6 +28,7 @@ from interlock.channels.web.bodies import (
 )
 from interlock.channels.web.event_stream import event_stream
 from interlock.channels.web.problems import Problem
+from interlock.client import asking
 from interlock.schemas.asks import Ask, AskResult, AskStatus, policy_of
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Outcome, Receipt

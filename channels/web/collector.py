@@ -8,9 +8,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from interlock.agents.spec import AgentSpec
-from interlock.broker.gauges import Gauges, LaneGauges
-from interlock.broker.workers import WorkerCard
-from interlock.schemas.counts import CHANNELS, OTHER, STAGE_TIMES, WAIT_TIME, Histogram, guardrail_label
+from interlock.broker.stores.workers import WorkerCard
+from interlock.client.counters import Gauges, LaneGauges
+from interlock.schemas.counters import CHANNELS, OTHER, STAGE_TIMES, WAIT_TIME, Histogram, guardrail_label
 from interlock.schemas.decisions import Outcome
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.requests import RequestKind, Settled

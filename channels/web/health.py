@@ -4,7 +4,7 @@ from typing import Any
 
 from litestar import Request, get
 
-from interlock.broker.trouble import RedisTroubleError
+from interlock.broker.transport.trouble import RedisTroubleError
 from interlock.channels.web.access import access_of
 
 

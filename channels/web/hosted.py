@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 from litestar import Request, Response, post
 from litestar.handlers import HTTPRouteHandler
 
-from interlock.actors.channel import Channel
+from interlock.agents.channel import Channel
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.limits import MIB
 

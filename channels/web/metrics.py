@@ -7,10 +7,10 @@ from typing import Any
 from litestar import Request, Response, get
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from interlock.broker.gauges import read_gauges
-from interlock.broker.workers import WorkerStore
+from interlock.broker.stores.workers import WorkerStore
 from interlock.channels.web.access import access_of, bearer_of
 from interlock.channels.web.collector import DeploymentCollector
+from interlock.client.counters import read_gauges
 from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.scope import DEFAULT_TENANT
 from interlock.schemas.tokens import Right

@@ -7,7 +7,7 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from msgspec import Struct
 
-from interlock.broker.trouble import RedisTroubleError
+from interlock.broker.transport.trouble import RedisTroubleError
 from interlock.schemas.errors import ErrorCode, InterlockError
 from interlock.schemas.text import storable
 

@@ -7,7 +7,7 @@ from litestar import Litestar
 from litestar.datastructures import State
 from litestar.types import ControllerRouterHandler
 
-from interlock.actors.channel import Channel, Deployment
+from interlock.agents.channel import Channel, Deployment
 from interlock.channels.web import health, inbox, metrics
 from interlock.channels.web.access import Access
 from interlock.channels.web.api import api_router

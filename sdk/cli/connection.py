@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from interlock.broker.client import Client
-from interlock.broker.trouble import RedisTroubleError
-from interlock.broker.urls import read_url
-from interlock.cli import data_folder
-from interlock.cli.data_folder import DataFolder
+from interlock.broker.transport.trouble import RedisTroubleError
+from interlock.broker.transport.urls import read_url
+from interlock.cli.process import data_folder
+from interlock.cli.process.data_folder import DataFolder
+from interlock.client.blocking import Client
 from interlock.schemas.errors import ConfigurationError, RedisUnavailableError
 
 DEFAULT_NAMESPACE = "interlock"

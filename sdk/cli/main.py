@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from interlock.cli import (
+from interlock.cli.commands import (
     answers,
     asking,
     audit,
@@ -25,7 +25,7 @@ from interlock.cli import (
     top,
     workers,
 )
-from interlock.cli.output import Exit, complain
+from interlock.cli.output.printing import Exit, complain
 from interlock.schemas.errors import InterlockError
 
 cli = typer.Typer(

@@ -2,11 +2,11 @@ import contextlib
 import queue
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.behaviour.kit import decide, mailer, pause
+from tests.channels.web.served import Served, is_ready
 from tests.support.fleet import Fleet
+from tests.support.kit import decide, mailer, pause
 from tests.support.servers import RedisServer
 from tests.support.waiting import until
-from tests.web.served import Served, is_ready
 
 
 def test_clients_workers_and_the_server_carry_on_after_redis_is_killed(tmp_path, namespace):

@@ -1,7 +1,7 @@
 """The agents whose runs the fixtures hold. Add to them freely; a change would make stored approvals stale."""
 
 from interlock import Agent, ApprovalPolicy, Context, OutcomeUnknownError, Secret, tool
-from tests.behaviour.kit import StrictModel, calls
+from tests.support.kit import StrictModel, calls
 
 KEYS = {"INTERLOCK_SECRET_KEY": "a secret key for fixtures and nothing else", "INTERLOCK_AUDIT_KEY": "a fixture's key"}
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from interlock import Scope
 from interlock.schemas.run import FORMAT
-from tests.behaviour.kit import PATIENCE, decide
 from tests.conftest import Deployment
 from tests.formats import desk
 from tests.formats.dump import dump
+from tests.support.kit import PATIENCE, decide
 from tests.support.servers import RedisServer, raw_client
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from interlock import Answer, Client, Scope, verify_audit
 from interlock.schemas.run import FORMAT
-from tests.behaviour.kit import decide, ended
 from tests.conftest import Deployment
 from tests.formats import desk
 from tests.formats.dump import load
+from tests.support.kit import decide, ended
 from tests.support.servers import RedisServer
 
 ENDED = {"approved": "completed", "chat": "completed", "cancelled": "cancelled"}

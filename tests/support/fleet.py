@@ -3,12 +3,10 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 from interlock import Client
+from tests import ROOT
 from tests.support.waiting import until
-
-ROOT = Path(__file__).parents[2]
 
 
 class Fleet:

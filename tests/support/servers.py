@@ -9,9 +9,10 @@ from pathlib import Path
 
 import redis
 
+from tests import ROOT
 from tests.support.waiting import until
 
-CONFIG = Path(__file__).parents[2] / "ops" / "redis.conf"
+CONFIG = ROOT / "ops" / "redis.conf"
 PROGRAM = os.environ.get("INTERLOCK_TEST_REDIS_SERVER", "redis-server")
 
 

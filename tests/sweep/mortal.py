@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from redis.exceptions import ConnectionError
 
-from interlock.broker.intake import Intake
+from interlock.broker.queue.scheduler import Intake
 from interlock.schemas.steps import Stage
 
 LEASE = 0.5

@@ -20,7 +20,7 @@ from interlock import (
     Scope,
     verify_audit,
 )
-from tests.behaviour.kit import calls, check_transcript
+from tests.support.kit import calls, check_transcript
 from tests.sweep import promises
 from tests.sweep.trial import PATIENCE, Trial
 from tests.sweep.world import (

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 from redis.asyncio import Redis
 
-from interlock.broker.topology import Server
+from interlock.broker.transport.topology import Server
 from interlock.schemas.journal import Kind
 from interlock.schemas.run import Op
 from tests.support.servers import RedisServer
@@ -72,7 +72,7 @@ async def sweep(url, names):
         return Server(Redis(connection_pool=redis.connection_pool), checked=True)
 
     async with Redis.from_url(url, protocol=2, max_connections=5000) as redis:
-        with mock.patch("interlock.broker.link.connect", connect):
+        with mock.patch("interlock.broker.transport.script_runner.connect", connect):
             plain = []
             for start in range(0, len(names), 8):  # a few at a time, so that they take the path of an unhurried run
                 plain += await asyncio.gather(*(attempt(SCENARIOS[name]) for name in names[start : start + 8]))
@@ -88,8 +88,8 @@ def trials(request, tmp_path_factory):
     # Only workers die here, so Redis need not wait for its disk.
     server = RedisServer(tmp_path_factory.mktemp("sweep"), "--appendfsync", "no")
     with server, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("interlock.actors.stages.SWEEP_EVERY", 0.2)
-        patch.setattr("interlock.broker.inbox._BLOCK_MS", 500)
+        patch.setattr("interlock.actors.worker.stages.SWEEP_EVERY", 0.2)
+        patch.setattr("interlock.broker.stores.decision_stream._BLOCK_MS", 500)
         patch.setattr(logging.getLogger("interlock.redis"), "disabled", True)
         thresholds = gc.get_threshold()
         gc.set_threshold(100_000)  # a full collection stalls every worker at once

@@ -1,8 +1,8 @@
 -- The key map. Every key of a partition starts with `<namespace>:{<partition>}:`, so one script may change them all.
 -- A tenant's name, which may hold any character, is always the last part of a key.
--- The decisions stream and its receipts belong to no partition; see broker/inbox.py.
+-- The decisions stream and its receipts belong to no partition; see broker/stores/decision_stream.py.
 local prefix = string.sub(KEYS[1], 1, -2)
--- On a cluster the tag is `{<partition>.<salt>}`; see spread_tag in broker/topology.py.
+-- On a cluster the tag is `{<partition>.<salt>}`; see spread_tag in broker/transport/topology.py.
 local namespace, partition = string.match(prefix, '^(.-):{(%w+)')
 
 local time = redis.call('TIME')
@@ -18,7 +18,7 @@ local fixed = {
   clocks = 'clocks', -- hash: lane -> virtual time of its rotation
   tallies = 'tallies', -- hash: counts of requests, and the id of the latest
   changes = 'changes', -- expiring, capped stream of the runs that got records, for audit feeds
-  settings = 'settings', -- hash: tenants' limits and pauses; see broker/settings.py
+  settings = 'settings', -- hash: tenants' limits and pauses; see broker/stores/settings.py
   declarers = 'declarers', -- hash: a declared setting -> the agents of the app that declared it
   active = 'active', -- hash: tenant -> its steps that are with workers
   queued = 'queued', -- hash: tenant -> its steps that wait in a backlog or for a session
@@ -26,7 +26,7 @@ local fixed = {
   parked = 'parked', -- set of tenants that are at a limit
   usage = 'usage', -- hash: runs, calls, tokens and cost of all tenants
   tokens_today = 'tokens:' .. string.format('%d', today), -- expiring hash: tenant -> tokens
-  metrics = 'metrics', -- hash: counters and histogram buckets; see schemas/counts.py
+  metrics = 'metrics', -- hash: counters and histogram buckets; see schemas/counters.py
   guardrails = 'guardrails', -- set of the guardrail names that the metrics hold
   sessions_by_age = 'sessions-by-age', -- sorted set: '<session> <tenant>' -> when it was last added to
   indexing = 'indexing', -- expiring mark: some worker keeps a search index

@@ -1,4 +1,4 @@
--- The counters behind /metrics. Their fields are described in schemas/counts.py.
+-- The counters behind /metrics. Their fields are described in schemas/counters.py.
 --@include counters
 local MAX_GUARDRAIL_NAMES = 50
 

@@ -1,4 +1,4 @@
--- Spares the client of a server on its own the round trips of broker/replicas.py, which decides all other cases.
+-- Spares the client of a server on its own the round trips of broker/transport/replicas.py, which decides all other cases.
 local alone -- looked up once for a whole batch
 
 local function may_replicate()

@@ -2,7 +2,7 @@
 --@include lanes
 local indexing -- looked up once for a whole batch
 
--- See actors/indexing.py.
+-- See actors/background/indexing.py.
 local function queue_indexing(session, first, last)
   indexing = indexing or redis.call('EXISTS', key.indexing)
   if indexing == 1 then

@@ -7,7 +7,7 @@ from litestar import Response, Router
 from litestar.exceptions import HTTPException, NotAuthorizedException
 from litestar.static_files import create_static_files_router
 
-from interlock.broker.trouble import SILENT, RedisTroubleError
+from interlock.broker.transport.trouble import SILENT, RedisTroubleError
 from interlock.channels.web.inbox import deciding, runs, session
 from interlock.channels.web.inbox.rendering import page
 from interlock.channels.web.inbox.session import WebRequest, sign_in_link

@@ -7,7 +7,7 @@ import msgspec
 from litestar import Response, get, post
 from litestar.exceptions import NotFoundException, ValidationException
 
-from interlock.channels import typed_answers
+from interlock.channels.view import typed_answers
 from interlock.channels.web.inbox import edits
 from interlock.channels.web.inbox.fields import Form, read_answer
 from interlock.channels.web.inbox.session import Visit, WebRequest

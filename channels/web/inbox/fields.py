@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from interlock.channels.terminal import literal
-from interlock.channels.typed_answers import typed_answer
+from interlock.channels.view.typed_answers import typed_answer
 from interlock.schemas.requests import PendingAction, Question
 
 Form = Mapping[str, str]

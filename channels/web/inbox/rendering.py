@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from litestar import MediaType, Response
 from markupsafe import Markup
 
-from interlock.channels.narration import answer_in_words, excerpt
 from interlock.channels.terminal import approver, literal, one_line
+from interlock.channels.view.narration import answer_in_words, excerpt
 from interlock.channels.web.inbox.edits import editable, pretty
 from interlock.channels.web.inbox.fields import answer_fields
 from interlock.channels.web.inbox.wording import RECEIPTS, wording

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from litestar import Response, get
 
-from interlock.channels.narration import Tone, elapsed, rows_of
+from interlock.channels.view.narration import Tone, elapsed, rows_of
 from interlock.channels.web.access import Identity
 from interlock.channels.web.inbox.session import Visit, WebRequest
 from interlock.schemas.audit import KEY_NEEDED, verify_audit

@@ -11,11 +11,11 @@ from litestar import Request, Response, get, post
 from litestar.exceptions import NotAuthorizedException, PermissionDeniedException, ValidationException
 from litestar.response import Redirect
 
-from interlock.broker.client import Client
 from interlock.channels.forms import single_fields
 from interlock.channels.web.access import LINK_LABEL, Identity, access_of
 from interlock.channels.web.inbox.fields import Form
 from interlock.channels.web.inbox.rendering import HEADERS, page
+from interlock.client.blocking import Client
 from interlock.schemas.scope import DEFAULT_TENANT
 from interlock.schemas.tokens import Right
 

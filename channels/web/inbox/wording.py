@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from interlock.channels.narration import Tone
+from interlock.channels.view.narration import Tone
 from interlock.schemas.decisions import Outcome
 from interlock.schemas.requests import PendingAction, RequestKind
 

@@ -1,0 +1,143 @@
+"""The actor that delivers notices to channels.
+
+A run and a channel have one message at most, which means "catch up with the journal". So notices go out in order and
+never race. A channel gets only a share of a worker's slots, so a slow one holds up nothing but itself.
+"""
+
+import asyncio
+import logging
+import random
+import resource
+
+from interlock.actors.runtime.job import Job, Overtaken
+from interlock.agents.callbacks import call_user, describe
+from interlock.agents.channel import Channel, DeliveryError
+from interlock.schemas.codec import dumps
+from interlock.schemas.journal import Record
+from interlock.schemas.notices import Notice, NoticeKind, Outbox, notice_kind
+from interlock.schemas.requests import RequestState
+from interlock.schemas.results import RunResult
+from interlock.schemas.run import Op
+from interlock.schemas.steps import Step
+from interlock.schemas.text import storable
+
+log = logging.getLogger("interlock.channel")
+
+DELIVERY_TIMEOUT = 60.0
+GIVE_UP_AFTER = 3 * 86400.0
+_LONGEST_BACKOFF = 300.0
+_TURN_AGAIN_MS = 250
+_MOST_AT_ONCE = 256
+_SHARE_OF_FREE = 8
+_ALL_CHANNELS = "notices"
+
+
+async def notify(job: Job) -> None:
+    store, name, in_hand = job.services.outboxes, job.step.note, job.services.in_hand
+    job.acknowledged = True  # by the outbox's scripts
+    mine = f"{_ALL_CHANNELS} to {name}"
+    if in_hand[mine] >= _share(job):
+        await store.join_line(job.delivery, name)
+        return
+    in_hand.update([_ALL_CHANNELS, mine])
+    try:
+        await _catch_up(job)
+    finally:
+        in_hand.subtract([_ALL_CHANNELS, mine])
+    # Two for one where there is room, so that the line speeds up to the channel's whole share.
+    await store.close(job.delivery, job.run.id, name, room=min(2, _share(job) - in_hand[mine]))
+
+
+def _share(job: Job) -> int:
+    """How many deliveries one channel may have in hand: a part of what is free, so some always is, and at least one."""
+    feed = job.services.intake.feeds.get(job.delivery.entry.lane)
+    slots = feed.capacity if feed else 0
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if descriptors != resource.RLIM_INFINITY:
+        slots = min(slots, descriptors // 2)
+    return max(1, min(_MOST_AT_ONCE, (slots - job.services.in_hand[_ALL_CHANNELS]) // _SHARE_OF_FREE))
+
+
+async def _catch_up(job: Job) -> None:
+    """With a record number in the step, a dead letter is being retried, and only that notice goes out."""
+    store, name, only = job.services.outboxes, job.step.note, job.step.n
+    outbox = await store.open(job.delivery, job.run.id, name)
+    if outbox is None:
+        await job.services.intake.lanes.give_back(job.delivery, delay_ms=_TURN_AGAIN_MS)
+        return
+    while True:
+        await job.reload()
+        async for record in job.services.runs.journal(job.run.id, after=only - 1 if only else outbox.seq):
+            if record.seq > (only or job.run.seq):
+                break
+            if not await _pass_on(job, name, record, outbox):
+                return
+        if await store.finish(job.delivery, job.run.id, name, outbox, one_off=bool(only)):
+            return
+
+
+async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> bool:
+    """False if the notice has been put off, and with it all that follow."""
+    services, run = job.services, job.run
+    kind, channel = notice_kind(record), services.channels.get(name)
+    in_order = not job.step.n
+    if kind is None or (channel is not None and name not in services.listeners(run, [record])):
+        outbox.seq = record.seq if in_order else outbox.seq
+        return True
+    dead = None
+    try:
+        await _deliver(job, channel, kind, record, outbox)
+    except Exception as error:
+        reason = describe(error)
+        failure = error if isinstance(error, DeliveryError) else DeliveryError(reason)
+        if in_order and not failure.permanent and job.now - record.at < GIVE_UP_AFTER * 1000:
+            outbox.failures += 1
+            backoff = min(_LONGEST_BACKOFF, 2.0 ** min(outbox.failures - 1, 16)) * random.uniform(0.5, 1)
+            asked = failure.retry_after
+            delay = min(asked, GIVE_UP_AFTER) if isinstance(asked, int | float) and asked > 0 else backoff
+            log.warning("%s could not take %s; trying again in %.1f s (%s)", name, kind, delay, reason)
+            await services.outboxes.save(job.delivery, run.id, name, outbox)
+            await services.intake.lanes.give_back(job.delivery, delay_ms=max(1, round(delay * 1000)))
+            return False
+        log.error("%s could not take %s, which is now a dead letter (%s)", name, kind, reason)
+        dead = dumps(Step(Op.NOTIFY, run.id, record.seq, note=name)), f"{name}: {reason}"
+    if in_order:
+        outbox.seq, outbox.failures = record.seq, 0
+    if not await services.outboxes.save(job.delivery, run.id, name, outbox, dead=dead):
+        raise Overtaken
+    return True
+
+
+async def _deliver(job: Job, channel: Channel | None, kind: NoticeKind, record: Record, outbox: Outbox) -> None:
+    if channel is None:
+        raise DeliveryError("this worker's app has no channel of that name")
+    if not channel.wants(kind, agent=job.run.agent, scope=job.run.scope, metadata=job.run.metadata):
+        return
+    request, request_id = None, record.facts.get("vote") or record.facts.get("request")
+    if request_id and (history := await job.services.runs.request_history(request_id)):
+        request = RequestState(job.run.show(history.request), history.settlement)
+    progress = record.facts | (record.payload or {}) if kind is NoticeKind.RUN_PROGRESS else {}
+    notice = Notice(
+        id=f"{job.run.id}-{record.seq}",
+        kind=kind,
+        at=record.at / 1000,
+        attempt=outbox.failures + 1,
+        run=RunResult.of(job.run),
+        request=request,
+        text=(record.payload or {}).get("text", ""),
+        tool=progress.get("tool"),
+        call_id=progress.get("call_id"),
+    )
+    notes = dict(outbox.notes)
+    try:
+        async with asyncio.timeout(DELIVERY_TIMEOUT):
+            await call_user(channel.deliver, notice, notes)
+    finally:
+        # An outbox that could not be stored or read back would stop all of the run's later notices.
+        outbox.notes = {name: note for name, note in notes.items() if _is_text(name) and _is_text(note)}
+    if len(outbox.notes) < len(notes):
+        raise DeliveryError("notes can hold only text", permanent=True)
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and storable(value) == value

@@ -1,0 +1,112 @@
+"""Dropping ended runs' payloads, and then the runs, once they are old enough."""
+
+import logging
+from collections.abc import Callable
+
+from msgspec import structs
+
+from interlock.actors.runtime.job import Job
+from interlock.actors.runtime.services import Services
+from interlock.actors.transitions.change import Change
+from interlock.agents.callbacks import call_within, describe
+from interlock.schemas.audit import Export
+from interlock.schemas.journal import Record
+from interlock.schemas.run import RunError
+
+log = logging.getLogger("interlock.retention")
+
+SWEEP_EVERY = 2.0
+_ARCHIVE_TIMEOUT = 300.0
+_NOT_YET_MS = 5000
+_MUST_ARCHIVE = "archive"
+
+
+async def sweep(services: Services) -> float | None:
+    """Queues a step for each run that is due. Returns the seconds until the next sweep, if that should be soon."""
+    kept, agents = services.retention, list(services.agents)
+    more = False
+    for partition in services.intake.partitions:
+        more |= await services.removals.sweep(
+            partition,
+            agents=agents,
+            payloads=kept.payloads,
+            runs=kept.runs,
+            sessions=kept.sessions,
+            note=_MUST_ARCHIVE if kept.archive else "",
+        )
+    return 0.05 if more else None
+
+
+async def drop_payloads(job: Job) -> None:
+    records = await _ready(job, job.services.retention.payloads, read=True)
+    if records is None:
+        return
+    bare = [
+        structs.replace(record, payload=None, salt="", opaque=None, payload_digest=record.digest_of_payload())
+        for record in records
+    ]
+
+    def transition(change: Change) -> bool:
+        run = change.run
+        if run.seq != len(bare):
+            return False
+        run.output, run.metadata, run.bare_until = None, {}, run.seq
+        run.error = run.error and RunError(run.error.code, "(dropped by retention)")
+        change.journal, change.touched = bare, True
+        return True
+
+    if bare and not await job.commit(transition):
+        await _later(job)
+
+
+async def delete(job: Job) -> None:
+    if await _ready(job, job.services.retention.runs, read=False) is None:
+        return
+    if not await job.services.removals.delete_run(job.run, version=job.version):
+        await _later(job)
+
+
+async def _ready(job: Job, age: float | None, *, read: bool) -> list[Record] | None:
+    """The run's records once they are archived, or None if the step has been put off."""
+    run, services, archive = job.run, job.services, job.services.retention.archive
+    # During a deploy, the worker that sent the step may have had another retention. Both must agree.
+    if age is None or job.now - job.step.at < round(age * 1000) or (job.step.note == _MUST_ARCHIVE and not archive):
+        job.acknowledged = True
+        await services.removals.keep_run(run, job.delivery.entry, ended_at=job.step.at)
+        return None
+    parent = await services.runs.load(run.ancestors[-1].id) if run.ancestors else None
+    awaited = parent is not None and parent.run.child is not None and parent.run.child.id == run.id
+    if run.locks or awaited or (services.channels and await services.outboxes.delivering(run.id)):
+        await _later(job)
+        return None
+    archive = archive if run.bare_until < run.seq else None
+    # Decisions share this stage's slots, so a slow archive gets only some of them.
+    if archive and services.archiving >= max(1, services.intake.feeds[job.delivery.entry.lane].capacity // 4):
+        await _later(job)
+        return None
+    services.archiving += 1
+    try:
+        return await _archived(job, archive, read=read)
+    finally:
+        services.archiving -= 1
+
+
+async def _archived(job: Job, archive: Callable[..., object] | None, *, read: bool) -> list[Record] | None:
+    run, services = job.run, job.services
+    records = [each async for each in services.runs.journal(run.id) if each.seq <= run.seq] if read or archive else []
+    if archive is not None:
+        export = Export(job.setup.chain, runs=[run.id])
+        lines = [export.line(run, record) for record in records]
+        export.reached(run)
+        try:
+            await call_within(_ARCHIVE_TIMEOUT, archive, [*lines, export.trailer(job.now, final=True)])
+        except Exception as error:
+            log.error("the run is kept until it can be archived: %s", describe(error))
+            await _later(job)
+            return None
+    return records
+
+
+async def _later(job: Job) -> None:
+    job.acknowledged = True
+    await job.services.intake.lanes.give_back(job.delivery, delay_ms=_NOT_YET_MS)

@@ -1,0 +1,51 @@
+"""Who a voter is today: their one name, their groups, and whether the run is their own."""
+
+from collections.abc import Iterable
+
+from msgspec import structs
+
+from interlock.actors.runtime.job import Job
+from interlock.actors.transitions.authority import may_be_one_person, objection
+from interlock.agents.callbacks import call_within
+from interlock.schemas.decisions import Voter
+from interlock.schemas.limits import CHECK_TIMEOUT
+from interlock.schemas.requests import Request, RequestKind, Terms, Vote
+
+
+async def recognise(job: Job, voter: Voter) -> Voter:
+    """Raises whatever the app's people lookup does."""
+    people, run = job.services.people, job.run
+    voter = await people.recognise(voter, run.scope.tenant)
+    if voter.standing == "code":
+        return voter
+    names = [name for name in (run.scope.user, *run.requesters) if name]
+    requesters = [await people.recognise(Voter(name), run.scope.tenant) for name in names]
+    if any(voter.name == each.name for each in requesters):
+        return structs.replace(voter, requester="yes")
+    unsure = any(may_be_one_person(voter, each.name, each.slack_id_known) for each in requesters)
+    return structs.replace(voter, requester="perhaps" if unsure else "no")
+
+
+async def earlier_voters(job: Job, request: Request) -> dict[Vote, Voter]:
+    """A vote counts only while it would be accepted again."""
+    return {vote: await _today(job, vote.voter, request.approvers) for vote in request.votes}
+
+
+async def all_still_approvers(job: Job, names: Iterable[str], terms: Terms) -> bool:
+    """For an approval that covers a whole session. Only its givers' names were kept."""
+    if terms.approvers is None:
+        return True
+    request = Request(kind=RequestKind.APPROVAL, terms=terms, escalated=True)
+    voters = [await _today(job, Voter(name, ""), request.approvers) for name in names]
+    return not any(objection(voter, request, job.run.scope) for voter in voters)
+
+
+async def _today(job: Job, voter: Voter, approvers: tuple[str, ...] | None) -> Voter:
+    """What a channel has vouched for, such as a Slack user group, that channel is asked about again."""
+    if approvers is not None:
+        known = await recognise(job, structs.replace(voter, groups=()))
+        channels = job.services.channels.values()
+        answers = [await call_within(CHECK_TIMEOUT, each.vouch_for, known, approvers) for each in channels]
+        if vouched := [answer for answer in answers if answer is not None]:
+            voter = max(vouched, key=lambda each: (each.standing != "guest", len(each.groups)))
+    return await recognise(job, voter)

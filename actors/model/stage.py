@@ -1,0 +1,186 @@
+"""The model actor: one model call, and what comes of its reply."""
+
+import asyncio
+import random
+from collections.abc import Sequence
+
+from msgspec import structs
+
+from interlock.actors.gates.cancel_callbacks import halt_if_cancelled
+from interlock.actors.gates.discovery import learn_tools
+from interlock.actors.gates.examination import offered_tools
+from interlock.actors.gates.planning import Plan
+from interlock.actors.gates.replies import checked_reply
+from interlock.actors.guardrail import decode_draft, give_answer
+from interlock.actors.model.streaming import Broadcast, may_stream
+from interlock.actors.runtime.ended_runs import RunEnded
+from interlock.actors.runtime.hooks import Halt, tell
+from interlock.actors.runtime.job import Job, Overtaken
+from interlock.actors.transitions import budget, turns
+from interlock.actors.transitions.ending import Ending, failure
+from interlock.actors.transitions.turns import Draft
+from interlock.agents.callbacks import call_user, describe, masked
+from interlock.agents.tracing import UNTRACED, tracing
+from interlock.models.limited import Limited
+from interlock.models.meter import Meter, running_meter
+from interlock.models.protocol import LLM
+from interlock.schemas.errors import ErrorCode, InterlockError, ModelError, ToolServerError
+from interlock.schemas.limits import MAX_BUSY_SECONDS, MAX_MODEL_ATTEMPTS, MAX_RETRY_AFTER, MODEL_TIMEOUT
+from interlock.schemas.messages import LLMResponse, Message, ToolSpec, Usage
+from interlock.schemas.run import Limits
+from interlock.schemas.steps import addressed
+
+_LONGEST_BACKOFF = 30.0
+_LONGEST_BUSY_WAIT = 60.0
+_HOLD_MS = 500
+
+
+async def call_model(job: Job) -> None:
+    try:
+        llm = await job.agent.llm_for(job.run.scope)
+    except Exception as error:
+        raise Halt(failure(ErrorCode.MODEL_ERROR, describe(error))) from error
+    if not isinstance(llm, Limited):
+        await _call(job, llm)
+        return
+    permits, tenant, intake = job.services.permits(llm), job.run.scope.tenant, job.services.intake
+    room = 1 - job.services.waiting_for_permits / intake.feeds[job.delivery.entry.lane].capacity
+    if permits.has_room_for(tenant, room):
+        async with permits.hold(tenant):
+            # The run may have been cancelled while it waited, or its tenant paused.
+            _, held = await asyncio.gather(job.reload(), intake.lanes.is_held(job.delivery))
+            if not job.current:
+                return
+            if not held:
+                await _call(job, llm.llm)
+                return
+    await intake.lanes.hold_back(job.delivery, rank=addressed(job.step, job.run).rank or 0, hold_ms=_HOLD_MS)
+
+
+async def _call(job: Job, llm: LLM) -> None:
+    await halt_if_cancelled(job)
+    limits = job.limits
+    if ending := budget.before_model(job.run, limits, job.now, job.agent.max_turns):
+        raise Halt(ending)
+    try:
+        await learn_tools(job)
+    except ToolServerError as error:
+        await _retry_or_fail(job, error, limits)
+        return
+    messages, tools = await _conversation(job), await offered_tools(job)
+    await tell(job.agent, "before_model", messages)
+    meter = Meter(messages, tools)
+    try:
+        with spans.chat(llm) if (spans := tracing()) else UNTRACED as span:
+            reply, refused = checked_reply(await _ask(job, llm, messages, tools, meter))
+            if span and reply.usage:
+                span.used(reply.usage)
+    except (RunEnded, TimeoutError):
+        await job.commit(lambda change: turns.charge_unused_call(change, meter.read(), estimated=True))
+        if job.current:
+            await _retry_or_fail(job, ModelError("the model did not answer in time", retryable=True), limits)
+        return
+    except InterlockError as error:
+        if meter.received:  # a refusal costs nothing, but a reply that broke off does
+            await job.commit(lambda change: turns.charge_unused_call(change, meter.read(), estimated=True))
+        await _retry_or_fail(job, error, limits)
+        return
+    try:
+        await _take_or_discard(job, llm, reply, refused)
+    except Overtaken:
+        if job.run.ended:
+            await job.commit(lambda change: turns.charge_unused_call(change, reply.usage, estimated=False))
+        raise
+
+
+async def _take_or_discard(job: Job, llm: LLM, reply: LLMResponse, refused: dict[int, str]) -> None:
+    try:
+        if ending := _unenforceable(job.limits, llm, reply.usage):
+            raise Halt(ending)
+        await _take_reply(job, reply, refused)
+    except Halt as halt:
+        await job.end(halt.ending, lambda change: turns.discard_reply(change, reply.usage))
+
+
+async def _conversation(job: Job) -> list[Message]:
+    messages = await job.services.transcripts.conversation(job.run)
+    if job.agent.system_prompt:
+        messages.insert(0, Message("system", job.agent.system_prompt))
+    if job.held:
+        draft = decode_draft(job.held)
+        messages.append(Message("assistant", draft.text, opaque=draft.opaque))
+        messages.append(Message("user", f"That answer was not accepted: {draft.objection}\nAnswer again."))
+    return messages
+
+
+async def _ask(job: Job, llm: LLM, messages: list[Message], tools: Sequence[ToolSpec], meter: Meter) -> object:
+    left, broadcast = budget.seconds_left(job.run, job.limits, job.now), None
+    token = running_meter.set(meter)
+    try:
+        async with job.services.endings.timeout(
+            job.run.id, MODEL_TIMEOUT if left is None else min(left, MODEL_TIMEOUT)
+        ):
+            try:
+                if (stream := getattr(llm, "stream", None)) and may_stream(job):
+                    broadcast = Broadcast(job)
+                    return await call_user(broadcast.collect, stream(messages, tools=tools))
+                return await call_user(llm.chat, messages, tools=tools)
+            except InterlockError:
+                raise
+            except TimeoutError as error:
+                raise ModelError("the model did not answer in time", retryable=True) from error
+            except Exception as error:
+                job.log_failure("the model's adapter raised", error, messages=False)
+                raise ModelError(describe(error)) from error
+    finally:
+        running_meter.reset(token)
+        meter.received = meter.received or (broadcast.size if broadcast else 0)
+
+
+async def _retry_or_fail(job: Job, error: InterlockError, limits: Limits) -> None:
+    """The wait before another try is a timer, so it holds no worker."""
+    reason, failures = masked(str(error))[:2000], job.run.model_failures + 1
+    if not isinstance(error, ModelError | ToolServerError) or not error.retryable:
+        raise Halt(failure(error.code, reason))
+    busy, asked_for = (error.busy, error.retry_after) if isinstance(error, ModelError) else (False, None)
+    if busy:
+        # The longer it lasts, the less often each run asks, and never all at the same moment.
+        waited = (job.now - (job.run.busy_since or job.now)) / 1000
+        delay = max(asked_for or 1, min(_LONGEST_BUSY_WAIT, waited / 10)) * random.uniform(1, 1.25)
+        if waited + (asked_for or 0) > MAX_BUSY_SECONDS:
+            raise Halt(failure(error.code, f"{reason} (the provider is busy for over {MAX_BUSY_SECONDS:g} seconds)"))
+    elif failures >= MAX_MODEL_ATTEMPTS:
+        raise Halt(failure(error.code, f"{reason} (tried {failures} times)"))
+    else:
+        delay = asked_for or min(_LONGEST_BACKOFF, 2 ** (failures - 1)) * random.uniform(0.5, 1)
+        if not 0 < delay <= MAX_RETRY_AFTER:
+            raise Halt(failure(error.code, f"{reason} (the provider asks for a wait of {delay:g} seconds)"))
+    left = budget.seconds_left(job.run, limits, job.now)
+    if left is not None and delay >= left:
+        raise Halt(budget.stopped("deadline_seconds", limits.deadline_seconds))
+    await job.advance(lambda change: turns.retry_model(change, reason, delay, busy=busy))
+
+
+def _unenforceable(limits: Limits, llm: LLM, usage: Usage | None) -> Ending | None:
+    if limits.max_tokens is not None and usage is None:
+        return failure(ErrorCode.LIMIT_UNENFORCEABLE, "max_tokens is set, but the model reports no usage")
+    if limits.max_cost is not None and usage is None and not getattr(llm, "costs_nothing", False):
+        return failure(ErrorCode.LIMIT_UNENFORCEABLE, "max_cost is set, but the model reports no usage")
+    if limits.max_cost is not None and usage is not None and usage.cost is None:
+        return failure(ErrorCode.LIMIT_UNENFORCEABLE, "max_cost is set, but the model's price is not known")
+    return None
+
+
+async def _take_reply(job: Job, reply: LLMResponse, refused: dict[int, str]) -> None:
+    plan = Plan(job, reply, refused)
+    if "after_model" in job.agent.hooks:
+        shown = structs.replace(reply, content=plan.text, tool_calls=plan.masked_calls, opaque=plan.opaque)
+        await tell(job.agent, "after_model", shown)
+    draft, usage = Draft(plan.text, plan.opaque, reply.truncated), reply.usage
+    if reply.tool_calls:
+        open_turn = await plan.examine()
+        await job.advance(lambda change: open_turn(change, turns.charge(change, usage)))
+    elif job.agent.output_guardrails:
+        await job.advance(lambda change: turns.hold_answer(change, draft, usage))
+    else:
+        await give_answer(job, draft, lambda change: turns.accept_answer(change, draft, turns.charge(change, usage)))

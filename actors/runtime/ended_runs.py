@@ -1,0 +1,86 @@
+"""Telling the work that is under way in this worker that its run has ended, as by a cancellation."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+from interlock.broker.stores.runs import RunStore
+from interlock.broker.transport.listener import Listener
+from interlock.schemas.errors import InterlockError
+
+# The news can overtake the step that it concerns.
+_REMEMBERED = 4096
+
+
+class RunEnded(Exception):
+    pass
+
+
+class Endings:
+    def __init__(self, listener: Listener, runs: RunStore) -> None:
+        self._runs = runs
+        self._watchers: dict[str, list[Callable[[], None]]] = {}
+        self._recent: OrderedDict[str, None] = OrderedDict()
+        self._catching_up: set[asyncio.Task[None]] = set()
+        listener.add("ended", self._on_notice)
+
+    def watch(self, run_id: str, tell: Callable[[], None]) -> Callable[[], None]:
+        """Returns the function that stops watching."""
+        self._watchers.setdefault(run_id, []).append(tell)
+        if run_id in self._recent:
+            self._ended(run_id)
+
+        def stop() -> None:
+            if tell in (watchers := self._watchers.get(run_id, [])):
+                watchers.remove(tell)
+                if not watchers:
+                    del self._watchers[run_id]
+
+        return stop
+
+    @asynccontextmanager
+    async def timeout(self, run_id: str, seconds: float) -> AsyncIterator[None]:
+        """`asyncio.timeout`, which also cuts its block short, with `RunEnded`, when the run ends."""
+        ended = False
+
+        def expire() -> None:
+            nonlocal ended
+            ended = True
+            if not limit.expired():
+                limit.reschedule(0)
+
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                stop = self.watch(run_id, expire)
+                try:
+                    yield
+                finally:
+                    stop()
+        except TimeoutError:
+            if ended:
+                raise RunEnded from None
+            raise
+
+    def _on_notice(self, run_id: bytes) -> None:
+        if run_id:
+            self._recent[run_id.decode()] = None
+            if len(self._recent) > _REMEMBERED:
+                self._recent.popitem(last=False)
+            self._ended(run_id.decode())
+            return
+        # The subscription was down, and notices may have been missed.
+        self._recent.clear()
+        for watched in self._watchers:
+            task = asyncio.create_task(self._look_up(watched))
+            self._catching_up.add(task)
+            task.add_done_callback(self._catching_up.discard)
+
+    async def _look_up(self, run_id: str) -> None:
+        with suppress(InterlockError):
+            if (head := await self._runs.load(run_id)) is None or head.run.ended:
+                self._ended(run_id)
+
+    def _ended(self, run_id: str) -> None:
+        for tell in self._watchers.pop(run_id, ()):
+            tell()

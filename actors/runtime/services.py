@@ -1,0 +1,122 @@
+"""What the steps of one worker share."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from interlock.actors.runtime.ended_runs import Endings
+from interlock.actors.runtime.transcripts import Transcripts
+from interlock.actors.transitions.change import Setup
+from interlock.agents.channel import Channel, Deployment
+from interlock.agents.retention import Retention
+from interlock.agents.spec import AgentSpec
+from interlock.broker.queue.permits import Permits, Quota
+from interlock.broker.queue.scheduler import Intake
+from interlock.broker.stores.decision_stream import Inbox
+from interlock.broker.stores.outboxes import OutboxStore
+from interlock.broker.stores.removals import RemovalStore
+from interlock.broker.stores.runs import RunStore
+from interlock.broker.stores.sessions import SessionStore
+from interlock.broker.transport.replicas import Replicas
+from interlock.broker.transport.script_runner import DIRECTORY
+from interlock.models.limited import Limited
+from interlock.schemas.codec import dumps
+from interlock.schemas.journal import Chain, Record
+from interlock.schemas.notices import NoticeKind, notice_kind
+from interlock.schemas.run import Op, Run
+from interlock.schemas.steps import ANY_AGENT, NOTIFY, Send, Step, lane
+from interlock.schemas.vault import Vault
+
+
+class Services:
+    def __init__(
+        self, deployment: Deployment, channels: Mapping[str, Channel], retention: Retention, intake: Intake
+    ) -> None:
+        self.agents = agents = deployment.agents
+        self.people = deployment.people
+        self.channels = channels
+        self.retention = retention
+        self.archiving = 0
+        self.in_hand: Counter[str] = Counter()  # slow work by whose it is, so that nobody's takes every slot
+        self.removals = RemovalStore(intake.link)
+        self.outboxes = OutboxStore(intake.link)
+        self.intake = intake
+        self.runs = RunStore(intake.link)
+        self.endings = Endings(intake.listener, self.runs)
+        self.started_at = intake.link.now(DIRECTORY)
+        self.replicas = Replicas(intake.link)
+        self.inbox = Inbox(intake.link)
+        self.sessions = SessionStore(intake.link)
+        self.transcripts = Transcripts(self.runs, self.sessions)
+        self.vault = Vault.for_url(intake.link.address.url)
+        self.plain_setup = Setup(Chain.from_environment())
+        self.setups = {name: self._setup_of(agent) for name, agent in agents.items()}
+        self.undiscovered = {name for name, agent in agents.items() if agent.mcp_servers}
+        self._mcp_servers = {server for agent in agents.values() for server in agent.mcp_servers}
+        self._permits: dict[Quota, Permits] = {}
+        self.tasks: set[asyncio.Task[Any]] = set()
+
+    def _setup_of(self, agent: AgentSpec) -> Setup:
+        return self.plain_setup._replace(
+            sensitive=agent.takes_secrets,
+            consults=bool(agent.confirm or agent.hitl_hook or "on_interrupt" in agent.hooks),
+            before=agent.interrupt_before,
+            after=agent.interrupt_after,
+        )
+
+    def discovered(self, agent: AgentSpec) -> None:
+        self.undiscovered.discard(agent.name)
+        self.setups[agent.name] = self._setup_of(agent)
+
+    async def disconnect(self) -> None:
+        """Leaves the MCP servers, and ends those that this worker started."""
+        await asyncio.gather(*(server.disconnect() for server in self._mcp_servers))
+
+    def listeners(self, run: Run, records: Sequence[Record]) -> list[str]:
+        """The channels that want to hear of any of these records."""
+        kinds = {kind for record in records if (kind := notice_kind(record))}
+        return [name for name, channel in self.channels.items() if any(_wants(channel, kind, run) for kind in kinds)]
+
+    def notifications(self, run: Run, records: Sequence[Record]) -> dict[str, Send]:
+        if not self.channels:
+            return {}
+        to = lane(NOTIFY, run.agent if run.agent in self.agents else ANY_AGENT)
+        return {
+            name: Send(to, dumps(Step(Op.NOTIFY, run.id, note=name)), run.id) for name in self.listeners(run, records)
+        }
+
+    def permits(self, model: Limited) -> Permits:
+        quota = Quota(model.name, model.max_concurrent, model.calls_per_minute)
+        if quota not in self._permits:
+            self._permits[quota] = Permits(self.intake, quota)
+        return self._permits[quota]
+
+    @property
+    def waiting_for_permits(self) -> int:
+        return sum(permits.waiting for permits in self._permits.values())
+
+    @contextmanager
+    def counted(self, whose: str) -> Iterator[None]:
+        self.in_hand[whose] += 1
+        try:
+            yield
+        finally:
+            self.in_hand[whose] -= 1
+            if not self.in_hand[whose]:
+                del self.in_hand[whose]
+
+    def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """Starts a task that a stopping worker waits for."""
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+        return task
+
+
+def _wants(channel: Channel, kind: NoticeKind, run: Run) -> bool:
+    try:
+        return channel.wants(kind, agent=run.agent, scope=run.scope, metadata=run.metadata)
+    except Exception:
+        return True  # delivery asks again, and treats the exception as a failed attempt

@@ -1,0 +1,71 @@
+"""A worker's cache of conversations. A failover can take back a journal's last records, so hashes say what is valid."""
+
+from collections import OrderedDict
+
+from interlock.actors.transitions.change import Change
+from interlock.broker.stores.runs import RunStore
+from interlock.broker.stores.sessions import SessionStore
+from interlock.schemas.messages import Message
+from interlock.schemas.run import Run
+from interlock.schemas.transcript import Transcript
+
+MAX_CACHED_BYTES = 32 * 1024 * 1024
+
+
+class Transcripts:
+    def __init__(self, runs: RunStore, sessions: SessionStore) -> None:
+        self._runs = runs
+        self._sessions = sessions
+        self._cached: OrderedDict[str, Transcript] = OrderedDict()
+        self._size = 0
+
+    async def conversation(self, run: Run) -> list[Message]:
+        """The session's history, then the run's own messages."""
+        transcript = await self._caught_up(run.id, run.chain)
+        if transcript.history is None:
+            transcript.history = await self._sessions.history(run) if run.history else []
+            transcript.size += sum(len(message.content) for message in transcript.history)
+        self._keep(run.id, transcript)
+        return transcript.history + transcript.messages
+
+    async def final_messages(self, change: Change) -> list[Message]:
+        """The run's own messages as they will be once this change is committed."""
+        transcript = await self._caught_up(change.run.id, change.chain_before)
+        for record in change.records:
+            transcript.add(record)
+        return transcript.messages
+
+    def committed(self, change: Change) -> None:
+        run = change.run
+        transcript = self._pop(run.id)
+        if run.resting:
+            transcript.history = None  # the session may be pruned during the wait
+        if not run.ended:
+            for record in change.records if transcript.chain == change.chain_before else ():
+                transcript.add(record)
+            self._keep(run.id, transcript)
+
+    async def _caught_up(self, run_id: str, chain: str) -> Transcript:
+        """Takes the transcript out of the cache."""
+        transcript = self._pop(run_id)
+        if transcript.chain == chain:
+            return transcript
+        records = [record async for record in self._runs.journal(run_id, after=max(transcript.seq - 1, 0))]
+        if transcript.seq and (not records or records[0].hash != transcript.chain):
+            transcript, records = Transcript(), [record async for record in self._runs.journal(run_id)]
+        for record in records:
+            transcript.add(record)
+        return transcript
+
+    def _pop(self, run_id: str) -> Transcript:
+        transcript = self._cached.pop(run_id, None) or Transcript()
+        self._size -= transcript.size
+        return transcript
+
+    def _keep(self, run_id: str, transcript: Transcript) -> None:
+        self._pop(run_id)
+        if transcript.size:
+            self._cached[run_id] = transcript
+            self._size += transcript.size
+        while self._size > MAX_CACHED_BYTES and len(self._cached) > 1:
+            self._pop(next(iter(self._cached)))

@@ -1,0 +1,227 @@
+"""The worker's side of a tool's `Context`: records steps and questions, and replays them on re-entry."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from interlock.actors.runtime.job import REPLAY_SECRET, Job, Overtaken
+from interlock.actors.tool.failover import secure_start
+from interlock.actors.transitions import running_call
+from interlock.agents.callbacks import Unwind, call_user, describe
+from interlock.agents.checks import check_wait
+from interlock.agents.policies import ApprovalPolicy
+from interlock.agents.tools.context import Response
+from interlock.agents.tools.tool import Tool
+from interlock.agents.values.secrets import has_secrets
+from interlock.agents.values.typed import to_json
+from interlock.schemas.codec import digest, encode, fingerprint
+from interlock.schemas.errors import (
+    ConfigurationError,
+    ErrorCode,
+    HumanInputTimeoutError,
+    InterlockError,
+    OutcomeUnknownError,
+    StateError,
+)
+from interlock.schemas.journal import Kind
+from interlock.schemas.limits import MAX_ARGUMENTS_BYTES, MAX_RESULT_BYTES, check_nesting, check_size
+from interlock.schemas.requests import Question, Request, RequestKind, Settled, Terms
+from interlock.schemas.text import storable
+
+_LONGEST_PROGRESS = 4000
+_in_step = ContextVar("interlock_in_step", default=False)
+
+
+class Pause(Unwind):
+    """Leaves a tool's body to wait for a person."""
+
+    def __bool__(self) -> bool:
+        """`gather(return_exceptions=True)` hands the pause over as a value, where it must not pass for a yes."""
+        raise Pause
+
+
+class ToolHost:
+    def __init__(self, job: Job, index: int, attempt: str, tool: Tool, terms: Terms) -> None:
+        self.question: Request | None = None
+        self.cancelled = False
+        self.loop = asyncio.get_running_loop()
+        self._fatal_timeouts: list[HumanInputTimeoutError] = []
+        self._job = job
+        self._index = index
+        self._attempt = attempt
+        self._tool = tool
+        self._terms = terms
+        self._asked: Counter[str] = Counter()
+        self._askers: dict[str, asyncio.Task[Any] | None] = {}
+        self._steps: dict[str, dict[str, Any]] = {}
+        self._responses: dict[str, Response] = {}
+        self._running: list[asyncio.Task[Any]] = []
+
+    @property
+    def in_a_step(self) -> bool:
+        return not all(task.done() for task in self._running)
+
+    async def recall(self) -> None:
+        """Reads what earlier entries of this call recorded."""
+        run, keys = self._job.run, {}
+        async for record in self._job.services.runs.journal(run.id, after=run.turn_seq):
+            facts, payload = record.facts, record.payload or {}
+            if record.kind is Kind.STEP_FINISHED and facts["call"] == self._index:
+                self._steps[facts["step"]] = payload
+            elif record.kind is Kind.REQUEST_OPENED and facts.get("call") == self._index and "question" in payload:
+                keys[facts["request"]] = payload["question"]["key"]
+            elif record.kind is Kind.REQUEST_SETTLED and facts["request"] in keys:
+                value = self._unmasked(REPLAY_SECRET + facts["request"], payload.get("value"))
+                self._responses[keys[facts["request"]]] = Response(
+                    Settled(facts["outcome"]), value, payload.get("note", "")
+                )
+
+    async def settle_steps(self) -> None:
+        """A step beside a question may still be running, and must be recorded before the call lets go."""
+        if self._running:
+            await asyncio.gather(*self._running, return_exceptions=True)
+
+    def fatal_timeout(self, error: BaseException) -> BaseException | None:
+        """The timeout that fails the run, if the tool let one out, alone or from a task group."""
+        if isinstance(error, BaseExceptionGroup):
+            return next(filter(None, map(self.fatal_timeout, error.exceptions)), None)
+        return error if error in self._fatal_timeouts else None
+
+    async def progress(self, text: str) -> None:
+        # What leads up to the latest answer has been shown already.
+        if self._responses and next(reversed(self._responses)) not in self._answered():
+            return
+        text = self._job.scrub(storable(text))[:_LONGEST_PROGRESS]
+        self._job.share()
+        await self._job.commit(
+            lambda change: running_call.progress(change, self._index, self._attempt, text), fenced=False
+        )
+
+    async def step(self, name: str, fn: Callable[[], Any]) -> Any:
+        self._check_loop("ctx.step")
+        key = self._key("step", storable(name))
+        if key not in self._steps:
+            if self.question is not None:
+                raise Pause
+            self._job.share()
+            running = asyncio.create_task(self._run_step(key, self._job.scrub(storable(name)), fn))
+            self._running.append(running)
+            await asyncio.wait([running])  # it goes on if this task is cancelled
+            if running.cancelled():
+                raise OutcomeUnknownError(f"its step {name!r} was cancelled")
+            running.result()
+        recorded = self._unmasked(self._step_secret(key), self._steps[key])
+        if "error" in recorded:
+            raise InterlockError(f"the step {name!r} raised {recorded['error']}", code=ErrorCode.TOOL_ERROR)
+        return to_json(recorded["value"])
+
+    async def ask(
+        self, prompt: str, question: Question, approval: ApprovalPolicy | None, timeout: float | None
+    ) -> Response:
+        if not self._tool.interactive:
+            raise StateError(
+                f"{self._tool.name} asks a question, so it must say @tool(interactive=True): "
+                "it is entered again from its top after each answer, and earlier work belongs in ctx.step"
+            )
+        self._check_loop("a question")
+        if _in_step.get():
+            raise StateError("a question cannot be asked inside ctx.step, which must run only once; ask before it")
+        credential = has_secrets(question.schema)
+        if credential and not self._job.services.vault.keyed:
+            raise ConfigurationError("asking for a secret needs INTERLOCK_SECRET_KEY, the same on workers and clients")
+        terms = self._terms_for(question, approval, timeout)
+        if credential and terms.quorum > 1:
+            raise ValueError("a secret is given by one person, so its policy cannot have a quorum")
+        check_nesting("the question", question.details)
+        wording: list[Any] = [storable(str(prompt)), to_json(question)]
+        prompt, fields = self._job.scrub(wording)
+        check_size("the question", len(encode([prompt, fields])), MAX_ARGUMENTS_BYTES)
+        # Known by all that it says and by who must answer, so that after a code change no answer reaches another.
+        # Unmasked, since what is masked grows with each secret that the run learns.
+        key = self._key(*wording, terms.authority())
+        response = self._responses.get(key)
+        if response is None:
+            self.question = self.question or Request(
+                kind=RequestKind.QUESTION,
+                prompt=prompt,
+                question=msgspec.convert(
+                    fields
+                    | {"key": key, "credential": credential, "editable": question.editable and terms.quorum == 1},
+                    Question,
+                ),
+                governed=approval is not None and (terms.approvers is not None or terms.quorum > 1),
+                digest=digest(self._job.run.id, key),
+                terms=terms,
+            )
+            raise Pause
+        if response.outcome is Settled.EXPIRED:
+            error = HumanInputTimeoutError(f"nobody answered in time: {prompt:.200}")
+            if terms.on_timeout == "fail":
+                self._fatal_timeouts.append(error)
+            raise error
+        return response
+
+    def _terms_for(self, question: Question, approval: ApprovalPolicy | None, timeout: float | None) -> Terms:
+        check_wait("timeout", timeout)
+        if not isinstance(approval, ApprovalPolicy | None):
+            raise TypeError(f"approval must be an ApprovalPolicy, not {type(approval).__name__}")
+        terms = self._terms if approval is None else approval.terms
+        # A policy that is only inherited is about approving the call, not about who may supply a fact.
+        quorum = 1 if question.plain and approval is None else terms.quorum
+        return structs.replace(terms, timeout=timeout or terms.timeout, quorum=quorum)
+
+    def _check_loop(self, what: str) -> None:
+        if asyncio.get_running_loop() is not self.loop:
+            raise StateError(f"{what} must be awaited on the worker's own event loop; declare {self._tool.name} async")
+
+    async def _run_step(self, key: str, name: str, fn: Callable[[], Any]) -> None:
+        job, index, attempt, since = self._job, self._index, self._attempt, time.monotonic()
+        if not await job.commit(lambda change: running_call.start_step(change, index, attempt, key), fenced=False):
+            raise Overtaken
+        await secure_start(job, index, attempt, since, key)
+        _in_step.set(True)
+        try:
+            value = to_json(await call_user(fn))
+            check_nesting("its result", value)
+            check_size("its result", len(encode(value)), MAX_RESULT_BYTES)
+            outcome = {"value": value}
+        except OutcomeUnknownError:
+            raise
+        except Exception as error:
+            # Recorded too: a tool that catches the error and then asks must not run the step again.
+            unscreened = bool(job.agent.tool_result_guardrails)
+            job.log_failure(f"a step of {self._tool.name} raised", error, messages=not unscreened)
+            outcome = {"error": describe(error)}
+        # What holds a credential, or has not been through the result guardrails, stays out of the journal.
+        shown = {} if job.agent.tool_result_guardrails else {k: job.scrub(v) for k, v in outcome.items()}
+        kept = {} if shown == outcome else {self._step_secret(key): job.services.vault.keep(outcome)}
+        payload = {"name": name[:200]} | shown
+        await job.commit(
+            lambda change: running_call.finish_step(change, index, attempt, key, payload, kept), fenced=False
+        )
+        self._steps[key] = payload
+
+    def _key(self, *what: Any) -> str:
+        """The same thing asked twice, as in a loop, is two things."""
+        name = fingerprint(*what)[:20]
+        if self._askers.setdefault(name, asyncio.current_task()) is not asyncio.current_task():
+            # Repeats are told apart by their order, and tasks come in another order when the tool is entered again.
+            raise StateError("two tasks use the same step name or the same question; give each its own wording")
+        self._asked[name] += 1
+        return f"{name}.{self._asked[name]}"
+
+    def _answered(self) -> set[str]:
+        return {f"{name}.{number + 1}" for name, count in self._asked.items() for number in range(count)}
+
+    def _step_secret(self, key: str) -> str:
+        return f"{REPLAY_SECRET}{self._job.run.turn_seq} {self._index} {key}"
+
+    def _unmasked(self, name: str, value: Any) -> Any:
+        sealed = self._job.run.secrets.get(name)
+        return value if sealed is None else self._job.services.vault.open(sealed)

@@ -1,0 +1,220 @@
+"""Runs delivered steps on the worker's event loop, and sees that each entry ends up acknowledged or elsewhere."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+import msgspec
+from redis.exceptions import RedisError
+
+from interlock.actors import guardrail
+from interlock.actors.approval import code_deciders
+from interlock.actors.approval import stage as approval
+from interlock.actors.background import notifier, retention
+from interlock.actors.gates import discovery
+from interlock.actors.model import stage as model
+from interlock.actors.runtime import fitness
+from interlock.actors.runtime.hooks import Halt
+from interlock.actors.runtime.job import Dispatch, Job, Overtaken
+from interlock.actors.runtime.services import Services
+from interlock.actors.tool import stage as tool
+from interlock.actors.tool import sub_agents
+from interlock.actors.transitions.ending import abandon, failure, let_go
+from interlock.agents.callbacks import describe, running_run, running_scrubber, running_tenant, traceback_of
+from interlock.agents.tracing import UNTRACED, tracing
+from interlock.broker.stores.lanes import Delivery
+from interlock.broker.stores.runs import Head
+from interlock.schemas.errors import ConfigurationError, ErrorCode, InterlockError
+from interlock.schemas.limits import MAX_DELIVERIES
+from interlock.schemas.run import Op, decode_run
+from interlock.schemas.steps import decode_step
+
+log = logging.getLogger("interlock.worker")
+
+HANDLERS: dict[Op, Callable[[Job], Awaitable[None]]] = {
+    Op.CHECK_INPUT: guardrail.check_input,
+    Op.CHECK_OUTPUT: guardrail.check_output,
+    Op.FINISH: guardrail.finish,
+    Op.CALL_MODEL: model.call_model,
+    Op.RUN_TOOLS: tool.run_tools,
+    Op.DECIDE: approval.decide,
+    Op.CONSULT: code_deciders.consult,
+    Op.CHILD_ENDED: sub_agents.child_ended,
+    Op.EXPIRE: approval.expire,
+    Op.REMIND: approval.remind,
+    Op.ESCALATE: approval.escalate,
+    Op.CANCEL: approval.cancel,
+    Op.NOTIFY: notifier.notify,
+    Op.DROP_PAYLOADS: retention.drop_payloads,
+    Op.DELETE: retention.delete,
+    Op.POST_RECEIPT: approval.post_receipt,
+}
+
+# A step that another worker may be able to do, after a deploy or with the right key, comes back after this long.
+_PUT_OFF_MS = 2000
+_HAND_ON_MS = 100
+
+
+def _may_pass(error: Exception) -> bool:
+    """Whether the fault is this worker's or this moment's, and not the run's."""
+    if isinstance(error, InterlockError) and error.code == ErrorCode.NEWER_FORMAT:
+        return True
+    return isinstance(error, ConfigurationError | RedisError | OSError | fitness.ForAnotherWorker)
+
+
+def _log_as(run_id: str | None, tenant: str | None, scrubber: Callable[[str], str] = str) -> None:
+    running_scrubber.set(scrubber)
+    running_run.set(run_id)
+    running_tenant.set(tenant)
+
+
+def _log_as_unopened(delivery: Delivery) -> None:
+    try:
+        run_id = decode_step(delivery.body).run
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        run_id = None
+    _log_as(run_id, delivery.entry.tenant)
+
+
+def _log_unawaited(_loop: asyncio.AbstractEventLoop, report: dict[str, Any]) -> None:
+    """asyncio's own report quotes the exception, at a time when nobody knows whose secrets it may hold."""
+    error = report.get("exception")
+    details = f"\n{traceback_of(error, messages=False)}" if error else ""
+    log.error("%s%s", report["message"].partition("(")[0], details)
+
+
+class Engine:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._lanes = services.intake.lanes
+        self._abandoning = False
+        asyncio.get_running_loop().set_exception_handler(_log_unawaited)
+        self._dispatch = Dispatch(self._begin, tool.start_early)
+
+    def deliver(self, delivery: Delivery) -> None:
+        self._spawn(delivery, self._open(delivery))
+
+    async def drain(self, timeout: float) -> None:
+        """Stops reading and lets the steps in hand finish. Those that do not are given back when their feed closes."""
+        feeds = [feed for lane, feed in self._services.intake.feeds.items() if not lane.startswith("queue:")]
+        for feed in feeds:
+            feed.reading = False
+        tasks, loop = self._services.tasks, asyncio.get_running_loop()
+        deadline = loop.time() + timeout
+        while (tasks or any(feed.held or feed.pump for feed in feeds)) and loop.time() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        self._abandoning = True
+        if tasks:
+            log.warning("%d steps did not finish within the drain timeout", len(tasks))
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=1)
+        await self._services.disconnect()
+        if spans := tracing():
+            await spans.flush()
+
+    def _begin(self, job: Job) -> None:
+        self._spawn(job.delivery, self._work(job))
+
+    def _spawn(self, delivery: Delivery, work: Coroutine[Any, Any, None]) -> None:
+        async def then_release() -> None:
+            try:
+                await work
+            except BaseException as error:
+                if self._abandoning and isinstance(error, asyncio.CancelledError):
+                    raise  # still held, so that closing the feed gives it back
+                log.exception("entry %s of %s is left for another try", delivery.entry.id, delivery.entry.lane)
+            _log_as(None, None)  # releasing may start the feed's task, which would inherit them
+            if feed := self._services.intake.feeds.get(delivery.entry.lane):
+                feed.release(delivery)
+
+        self._services.spawn(then_release())
+
+    async def _open(self, delivery: Delivery) -> None:
+        try:
+            run = decode_run(delivery.state) if delivery.state else None
+            step = decode_step(delivery.body)
+        except InterlockError as error:
+            _log_as_unopened(delivery)
+            await self._put_off(delivery, error)
+            return
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            _log_as_unopened(delivery)
+            log.error("entry %s of %s cannot be read and is a dead letter", delivery.entry.id, delivery.entry.lane)
+            await self._lanes.bury(delivery, f"undecodable: {type(error).__name__}")
+            return
+        if run is None or run.id != step.run:
+            await self._lanes.ack(delivery)  # the run has been deleted
+            return
+        await self._work(
+            Job(self._services, delivery, step, Head(delivery.version, run, delivery.held), self._dispatch)
+        )
+
+    async def _work(self, job: Job) -> None:
+        _log_as(job.run.id, job.run.scope.tenant, job.scrub)
+        try:
+            if job.delivery.deliveries > MAX_DELIVERIES:
+                await self._give_up(job)
+            elif job.current or not job.step.main_line:
+                with spans.within(job.run) if (spans := tracing()) else UNTRACED:
+                    await self._handle(job)
+            elif job.step.op is Op.RUN_TOOLS and (job.run.locks or job.run.still_running):
+                await job.commit(let_go)
+        except Overtaken:
+            pass
+        except fitness.ForAnotherWorker:
+            await self._lanes.give_back(job.delivery, delay_ms=_HAND_ON_MS)
+            return
+        except Exception as error:
+            if not _may_pass(error):
+                raise
+            await self._put_off(job.delivery, error)
+            return
+        if not job.acknowledged and not (job.step.main_line and job.current):
+            await self._lanes.ack(job.delivery)
+
+    async def _handle(self, job: Job) -> None:
+        try:
+            fitness.check_keys(job)
+            if foreign := fitness.calls_of_other_code(job):
+                await fitness.leave_to_other_code(job, foreign)
+            if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY and not job.run.ended:
+                await _resolve_breakpoint_terms(job)
+            if job.run.agent in self._services.undiscovered and discovery.looks_at_server_tool(job):
+                await discovery.learn_tools(job)
+            await HANDLERS[job.step.op](job)
+        except Halt as halt:
+            await job.end(halt.ending)
+        except Exception as error:
+            if _may_pass(error):
+                raise
+            job.log_failure(f"step {job.step.op} failed", error)
+            if job.step.main_line:
+                await job.end(failure(ErrorCode.INTERNAL, job.scrub(describe(error))))
+                await job.commit(let_go, fenced=False)
+            else:
+                job.acknowledged = True
+                await self._lanes.bury(job.delivery, f"raised {type(error).__name__}")
+
+    async def _give_up(self, job: Job) -> None:
+        reason = f"its worker died {MAX_DELIVERIES} times in the step {job.step.op}"
+        log.error("entry %s is a dead letter: %s", job.delivery.entry.id, reason)
+        if job.run.ended or job.step.op is Op.NOTIFY:
+            await self._lanes.bury(job.delivery, reason)
+        elif job.current or not job.step.main_line:
+            await job.commit(lambda change: abandon(change, failure(ErrorCode.WORKER_CRASHED, reason)), dead=reason)
+
+    async def _put_off(self, delivery: Delivery, why: Exception) -> None:
+        log.error("entry %s of %s is put off: %s", delivery.entry.id, delivery.entry.lane, why)
+        await self._lanes.give_back(delivery, delay_ms=_PUT_OFF_MS)
+
+
+async def _resolve_breakpoint_terms(job: Job) -> None:
+    """Any transition may come to a breakpoint, and transitions cannot call the agent's `approval` function."""
+    try:
+        job.setup = job.setup._replace(breakpoint_terms=(await job.agent.approval_for(job.run.scope)).terms)
+    except Exception as error:
+        raise Halt(
+            failure(ErrorCode.CHECK_FAILED, f"the agent's approval function raised {describe(error)}")
+        ) from error

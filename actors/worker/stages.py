@@ -1,0 +1,219 @@
+"""The four stages as Dramatiq actors.
+
+An actor holds a thread until it returns, and a model call takes seconds. So each actor only hands its delivery to the
+process's event loop; the entry stays pending until the step's commit acknowledges it.
+"""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import dramatiq
+
+from interlock.actors.approval.relay import Relay
+from interlock.actors.background.indexing import INDEX, INDEXING_AT_ONCE, Indexer
+from interlock.actors.background.retention import SWEEP_EVERY, sweep
+from interlock.actors.runtime.fitness import check_keys_at_start
+from interlock.actors.runtime.services import Services
+from interlock.actors.worker.dispatcher import Engine
+from interlock.agents.channel import Channel, Deployment
+from interlock.agents.people import People
+from interlock.agents.retention import Retention
+from interlock.agents.retriever import Retriever
+from interlock.agents.spec import DEFAULT_POLICY, AgentSpec
+from interlock.broker.queue.lost_steps import resend_lost_steps
+from interlock.broker.queue.scheduler import Intake
+from interlock.broker.queue.streams_broker import HandOff, StreamsBroker
+from interlock.broker.stores.directory import AgentCard
+from interlock.broker.stores.lanes import Delivery
+from interlock.broker.stores.settings import SettingsStore
+from interlock.broker.stores.workers import HEARTBEAT_EVERY, WorkerCard, WorkerStore
+from interlock.broker.transport.durability import durability_problems, is_too_old, server_infos
+from interlock.broker.transport.loop_thread import Portal
+from interlock.broker.transport.script_runner import PASSING_ERRORS
+from interlock.schemas.errors import ConfigurationError, InterlockError
+from interlock.schemas.scope import check_name
+from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage, lane
+from interlock.schemas.tenants import Tenant
+
+log = logging.getLogger("interlock.worker")
+
+DEFAULT_CONCURRENCY = 2000
+DEFAULT_DRAIN_TIMEOUT = 30.0
+_LEAVE_TIMEOUT = 1.0
+
+
+def queue_of(stage: str) -> str:
+    return f"interlock.{stage}"
+
+
+class Stages(dramatiq.Middleware):
+    """Declares the actors on a broker. As middleware it starts and drains the loop; it checks no message."""
+
+    def __init__(
+        self,
+        broker: StreamsBroker,
+        agents: Mapping[str, AgentSpec],
+        channels: Iterable[Channel] = (),
+        people: People | None = None,
+        tenants: Mapping[str, Tenant] | None = None,
+        retention: Retention | None = None,
+    ) -> None:
+        self.broker = broker
+        self.agents = agents
+        self.deployment = Deployment(broker.address, agents, people or People(None))
+        self.tenants = None if tenants is None else _checked_tenants(tenants)
+        if not isinstance(retention, Retention | None):
+            raise TypeError(f"App.retention takes a Retention, not {retention!r:.80}")
+        self.retention = retention or Retention()
+        self.channels: dict[str, Channel] = {}
+        for channel in channels:
+            self._add_channel(channel)
+        self._actors: list[str] = [*Stage, NOTIFY] if self.channels else [*Stage]
+        self.drain_timeout = DEFAULT_DRAIN_TIMEOUT
+        self.ephemeral = False
+        self._serving: tuple[Portal, Engine] | None = None
+        self._beating: Intake | None = None
+        self._retriever: Retriever | None = None
+        self._indexer: Indexer | None = None
+        self.set_concurrency(DEFAULT_CONCURRENCY)
+        for stage in self._actors:
+            queue = queue_of(stage)
+            dramatiq.actor(broker=broker, actor_name=queue, queue_name=queue, max_retries=0)(self._hand_off)
+        broker.add_middleware(self)
+
+    def set_concurrency(self, concurrency: int) -> None:
+        self._concurrency = concurrency
+        for stage in self._actors:
+            agents = [*self.agents, ANY_AGENT] if stage in (Stage.APPROVAL, NOTIFY) else list(self.agents)
+            self.broker.hand_offs[queue_of(stage)] = HandOff([lane(stage, name) for name in agents], concurrency)
+
+    def index_with(self, retriever: Retriever) -> None:
+        """Declares the actor that keeps the search index."""
+        self._retriever, queue = retriever, queue_of(INDEX)
+        self.broker.hand_offs[queue] = HandOff([lane(INDEX, ANY_AGENT)], INDEXING_AT_ONCE)
+        dramatiq.actor(broker=self.broker, actor_name=queue, queue_name=queue, max_retries=0)(self._hand_to_indexer)
+
+    def before_worker_boot(self, broker: dramatiq.Broker, worker: Any) -> None:
+        try:
+            self.start(worker.consumer_whitelist)
+        except Exception as error:
+            # Dramatiq logs other exceptions and carries on.
+            raise dramatiq.middleware.MiddlewareError(str(error)) from error
+
+    def before_worker_shutdown(self, broker: dramatiq.Broker, worker: Any) -> None:
+        if self._serving is not None:
+            portal, engine = self._serving
+            portal.run(engine.drain(self.drain_timeout))
+            portal.run(self._leave())
+            self._serving = None
+
+    def start(self, queues: set[str] | None) -> None:
+        if self._serving is None:
+            stages = [stage for stage in Stage if not queues or queue_of(stage) in queues]
+            for channel in self.channels.values() if Stage.APPROVAL in stages else ():
+                channel.check()
+            portal, intake = self.broker.running()
+            self._serving = portal, portal.run(self._start(intake, stages))
+
+    def _add_channel(self, channel: Channel) -> None:
+        if not isinstance(channel, Channel):
+            raise TypeError(f"App.channels takes Channel objects, not {channel!r:.80}")
+        if self.channels.setdefault(channel.name, channel) is not channel:
+            raise ValueError(f"App.channels has two channels named {channel.name!r}; give each a name of its own")
+        channel.attach(self.deployment)
+
+    def _hand_off(self, delivery: Delivery) -> None:
+        if serving := self._serving:
+            serving[0].loop.call_soon_threadsafe(serving[1].deliver, delivery)
+
+    def _hand_to_indexer(self, delivery: Delivery) -> None:
+        if (serving := self._serving) and self._indexer:
+            serving[0].loop.call_soon_threadsafe(self._indexer.deliver, delivery)
+
+    async def _start(self, intake: Intake, stages: list[Stage]) -> Engine:
+        await self._check_redis(intake)
+        services = Services(self.deployment, self.channels, self.retention, intake)
+        await check_keys_at_start(services)
+        _warn_of_withheld_tools(self.agents)
+        cards = {name: AgentCard(agent.on_busy, tuple(agent.tools)) for name, agent in self.agents.items()}
+        worker = WorkerCard(
+            id=intake.consumer,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            stages=tuple(stages),
+            agents=tuple(self.agents),
+            channels=tuple(self.channels) if Stage.APPROVAL in stages else (),
+            concurrency=self._concurrency,
+            started=time.time(),
+            tool_versions={name: tuple(agent.tool_versions) for name, agent in self.agents.items()},
+            secret_keys=services.vault.names,
+        )
+        self._beating = intake
+
+        async def publish() -> None:
+            await intake.directory.publish(cards)
+            if self._beating is intake:
+                await WorkerStore(intake.link).beat(worker)
+
+        if self.tenants is not None:
+            await SettingsStore(intake.link).declare(intake.directory, self.tenants, list(self.agents))
+        await publish()
+        intake.repeat(publish, HEARTBEAT_EVERY)
+        intake.repeat(partial(resend_lost_steps, intake), intake.lease / 2)
+        if Stage.APPROVAL in stages:
+            intake.repeat(Relay(services).pass_on, 1)
+            if self.retention != Retention():
+                intake.repeat(partial(sweep, services), SWEEP_EVERY)
+        if self._retriever is not None:
+            self._indexer = Indexer(services, self._retriever)
+            await self._indexer.start()
+        engine = Engine(services)
+        intake.accept_hand_overs(engine.deliver)
+        return engine
+
+    async def _leave(self) -> None:
+        intake, self._beating = self._beating, None
+        if intake is not None:
+            with suppress(TimeoutError, InterlockError):  # without Redis, the heartbeat lapses instead
+                await asyncio.wait_for(WorkerStore(intake.link).leave(intake.consumer), _LEAVE_TIMEOUT)
+
+    async def _check_redis(self, intake: Intake) -> None:
+        address = intake.link.address
+        if address.in_memory:
+            return
+        try:
+            infos = await server_infos(intake.link)
+        except PASSING_ERRORS as error:
+            raise intake.link.unreachable(error) from error
+        for info in infos:
+            if is_too_old(info):
+                raise ConfigurationError(f"Redis at {address} is {info['redis_version']}; Interlock needs 7.0 or newer")
+            if (problems := durability_problems(info)) and not self.ephemeral:
+                raise ConfigurationError(
+                    f"Redis at {address} could lose runs: {' and '.join(problems)}; for tests, pass --ephemeral"
+                )
+
+
+def _warn_of_withheld_tools(agents: Mapping[str, AgentSpec]) -> None:
+    """The default policy allows only reading, and a model cannot complain of a tool that it never sees."""
+    for agent in (each for each in agents.values() if each.policy is DEFAULT_POLICY):
+        for tool in agent.tools.values():
+            if objection := tool.objection_of(DEFAULT_POLICY):
+                log.warning(
+                    "the model of %s is not shown a tool: %s Give the agent a Policy.", agent.name, objection[2]
+                )
+
+
+def _checked_tenants(tenants: Mapping[str, Tenant]) -> dict[str, Tenant]:
+    if not isinstance(tenants, Mapping) or not all(isinstance(each, Tenant) for each in tenants.values()):
+        raise TypeError('App.tenants takes a dict such as {"acme": Tenant(weight=2)}')
+    for name in tenants:
+        check_name("each name in App.tenants", name)
+    return dict(tenants)

@@ -1,0 +1,1 @@
+"""Tools, their gate functions, and what they can ask."""

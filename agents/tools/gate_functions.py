@@ -1,0 +1,83 @@
+"""Asking a tool's `requires_confirmation`, `approval`, `preview` and `exclusive` functions."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from interlock.agents.callbacks import call_within
+from interlock.agents.policies import ApprovalPolicy
+from interlock.agents.tools.spellings import Readings, Watched
+from interlock.agents.values.typed import to_json
+from interlock.agents.values.walking import typed_parts
+from interlock.schemas.limits import CHECK_TIMEOUT
+from interlock.schemas.scope import Scope
+
+_ANSWERS: dict[str, Any] = {
+    "requires_confirmation": bool,
+    "approval": ApprovalPolicy | None,
+    "preview": str,
+    "exclusive": str | int | None,
+}
+
+
+@dataclass(frozen=True)
+class GateContext:
+    """What a gate function that takes a second parameter learns of the run."""
+
+    run_id: str
+    scope: Scope
+    metadata: dict[str, Any]
+
+
+async def ask_gate(
+    name: str, fn: Callable[..., Any], values: dict[str, Any], context: Callable[[], GateContext]
+) -> Any:
+    """It gets a copy of the tool's own values, so that it cannot change what runs."""
+    wants_context = takes_context(fn)
+    read: set[str] = set()
+
+    async def ask(arguments: dict[str, Any]) -> Any:
+        answer = await call_within(CHECK_TIMEOUT, fn, arguments, *([context()] if wants_context else []))
+        if name == "exclusive":
+            answer = to_json(answer)  # an enum or a UUID is the same key as its text
+        if not isinstance(answer, _ANSWERS[name]):
+            raise TypeError(f"the tool's {name} function returned {type(answer).__name__}")
+        return answer
+
+    if not typed_parts(values, ""):
+        return await ask(copy.deepcopy(values))
+    answer = await ask(Watched(copy.deepcopy(values), read))
+    if answer is True:
+        return True
+    readings = Readings(ask, values, read, answer)
+    # A preview is for people to read, so its wording is its own. But a set has another order in every process.
+    wording_counts = name != "preview" or any(kind in (set, frozenset) for *_, kind in readings.positions)
+    meant = await readings.meant(wording_counts=wording_counts)
+    # Where the readings differ, the one that asks or waits wins.
+    other = next((each for each in meant if each.answer is not None and each.answer is not False), None)
+    if other is None:
+        return answer
+    if name == "approval" and answer is not None and not other.certain and _rules(other.answer) != _rules(answer):
+        raise TypeError(
+            f"the policy that the tool's approval function gives depends on how {', '.join(sorted(read))} is spelled "
+            "as text; compare the value itself"
+        )
+    return other.answer
+
+
+def _rules(policy: ApprovalPolicy) -> ApprovalPolicy:
+    return replace(policy, message=None, denied_message=None)
+
+
+def takes_context(fn: Callable[..., Any]) -> bool:
+    """A second parameter with a default, as in `lambda arguments, limit=100:`, keeps it unless it is named for this."""
+    try:
+        parameters = list(inspect.signature(fn).parameters.values())
+    except ValueError:  # a built-in
+        return False
+    second = parameters[1] if len(parameters) > 1 else None
+    if second is None or second.kind not in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD):
+        return False
+    return second.default is second.empty or second.name in ("ctx", "context")

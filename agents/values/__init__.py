@@ -1,0 +1,1 @@
+"""Typed values and JSON, and the secrets in them."""

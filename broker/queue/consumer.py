@@ -1,0 +1,129 @@
+"""Dramatiq's `Consumer`, over a feed."""
+
+import asyncio
+import logging
+import queue
+from collections.abc import Awaitable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from dramatiq import Consumer, Message, MessageProxy
+from dramatiq.errors import DecodeError
+
+from interlock.broker.queue.prefetcher import Feed
+from interlock.broker.queue.scheduler import Intake
+from interlock.broker.stores.bodies import from_body
+from interlock.broker.stores.lanes import Delivery
+from interlock.broker.transport.loop_thread import Portal
+from interlock.schemas.errors import InterlockError
+from interlock.schemas.limits import MAX_DELIVERIES
+
+log = logging.getLogger("interlock.worker")
+
+# Redis may be down when a worker stops. What could not be given back is reclaimed after its lease.
+CLOSE_TIMEOUT = 3.0
+
+
+class StreamMessage(MessageProxy):
+    def __init__(self, message: Message[object], delivery: Delivery) -> None:
+        super().__init__(message)
+        self.delivery = delivery
+
+
+class StreamsConsumer(Consumer):
+    """Serves an ordinary Dramatiq queue, with at most `capacity` messages unacknowledged."""
+
+    def __init__(
+        self, portal: Portal, intake: Intake, *, queue_name: str, lanes: Sequence[str], capacity: int, timeout_ms: int
+    ) -> None:
+        self._queue_name = queue_name
+        self._portal = portal
+        self._intake = intake
+        self._timeout = timeout_ms / 1000
+        # Not a SimpleQueue: its timed `get` can block for ever in a process that was frozen past the timeout.
+        self._arrived: queue.Queue[Delivery] = queue.Queue()
+        self._closed = False
+
+        async def open_feed() -> Feed:
+            return intake.open_feed(lanes, capacity, self._arrived.put)
+
+        self._feed = portal.run(open_feed())
+
+    def __next__(self) -> MessageProxy | None:
+        try:
+            return self._open(self._arrived.get(timeout=self._timeout))
+        except queue.Empty:
+            return None
+
+    def ack(self, message: MessageProxy) -> None:
+        self._settle(_delivery(message), self._intake.lanes.ack(_delivery(message)))
+
+    def nack(self, message: MessageProxy) -> None:
+        # Dramatiq has logged why, at a level that suits the cause: an exception in `throws` is no trouble.
+        self._bury(_delivery(message), "rejected by its actor", logging.INFO)
+
+    def requeue(self, messages: Iterable[MessageProxy]) -> None:
+        async def give_back(deliveries: list[Delivery]) -> None:
+            try:
+                await asyncio.wait_for(asyncio.gather(*map(self._intake.lanes.give_back, deliveries)), CLOSE_TIMEOUT)
+            finally:
+                for delivery in deliveries:
+                    self._feed.release(delivery)
+
+        with suppress(TimeoutError):
+            self._portal.run(give_back([_delivery(message) for message in messages]))
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            with suppress(TimeoutError, InterlockError):
+                self._portal.run(asyncio.wait_for(self._intake.close_feed(self._feed), CLOSE_TIMEOUT))
+
+    def _open(self, delivery: Delivery) -> MessageProxy | None:
+        if delivery.deliveries > MAX_DELIVERIES:
+            self._bury(delivery, f"its worker died {MAX_DELIVERIES} times")
+            return None
+        try:
+            message = Message.decode(from_body(delivery.body))
+            # Dramatiq checks no types, and its consumer thread fails on a wrong one at every delivery.
+            msgspec.convert((message.actor_name, message.options), tuple[str, dict[str, Any]])
+        except (DecodeError, ValueError, RecursionError):
+            self._bury(delivery, "not a Dramatiq message")
+            return None
+        # A timer has done the waiting. Dramatiq would hold a message with an `eta` in memory.
+        message.options.pop("eta", None)
+        return StreamMessage(message.copy(queue_name=self._queue_name), delivery)
+
+    def _bury(self, delivery: Delivery, reason: str, level: int = logging.WARNING) -> None:
+        log.log(level, "entry %s of %s is a dead letter: %s", delivery.entry.id, delivery.entry.lane, reason)
+        self._settle(delivery, self._intake.lanes.bury(delivery, reason))
+
+    def _settle(self, delivery: Delivery, work: Awaitable[None]) -> None:
+        async def settle() -> None:
+            try:
+                await work
+            finally:
+                self._feed.release(delivery)
+
+        self._portal.run(settle())
+
+
+class HandOffConsumer(StreamsConsumer):
+    """Serves a stage. Its actor passes each delivery to the event loop, where the step's commit acknowledges it."""
+
+    def ack(self, message: MessageProxy) -> None:
+        """Dramatiq calls this when the actor returns, which is before the step has run."""
+
+    def nack(self, message: MessageProxy) -> None:
+        """Some middleware refused the message. A step cannot be dropped, so it comes back later."""
+        self._settle(_delivery(message), self._intake.lanes.give_back(_delivery(message), delay_ms=1000))
+
+    def _open(self, delivery: Delivery) -> MessageProxy:
+        name = self._queue_name
+        return StreamMessage(Message(name, name, (delivery,), {}, {}, delivery.entry.id), delivery)
+
+
+def _delivery(message: MessageProxy) -> Delivery:
+    assert isinstance(message, StreamMessage)
+    return message.delivery

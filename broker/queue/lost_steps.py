@@ -1,0 +1,23 @@
+"""Mending runs whose queue entry is gone."""
+
+import asyncio
+import logging
+
+from interlock.broker.queue.scheduler import Intake
+from interlock.schemas.steps import Stage, lane
+
+log = logging.getLogger("interlock.worker")
+
+
+async def resend_lost_steps(intake: Intake) -> None:
+    agents = (await intake.directory.read()).cards
+    input = {"age": int(intake.lease * 1000), "lanes": [lane(stage, agent) for stage in Stage for agent in agents]}
+
+    async def mend(partition: int) -> None:
+        for run_id in await intake.link.call("resend_lost", partition, input):
+            log.warning("the queue entry of %s had gone, and has been sent again", run_id.decode())
+
+    # A shard that is down must not keep the others from being looked at.
+    await asyncio.gather(
+        *(asyncio.wait_for(mend(each), intake.lease) for each in intake.partitions), return_exceptions=True
+    )

@@ -1,0 +1,198 @@
+"""Keeps a worker's feeds supplied: listens for bells, fires timers, renews leases and finds abandoned entries."""
+
+import asyncio
+import logging
+import math
+import os
+import socket
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from interlock.broker.queue.prefetcher import Feed
+from interlock.broker.stores.directory import Directory
+from interlock.broker.stores.lanes import Delivery, LaneStore
+from interlock.broker.transport.listener import Listener, Mailbox
+from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.topology import stop_task
+from interlock.schemas.address import Address
+from interlock.schemas.commit import Entry
+from interlock.schemas.ids import new_token
+from interlock.schemas.steps import Stage
+
+log = logging.getLogger("interlock.worker")
+
+TICK = 1.0
+_DIRECTORY_EVERY = 5.0
+
+
+class Intake:
+    """Lives on the worker's loop."""
+
+    def __init__(self, address: Address, *, lease: float) -> None:
+        self.link = Link(address, patience=math.inf)
+        self.lanes = LaneStore(self.link)
+        self.directory = Directory(self.link)
+        self.consumer = f"{socket.gethostname()}-{os.getpid()}-{new_token()[:6]}"
+        self.lease = lease
+        self.feeds: dict[str, Feed] = {}
+        self.listener = Listener(self.link, "workers", self.consumer)
+        self.other_leases: list[Callable[[Link], Awaitable[object]]] = []  # each renews something over a given link
+        self._spawned: set[asyncio.Task[None]] = set()
+        self._returning: set[asyncio.Task[None]] = set()
+        self._suspects: set[Delivery] = set()
+        self._reclaiming = asyncio.Lock()
+        self._alarms: dict[int, Mailbox] = {}
+        self._loops: list[asyncio.Task[None]] = []
+
+    @property
+    def partitions(self) -> list[int]:
+        return list(self._alarms)
+
+    @property
+    def broken(self) -> bool:
+        """Whether its heartbeats and timers have ended, as when a library cancels every task of the loop."""
+        return any(loop.done() for loop in self._loops)
+
+    async def start(self) -> None:
+        await self._find_partitions()
+        await self.listener.ready()
+        alarm = Mailbox()
+        self.listener.add("directory", alarm.put)
+        self.repeat(self._find_partitions, _DIRECTORY_EVERY, alarm)
+
+    def accept_hand_overs(self, deliver: Callable[[Delivery], None]) -> None:
+        """Takes the decisions that Redis claims for this worker; see decide.lua."""
+
+        def on_entry(text: bytes) -> None:
+            if not text:
+                return
+            partition, lane, id, version, body, state = text.split(b"\t")
+            entry = Entry(lane.decode(), id.decode(), self.consumer, "")
+            delivery = Delivery(int(partition), entry, body, 1, int(version), state)
+            feed = self.feeds.get(entry.lane)
+            if feed is None or not feed.reading or feed.free <= 0:
+                returning = asyncio.create_task(self.lanes.give_back(delivery))
+                self._returning.add(returning)
+                returning.add_done_callback(self._returning.discard)
+            elif feed.hold(delivery):
+                deliver(delivery)
+
+        self.listener.add("entry", on_entry)
+
+    def open_feed(self, lanes: Sequence[str], capacity: int, deliver: Callable[[Delivery], None]) -> Feed:
+        feed = Feed(
+            self.lanes,
+            lanes=lanes,
+            capacity=capacity,
+            consumer=self.consumer,
+            lease_ms=int(self.lease * 1000),
+            suspects=self._suspects,
+            reclaiming=self._reclaiming,
+            deliver=deliver,
+        )
+        self.feeds |= dict.fromkeys(lanes, feed)
+        for alarm in self._alarms.values():
+            alarm.put(b"")
+        return feed
+
+    async def close_feed(self, feed: Feed) -> None:
+        """Gives back whatever the feed still holds."""
+        feed.reading = False
+        if feed.pump is not None:
+            await asyncio.wait([feed.pump])
+        if feed.stalled:
+            await asyncio.wait(feed.stalled.values(), timeout=TICK)
+        await asyncio.gather(*(self.lanes.give_back(delivery) for delivery in feed.held.values()))
+        feed.held.clear()
+        self.feeds = {lane: other for lane, other in self.feeds.items() if other is not feed}
+        sources = [(partition, lane) for partition in self._alarms for lane in feed.lanes]
+        await asyncio.gather(*(self.lanes.forget_idle_consumers(*source) for source in sources))
+
+    async def close(self) -> None:
+        await self.listener.leave()  # or a decision that was handed over meanwhile would wait out its lease
+        await asyncio.gather(*map(stop_task, [*self._loops, *self._spawned]), self.listener.close())
+        if self._returning:
+            await asyncio.wait(self._returning, timeout=TICK)
+        await self.link.close()
+
+    def repeat(self, work: Callable[[], Awaitable[float | None]], every: float, alarm: Mailbox | None = None) -> None:
+        """Runs `work` until the intake closes: every so many seconds, or sooner if it says so or the alarm rings."""
+
+        async def loop(alarm: Mailbox) -> None:
+            while True:
+                sooner = None
+                try:
+                    sooner = await work()
+                except Exception:
+                    log.exception("a background task failed and will run again")
+                await alarm.take(every if sooner is None else min(every, sooner))
+
+        self._loops.append(asyncio.create_task(loop(alarm or Mailbox())))
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Runs `work` once, unless the intake closes first."""
+
+        def forget(task: asyncio.Task[None]) -> None:
+            self._spawned.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                log.error("a background task failed", exc_info=error)
+
+        task = asyncio.create_task(work)
+        self._spawned.add(task)
+        task.add_done_callback(forget)
+        return task
+
+    def renewals_over(self, link: Link) -> Iterator[Awaitable[object]]:
+        """Renews every lease from another thread's loop, while this one is blocked."""
+        lanes = LaneStore(link)
+        for partition in self.partitions:
+            held = self._held_in(partition)
+            for lane in list(self.feeds):
+                if not lane.startswith(f"{Stage.APPROVAL}:"):
+                    # Also those that it has yet to learn of, from a reply that it cannot read now.
+                    yield lanes.renew_all(partition, lane, consumer=self.consumer)
+                elif lane in held:  # decisions that are handed over meanwhile are better off with another worker
+                    yield lanes.renew(partition, lane, consumer=self.consumer, ids=held[lane])
+        for renew in list(self.other_leases):
+            yield renew(link)
+
+    async def _find_partitions(self) -> None:
+        for partition in await self.directory.partitions(None):
+            if partition not in self._alarms:
+                await self.directory.prepare(partition)
+                alarm = self._alarms[partition] = Mailbox()
+                self.listener.add(str(partition), partial(self._on_bell, partition))
+                self.repeat(partial(self._tick, partition), min(TICK, self.lease / 2), alarm)
+                self.repeat(partial(self._renew, partition), self.lease / 4)
+
+    def _on_bell(self, partition: int, text: bytes) -> None:
+        lane = text.decode()
+        if lane in self.feeds:
+            self.feeds[lane].wake((partition, lane))
+        elif lane in ("", "timers"):
+            self._alarms[partition].put(text)
+
+    async def _tick(self, partition: int) -> float | None:
+        survey = await self.lanes.tick(partition, lanes=list(self.feeds), lease_ms=int(self.lease * 1000))
+        # After an outage every entry looks abandoned. Their owners get the time to say otherwise.
+        settled = time.monotonic() - self.link.recovered_at > self.lease / 2
+        for lane in {*survey.waiting, *survey.abandoned} & self.feeds.keys():
+            self.feeds[lane].wake((partition, lane), abandoned=settled and lane in survey.abandoned)
+        return survey.next_timer
+
+    async def _renew(self, partition: int) -> None:
+        held = self._held_in(partition)
+        await asyncio.gather(
+            *(self.lanes.renew(partition, lane, consumer=self.consumer, ids=ids) for lane, ids in held.items())
+        )
+
+    def _held_in(self, partition: int) -> dict[str, list[str]]:
+        held = defaultdict(list)
+        for feed in set(self.feeds.values()):
+            for in_partition, lane, id in feed.held.copy():  # the watchdog reads it from another thread
+                if in_partition == partition:
+                    held[lane].append(id)
+        return held

@@ -1,0 +1,1 @@
+"""Typed calls to the Lua scripts, by subject."""

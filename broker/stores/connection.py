@@ -1,0 +1,75 @@
+"""Everything that a client needs on one event loop."""
+
+import asyncio
+import copy
+
+from interlock.broker.stores.directory import Directory
+from interlock.broker.stores.lanes import LaneStore
+from interlock.broker.stores.runs import Head, RunStore
+from interlock.broker.stores.sessions import SessionStore
+from interlock.broker.transport.listener import Listener
+from interlock.broker.transport.script_runner import Link
+from interlock.schemas import ids
+from interlock.schemas.address import Address
+from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.run import Run
+from interlock.schemas.scope import Scope
+from interlock.schemas.vault import Vault
+
+
+class Connection:
+    """With a `tenant`, it reaches no other tenant's data."""
+
+    def __init__(self, link: Link, tenant: str | None = None) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.tenant = tenant
+        self.link = link
+        self.runs = RunStore(link)
+        self.replicas = self.runs.replicas
+        self.lanes = LaneStore(link)
+        self.sessions = SessionStore(link)
+        self.directory = Directory(link)
+        self.listener = Listener(link, ids.new_token())
+        self.vault = Vault.for_url(link.address.url)
+
+    @classmethod
+    def to(cls, address: Address, tenant: str | None) -> "Connection":
+        return cls(Link(address), tenant)
+
+    def confined_to(self, tenant: str) -> "Connection":
+        """A view that shares this connection's sockets."""
+        view = copy.copy(self)
+        view.tenant = self.confine(tenant)
+        return view
+
+    async def close(self) -> None:
+        await self.listener.close()
+        await self.link.close()
+
+    async def find(self, run_id: str, *, watcher: str | None = None) -> Head:
+        parsed = ids.parse_run_id(run_id)
+        head = await self.runs.load(parsed, tenant=self.tenant, watcher=watcher) if parsed else None
+        if head is None:
+            raise StateError(f"there is no run {run_id!r:.80}; `interlock runs` lists them", code=ErrorCode.UNKNOWN_RUN)
+        return head
+
+    async def lineage(self, run: Run) -> list[Run]:
+        """The run, the child that it waits for, that one's child, and so on."""
+        runs = [run]
+        while (child := runs[-1].child) and (head := await self.runs.load(child.id)):
+            runs.append(head.run)
+        return runs
+
+    def confine(self, tenant: str | None) -> str | None:
+        """The tenant that a call is about: the one asked for, which must be this client's if it has one."""
+        if self.tenant is not None and tenant not in (None, self.tenant):
+            raise StateError(f"this client is confined to tenant {self.tenant!r}", code=ErrorCode.FORBIDDEN)
+        return self.tenant if tenant is None else tenant
+
+    def own_scope(self, scope: Scope | None) -> Scope:
+        """A confined client reads a scope that names no tenant as one of its own."""
+        if scope is not None and not isinstance(scope, Scope):
+            raise TypeError(f"scope must be a Scope, not {type(scope).__name__}")
+        scope = scope or Scope()
+        tenant = self.confine(None if scope.tenant == Scope().tenant else scope.tenant) or scope.tenant
+        return Scope(tenant, scope.user, scope.session, scope.agent, scope.app)

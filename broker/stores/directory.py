@@ -1,0 +1,118 @@
+"""What is not in any partition: where each tenant lives, and which agents there are."""
+
+import asyncio
+import os
+import time
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from interlock.broker.stores.settings import SettingsStore
+from interlock.broker.transport.script_runner import DIRECTORY, Link
+from interlock.schemas.codec import dumps
+from interlock.schemas.errors import ConfigurationError, ErrorCode, StateError
+
+MAX_PARTITIONS = 1024
+_FRESH_FOR = 2.0
+
+
+class AgentCard(Struct, frozen=True, omit_defaults=True):
+    """What a client, which has no agent code, needs to know of an agent."""
+
+    on_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
+    tools: tuple[str, ...] = ()
+
+
+class Listing(NamedTuple):
+    """`cards` are of every agent that was ever published, since its runs may still be there."""
+
+    partitions: int
+    cards: dict[str, AgentCard]
+    retired: frozenset[str]
+
+    @property
+    def served(self) -> list[str]:
+        return sorted(self.cards.keys() - self.retired)
+
+    def lacks(self, agent: str) -> bool:
+        return bool(self.cards) and (agent not in self.cards or agent in self.retired)
+
+
+class Directory:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._placed: dict[str, int] = {}
+        self._prepared = {0}
+        self._preparing = asyncio.Lock()
+        self._listing = Listing(1, {}, frozenset())
+        self._read_at = -_FRESH_FOR
+
+    async def read(self) -> Listing:
+        partitions, agents, retired = await self._link.call("read_directory", DIRECTORY, {})
+        pairs = zip(agents[::2], agents[1::2], strict=True)
+        cards = {name.decode(): msgspec.json.decode(card, type=AgentCard) for name, card in pairs}
+        self._listing = Listing(partitions, cards, msgspec.json.decode(retired, type=frozenset[str]))
+        self._read_at = time.monotonic()
+        return self._listing
+
+    async def card(self, agent: str) -> AgentCard:
+        """Any name passes while nothing is published, so that runs can be queued before the first worker starts."""
+        listing = self._listing
+        if listing.lacks(agent) or not listing.cards or time.monotonic() - self._read_at > _FRESH_FOR:
+            listing = await self.read()
+        if listing.lacks(agent):
+            lately = " any more" if agent in listing.retired else ""
+            others = f", or use one of: {', '.join(listing.served)}" if listing.served else ""
+            raise StateError(
+                f"no worker serves an agent named {agent!r}{lately}; start one that does{others}",
+                code=ErrorCode.UNKNOWN_AGENT,
+            )
+        return listing.cards.get(agent, AgentCard())
+
+    async def publish(self, cards: dict[str, AgentCard]) -> None:
+        agents = {name: dumps(card) for name, card in cards.items()}
+        await self._link.call("publish_agents", DIRECTORY, {"agents": agents})
+
+    async def place(self, tenant: str) -> int:
+        """The tenant's partition, which is chosen now if it has none."""
+        if tenant not in self._placed:
+            input = {"tenant": tenant, "partitions": self._configured_partitions()}
+            self._placed[tenant] = await self._link.call("place_tenant", DIRECTORY, input)
+        await self.prepare(self._placed[tenant])
+        return self._placed[tenant]
+
+    async def prepare(self, partition: int) -> None:
+        """Makes sure that a partition, which may be new, has the settings and pauses that hold for every tenant."""
+        if partition not in self._prepared:
+            async with self._preparing:
+                if partition not in self._prepared:
+                    await SettingsStore(self._link).inherit(partition)
+                    self._prepared.add(partition)
+
+    async def partitions(self, tenant: str | None) -> list[int]:
+        """Where to look for a tenant's data, or for everyone's."""
+        if tenant is None:
+            return list(range((await self.read()).partitions))
+        if tenant not in self._placed:
+            found = await self._link.call("place_tenant", DIRECTORY, {"tenant": tenant})
+            if found < 0:
+                return []
+            self._placed[tenant] = found
+        return [self._placed[tenant]]
+
+    async def tenants(self) -> dict[str, int]:
+        """Every tenant, with its partition."""
+        found: dict[str, int] = {}
+        cursor = 0
+        while True:
+            following, page = await self._link.call("list_tenants", DIRECTORY, {"cursor": str(cursor)})
+            found |= {name.decode(): int(partition) for name, partition in zip(page[::2], page[1::2], strict=True)}
+            if not (cursor := int(following)):
+                return found
+
+    def _configured_partitions(self) -> int:
+        setting = os.environ.get("INTERLOCK_PARTITIONS", "").strip() or str(self._link.topology.default_partitions)
+        if not setting.isdecimal() or not 1 <= int(setting) <= MAX_PARTITIONS:
+            raise ConfigurationError(f"INTERLOCK_PARTITIONS must be from 1 to {MAX_PARTITIONS}, not {setting!r}")
+        return int(setting)

@@ -1,0 +1,141 @@
+"""Typed calls to the scripts that move messages."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from interlock.broker.stores.bodies import from_body
+from interlock.broker.stores.runs import given
+from interlock.broker.transport.script_runner import Link
+from interlock.schemas.codec import dumps
+from interlock.schemas.commit import Entry
+from interlock.schemas.ids import new_token
+from interlock.schemas.steps import Send
+
+# How much suspicion one worker takes on at once; see take.lua.
+SUSPICION_BUDGET = 32
+
+
+class Delivery(Struct, eq=False):
+    """An entry that this worker holds, with the head of its run as it was when the entry was read."""
+
+    partition: int
+    entry: Entry
+    body: bytes = b""
+    deliveries: int = 1
+    version: int = 0
+    state: bytes = b""
+    held: bytes = b""
+
+    def __repr__(self) -> str:
+        """Dramatiq logs its actors' arguments, and `held` is text that no guardrail has seen."""
+        return f"<Delivery {self.entry.id} of {self.entry.lane}>"
+
+    @property
+    def suspicion(self) -> int:
+        return SUSPICION_BUDGET if self.deliveries >= 4 else int(self.deliveries == 3)
+
+
+class Taken(NamedTuple):
+    deliveries: list[Delivery]
+    more: bool
+    virtual_time: float
+
+
+class Survey(NamedTuple):
+    next_timer: float | None
+    waiting: list[str]
+    abandoned: list[str]
+
+
+class DeadLetter(Struct, frozen=True):
+    """A message that was given up. `id` is `<partition>/<lane>/<entry>`, and `at` is in Unix seconds."""
+
+    id: str
+    at: float
+    partition: int
+    lane: str
+    run_id: str
+    tenant: str
+    reason: str
+    body: str
+
+    @classmethod
+    def of(cls, partition: int, lane: str, entry: str, body: str, run: str, tenant: str, reason: str) -> "DeadLetter":
+        at = int(entry.partition("-")[0]) / 1000
+        return cls(f"{partition}/{lane}/{entry}", at, partition, lane, run, tenant, reason, body)
+
+    @property
+    def entry_id(self) -> str:
+        return self.id.rpartition("/")[2]
+
+    @property
+    def encoded(self) -> bytes:
+        """The message as its encoder gave it, for `dramatiq.Message.decode`."""
+        return from_body(self.body.encode())
+
+
+class LaneStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def send(self, partition: int, send: Send, *, delay_ms: int = 0) -> None:
+        await self._link.call("send", partition, {"token": new_token(), "send": dumps(send), "delay": delay_ms})
+
+    async def take(
+        self, partition: int, lane: str, *, consumer: str, count: int, lease_ms: int | None, suspects: int
+    ) -> Taken:
+        """With `lease_ms`, entries that have been idle for that long come first."""
+        input = given(lane=lane, consumer=consumer, count=count, lease=lease_ms, suspects=suspects)
+        more, passed, rows = await self._link.call("take", partition, input)
+        deliveries = []
+        for id, body, times, tenant, version, *head in rows:
+            entry = Entry(lane, id.decode(), consumer, tenant.decode(errors="replace"))
+            deliveries.append(Delivery(partition, entry, body, times, int(version), *head))
+        return Taken(deliveries, bool(more), float(passed))
+
+    async def tick(self, partition: int, *, lanes: list[str], lease_ms: int) -> Survey:
+        next_timer, waiting, abandoned = await self._link.call("tick", partition, {"lanes": lanes, "lease": lease_ms})
+        return Survey(
+            None if next_timer < 0 else next_timer / 1000,
+            [lane.decode() for lane in waiting],
+            [lane.decode() for lane in abandoned],
+        )
+
+    async def renew(self, partition: int, lane: str, *, consumer: str, ids: list[str]) -> None:
+        ids = sorted(ids, key=lambda id: tuple(map(int, id.split("-"))))
+        await self._link.call("renew", partition, {"lane": lane, "consumer": consumer, "ids": ids})
+
+    async def renew_all(self, partition: int, lane: str, *, consumer: str) -> None:
+        await self._link.call("renew", partition, {"lane": lane, "consumer": consumer})
+
+    async def ack(self, delivery: Delivery) -> None:
+        await self._link.call("ack", delivery.partition, delivery.entry)
+
+    async def bury(self, delivery: Delivery, reason: str) -> None:
+        await self._link.call("bury", delivery.partition, {"entry": delivery.entry, "reason": reason})
+
+    async def give_back(self, delivery: Delivery, *, delay_ms: int = 0) -> None:
+        await self._link.call("give_back", delivery.partition, {"entry": delivery.entry, "delay": delay_ms})
+
+    async def is_held(self, delivery: Delivery) -> bool:
+        return bool(await self._link.call("is_held", delivery.partition, delivery.entry))
+
+    async def hold_back(self, delivery: Delivery, *, rank: int, hold_ms: int) -> None:
+        """Returns a step to its place, and keeps its tenant's backlog in this lane from the workers for a while."""
+        await self._link.call(
+            "give_back", delivery.partition, {"entry": delivery.entry, "delay": hold_ms, "rank": rank}
+        )
+
+    async def forget_idle_consumers(self, partition: int, lane: str) -> None:
+        await self._link.call("forget_consumers", partition, {"lane": lane})
+
+    async def size(self, partition: int, lane: str) -> int:
+        return int(await self._link.call("queue_size", partition, {"lane": lane}))
+
+    async def flush(self, partition: int, lane: str) -> None:
+        await self._link.call("flush_queue", partition, {"lane": lane})
+
+    async def dead_letters(self, partition: int, *, limit: int) -> list[DeadLetter]:
+        rows = await self._link.call("dead_letters", partition, {"limit": limit})
+        return [DeadLetter.of(partition, *(field.decode(errors="replace") for field in row)) for row in rows]

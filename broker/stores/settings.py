@@ -1,0 +1,55 @@
+"""Each partition's settings. A field is `set`, `declared`, `paused` or `tool <name>`, then a space and the tenant."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from interlock.broker.transport.script_runner import Link
+from interlock.schemas.codec import dumps
+from interlock.schemas.tenants import EVERY_TENANT, Tenant
+
+if TYPE_CHECKING:
+    from interlock.broker.stores.directory import Directory
+
+
+class SettingsStore:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def read(self, partition: int) -> dict[str, str]:
+        flat = [each.decode() for each in await self._link.call("read_settings", partition, {})]
+        return dict(zip(flat[::2], flat[1::2], strict=True))
+
+    async def change(self, partition: int, changes: Mapping[str, str], *, merge: bool = False) -> None:
+        await self._link.call("configure", partition, {"changes": changes, "merge": merge})
+
+    async def paused_tools(self, partition: int) -> list[tuple[str, str]]:
+        """Pairs of a tool and the tenant for which it is paused."""
+        parts = (field.split(" ", 2) for field in await self.read(partition) if field.startswith("tool "))
+        return [(tool, tenant) for _, tool, tenant in parts]
+
+    async def declare(self, directory: "Directory", tenants: Mapping[str, Tenant], agents: list[str]) -> None:
+        """Stores what an app's code says, in place of what it said before. An app is known by its agents."""
+        named = [name for name in tenants if name != EVERY_TENANT]
+        placed = dict(zip(named, await asyncio.gather(*map(directory.place, named)), strict=True))
+        for partition in await directory.partitions(None):
+            here = {name: each for name, each in tenants.items() if placed.get(name, partition) == partition}
+            changes = {f"declared {name}": dumps(each.stored()) for name, each in here.items()}
+            await self._link.call("configure", partition, {"changes": changes, "declarers": agents})
+
+    async def inherit(self, partition: int) -> None:
+        """Gives a partition the settings that hold for every tenant, which it lacks if it is newer than they are.
+
+        They change in partition 0 first, so a copy that was overtaken is noticed and made again.
+        """
+        copied: dict[str, str] = {}
+        while (shared := await self._for_every_tenant()) != copied:
+            await self.change(partition, dict.fromkeys(copied, "") | shared)
+            copied = shared
+
+    async def _for_every_tenant(self) -> dict[str, str]:
+        return {
+            field: value
+            for field, value in (await self.read(0)).items()
+            if field.split(" ", 2 if field.startswith("tool ") else 1)[-1] == EVERY_TENANT
+        }

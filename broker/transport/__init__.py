@@ -1,0 +1,1 @@
+"""Getting a script to Redis and its reply back, on any topology."""

@@ -1,0 +1,1 @@
+"""What a request says and offers, for every channel to render."""

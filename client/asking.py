@@ -1,0 +1,131 @@
+"""Opening an ask under a named policy, and reading its outcome from the journal."""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from interlock.broker.stores.idempotency import conflict
+from interlock.client.waiting import has_ended, wait_until
+from interlock.schemas.asks import POLICY_PREFIX, Ask, AskResult, AskStatus, policy_of
+from interlock.schemas.codec import canonical, fingerprint
+from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.journal import Kind
+from interlock.schemas.requests import RequestState, Settled
+from interlock.schemas.run import LIVE, RunStatus
+from interlock.schemas.scope import Scope, check_name
+
+if TYPE_CHECKING:
+    from interlock.client.async_client import AsyncClient
+
+# With no worker up, the withdrawal stays queued for the next one.
+_WITHDRAW_TIMEOUT = 2.0
+
+
+async def ask_and_wait(
+    client: "AsyncClient",
+    policy: str,
+    ask: Ask,
+    *,
+    scope: Scope | None = None,
+    idempotency_key: str | None = None,
+    timeout: float | None = None,
+    by: str | None = None,
+    on_open: Callable[[str], None] = lambda run_id: None,
+) -> AskResult:
+    """Withdraws the request after `timeout` seconds, or if the calling task is cancelled."""
+    if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+        raise ValueError(f"timeout must be a number of seconds above zero, or None, not {timeout!r:.80}")
+    opening = asyncio.ensure_future(open_ask(client, policy, ask, scope, idempotency_key, by))
+    try:
+        run_id = await asyncio.shield(opening)
+        on_open(run_id)
+        result = await outcome(client, run_id, wait=timeout, expected=ask)
+    except asyncio.CancelledError:
+        await client.cancel(await opening, reason="the caller withdrew it", timeout=_WITHDRAW_TIMEOUT)
+        raise
+    if result.status is not AskStatus.PENDING:
+        return result
+    reason = f"no decision within {timeout:g} seconds"
+    await client.cancel(run_id, reason=reason, timeout=_WITHDRAW_TIMEOUT)
+    result = await outcome(client, run_id, wait=0, expected=ask)
+    if result.status in (AskStatus.PENDING, AskStatus.CANCELLED):
+        return structs.replace(result, status=AskStatus.TIMED_OUT, note=reason)
+    return result  # it ended just before the withdrawal
+
+
+def agent_for(policy: str, agents: Iterable[str]) -> str:
+    known = sorted(filter(None, map(policy_of, agents)))
+    if not isinstance(policy, str) or policy.strip() not in known:
+        fix = f"use one of: {', '.join(known)}" if known else "start a worker for an App that has policies={...}"
+        raise StateError(f"there is no policy named {policy!r:.80}; {fix}", code=ErrorCode.UNKNOWN_POLICY)
+    return POLICY_PREFIX + policy.strip()
+
+
+async def served_agent_for(client: "AsyncClient", policy: str) -> str:
+    return agent_for(policy, (await client.connection.directory.read()).served)
+
+
+async def open_ask(
+    client: "AsyncClient", policy: str, ask: Ask, scope: Scope | None, key: str | None, by: str | None = None
+) -> str:
+    """The id of the ask's run."""
+    if key is not None:
+        check_name("idempotency_key", key)
+    agent = await served_agent_for(client, policy)
+    given = client.connection.own_scope(scope)
+    # In a session the ask would queue behind the very run that may be waiting for it.
+    scope = Scope(given.tenant, given.user, None, given.agent, given.app)
+    mark = {"ask": fingerprint(agent, ask, scope)}
+    own_key = key and fingerprint("ask", key)
+    run_id = await client.submit(
+        agent, canonical(ask).decode(), scope=scope, idempotency_key=own_key, metadata=mark, by=by
+    )
+    # A key that was stored in format 1 has no digest for `submit` to compare.
+    if key is not None and (await client.get(run_id)).metadata != mark:
+        raise conflict("policy, action, details or user")
+    return run_id
+
+
+async def outcome(client: "AsyncClient", run_id: str, *, wait: float | None, expected: Ask | None = None) -> AskResult:
+    """Where an ask stands after at most `wait` seconds. A yes needs both a person's approval and a completed run."""
+    if wait != 0:
+        with suppress(TimeoutError):
+            await wait_until(client.connection, run_id, has_ended, wait)
+    run = await client.get(run_id)
+    policy = policy_of(run.agent)
+    if policy is None:
+        raise StateError(f"run {run.run_id} is not an ask", code=ErrorCode.UNKNOWN_RUN)
+    result = AskResult(run_id=run.run_id, policy=policy, status=AskStatus.PENDING)
+    state = await _last_request(client, run.run_id)
+    if state is not None and (question := state.action.question) is not None:
+        result = structs.replace(
+            result, request_id=state.action.id, action=state.action.prompt, details=question.details
+        )
+    if run.status in LIVE:
+        return result
+    if run.error is not None:
+        status = AskStatus.CANCELLED if run.status is RunStatus.CANCELLED else AskStatus.FAILED
+        return structs.replace(result, status=status, note=run.error.message)
+    if state is None or (settled := state.settlement) is None or settled.outcome != run.final_output:
+        return structs.replace(result, status=AskStatus.FAILED, note="the run holds no decision")
+    if result.action is None or not (expected is None or expected.was_shown_as(state.action)):
+        return structs.replace(result, status=AskStatus.FAILED, note="the journal does not show that this was asked")
+    return structs.replace(
+        result,
+        status=AskStatus(settled.outcome),
+        approved=settled.outcome is Settled.APPROVED,
+        by=settled.by,
+        channel=settled.channel,
+        note=settled.note,
+        answer=settled.value,
+    )
+
+
+async def _last_request(client: "AsyncClient", run_id: str) -> RequestState | None:
+    """There is more than one if the policy's approvers changed meanwhile. Only the last counts."""
+    opened = [record for record in await client.journal(run_id) if record.kind is Kind.REQUEST_OPENED]
+    return await client.request(opened[-1].facts["request"]) if opened else None

@@ -1,0 +1,83 @@
+"""The whole deployment at a glance, read with one script for each partition."""
+
+import asyncio
+from collections import defaultdict
+
+from msgspec import Struct, field
+
+from interlock.broker.stores.connection import Connection
+from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage, lane
+
+
+class LaneGauges(Struct):
+    """`age` is the seconds for which the oldest of the steps that are next in turn has waited."""
+
+    stage: str
+    agent: str
+    waiting: int = 0
+    in_flight: int = 0
+    age: float = 0
+    dead_letters: int = 0
+
+
+class TenantGauges(Struct, frozen=True):
+    tenant: str
+    usage: dict[str, float]
+    active: int
+    queued: int
+    pending: int
+    paused: bool
+
+
+class Gauges(Struct):
+    """`agents` are the published ones. `tenants` are the configured ones, and the fields from there on are totals."""
+
+    agents: list[str]
+    lanes: list[LaneGauges] = []
+    requests_pending: int = 0
+    oldest_request_age: float = 0
+    tenants: list[TenantGauges] = []
+    counts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    tallies: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    usage: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+
+async def read_gauges(connection: Connection, *, totals: bool = False) -> Gauges:
+    """Sums all partitions. If any of them cannot be read it raises, since a part would pass for the whole."""
+    if connection.tenant is not None:
+        raise StateError("a client that is confined to a tenant cannot read the deployment", code=ErrorCode.FORBIDDEN)
+    listing = await connection.directory.read()
+    gauges = Gauges(sorted(listing.cards))
+    known = [lane(stage, agent) for stage in (*Stage, NOTIFY) for agent in gauges.agents]
+    known += [lane(Stage.APPROVAL, ANY_AGENT), lane(NOTIFY, ANY_AGENT)]
+    input = {"lanes": known, "totals": totals}
+    replies = await asyncio.gather(
+        *(connection.link.call("read_gauges", at, input) for at in range(listing.partitions))
+    )
+
+    lanes: dict[bytes, LaneGauges] = {}
+    for rows, pending, oldest, counts, tallies, usage, tenants in replies:
+        for name, waiting, in_flight, age, dead_letters in rows:
+            stage, _, agent = name.decode().partition(":")
+            summed = lanes.setdefault(name, LaneGauges(stage, agent))
+            summed.waiting += waiting
+            summed.in_flight += in_flight
+            summed.age = max(summed.age, age / 1000)
+            summed.dead_letters += dead_letters
+        gauges.requests_pending += pending
+        gauges.oldest_request_age = max(gauges.oldest_request_age, oldest / 1000)
+        for sums, flat in ((gauges.counts, counts), (gauges.tallies, tallies), (gauges.usage, usage)):
+            for counted, amount in _numbers(flat).items():
+                sums[counted] += amount
+        gauges.tenants += [
+            TenantGauges(tenant.decode(), _numbers(spent), active, queued, requests, bool(paused))
+            for tenant, spent, active, queued, requests, paused in tenants
+        ]
+    gauges.lanes = list(lanes.values())
+    return gauges
+
+
+def _numbers(flat: list[bytes]) -> dict[str, float]:
+    pairs = zip(flat[::2], flat[1::2], strict=True)
+    return {name.decode(): float(value) for name, value in pairs if name != b"latest"}  # a request's id, in tallies

@@ -1,0 +1,87 @@
+"""Removing one user's data, or a whole tenant's."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+
+from interlock.broker.stores.connection import Connection
+from interlock.broker.stores.outboxes import OutboxStore
+from interlock.broker.stores.removals import RemovalStore
+from interlock.broker.stores.runs import PAGE
+from interlock.broker.stores.settings import SettingsStore
+from interlock.broker.stores.workers import WorkerStore
+from interlock.client.tokens import AsyncTokens
+from interlock.schemas import ids
+from interlock.schemas.limits import TOOL_TIMEOUT
+from interlock.schemas.run import Run
+from interlock.schemas.scope import Scope
+from interlock.schemas.steps import Stage, cancellation_of
+from interlock.schemas.tenants import Erased
+from interlock.schemas.text import person_key
+
+# How long workers get to cancel live runs and tell their channels. After that, the runs go as they are.
+_GRACE = 10.0
+
+
+async def erase(connection: Connection, tenant: str, user: str | None) -> Erased:
+    def theirs(scope: Scope) -> bool:
+        return user is None or (scope.user is not None and person_key(scope.user) == person_key(user))
+
+    revoked = await _revoke_tokens(connection, tenant, user)  # first, so that their holders start nothing more
+    store, runs, sessions = RemovalStore(connection.link), 0, 0
+    for partition in await connection.directory.partitions(tenant):
+        workers = await WorkerStore(connection.link).live()
+        served = {agent for card in workers if Stage.APPROVAL in card.stages for agent in card.agents}
+        async for page in _pages(connection, partition, tenant):
+            live = [run for run in page if theirs(run.scope) and not run.ended and run.agent in served]
+            await asyncio.gather(*(_cancel(connection, run) for run in live))
+        deadline = time.monotonic() + _GRACE
+        async for page in _pages(connection, partition, tenant):
+            doomed = [run for run in page if theirs(run.scope)]
+            await asyncio.gather(
+                *(_delete(connection, run.id, deadline if run.agent in served else 0) for run in doomed)
+            )
+            runs += len(doomed)
+        scopes = [scope for scope in await connection.sessions.scopes(partition, tenant) if theirs(scope)]
+        await asyncio.gather(*(store.delete_session(partition, scope) for scope in scopes))
+        sessions += len(scopes)
+        if user is None:
+            settings = SettingsStore(connection.link)
+            for tool, whose in await settings.paused_tools(partition):
+                if whose == tenant:
+                    await settings.change(partition, {f"tool {tool} {tenant}": ""})
+            await store.forget_tenant(partition, tenant)
+    return Erased(runs, sessions, revoked)
+
+
+async def _revoke_tokens(connection: Connection, tenant: str, user: str | None) -> int:
+    unconfined = Connection(connection.link)
+    tokens = AsyncTokens(lambda: unconfined)
+    held = [token for token in await tokens.list(tenant=tenant) if user is None or token.person == person_key(user)]
+    return sum([await tokens.revoke(token.id) for token in held])
+
+
+async def _pages(connection: Connection, partition: int, tenant: str) -> AsyncIterator[list[Run]]:
+    page = []
+    async for run in connection.runs.newest_first(partition, tenant=tenant):
+        page.append(run)
+        if len(page) == PAGE:
+            yield page
+            page = []
+    yield page
+
+
+async def _cancel(connection: Connection, run: Run) -> None:
+    send = cancellation_of(run.id, run.agent, note="its data is being erased")
+    await connection.lanes.send(ids.partition_of(run.id), send)
+
+
+async def _delete(connection: Connection, run_id: str, deadline: float) -> None:
+    while head := await connection.runs.load(run_id):
+        busy = not head.run.ended or await OutboxStore(connection.link).delivering(run_id)
+        # Deleting the run would free its exclusive key while the call that holds it is still at work.
+        running = head.run.locks and deadline and time.monotonic() < deadline + TOOL_TIMEOUT
+        if running or (busy and time.monotonic() < deadline):
+            await asyncio.sleep(0.05)
+        elif await RemovalStore(connection.link).delete_run(head.run, version=head.version):
+            return

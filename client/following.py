@@ -1,0 +1,95 @@
+"""Following a run's journal and its model's text as they are written."""
+
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+
+import msgspec
+
+from interlock.broker.stores.connection import Connection
+from interlock.client.waiting import POLL
+from interlock.schemas import ids
+from interlock.schemas.errors import RedisUnavailableError
+from interlock.schemas.events import DELTA, Delta, Event
+from interlock.schemas.journal import Kind, Record
+from interlock.schemas.request_history import opened_request
+from interlock.schemas.run import Run
+
+_decode_delta = msgspec.json.Decoder(Delta).decode
+
+
+async def follow(
+    connection: Connection, run_id: str, after: int, start: Callable[[str], Awaitable[object]] | None = None
+) -> AsyncGenerator[Event, None]:
+    """Ends with the run. `start(watcher)` submits it once the subscription is in place, so that no delta is missed."""
+    await connection.listener.ready()
+    topic, watcher = ids.parse_run_id(run_id) or "", f"+{connection.listener.name}"
+    with connection.listener.mailbox(topic, f"{topic}:delta") as mailbox:
+        if start is not None:
+            await start(watcher)
+        run = (await connection.find(run_id, watcher=watcher)).run
+        follower = _Follower(connection, after)
+        notices: list[bytes] = []
+        stale = False
+        while True:
+            try:
+                if stale:
+                    run = (await connection.find(run_id, watcher=watcher)).run
+                # A reply's text is published before its record, so look again now that the head has been read.
+                arrived = await mailbox.take(0)
+                deltas = [_decode_delta(notice) for notice in notices + arrived if notice.startswith(b"{")]
+                async for event in follower.catch_up(run, deltas):
+                    yield event
+                if run.ended:
+                    return
+                notices = [] if _moved(arrived) else await mailbox.take(POLL)
+                stale = not notices or _moved(notices)
+            except RedisUnavailableError:
+                stale = True
+
+
+def _moved(notices: list[bytes]) -> bool:
+    return not all(notice.startswith(b"{") for notice in notices)
+
+
+class _Follower:
+    def __init__(self, connection: Connection, after: int) -> None:
+        self._connection = connection
+        self._seq = after
+        self._text = ("", 0)
+        self._from_children: set[str] = set()
+
+    async def catch_up(self, run: Run, deltas: list[Delta]) -> AsyncIterator[Event]:
+        newest = max([run.seq, *(delta.seq for delta in deltas)])
+        if newest > self._seq:
+            async for record in self._connection.runs.journal(run.id, after=self._seq):
+                while deltas and deltas[0].seq < record.seq:
+                    for event in self._new_text(run, deltas.pop(0)):
+                        yield event
+                if record.seq > newest:
+                    break
+                self._seq = record.seq
+                yield _event(run, record)
+        for delta in deltas:
+            for event in self._new_text(run, delta):
+                yield event
+        for child in (await self._connection.lineage(run))[1:]:
+            for request in (request for request in child.requests if request.id not in self._from_children):
+                self._from_children.add(request.id)
+                action, data = child.show(request), {"request": request.id, "request_kind": request.kind.value}
+                yield Event(
+                    self._seq, child.id, Kind.REQUEST_OPENED.value, action.opened_at, action.prompt, data, action
+                )
+
+    def _new_text(self, run: Run, delta: Delta) -> list[Event]:
+        have = self._text[1] if self._text[0] == delta.attempt else 0
+        if delta.seq < self._seq or not delta.offset <= have < delta.offset + len(delta.text):
+            return []
+        self._text = delta.attempt, delta.offset + len(delta.text)
+        return [Event(self._seq, run.id, DELTA, time.time(), delta.text[have - delta.offset :], {"offset": have})]
+
+
+def _event(run: Run, record: Record) -> Event:
+    data = (record.payload or {}) | record.facts
+    request = run.show(opened_request(record)) if record.kind is Kind.REQUEST_OPENED else None
+    text = request.prompt if request else data.get("text") or data.get("message") or ""
+    return Event(record.seq, run.id, record.kind.value, record.at / 1000, text, data, request)

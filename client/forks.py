@@ -1,0 +1,76 @@
+"""Time travel: a run's checkpoints, and new runs from them."""
+
+import copy
+from collections.abc import Callable, Sequence
+
+from interlock.broker.stores.connection import Connection
+from interlock.client.sessions import checked_message
+from interlock.client.trace_context import current_trace
+from interlock.schemas import ids
+from interlock.schemas.checkpoints import Checkpoint, Seed, checkpoints
+from interlock.schemas.codec import dumps, encode, started_call
+from interlock.schemas.commit import NewRun
+from interlock.schemas.conversation import check_conversation
+from interlock.schemas.errors import StateError
+from interlock.schemas.journal import Kind
+from interlock.schemas.limits import MAX_SEED_BYTES, check_size
+from interlock.schemas.messages import Message
+from interlock.schemas.run import FORMAT, Fork, Run
+from interlock.schemas.scope import Scope
+
+Edit = Sequence[Message] | Callable[[list[Message]], Sequence[Message]]
+
+
+async def history(connection: Connection, run: Run) -> list[Checkpoint]:
+    records = [record async for record in connection.runs.journal(run.id)]
+    return list(checkpoints(await connection.sessions.history(run), records))
+
+
+async def fork(
+    connection: Connection, run: Run, checkpoint_id: int, edit: Edit | None, requesters: tuple[str, ...]
+) -> str:
+    await connection.directory.card(run.agent)  # refuses an agent that nobody will serve
+    known = await history(connection, run)
+    checkpoint = next((each for each in known if each.id == checkpoint_id), None)
+    if checkpoint is None:
+        choices = ", ".join(str(each.id) for each in known) or "none"
+        raise StateError(f"run {run.id} has no checkpoint {checkpoint_id!r}; it has: {choices}")
+    held = dumps(_seed(checkpoint.messages, edit))
+    check_size("the fork's conversation", len(held), MAX_SEED_BYTES)
+    partition, scope = ids.partition_of(run.id), run.scope
+    new = Run(
+        format=FORMAT,
+        id=ids.new_run_id(partition),
+        agent=run.agent,
+        scope=Scope(scope.tenant, scope.user, None, scope.agent, scope.app),
+        created_at=connection.link.now(partition),
+        metadata=run.metadata,
+        requesters=tuple(dict.fromkeys(run.requesters + requesters)),
+        trace=current_trace(),
+        limits=run.limits,
+        fork=Fork(run.id, checkpoint.id),
+        already_started=tuple(sorted({*run.already_started, *await _started(connection, run.id)})),
+        sensitive=run.sensitive,
+    )
+    return await connection.runs.submit(NewRun.of(new, held, watcher=connection.listener.name))
+
+
+def _seed(original: list[Message], edit: Edit | None) -> Seed:
+    given = original if edit is None else edit(copy.deepcopy(original)) if callable(edit) else edit
+    if not isinstance(given, Sequence) or isinstance(given, str):
+        raise TypeError("edit must be a list of messages, or a function that returns one")
+    messages = [checked_message(message) for message in given]
+    check_conversation(messages)
+    checked = set(map(encode, original))
+    return Seed(messages, [index for index, message in enumerate(messages) if encode(message) not in checked])
+
+
+async def _started(connection: Connection, run_id: str) -> set[str]:
+    """Every call that the run or one of its children has started."""
+    found = set()
+    async for record in connection.runs.journal(run_id):
+        if record.kind is Kind.CALL_STARTED and record.payload is not None:
+            found.add(started_call(record.facts["tool"], record.payload["arguments"]))
+            if "child" in record.facts:
+                found |= await _started(connection, record.facts["child"])
+    return found

@@ -1,0 +1,126 @@
+"""`client.sessions`: reading and keeping conversation history."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+
+import msgspec
+from msgspec import structs
+
+from interlock.broker.stores.connection import Connection
+from interlock.broker.stores.sessions import Stored
+from interlock.broker.transport.replicas import Proof
+from interlock.schemas import ids
+from interlock.schemas.codec import dumps
+from interlock.schemas.exact import exactly
+from interlock.schemas.limits import MAX_REPLY_BYTES, check_size
+from interlock.schemas.messages import Message
+from interlock.schemas.scope import Scope
+from interlock.schemas.text import storable
+
+
+class AsyncSessions:
+    """A scope matches exactly. With `all_scopes=True`, so does each scope of its tenant that has the fields it sets."""
+
+    def __init__(self, connection: Callable[[], Connection]) -> None:
+        self._connection = connection
+
+    async def append(self, message: Message, *, scope: Scope) -> None:
+        """Adds a message to the session. It passes no guardrail."""
+        await self.append_many([message], scope=scope)
+
+    async def append_many(self, messages: Iterable[Message], *, scope: Scope) -> None:
+        """Adds all of them or none. They pass no guardrail."""
+        connection = self._connection()
+        scope = connection.own_scope(scope)
+        if scope.session is None:
+            raise ValueError("the scope must name a session: Scope(session=...)")
+        encoded = [_encoded(message) for message in messages]
+        partition, token = await connection.directory.place(scope.tenant), ids.new_token()
+        input = {"token": token, "tenant": scope.tenant, "key": scope.key(), "scope": dumps(scope), "messages": encoded}
+
+        async def write() -> tuple[None, Proof]:
+            await connection.link.call("append_session", partition, input)
+            return None, {"sent": token}
+
+        await connection.replicas.secure(partition, "the addition to the session", write)
+
+    async def load(self, *, scope: Scope | None = None, all_scopes: bool = False) -> list[Message]:
+        """The messages, oldest first; with several scopes, one session after another."""
+        found = await self._matching(scope, all_scopes)
+        return [each.message for partition, match in found for each in await self._read(partition, match)]
+
+    async def clear(self, *, scope: Scope | None = None, all_scopes: bool = False) -> int:
+        """Removes the messages and the "always" approvals. Returns how many messages went."""
+        return await self.prune(scope=scope, all_scopes=all_scopes, keep_last=0)
+
+    async def prune(
+        self,
+        *,
+        scope: Scope | None = None,
+        keep_last: int | None = None,
+        before: datetime | float | None = None,
+        all_scopes: bool = False,
+    ) -> int:
+        """Removes all but the last `keep_last` messages, and those older than `before`. Results go with their call."""
+        if keep_last is None and before is None:
+            raise ValueError("prune needs keep_last or before")
+        if keep_last is not None and (type(keep_last) is not int or keep_last < 0):
+            raise ValueError(f"keep_last must be a whole number of 0 or more, not {keep_last!r}")
+        if isinstance(before, bool) or not isinstance(before, datetime | int | float | None):
+            raise ValueError(f"before must be a datetime or Unix seconds, not {before!r}")
+        oldest = before.timestamp() if isinstance(before, datetime) else before or 0
+        removed = 0
+        for partition, match in await self._matching(scope, all_scopes):
+            stored = await self._read(partition, match)
+            cut = max(sum(each.at < oldest for each in stored), 0 if keep_last is None else len(stored) - keep_last)
+            while 0 < cut < len(stored) and stored[cut].message.role == "tool":
+                cut += 1
+            if cut:
+                removed += await self._connection().sessions.trim(partition, match, through=stored[cut - 1].id)
+        return removed
+
+    async def list_scopes(self, *, scope: Scope | None = None, along: str | None = None) -> list[Scope]:
+        """The sessions of the scope's tenant that have the fields it sets.
+
+        With `along`, such as `"user"`: `scope` once for each value that this field has among them.
+        """
+        scope = self._connection().own_scope(scope)
+        if along is None:
+            return [match for _, match in await self._matching(scope, True)]
+        if along not in Scope.__struct_fields__[1:]:
+            raise ValueError(f"along must be one of {', '.join(Scope.__struct_fields__[1:])}, not {along!r}")
+        matches = await self._matching(structs.replace(scope, **{along: None}), True)
+        values = {getattr(match, along) for _, match in matches} - {None}
+        return [structs.replace(scope, **{along: value}) for value in sorted(values)]
+
+    async def _read(self, partition: int, scope: Scope) -> list[Stored]:
+        return [each async for each in self._connection().sessions.read(partition, scope)]
+
+    async def _matching(self, scope: Scope | None, all_scopes: bool) -> list[tuple[int, Scope]]:
+        connection = self._connection()
+        scope = connection.own_scope(scope)
+        partitions = await connection.directory.partitions(scope.tenant)
+        if not partitions or not all_scopes:
+            return [(partition, scope) for partition in partitions]
+        wanted = structs.astuple(scope)
+        return [
+            (partitions[0], other)
+            for other in sorted(await connection.sessions.scopes(partitions[0], scope.tenant), key=repr)
+            if all(value in (None, has) for value, has in zip(wanted, structs.astuple(other), strict=True))
+        ]
+
+
+def checked_message(message: object) -> Message:
+    """A `Message`, or a dict of its fields, that is sure to open again once stored."""
+    if isinstance(message, Message) and isinstance(message.content, str):
+        message = structs.replace(message, content=storable(message.content))
+    try:
+        return msgspec.convert(exactly(message), Message)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"not a usable Message: {error}") from error
+
+
+def _encoded(message: object) -> str:
+    encoded = dumps(checked_message(message))
+    check_size("a message", len(encoded), MAX_REPLY_BYTES)
+    return encoded

@@ -1,0 +1,147 @@
+"""`client.tenants`: shares, limits and pauses that take effect at once on every worker."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import structs
+
+from interlock.broker.stores.connection import Connection
+from interlock.broker.stores.settings import SettingsStore
+from interlock.client.erasure import erase
+from interlock.schemas.codec import dumps
+from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.scope import DEFAULT_TENANT, Scope, check_name, check_tool_name
+from interlock.schemas.tenants import EVERY_TENANT, Erased, Tenant, TenantUsage
+
+
+class Pause(NamedTuple):
+    tenant: str
+    tool: str | None
+
+
+class AsyncTenants:
+    """`"*"` stands for every tenant. A client that is confined to a tenant cannot change its settings."""
+
+    def __init__(self, connection: Callable[[], Connection]) -> None:
+        self._connection = connection
+
+    async def set(self, tenant: str, settings: Tenant | None = None, /, **changes: Any) -> Tenant:
+        """Sets all settings, or only those named, over those of `App(tenants=...)`. Returns those now in force."""
+        if not isinstance(settings, Tenant | None):
+            raise TypeError(f"settings must be a Tenant, not {type(settings).__name__}")
+        checked = Tenant(**structs.asdict(settings or Tenant()) | changes).stored()
+        fields = checked if settings else {name: checked[name] for name in changes}
+        await self._change(tenant, f"set {tenant}", dumps(fields), merge=True)
+        return (await self.usage(tenant)).settings
+
+    async def reset(self, tenant: str) -> None:
+        """Drops what `set` stored, so that the app's own settings hold again."""
+        await self._change(tenant, f"set {tenant}", "")
+
+    async def pause(self, tenant: str = EVERY_TENANT, *, tool: str | None = None) -> None:
+        """Nothing more of the tenant's starts, or with `tool` no call of that tool. Work waits, and nothing is lost."""
+        await self._change(tenant, _pause_field(tenant, tool), "1")
+
+    async def unpause(self, tenant: str = EVERY_TENANT, *, tool: str | None = None) -> None:
+        """Lifts the pause that was made with the same arguments."""
+        await self._change(tenant, _pause_field(tenant, tool), "")
+
+    async def erase(self, tenant: str, *, user: str | None = None) -> Erased:
+        """Removes the runs, sessions and tokens of one user, or of the whole tenant. This cannot be undone."""
+        connection = self._connection()
+        Scope(tenant, user)  # checks both names
+        connection.confine(tenant)
+        if user is None and connection.tenant is not None:
+            raise StateError("a client that is confined to a tenant can erase only users", code=ErrorCode.FORBIDDEN)
+        return await erase(connection, tenant, user)
+
+    async def known_tools(self) -> frozenset[str]:
+        """The tools of every published agent."""
+        return frozenset(
+            tool for card in (await self._connection().directory.read()).cards.values() for tool in card.tools
+        )
+
+    async def usage(self, tenant: str | None = None) -> TenantUsage:
+        """The tenant's totals, load, pauses and the settings in force."""
+        connection = self._connection()
+        tenant = connection.confine(tenant) or DEFAULT_TENANT
+        (partition,) = await connection.directory.partitions(tenant) or [0]
+        return await self._usage(partition, tenant, await SettingsStore(connection.link).paused_tools(partition))
+
+    async def all(self) -> list[TenantUsage]:
+        """Every tenant that has had a run or been given settings, by name."""
+        connection = self._connection()
+        if connection.tenant is not None:
+            return [await self.usage()]
+        return await self._usages(dict(sorted((await connection.directory.tenants()).items())))
+
+    async def busiest(self, limit: int = 10) -> list[TenantUsage]:
+        """The tenants with the most steps active and queued. Idle tenants cost it nothing."""
+        connection = self._connection()
+        if connection.tenant is not None:
+            return [usage for usage in [await self.usage()] if usage.active or usage.queued]
+        loads: Counter[tuple[bytes, int]] = Counter()
+        for partition in await connection.directory.partitions(None):
+            for flat in await connection.link.call("read_loads", partition, {}):
+                loads.update({(name, partition): int(n) for name, n in zip(flat[::2], flat[1::2], strict=True)})
+        return await self._usages({name.decode(): partition for (name, partition), _ in loads.most_common(limit)})
+
+    async def pauses(self) -> list[Pause]:
+        """The pauses in force, each with the arguments that made it."""
+        connection = self._connection()
+        store, found = SettingsStore(connection.link), set()
+        for partition in await connection.directory.partitions(connection.tenant) or [0]:
+            for field in await store.read(partition):
+                kind, _, rest = field.partition(" ")
+                if kind == "paused":
+                    found.add(Pause(rest, None))
+                elif kind == "tool":
+                    tool, _, tenant = rest.partition(" ")
+                    found.add(Pause(tenant, tool))
+        seen = (pause for pause in found if connection.tenant in (None, pause.tenant) or pause.tenant == EVERY_TENANT)
+        return sorted(seen, key=lambda pause: (pause.tenant, pause.tool or ""))
+
+    async def _usages(self, placed: dict[str, int]) -> list[TenantUsage]:
+        store = SettingsStore(self._connection().link)
+        paused = {partition: await store.paused_tools(partition) for partition in {*placed.values()}}
+        return await asyncio.gather(*(self._usage(at, name, paused[at]) for name, at in placed.items()))
+
+    async def _usage(self, partition: int, tenant: str, paused_tools: list[tuple[str, str]]) -> TenantUsage:
+        reply = await self._connection().link.call("read_usage", partition, {"tenant": tenant})
+        stored, totals, tokens_today, active, queued, pending = reply
+        settings = msgspec.json.decode(stored)
+        spent = {name.decode(): float(value) for name, value in zip(totals[::2], totals[1::2], strict=True)}
+        fields = spent | {
+            "tenant": tenant,
+            "paused": bool(settings.pop("paused", False)),
+            "paused_tools": sorted({tool for tool, whose in paused_tools if whose in (tenant, EVERY_TENANT)}),
+            "settings": {"max_queued": None} | settings,
+            "tokens_today": tokens_today,
+            "active": active,
+            "queued": queued,
+            "pending": pending,
+        }
+        return msgspec.convert(fields, TenantUsage, strict=False)
+
+    async def _change(self, tenant: str, field: str, value: str, *, merge: bool = False) -> None:
+        connection = self._connection()
+        if connection.tenant is not None:
+            raise StateError("a client that is confined to a tenant cannot change settings", code=ErrorCode.FORBIDDEN)
+        check_name("tenant", tenant)
+        directory, store = connection.directory, SettingsStore(connection.link)
+        if tenant == EVERY_TENANT:
+            await store.change(0, {field: value}, merge=merge)  # first, since a newer partition copies from it
+            partitions = (await directory.partitions(None))[1:]
+        else:
+            partitions = [await directory.place(tenant)]
+        await asyncio.gather(*(store.change(partition, {field: value}, merge=merge) for partition in partitions))
+
+
+def _pause_field(tenant: str, tool: str | None) -> str:
+    if tool is None:
+        return f"paused {tenant}"
+    check_tool_name(tool)
+    return f"tool {tool} {tenant}"

@@ -1,0 +1,128 @@
+"""Bearer tokens, kept in the directory as hashes."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+from msgspec import Struct
+
+from interlock.broker.stores.connection import Connection
+from interlock.broker.transport.replicas import Proof
+from interlock.broker.transport.script_runner import DIRECTORY
+from interlock.schemas.codec import dumps
+from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.person import checked_person
+from interlock.schemas.scope import DEFAULT_TENANT, check_name
+from interlock.schemas.tokens import IssuedToken, Right, Token
+
+MAX_LIFETIME = 100 * 365 * 86400
+
+_ID = re.compile(r"[0-9a-f]{16}")
+_SECRET = re.compile(rf"ilk_({_ID.pattern})_[0-9a-f]{{64}}")
+
+
+class _Stored(Struct, frozen=True):
+    token: Token
+    sha256: str
+
+
+class AsyncTokens:
+    """A client that is confined to a tenant can use none of these."""
+
+    def __init__(self, connection: Callable[[], Connection]) -> None:
+        self._connection = connection
+
+    async def create(
+        self,
+        person: str,
+        *,
+        rights: Iterable[str],
+        tenant: str = DEFAULT_TENANT,
+        expires_in: float | None = None,
+        label: str = "",
+    ) -> IssuedToken:
+        """`expires_in` is in seconds. The secret cannot be read again."""
+        person = checked_person("person", person)
+        check_name("person", person)  # it becomes a scope's user, and folding can lengthen a name
+        check_name("tenant", tenant)
+        if label:
+            check_name("label", label)
+        if expires_in is not None and not 0 < expires_in <= MAX_LIFETIME:
+            raise ValueError(f"a token must expire after more than 0 seconds and within 100 years, not {expires_in!r}")
+        granted = _parse_rights(rights)
+        link = self._unconfined().link
+        await self._read([])  # sets the clock by Redis's
+        now = link.now(DIRECTORY) / 1000
+        token = Token(
+            id=secrets.token_hex(8),
+            person=person,
+            tenant=tenant,
+            rights=granted,
+            label=label,
+            created_at=now,
+            expires_at=None if expires_in is None else now + expires_in,
+        )
+        secret = f"ilk_{token.id}_{secrets.token_hex(32)}"
+        expires = "+inf" if token.expires_at is None else str(round(token.expires_at * 1000))
+        stored = dumps(_Stored(token, _hash(secret)))
+        await link.call("save_token", DIRECTORY, {"id": token.id, "stored": stored, "expires": expires})
+        return IssuedToken(secret, token)
+
+    async def verify(self, secret: str) -> Token | None:
+        """None for a secret that is malformed, unknown, revoked or expired."""
+        match = _SECRET.fullmatch(secret.strip())
+        found = await self._read([match[1]]) if match else []
+        return found[0].token if match and found and hmac.compare_digest(found[0].sha256, _hash(match[0])) else None
+
+    async def get(self, token_id: str) -> Token | None:
+        """The token with this id, while it is valid. An id is no secret, so this authenticates nobody."""
+        found = await self._read([token_id] if _ID.fullmatch(token_id) else [])
+        return found[0].token if found else None
+
+    async def revoke(self, token_id: str) -> bool:
+        """False if there was no such token. Of simultaneous calls one gets True, so a token can be single-use."""
+        token = await self.get(token_id.strip().lower())
+        if token is None:
+            return False
+        connection = self._unconfined()
+
+        async def write() -> tuple[bool, Proof]:
+            return bool(await connection.link.call("revoke_token", DIRECTORY, {"id": token.id})), {"revoked": token.id}
+
+        return await connection.replicas.secure(DIRECTORY, "the revocation", write)
+
+    async def _read(self, ids: Sequence[str] | None) -> Sequence[_Stored]:
+        found = await self._unconfined().link.call("read_tokens", DIRECTORY, {} if ids is None else {"ids": ids})
+        return [msgspec.json.decode(each, type=_Stored) for each in found]
+
+    def _unconfined(self) -> Connection:
+        connection = self._connection()
+        if connection.tenant is not None:
+            raise StateError("a client that is confined to a tenant cannot manage tokens", code=ErrorCode.FORBIDDEN)
+        return connection
+
+    async def list(self, *, tenant: str | None = None) -> list[Token]:
+        """The valid tokens, oldest first."""
+        tokens = (each.token for each in await self._read(None) if tenant in (None, each.token.tenant))
+        return sorted(tokens, key=lambda token: token.created_at)
+
+
+def _hash(secret: str) -> str:
+    # A secret is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _parse_rights(rights: Iterable[str]) -> tuple[Right, ...]:
+    if isinstance(rights, str):
+        raise TypeError(f"rights must be a list, such as [{rights!r}]")
+    names = {name.strip().lower() for name in rights}
+    if unknown := names.difference(Right):
+        raise ValueError(f"{min(unknown)!r} is not a right; choose from {', '.join(Right)}")
+    if not names:
+        raise ValueError(f"a token needs at least one right; choose from {', '.join(Right)}")
+    if Right.OPERATOR in names and Right.DECIDE not in names:
+        raise ValueError("the operator right widens decide, so the token needs that too")
+    return tuple(right for right in Right if right in names)

@@ -1,0 +1,137 @@
+"""`ask` and `mcp`: approvals for programs that are not Interlock agents."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Annotated, Any, TypeVar
+
+import typer
+from typer.core import TyperCommand
+
+from interlock.agents.extras import import_extra
+from interlock.cli import options
+from interlock.cli.connection import connect
+from interlock.cli.output.printing import Exit, note, print_json
+from interlock.client.asking import ask_and_wait, served_agent_for
+from interlock.client.async_client import AsyncClient
+from interlock.schemas.asks import Ask
+from interlock.schemas.scope import DEFAULT_TENANT, Scope
+
+T = TypeVar("T")
+
+commands = typer.Typer()
+_PANEL = "Ask a person"
+
+User = Annotated[str | None, typer.Option(callback=options.name, help="Who asks. Default: your login name.")]
+Timeout = Annotated[
+    float | None, typer.Option(metavar="SECONDS", callback=options.seconds, help="Withdraw a request after this.")
+]
+
+
+class _HelpOnlyAlone(TyperCommand):
+    """Help exits with 0, so an action that happens to be `-h` would pass for an approved one."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if len(args) > 1:
+            ctx.help_option_names = []
+        return super().parse_args(ctx, args)
+
+
+@commands.command(cls=_HelpOnlyAlone, rich_help_panel=_PANEL)
+def ask(
+    policy: Annotated[str, typer.Argument(metavar="POLICY", help="One of the app's policies.")],
+    action: Annotated[str, typer.Argument(metavar="ACTION", help="What you want to do.")],
+    detail: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Shown too; repeat it.")] = None,
+    user: User = None,
+    by: options.By = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(callback=options.name, help="The same key gives the same request.")
+    ] = None,
+    timeout: Timeout = None,
+    as_json: options.Json = False,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+    tenant: options.TenantName = None,
+) -> None:
+    """Ask for approval and wait. Exits with 0 only if it is given."""
+    try:
+        asked, scope = Ask.to_approve(action, _details(detail or [])), _scope(tenant, user)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    with connect(redis_url, namespace, tenant) as client:
+        asking = ask_and_wait(
+            client.aio,
+            policy,
+            asked,
+            scope=scope,
+            idempotency_key=idempotency_key,
+            timeout=timeout,
+            by=options.acting(by),
+            on_open=lambda run_id: note(f"waiting for a decision in {run_id}; Ctrl-C withdraws the request"),
+        )
+        result = asyncio.run(_until_signalled(client.aio, asking))
+    if as_json:
+        print_json(result)
+    else:
+        note(result)
+    raise typer.Exit(Exit.OK if result else Exit.FAILED)
+
+
+@commands.command(rich_help_panel=_PANEL)
+def mcp(
+    policy: Annotated[str, typer.Option(callback=options.name, help="The policy of every request.")],
+    user: User = None,
+    timeout: Timeout = None,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+    tenant: options.TenantName = None,
+) -> None:
+    """Serve the MCP tools ask_human and request_authorization on standard input and output."""
+    import_extra("mcp", extra="mcp", needed_by="interlock mcp")
+    from interlock.channels.mcp_server import mcp_server, serve_stdio
+
+    async def serve(client: AsyncClient) -> None:
+        async with client:
+            await served_agent_for(client, policy)
+            await serve_stdio(mcp_server(client, policy, _scope(tenant, user), timeout))
+
+    with connect(redis_url, namespace, tenant) as client:
+        asyncio.run(serve(client.aio))
+
+
+def _scope(tenant: str | None, user: str | None) -> Scope:
+    try:
+        return Scope(tenant or DEFAULT_TENANT, user or options.os_user())
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _details(pairs: list[str]) -> dict[str, str]:
+    details: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or not name.strip():
+            raise ValueError(f"--detail takes NAME=VALUE, not {pair!r}")
+        if details.setdefault(name.strip(), value) != value:
+            raise ValueError(f"--detail gives {name.strip()!r} two values")
+    return details
+
+
+async def _until_signalled(client: AsyncClient, work: Coroutine[Any, Any, T]) -> T:
+    """A signal cancels the work, which withdraws its request."""
+    task = asyncio.create_task(work)
+    received: list[int] = []
+
+    def stop(number: int) -> None:
+        received.append(number)
+        task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # nohup ignores one on purpose
+            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+    async with client:
+        try:
+            return await task
+        except asyncio.CancelledError:
+            note("interrupted; not approved")
+            raise typer.Exit(128 + received[0]) from None

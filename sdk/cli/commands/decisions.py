@@ -1,0 +1,102 @@
+"""`pending`, `approve` and `reject`."""
+
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from interlock.cli import options
+from interlock.cli.connection import connect
+from interlock.cli.output import runs
+from interlock.cli.output.printing import Exit, complain, note, print_json, say
+from interlock.schemas.decisions import Approve, Outcome, Receipt, Reject
+from interlock.schemas.exact import read_exactly
+
+commands = typer.Typer()
+_PANEL = "Requests"
+
+
+@commands.command(rich_help_panel=_PANEL)
+def pending(
+    limit: options.Limit = 100,
+    as_json: options.Json = False,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+    tenant: options.TenantName = None,
+) -> None:
+    """List what waits for a person, oldest first."""
+    with connect(redis_url, namespace, tenant) as client:
+        found = client.pending(limit=limit + 1)
+    if as_json:
+        print_json([runs.request_as_json(each) for each in found[:limit]])
+    elif found:
+        runs.print_requests(found[:limit])
+    else:
+        say("Nothing is waiting.")
+    if len(found) > limit:
+        note(f"these are the oldest {limit}; raise --limit for more")
+
+
+@commands.command(rich_help_panel=_PANEL)
+def approve(
+    request_id: options.RequestId,
+    arguments: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Run with these arguments instead. They replace all others.")
+    ] = None,
+    always: Annotated[
+        bool, typer.Option("--always", help="Also approve this tool for the rest of the session, if its policy allows.")
+    ] = False,
+    remark: Annotated[str, typer.Option("--note", help="Kept in the journal.")] = "",
+    by: options.By = None,
+    timeout: options.WorkerTimeout = 10.0,
+    as_json: options.Json = False,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+    tenant: options.TenantName = None,
+) -> None:
+    """Say yes to a request. For a call in doubt: run it again."""
+    decision = Approve(arguments=None if arguments is None else _parse_arguments(arguments), always=always, note=remark)
+    with connect(redis_url, namespace, tenant) as client:
+        receipt = client.decide(request_id, decision, by=options.acting(by), timeout=timeout)
+    report(receipt, as_json=as_json)
+
+
+@commands.command(rich_help_panel=_PANEL)
+def reject(
+    request_id: options.RequestId,
+    reason: Annotated[str, typer.Option(help="The model reads this.")] = "",
+    by: options.By = None,
+    timeout: options.WorkerTimeout = 10.0,
+    as_json: options.Json = False,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+    tenant: options.TenantName = None,
+) -> None:
+    """Say no to a request. For a call in doubt: give it up."""
+    with connect(redis_url, namespace, tenant) as client:
+        receipt = client.decide(request_id, Reject(reason), by=options.acting(by), timeout=timeout)
+    report(receipt, as_json=as_json)
+
+
+def report(receipt: Receipt, *, as_json: bool) -> None:
+    """Prints what became of a decision, and exits with a status that says the same."""
+    line = f"{receipt.outcome}: {receipt.message}" if receipt.message else str(receipt.outcome)
+    if receipt.successor:
+        line += f" (the new request is {receipt.successor})"
+    queued = receipt.outcome is Outcome.QUEUED
+    if as_json:
+        print_json(msgspec.structs.asdict(receipt))
+    elif receipt.taken or queued:
+        say(line, "yellow" if queued else "green")
+    else:
+        complain(line)
+    if not receipt.taken:
+        raise typer.Exit(Exit.UNFINISHED if queued else Exit.FAILED)
+
+
+def _parse_arguments(typed: str) -> dict[str, Any]:
+    try:
+        return msgspec.convert(read_exactly(typed.removeprefix("\ufeff")), dict[str, Any])
+    except ValueError as error:
+        message = f"""give a JSON object, such as '{{"service": "billing"}}' ({error})"""
+        raise typer.BadParameter(message, param_hint="--arguments") from None

@@ -1,0 +1,187 @@
+"""`run`, `runs`, `show` and `cancel`."""
+
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from msgspec import structs
+
+from interlock.channels.terminal import inert
+from interlock.cli import options
+from interlock.cli.connection import connect
+from interlock.cli.output import run_views
+from interlock.cli.output.printing import Exit, complain, console, note, print_json, say
+from interlock.cli.output.timeline import timeline
+from interlock.schemas.results import RunResult
+from interlock.schemas.run import LIVE, RunStatus
+from interlock.schemas.scope import DEFAULT_TENANT, Scope
+
+if TYPE_CHECKING:
+    from interlock import Client
+
+commands = typer.Typer()
+_PANEL = "Runs"
+_HINT_AFTER = 5.0
+
+Wait = Annotated[bool, typer.Option(help="With --no-wait, print the run id and return.")]
+WaitTimeout = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", callback=options.seconds, help="Stop waiting after this; the run goes on."),
+]
+
+
+@commands.command(rich_help_panel=_PANEL)
+def run(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", callback=options.name, help="The agent's name.")],
+    message: Annotated[str, typer.Argument(metavar="INPUT", help="What to tell it; - reads standard input.")],
+    user: Annotated[str | None, typer.Option(callback=options.name, help="Whose run it is.")] = None,
+    session: Annotated[str | None, typer.Option(callback=options.name, help="Share this session's history.")] = None,
+    idempotency_key: Annotated[
+        str | None, typer.Option(callback=options.name, help="The same key gives the same run.")
+    ] = None,
+    by: options.By = None,
+    wait: Wait = True,
+    timeout: WaitTimeout = None,
+    as_json: options.Json = False,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+    tenant: options.TenantName = None,
+) -> None:
+    """Start a run, and wait until it ends or needs a person."""
+    text = _read_input() if message == "-" else message
+    scope = Scope(tenant or DEFAULT_TENANT, user, session)
+    with connect(redis_url, namespace, tenant) as client:
+        run_id = client.submit(agent, text, scope=scope, idempotency_key=idempotency_key, by=options.acting(by))
+        see_through(client, run_id, wait=wait, timeout=timeout, as_json=as_json)
+
+
+def see_through(client: "Client", run_id: str, *, wait: bool, timeout: float | None, as_json: bool) -> None:
+    """Waits for a new run, prints where it stands, and exits with a status that says the same."""
+    if not wait:
+        if as_json:
+            print_json(run_views.run_as_json(client.get(run_id)))
+        else:
+            say(run_id)
+        return
+    if not as_json:
+        note(f"started {run_id}")
+    result = _wait(client, run_id, timeout)
+    if as_json:
+        print_json(run_views.run_as_json(result))
+    else:
+        _print_outcome(result)
+    raise typer.Exit(_exit_for(result))
+
+
+@commands.command(rich_help_panel=_PANEL)
+def runs(
+    status: Annotated[RunStatus | None, typer.Option(case_sensitive=False, help="Only runs in this state.")] = None,
+    agent: Annotated[str | None, typer.Option(callback=options.name, help="Only this agent's runs.")] = None,
+    limit: options.Limit = 100,
+    as_json: options.Json = False,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+    tenant: options.TenantName = None,
+) -> None:
+    """List runs, newest first."""
+    with connect(redis_url, namespace, tenant) as client:
+        found = client.runs(status=status, agent=agent, limit=limit + 1)
+    if as_json:
+        print_json([run_views.run_as_json(each) for each in found[:limit]])
+    elif found:
+        console.print(run_views.run_table(found[:limit]))
+    else:
+        say("No runs.")
+    if len(found) > limit:
+        note(f"these are the newest {limit}; raise --limit for more")
+
+
+@commands.command(rich_help_panel=_PANEL)
+def show(
+    run_id: options.RunId,
+    full: Annotated[bool, typer.Option("--full", help="Do not shorten long texts.")] = False,
+    as_json: options.Json = False,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+    tenant: options.TenantName = None,
+) -> None:
+    """Draw a run's timeline."""
+    with connect(redis_url, namespace, tenant) as client:
+        result = client.get(run_id)
+        records = client.journal(result.run_id)
+    if as_json:
+        shown = ("seq", "kind", "at", "facts", "payload")
+        steps = [{name: value for name, value in structs.asdict(each).items() if name in shown} for each in records]
+        print_json(run_views.run_as_json(result) | {"timeline": steps})
+        return
+    console.print(run_views.run_summary(result))
+    console.print()
+    console.print(timeline(records, full=full))
+    if result.interrupt is not None:
+        console.print()
+        run_views.print_requests(result.interrupt.pendings)
+
+
+@commands.command(rich_help_panel=_PANEL)
+def cancel(
+    run_id: options.RunId,
+    reason: Annotated[str, typer.Option(help="Kept in the journal.")] = "",
+    by: options.By = None,
+    timeout: options.WorkerTimeout = 10.0,
+    as_json: options.Json = False,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+    tenant: options.TenantName = None,
+) -> None:
+    """Cancel a run and close its open requests."""
+    with connect(redis_url, namespace, tenant) as client:
+        result = client.cancel(run_id, by=options.acting(by), reason=reason, timeout=timeout)
+    if as_json:
+        print_json(run_views.run_as_json(result))
+    if result.status in LIVE:
+        note(f"queued: no worker has cancelled {result.run_id} yet; the next one will")
+        raise typer.Exit(Exit.UNFINISHED)
+    if result.status is not RunStatus.CANCELLED:
+        complain(f"{result.run_id} had already ended as {result.status}")
+        raise typer.Exit(Exit.FAILED)
+    if not as_json:
+        say(f"cancelled {result.run_id}")
+
+
+def _read_input() -> str:
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise typer.BadParameter(f"standard input is not UTF-8 text ({error.reason})", param_hint="INPUT") from None
+
+
+def _wait(client: "Client", run_id: str, timeout: float | None) -> RunResult:
+    if timeout is None or timeout > _HINT_AFTER:
+        with suppress(TimeoutError):
+            return client.wait(run_id, timeout=_HINT_AFTER)
+        if client.get(run_id).status is RunStatus.QUEUED:
+            note("still queued; is `interlock worker` or `interlock dev` running? Ctrl-C leaves the run queued")
+        timeout = timeout and timeout - _HINT_AFTER
+    with suppress(TimeoutError):
+        return client.wait(run_id, timeout=timeout)
+    return client.get(run_id)
+
+
+def _print_outcome(result: RunResult) -> None:
+    if result.interrupt is not None:
+        run_views.print_requests(result.interrupt.pendings)
+    elif result.status is RunStatus.COMPLETED:
+        console.print(inert(run_views.answer_of(result)), soft_wrap=True)
+    elif result.status in LIVE:
+        note(f"still {result.status}; follow it with `interlock show {result.run_id}`")
+    else:
+        note(f"{result.status}: {result.error.message if result.error else result.stop_reason}")
+
+
+def _exit_for(result: RunResult) -> Exit:
+    if result.interrupted:
+        return Exit.NEEDS_PERSON
+    if result.status in LIVE:
+        return Exit.UNFINISHED
+    return Exit.OK if result.status is RunStatus.COMPLETED else Exit.FAILED

@@ -1,0 +1,73 @@
+"""`slack`: the command that takes clicks and messages from Slack in Socket Mode."""
+
+import asyncio
+import logging
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from interlock.cli import options
+from interlock.cli.commands.workers import Level, LogLevel, LogStyle
+from interlock.cli.connection import locate
+from interlock.cli.process.lifetime import Shutdown, run_then_exit
+from interlock.cli.process.loading import load_app
+from interlock.cli.process.logs import LogFormat, start_logging
+from interlock.schemas.errors import ConfigurationError
+
+if TYPE_CHECKING:
+    from interlock.channels.slack import Slack
+
+log = logging.getLogger("interlock.slack")
+
+commands = typer.Typer()
+_WATCH_INTERVAL = 0.2
+
+
+@commands.command(rich_help_panel="Serve an app")
+def slack(
+    app: options.AppPath,
+    idle_if_unused: Annotated[
+        bool,
+        typer.Option("--idle-if-unused", help="Wait instead of failing if the app does not use Socket Mode."),
+    ] = False,
+    log_level: LogLevel = Level.INFO,
+    log_format: LogStyle = LogFormat.TEXT,
+    redis_url: options.RedisUrl = None,
+) -> None:
+    """Take clicks and messages from Slack in Socket Mode. Workers post the cards."""
+    if location := locate(redis_url):
+        os.environ["REDIS_URL"] = location.url
+    start_logging(log_level, log_format)
+    run_then_exit(lambda: _serve(app, idle_if_unused))
+
+
+def _serve(path: str, idle_if_unused: bool) -> None:
+    from interlock.channels.slack import Slack
+
+    shutdown = Shutdown()
+    channels = [channel for channel in load_app(path).channels.values() if isinstance(channel, Slack)]
+    listeners = [channel for channel in channels if channel.has_app_token]
+    if not listeners:
+        if channels:
+            problem = "SLACK_APP_TOKEN is not set, and Socket Mode needs it"
+        else:
+            problem = f'{path} has no Slack channel; add channels=[Slack(channel="C0123ABCD")] to its App'
+        if not idle_if_unused:
+            raise ConfigurationError(problem)
+        log.info("idle: %s", problem)
+    asyncio.run(_listen(listeners, shutdown))
+
+
+async def _listen(channels: list["Slack"], shutdown: Shutdown) -> None:
+    tasks = [asyncio.create_task(channel.listen()) for channel in channels]
+    try:
+        while not await asyncio.to_thread(shutdown.wait, _WATCH_INTERVAL):
+            for task in tasks:
+                if task.done():
+                    task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(*(channel.aclose() for channel in channels))

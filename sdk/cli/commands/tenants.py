@@ -1,0 +1,209 @@
+"""`tenants list`, `show`, `set`, `reset`, `pause`, `unpause` and `erase`."""
+
+import re
+from typing import Annotated, Any
+
+import typer
+from msgspec import structs
+
+from interlock.channels.terminal import fields, inert, one_line
+from interlock.cli import options
+from interlock.cli.connection import connect
+from interlock.cli.output.printing import console, note, print_json, say
+from interlock.cli.output.tables import long_table
+from interlock.schemas.scope import check_tool_name
+from interlock.schemas.tenants import EVERY_TENANT, Tenant, TenantUsage
+
+commands = typer.Typer(name="tenants", help="See tenants' usage, limit, pause or erase them.", no_args_is_help=True)
+
+USAGE_HEADINGS = "TENANT WEIGHT ACTIVE QUEUED PENDING RUNS TOKENS COST PAUSED"
+_WHOLE_NUMBER = re.compile(r"[0-9]{1,18}|[0-9]{1,3}([,_][0-9]{3}){1,5}")
+
+
+def _tool(typed: str | None) -> str | None:
+    if typed is None:
+        return None
+    try:
+        check_tool_name(typed.strip())
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    return typed.strip()
+
+
+def _limit(help: str) -> Any:
+    return typer.Option(metavar="N|none", help=help)
+
+
+Name = Annotated[str, typer.Argument(metavar="TENANT", callback=options.name, help="A tenant, or '*' for every one.")]
+Tool = Annotated[str | None, typer.Option(metavar="NAME", callback=_tool, help="Only calls of this tool.")]
+
+
+@commands.command("list")
+def list_tenants(
+    as_json: options.Json = False, redis_url: options.RedisUrl = None, namespace: options.Namespace = None
+) -> None:
+    """List every tenant with its usage."""
+    with connect(redis_url, namespace, None) as client:
+        usages = client.tenants.all()
+    if as_json:
+        print_json([usage_as_json(usage) for usage in usages])
+    else:
+        print(long_table(USAGE_HEADINGS, map(usage_row, usages)) if usages else "There are no tenants yet.")
+
+
+@commands.command()
+def show(
+    tenant: Name, as_json: options.Json = False, redis_url: options.RedisUrl = None, namespace: options.Namespace = None
+) -> None:
+    """Show a tenant's usage and the settings in force."""
+    with connect(redis_url, namespace, None) as client:
+        _print(client.tenants.usage(tenant), as_json)
+
+
+@commands.command("set")
+def set_tenant(
+    tenant: Name,
+    weight: Annotated[float | None, typer.Option(help="Its share of busy workers.")] = None,
+    max_active: Annotated[str | None, _limit("Runs being worked on at once.")] = None,
+    max_queued: Annotated[str | None, _limit("Runs waiting for a worker; more are refused.")] = None,
+    runs_per_minute: Annotated[str | None, _limit("Runs started in a minute.")] = None,
+    tokens_per_day: Annotated[str | None, _limit("Model tokens in a UTC day.")] = None,
+    as_json: options.Json = False,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+) -> None:
+    """Change some of a tenant's settings, at once on every worker. `none` lifts a limit."""
+    limits = {
+        "max_active": max_active,
+        "max_queued": max_queued,
+        "runs_per_minute": runs_per_minute,
+        "tokens_per_day": tokens_per_day,
+    }
+    changes: dict[str, Any] = {name: _parse_limit(name, typed) for name, typed in limits.items() if typed is not None}
+    if weight is not None:
+        changes["weight"] = weight
+    if not changes:
+        raise typer.BadParameter("give a setting to change, such as --weight 2 or --max-active none")
+    try:
+        Tenant(**changes)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    with connect(redis_url, namespace, None) as client:
+        client.tenants.set(tenant, **changes)
+        _print(client.tenants.usage(tenant), as_json)
+
+
+@commands.command()
+def reset(
+    tenant: Name, as_json: options.Json = False, redis_url: options.RedisUrl = None, namespace: options.Namespace = None
+) -> None:
+    """Drop what `set` stored, so that the app's own settings hold again. Pauses stay."""
+    with connect(redis_url, namespace, None) as client:
+        client.tenants.reset(tenant)
+        _print(client.tenants.usage(tenant), as_json)
+
+
+@commands.command()
+def pause(
+    tenant: Name, tool: Tool = None, redis_url: options.RedisUrl = None, namespace: options.Namespace = None
+) -> None:
+    """Start nothing more of a tenant's, or no more calls of one tool. Work waits, and nothing is lost."""
+    with connect(redis_url, namespace, None) as client:
+        client.tenants.pause(tenant, tool=tool)
+        say(f"Paused {describe_pause(tenant, tool)}.")
+        # In an incident, a mistyped name must not pass for a pause that has taken hold.
+        if tool is not None and tool not in client.tenants.known_tools():
+            note(f"warning: no published agent has a tool named {tool!r}; check its spelling")
+        if tenant != EVERY_TENANT:
+            usage = client.tenants.usage(tenant)
+            if not (usage.runs or usage.queued or usage.active):
+                note(f"warning: tenant {tenant!r} has had no runs; check the name with `interlock tenants list`")
+
+
+@commands.command()
+def unpause(
+    tenant: Name, tool: Tool = None, redis_url: options.RedisUrl = None, namespace: options.Namespace = None
+) -> None:
+    """Lift the pause that was made with the same arguments."""
+    with connect(redis_url, namespace, None) as client:
+        before = client.tenants.pauses()
+        if (tenant, tool) in before:
+            client.tenants.unpause(tenant, tool=tool)
+            say(f"Unpaused {describe_pause(tenant, tool)}.")
+        else:
+            say(f"There was no pause of {describe_pause(tenant, tool)}.")
+    for other in before:
+        if other != (tenant, tool) and (tenant == EVERY_TENANT or other.tenant in (tenant, EVERY_TENANT)):
+            note(f"still paused: {describe_pause(*other)}")
+
+
+@commands.command()
+def erase(
+    tenant: Annotated[str, typer.Argument(metavar="TENANT", callback=options.name)],
+    user: Annotated[str | None, typer.Option(callback=options.name, help="Only this user's data.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm. This cannot be undone.")] = False,
+    as_json: options.Json = False,
+    redis_url: options.RedisUrl = None,
+    namespace: options.Namespace = None,
+) -> None:
+    """Delete a tenant's runs, audit trail, sessions and tokens, or one user's. Live runs are cancelled first."""
+    if tenant == EVERY_TENANT:
+        raise typer.BadParameter("erase one tenant at a time", param_hint="TENANT")
+    whose = f"tenant {tenant!r}" if user is None else f"user {user!r} of tenant {tenant!r}"
+    if not yes:
+        raise typer.BadParameter(f"this deletes the data of {whose} for good; add --yes to go ahead")
+    with connect(redis_url, namespace, None) as client:
+        erased = client.tenants.erase(tenant, user=user)
+    if as_json:
+        print_json(erased)
+    else:
+        say(f"Erased {whose}. Runs: {erased.runs:,}, sessions: {erased.sessions:,}, tokens: {erased.tokens:,}.")
+    if not any(structs.astuple(erased)):
+        note(f"warning: {whose} had no runs, sessions or tokens; check the name")
+
+
+def describe_pause(tenant: str, tool: str | None) -> str:
+    whose = "every tenant" if tenant == EVERY_TENANT else f"tenant {tenant!r}"
+    return whose if tool is None else f"tool {tool} for {whose}"
+
+
+def usage_as_json(usage: TenantUsage) -> dict[str, Any]:
+    return structs.asdict(usage) | {"settings": structs.asdict(usage.settings)}
+
+
+def usage_row(usage: TenantUsage) -> tuple[object, ...]:
+    counts = usage.active, usage.queued, usage.pending, usage.runs, usage.total_tokens
+    return usage.tenant, f"{usage.settings.weight:g}", *counts, f"{usage.cost:.2f}", _paused(usage)
+
+
+def _paused(usage: TenantUsage) -> str:
+    return "everything" if usage.paused else ", ".join(f"tool {tool}" for tool in usage.paused_tools)
+
+
+def _print(usage: TenantUsage, as_json: bool) -> None:
+    if as_json:
+        print_json(usage_as_json(usage))
+        return
+    rows = {
+        "tenant": usage.tenant,
+        "paused": _paused(usage) or "no",
+        **{
+            name.replace("_", "-"): "none" if value is None else f"{value:,.15g}"
+            for name, value in structs.asdict(usage.settings).items()
+        },
+        "now": f"{usage.active:,} active, {usage.queued:,} queued, {usage.pending:,} waiting for a person",
+        "today": f"{usage.tokens_today:,} tokens",
+        "in all": f"{usage.runs:,} runs, {usage.llm_calls:,} model calls, {usage.tool_calls:,} tool calls, "
+        f"{usage.total_tokens:,} tokens, cost {usage.cost:.4f}",
+    }
+    console.print(fields((label, inert(one_line(value))) for label, value in rows.items()))
+
+
+def _parse_limit(name: str, typed: str) -> int | None:
+    typed = typed.strip().lower()
+    if typed == "none":
+        return None
+    if not _WHOLE_NUMBER.fullmatch(typed):
+        hint = "--" + name.replace("_", "-")
+        raise typer.BadParameter(f"give a whole number, or none for no limit, not {typed!r}", param_hint=hint)
+    return int(typed.replace(",", ""))

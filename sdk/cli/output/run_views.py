@@ -1,0 +1,90 @@
+"""Runs, drawn for a person or laid out as JSON."""
+
+from typing import Any
+
+from msgspec import structs
+from rich.table import Table
+from rich.text import Text
+
+from interlock.channels.terminal import fields, inert, literal, local_time, one_line, render_request
+from interlock.cli.output.printing import console, say
+from interlock.schemas.requests import PendingAction, RequestKind
+from interlock.schemas.results import RunResult
+from interlock.schemas.run import RunStatus
+
+_STATUS_STYLES = {
+    RunStatus.QUEUED: "dim",
+    RunStatus.RUNNING: "cyan",
+    RunStatus.INTERRUPTED: "yellow",
+    RunStatus.COMPLETED: "green",
+}
+
+
+def run_as_json(run: RunResult) -> dict[str, Any]:
+    """The run with every field of its scope and usage, which the stored form omits when they are defaults."""
+    return structs.asdict(run) | {"scope": structs.asdict(run.scope), "usage": structs.asdict(run.usage)}
+
+
+def request_as_json(action: PendingAction) -> dict[str, Any]:
+    return structs.asdict(action) | {"scope": structs.asdict(action.scope)}
+
+
+def status_of(run: RunResult) -> Text:
+    return inert(run.status, _STATUS_STYLES.get(run.status, "red"))
+
+
+def answer_of(run: RunResult) -> str:
+    return run.final_output if isinstance(run.final_output, str) else literal(run.final_output)
+
+
+def run_table(runs: list[RunResult]) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    table.add_column("RUN", no_wrap=True)
+    table.add_column("STATUS", no_wrap=True)
+    for heading in ("AGENT", "TENANT", "STARTED"):
+        table.add_column(heading, overflow="fold")
+    for run in runs:
+        started = local_time(run.created_at)[5:19]
+        table.add_row(run.run_id, status_of(run), one_line(run.agent), one_line(run.scope.tenant), started)
+    return table
+
+
+def run_summary(run: RunResult) -> Table:
+    usage = run.usage
+    spent = f"{usage.llm_calls} model calls, {usage.tool_calls} tool calls, {usage.total_tokens:,} tokens"
+    scope = ", ".join(f"{name} {value}" for name, value in structs.asdict(run.scope).items() if value is not None)
+    rows = [
+        ("run", inert(run.run_id, "bold")),
+        ("agent", inert(one_line(run.agent))),
+        ("scope", inert(one_line(scope))),
+        ("status", status_of(run)),
+        ("started", inert(local_time(run.created_at))),
+        ("usage", inert(f"{spent}, cost {usage.cost:g}" if usage.cost else spent)),
+    ]
+    if run.error is not None:
+        rows.append(("error", inert(f"{run.error.code}: {run.error.message}", "red")))
+    return fields(rows)
+
+
+def print_requests(actions: list[PendingAction]) -> None:
+    for action in actions:
+        console.print(render_request(action))
+    request = actions[0].id if len(actions) == 1 else "REQUEST"
+    hints = {command: label for action in actions for label, command in _ways_to_decide(action)}
+    width = max(map(len, hints.values())) + 2
+    for command, label in hints.items():
+        say(f"{label + ':':<{width}} interlock {command.format(request)}", "dim")
+
+
+def _ways_to_decide(action: PendingAction) -> list[tuple[str, str]]:
+    question, no = action.question, ("No", "reject {} --reason TEXT")
+    if question is not None and question.plain:
+        return [("Answer", "answer {}" if question.credential else "answer {} VALUE"), no]
+    ways = [("Yes", "approve {}"), no]
+    if action.allow_always:
+        ways.append(("Always", "approve {} --always"))
+    if question is not None and question.editable:
+        ways.append(("Edit", "answer {} < FILE"))
+    if action.kind is RequestKind.IN_DOUBT:
+        ways.append(("It ran", "answer {} RESULT"))
+    return ways

@@ -1,0 +1,211 @@
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from interlock import Agent, Answer, ApprovalPolicy, Approve, MCPTools, Policy, Reject
+from tests import ROOT
+from tests.support.kit import PATIENCE, StrictModel, calls, decide, ended, mail_tool, pause, records, run
+from tests.support.servers import unused_port
+from tests.support.waiting import until
+
+
+class Shop:
+    """The server in tests/support/mcp_server.py. Over stdio the worker starts it."""
+
+    def __init__(self, folder, transport):
+        self.folder = folder
+        self.port = unused_port() if transport == "http" else None
+        self.command = [sys.executable, ROOT / "tests/support/mcp_server.py", folder]
+        self.process = None
+
+    def start(self):
+        if self.port and not self.listens():
+            self.process = subprocess.Popen([*self.command, str(self.port)])
+            until(self.listens)
+
+    def listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def kill(self):
+        pid = self.pid
+        psutil.Process(pid).kill()
+        until(lambda: self.process.poll() if self.process else not psutil.pid_exists(pid))
+
+    def tools(self, **options):
+        if self.port:
+            return MCPTools(url=f"http://127.0.0.1:{self.port}/mcp", headers={"X-Shop-Key": "k1\n"}, **options)
+        return MCPTools(command=self.command, env={"SHOP_KEY": "k1"}, **options)
+
+    def agent(self, model, **options):
+        """Built anew for each worker, which so knows nothing of what the last one found."""
+        return Agent("ops", model, tools=[self.tools(**options)])
+
+    @property
+    def pid(self):
+        return int((self.folder / "pid").read_text())
+
+    @property
+    def effects(self):
+        record = self.folder / "effects"
+        return record.read_text().splitlines() if record.exists() else []
+
+
+@pytest.fixture(scope="module")
+def http_shop(tmp_path_factory):
+    shop = Shop(tmp_path_factory.mktemp("shop"), "http")
+    yield shop
+    if shop.process:
+        shop.process.kill()
+        shop.process.wait()
+
+
+@pytest.fixture(params=["stdio", "http"])
+def shop(request, tmp_path, http_shop):
+    shop = http_shop if request.param == "http" else Shop(tmp_path, "stdio")
+    for name in ("effects", "released"):
+        (shop.folder / name).unlink(missing_ok=True)
+    shop.start()
+    return shop
+
+
+over_http = pytest.mark.parametrize("shop", ["http"], indirect=True)
+
+
+def test_a_gated_call_is_approved_after_the_worker_is_replaced_and_runs_once(serve_real, shop):
+    model = StrictModel(calls(("whoami", {}), ("orders_refund", {"order": "7"}), ("orders_refund", {"order": 8})))
+    approval = ApprovalPolicy(approvers=["alice"], allow_edit=True)
+    client = serve_real(shop.agent(model, approval=approval))
+    read, refund = run(client).interrupt.pendings  # not trusted, so the read-only mark does not count
+    first_server = shop.pid
+
+    client = serve_real(shop.agent(model, approval=approval))
+    assert psutil.pid_exists(first_server) == bool(shop.port)
+    assert not client.decide(refund.id, True, by="mallory").taken
+    assert shop.effects == []
+    assert client.decide(refund.id, Approve(arguments={"order": "9"}), by="alice").taken
+    assert decide(client, read, True).status == "completed"
+    assert shop.effects == ["refund 9"]
+    assert [result.content.splitlines()[-1] for result in model.results[:2]] == ["k1", "refunded 9"]
+    assert [denied.facts["gate"] for denied in records(client, read.run_id, "call_denied")] == ["validation"]
+
+
+def test_a_server_killed_in_mid_call_leaves_the_call_in_doubt_and_is_reconnected(serve_real, shop):
+    model = StrictModel(calls(("hang", {})))
+    client = serve_real(shop.agent(model))
+    request = pause(client)
+    client.decide(request.id, True, by="alice")
+    until(lambda: shop.effects)
+    shop.kill()
+    doubt = client.wait(request.run_id, timeout=PATIENCE).interrupt.pending
+    assert (doubt.kind, shop.effects) == ("in_doubt", ["hang"])
+
+    (shop.folder / "released").touch()
+    shop.start()
+    assert decide(client, doubt, True).status == "completed"
+    assert (model.results[0].content, shop.effects) == ("finished", ["hang", "hang"])
+
+
+def test_elicitation_is_a_question_that_outlasts_the_worker_and_may_be_declined(serve_real, shop):
+    model = StrictModel(calls(("ship", {})))
+    client = serve_real(shop.agent(model))
+    first, second = (decide(client, pause(client), True).interrupt.pending for _ in range(2))
+    assert (first.kind, first.prompt) == ("question", "Which carrier?")
+    assert decide(client, second, Reject("not today")).status == "completed"
+    assert (model.results[0].content, shop.effects) == ("not shipped: decline", [])
+
+    client = serve_real(shop.agent(model))  # over stdio, the new child refuses the old one's state
+    assert client.decide(first.id, Answer({"name": 3}), by="alice").outcome == "invalid"
+    assert decide(client, first, Answer({"name": "DHL"})).status == "completed"
+    assert (model.results[0].content, shop.effects) == ("shipped", ["ship DHL"])
+
+
+@over_http
+def test_an_error_after_a_question_does_not_repeat_the_call(serve_real, shop):
+    model = StrictModel(calls(("charge", {})))
+    client = serve_real(shop.agent(model))
+    decide(client, decide(client, pause(client), True).interrupt.pending, Answer({"name": "DHL"}))
+    assert shop.effects == ["charge"]
+    assert "bad receipt address" in model.results[0].content
+
+
+@over_http
+def test_an_approval_does_not_follow_a_tool_to_another_server(serve_real, shop):
+    model = StrictModel(calls(("orders_refund", {"order": "7"})))
+    request = pause(serve_real(shop.agent(model)))
+    elsewhere = MCPTools(url=shop.tools().url, headers={"x-shop-key": "production"})
+    again = decide(serve_real(Agent("ops", model, tools=[elsewhere])), request, True).interrupt.pending
+    assert (again.kind, again.id != request.id, shop.effects) == ("approval", True, [])
+
+
+@over_http
+def test_an_unanswered_question_fails_the_run(serve_real, shop):
+    model = StrictModel(calls(("ship", {})))
+    agent = Agent(
+        "ops", model, tools=[shop.tools(approval=ApprovalPolicy(timeout=1))], confirm=lambda tool, arguments: True
+    )
+    client = serve_real(agent)
+    assert ended(client, client.submit("ops", "go")).error.code == "human_input_timeout"
+    assert shop.effects == []
+
+
+@over_http
+def test_all_usable_tools_are_offered_and_only_trusted_reads_go_unasked(serve_real, shop):
+    model = StrictModel(calls(("whoami", {}), ("fail", {}), ("orders_refund", {"order": "7"}), ("hang", {})))
+    own = mail_tool([], name="ship")
+    agent = Agent("ops", model, tools=[own, shop.tools(trusted=True)], policy=Policy(deny_tools=["orders.refund"]))
+    client = serve_real(agent)
+    request = pause(client)
+    assert request.tool_name == "hang"
+    decide(client, request, False)
+    assert "out of stock" in model.results[1].content
+    assert [done.facts["status"] for done in records(client, request.run_id, "call_finished")] == ["success", "error"]
+    assert "the policy does not allow" in model.results[2].content
+    renamed = set(agent.tools) - {"ship", "whoami", "fail", "hang", "orders_refund", "charge"}
+    assert sorted(name[:-9] for name in renamed) == ["a_b", "a_b", ("long" * 20)[:55], "ship"]
+    assert agent.tools["ship"] is own
+
+
+@over_http
+def test_a_server_that_is_down_fails_a_known_call_plainly_and_delays_an_unknown_one(serve_real, shop, caplog):
+    model = StrictModel(calls(("orders_refund", {"order": "7"})))
+    client = serve_real(shop.agent(model))
+    first, second = pause(client), pause(client)
+    shop.kill()
+    assert decide(client, first, True).status == "completed"
+    assert "was not sent" in model.results[0].content
+
+    client = serve_real(shop.agent(model))
+    assert client.decide(second.id, True, by="alice").taken
+    fresh = client.submit("ops", "go")
+    until(lambda: "is put off: the MCP server" in caplog.text and records(client, fresh, "model_retry"))
+    shop.start()
+    assert ended(client, second.run_id).status == "completed"
+    assert shop.effects == ["refund 7"]
+    assert client.wait(fresh, timeout=PATIENCE).interrupted
+
+
+def test_a_missing_program_fails_the_run_and_is_named(serve_real, tmp_path):
+    client = serve_real(Agent("ops", StrictModel(), tools=[MCPTools(command=f"{tmp_path}/absent --key hunter2")]))
+    error = run(client).error
+    assert "absent cannot be reached" in error.message
+    assert "hunter2" not in error.message
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({}, "either"),
+        ({"command": " "}, "a program"),
+        ({"url": "localhost:80"}, "http://"),
+        ({"command": "shop", "headers": {"a": "b"}}, "headers= with url="),
+        ({"command": "shop", "env": {"KEY": None}}, "must be text"),
+        ({"command": "shop", "trusted": "no"}, "trusted"),
+    ],
+)
+def test_a_wrong_declaration_says_what_is_wrong(options, complaint):
+    with pytest.raises((TypeError, ValueError), match=complaint):
+        MCPTools(**options)

@@ -1,0 +1,50 @@
+"""`interlock init`, and the project that it writes."""
+
+import runpy
+import shlex
+import subprocess
+import sys
+
+from interlock.cli.commands.init import init
+from tests.sdk.cli.shell import error_line
+from tests.support.waiting import until
+
+FILES = {"myapp.py", "test_myapp.py", "Procfile", ".env.example", ".gitignore"}
+
+
+def test_a_new_project_passes_its_tests_with_no_redis(shell):
+    assert shell("init", "new folder/bot").returncode == 0
+    project = shell.folder / "new folder/bot"
+    assert {path.name for path in project.iterdir()} == FILES
+    command = [sys.executable, "-m", "pytest", "-q", "-W", "error::pytest.PytestWarning"]
+    env = shell.env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = subprocess.run(command, cwd=project, env=env, capture_output=True, text=True)
+    assert "2 passed" in done.stdout, done.stdout + done.stderr
+
+
+def test_its_procfile_serves_a_gated_run(connected):
+    init(connected.folder)
+    lines = dict(line.split(": interlock ") for line in connected.read("Procfile").splitlines())
+    web = connected.start(*shlex.split(lines["web"]), PORT="0")
+    connected.start(*shlex.split(lines["worker"])).wait_for("worker ready")
+    web.wait_for("server ready")
+    request = connected.pause("ops", "Billing is stuck")
+    assert connected("approve", request["id"]).returncode == 0
+    until(lambda: connected.json("runs")[0]["final_output"] == "billing restarted")
+
+
+def test_the_environment_chooses_a_real_model(tmp_path, monkeypatch):
+    init(tmp_path)
+    monkeypatch.setenv("AGENT_MODEL", " mine ")
+    assert repr(runpy.run_path(str(tmp_path / "myapp.py"))["ops"].llm) == "OpenAIChat('mine')"
+
+
+def test_nothing_is_overwritten(shell):
+    (shell.folder / "myapp.py").write_text("mine")
+    (shell.folder / "Procfile").symlink_to("elsewhere")
+    done = shell("init")
+    assert done.returncode == 0
+    assert "kept myapp.py" in done.stdout and "wrote test_myapp.py" in done.stdout
+    assert shell.read("myapp.py") == "mine"
+    assert not (shell.folder / "elsewhere").exists()
+    assert "not a folder" in error_line(shell("init", "myapp.py"))

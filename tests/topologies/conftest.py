@@ -1,9 +1,0 @@
-import pytest
-
-from tests.topologies.kit import primary_and_replica
-
-
-@pytest.fixture
-def pair(tmp_path):
-    with primary_and_replica(tmp_path) as servers:
-        yield servers
