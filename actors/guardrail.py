@@ -60,7 +60,7 @@ async def give_answer(job: Job, draft: Draft, accept: Callable[[Change], None]) 
     await job.advance(accept)
 
 
-async def finish(job: Job) -> None:
+async def complete_run(job: Job) -> None:
     """Completes a run that a breakpoint held after its answer."""
     await tell(job.agent, "on_run_end", job.run.output, scope=job.run.scope)
     await job.advance(complete)

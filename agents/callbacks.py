@@ -63,7 +63,7 @@ def _fulfil(future: Future[Any], work: Callable[[], Any]) -> None:
         try:
             future.set_result(work())
         except (StopIteration, GeneratorExit) as error:  # which cannot be raised through a coroutine
-            future.set_exception(RuntimeError(describe(error)))
+            future.set_exception(RuntimeError(describe_error(error)))
         except BaseException as error:
             future.set_exception(error)
 
@@ -88,7 +88,7 @@ async def call_user(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any
         task = asyncio.current_task()
         if isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling():
             raise
-        raise RuntimeError(describe(error)) from error
+        raise RuntimeError(describe_error(error)) from error
 
 
 async def call_within(seconds: float, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -101,7 +101,7 @@ def masked(text: str) -> str:
     return without_passwords(running_scrubber.get()(storable(text)))
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     try:
         text = abridged(masked(str(error)), 2000)
     except Exception:  # its own `__str__` is broken

@@ -232,7 +232,7 @@ class AsyncClient:
         lineage = await connection.lineage(run)
         voter = None if by is None else self._voter(by)
         # A run whose agent is no longer deployed can still be cancelled.
-        agent = run.agent if await WorkerStore(connection.link).serves(Stage.APPROVAL, run.agent) else ANY_AGENT
+        agent = run.agent if await WorkerStore(connection.runner).serves(Stage.APPROVAL, run.agent) else ANY_AGENT
         send = cancellation_of(run.id, agent, by=voter, note=storable(reason)[:2000])
         partition = ids.partition_of(run.id)
 
@@ -340,7 +340,7 @@ class AsyncClient:
             id=ids.new_run_id(partition),
             agent=agent,
             scope=scope,
-            created_at=connection.link.now(partition),
+            created_at=connection.runner.now(partition),
             metadata=_checked_metadata(metadata),
             requesters=requesters,
             trace=current_trace(),

@@ -51,7 +51,7 @@ class _Reader:
         return await self._connection.directory.partitions(self._tenant)
 
     def trailer(self, *, final: bool) -> Line:
-        return self._export.trailer(self._connection.link.now(0), final=final)
+        return self._export.trailer(self._connection.runner.now(0), final=final)
 
     async def follow(self, wanted: Callable[[], bool]) -> AsyncIterator[Line]:
         self._following = reachable = first_round = True
@@ -122,7 +122,7 @@ class _Reader:
         cursor = self._cursors.get(partition)
         changed: list[str] = []
         while True:
-            position, *page = await self._connection.link.call(
+            position, *page = await self._connection.runner.call(
                 "read_changes", partition, given(after=cursor, count=PAGE)
             )
             cursor = position.decode()

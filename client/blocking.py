@@ -4,7 +4,7 @@ import functools
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from interlock.broker.transport.loop_thread import client_portal
+from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.async_client import AsyncClient
 from interlock.client.dead_letters import AsyncDeadLetters
 from interlock.client.sessions import AsyncSessions
@@ -28,7 +28,7 @@ class Blocking(Generic[A]):
 def blocking(method: Callable[Concatenate[A, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Blocking[A], P], T]:
     @functools.wraps(method)
     def call(self: Blocking[A], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return client_portal().run(method(self.aio, *args, **kwargs))
+        return client_loop().run(method(self.aio, *args, **kwargs))
 
     return call
 
@@ -110,10 +110,10 @@ class Client(Blocking[AsyncClient]):
 
     def export_audit(self, *run_ids: str, follow_while: Callable[[], bool] | None = None) -> Iterator[dict[str, Any]]:
         """The audit records of these runs, or of all. With `follow_while`, new ones too, until it returns False."""
-        return client_portal().iterate(self.aio.export_audit(*run_ids, follow_while=follow_while))
+        return client_loop().iterate(self.aio.export_audit(*run_ids, follow_while=follow_while))
 
     def _iterate(self, events: AsyncGenerator[Event, None]) -> Iterator[Event]:
-        return (event.answer_through(self.decide) for event in client_portal().iterate(events))
+        return (event.answer_through(self.decide) for event in client_loop().iterate(events))
 
     close = blocking(AsyncClient.close)
     submit = blocking(AsyncClient.submit)

@@ -10,7 +10,7 @@ from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage, lane
 
 
-class LaneGauges(Struct):
+class LaneCounters(Struct):
     """`age` is the seconds for which the oldest of the steps that are next in turn has waited."""
 
     stage: str
@@ -21,7 +21,7 @@ class LaneGauges(Struct):
     dead_letters: int = 0
 
 
-class TenantGauges(Struct, frozen=True):
+class TenantCounters(Struct, frozen=True):
     tenant: str
     usage: dict[str, float]
     active: int
@@ -30,52 +30,52 @@ class TenantGauges(Struct, frozen=True):
     paused: bool
 
 
-class Gauges(Struct):
+class Counters(Struct):
     """`agents` are the published ones. `tenants` are the configured ones, and the fields from there on are totals."""
 
     agents: list[str]
-    lanes: list[LaneGauges] = []
+    lanes: list[LaneCounters] = []
     requests_pending: int = 0
     oldest_request_age: float = 0
-    tenants: list[TenantGauges] = []
+    tenants: list[TenantCounters] = []
     counts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     tallies: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     usage: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
 
-async def read_gauges(connection: Connection, *, totals: bool = False) -> Gauges:
+async def read_counters(connection: Connection, *, totals: bool = False) -> Counters:
     """Sums all partitions. If any of them cannot be read it raises, since a part would pass for the whole."""
     if connection.tenant is not None:
         raise StateError("a client that is confined to a tenant cannot read the deployment", code=ErrorCode.FORBIDDEN)
     listing = await connection.directory.read()
-    gauges = Gauges(sorted(listing.cards))
-    known = [lane(stage, agent) for stage in (*Stage, NOTIFY) for agent in gauges.agents]
+    counters = Counters(sorted(listing.cards))
+    known = [lane(stage, agent) for stage in (*Stage, NOTIFY) for agent in counters.agents]
     known += [lane(Stage.APPROVAL, ANY_AGENT), lane(NOTIFY, ANY_AGENT)]
     input = {"lanes": known, "totals": totals}
     replies = await asyncio.gather(
-        *(connection.link.call("read_gauges", at, input) for at in range(listing.partitions))
+        *(connection.runner.call("read_counters", at, input) for at in range(listing.partitions))
     )
 
-    lanes: dict[bytes, LaneGauges] = {}
+    lanes: dict[bytes, LaneCounters] = {}
     for rows, pending, oldest, counts, tallies, usage, tenants in replies:
         for name, waiting, in_flight, age, dead_letters in rows:
             stage, _, agent = name.decode().partition(":")
-            summed = lanes.setdefault(name, LaneGauges(stage, agent))
+            summed = lanes.setdefault(name, LaneCounters(stage, agent))
             summed.waiting += waiting
             summed.in_flight += in_flight
             summed.age = max(summed.age, age / 1000)
             summed.dead_letters += dead_letters
-        gauges.requests_pending += pending
-        gauges.oldest_request_age = max(gauges.oldest_request_age, oldest / 1000)
-        for sums, flat in ((gauges.counts, counts), (gauges.tallies, tallies), (gauges.usage, usage)):
+        counters.requests_pending += pending
+        counters.oldest_request_age = max(counters.oldest_request_age, oldest / 1000)
+        for sums, flat in ((counters.counts, counts), (counters.tallies, tallies), (counters.usage, usage)):
             for counted, amount in _numbers(flat).items():
                 sums[counted] += amount
-        gauges.tenants += [
-            TenantGauges(tenant.decode(), _numbers(spent), active, queued, requests, bool(paused))
+        counters.tenants += [
+            TenantCounters(tenant.decode(), _numbers(spent), active, queued, requests, bool(paused))
             for tenant, spent, active, queued, requests, paused in tenants
         ]
-    gauges.lanes = list(lanes.values())
-    return gauges
+    counters.lanes = list(lanes.values())
+    return counters
 
 
 def _numbers(flat: list[bytes]) -> dict[str, float]:

@@ -48,7 +48,7 @@ class AsyncDeadLetters:
         connection = self._connection()
         if connection.tenant is None and (parts := _ID.fullmatch(letter_id.strip())):
             partition, lane, entry = int(parts[1]), parts[2], parts[3]
-            if row := await connection.link.call("read_dead_letter", partition, {"lane": lane, "id": entry}):
+            if row := await connection.runner.call("read_dead_letter", partition, {"lane": lane, "id": entry}):
                 return DeadLetter.of(partition, lane, entry, *(field.decode(errors="replace") for field in row))
         raise _unknown(letter_id)
 
@@ -72,7 +72,7 @@ class AsyncDeadLetters:
         step = _step_of(letter)
         channel = step.note if step is not None and step.op is Op.NOTIFY and not step.n else None
         input = given(token=new_token(), lane=letter.lane, id=letter.entry_id, retry=retry, channel=channel)
-        if not await self._connection().link.call("settle_dead_letter", letter.partition, input):
+        if not await self._connection().runner.call("settle_dead_letter", letter.partition, input):
             raise _unknown(letter.id)
         return letter
 

@@ -28,9 +28,9 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
         return user is None or (scope.user is not None and person_key(scope.user) == person_key(user))
 
     revoked = await _revoke_tokens(connection, tenant, user)  # first, so that their holders start nothing more
-    store, runs, sessions = RemovalStore(connection.link), 0, 0
+    store, runs, sessions = RemovalStore(connection.runner), 0, 0
     for partition in await connection.directory.partitions(tenant):
-        workers = await WorkerStore(connection.link).live()
+        workers = await WorkerStore(connection.runner).live()
         served = {agent for card in workers if Stage.APPROVAL in card.stages for agent in card.agents}
         async for page in _pages(connection, partition, tenant):
             live = [run for run in page if theirs(run.scope) and not run.ended and run.agent in served]
@@ -46,7 +46,7 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
         await asyncio.gather(*(store.delete_session(partition, scope) for scope in scopes))
         sessions += len(scopes)
         if user is None:
-            settings = SettingsStore(connection.link)
+            settings = SettingsStore(connection.runner)
             for tool, whose in await settings.paused_tools(partition):
                 if whose == tenant:
                     await settings.change(partition, {f"tool {tool} {tenant}": ""})
@@ -55,7 +55,7 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
 
 
 async def _revoke_tokens(connection: Connection, tenant: str, user: str | None) -> int:
-    unconfined = Connection(connection.link)
+    unconfined = Connection(connection.runner)
     tokens = AsyncTokens(lambda: unconfined)
     held = [token for token in await tokens.list(tenant=tenant) if user is None or token.person == person_key(user)]
     return sum([await tokens.revoke(token.id) for token in held])
@@ -78,10 +78,10 @@ async def _cancel(connection: Connection, run: Run) -> None:
 
 async def _delete(connection: Connection, run_id: str, deadline: float) -> None:
     while head := await connection.runs.load(run_id):
-        busy = not head.run.ended or await OutboxStore(connection.link).delivering(run_id)
+        busy = not head.run.ended or await OutboxStore(connection.runner).delivering(run_id)
         # Deleting the run would free its exclusive key while the call that holds it is still at work.
         running = head.run.locks and deadline and time.monotonic() < deadline + TOOL_TIMEOUT
         if running or (busy and time.monotonic() < deadline):
             await asyncio.sleep(0.05)
-        elif await RemovalStore(connection.link).delete_run(head.run, version=head.version):
+        elif await RemovalStore(connection.runner).delete_run(head.run, version=head.version):
             return

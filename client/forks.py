@@ -43,7 +43,7 @@ async def fork(
         id=ids.new_run_id(partition),
         agent=run.agent,
         scope=Scope(scope.tenant, scope.user, None, scope.agent, scope.app),
-        created_at=connection.link.now(partition),
+        created_at=connection.runner.now(partition),
         metadata=run.metadata,
         requesters=tuple(dict.fromkeys(run.requesters + requesters)),
         trace=current_trace(),

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from typing import NamedTuple
 
 from interlock.broker.stores.runs import PAGE, RunStore
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.journal import Chain
 from interlock.schemas.run import Run, decode_run
 from interlock.schemas.vault import Vault
@@ -19,13 +19,15 @@ class KeySurvey(NamedTuple):
     unverifiable: list[str]
 
 
-async def survey_keys(link: Link, partitions: Iterable[int], vault: Vault, chain: Chain, *, requests: int) -> KeySurvey:
+async def survey_keys(
+    runner: ScriptRunner, partitions: Iterable[int], vault: Vault, chain: Chain, *, requests: int
+) -> KeySurvey:
     """Looks at the runs behind the oldest `requests` of each partition, and at its newest and oldest runs."""
     found = KeySurvey([], [])
     for partition in partitions:
-        runs = {run.id: run async for run in waiting_runs(link, partition, requests)}
+        runs = {run.id: run async for run in waiting_runs(runner, partition, requests)}
         for oldest in (False, True):
-            page = await link.call("list_runs", partition, {"count": PAGE // 4, "oldest": oldest})
+            page = await runner.call("list_runs", partition, {"count": PAGE // 4, "oldest": oldest})
             runs |= {run.id: run for run in map(decode_run, page)}
         for run in runs.values():
             if vault.missing_key(run.sealed_values):
@@ -37,8 +39,8 @@ async def survey_keys(link: Link, partitions: Iterable[int], vault: Vault, chain
     return found
 
 
-async def waiting_runs(link: Link, partition: int, requests: int) -> AsyncIterator[Run]:
-    store, run_ids = RunStore(link), []
+async def waiting_runs(runner: ScriptRunner, partition: int, requests: int) -> AsyncIterator[Run]:
+    store, run_ids = RunStore(runner), []
     async with aclosing(store.pending(partition, tenant=None, limit=requests)) as actions:  # type: ignore[type-var]
         async for action in actions:
             run_ids.append(action.run_id)

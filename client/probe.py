@@ -12,11 +12,11 @@ from interlock.schemas.errors import InterlockError
 
 async def probe(connection: Connection, *, within: float) -> Trouble | None:
     """Reads, then writes to each primary and waits for its replicas: a server may answer reads and stall every run."""
-    link = connection.link
+    runner = connection.runner
     try:
         async with asyncio.timeout(within):
             partitions = (*range((await connection.directory.read()).partitions), DIRECTORY)
-            one_for_each = {await link.topology.server_of(link.prefix(each)): each for each in partitions}
+            one_for_each = {await runner.topology.server_of(runner.prefix(each)): each for each in partitions}
             await asyncio.gather(*map(connection.replicas.try_write, one_for_each.values()))
     except (RedisError, OSError, InterlockError) as error:
         return diagnose(error) or diagnose(error.__cause__) or SILENT

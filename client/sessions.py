@@ -39,7 +39,7 @@ class AsyncSessions:
         input = {"token": token, "tenant": scope.tenant, "key": scope.key(), "scope": dumps(scope), "messages": encoded}
 
         async def write() -> tuple[None, Proof]:
-            await connection.link.call("append_session", partition, input)
+            await connection.runner.call("append_session", partition, input)
             return None, {"sent": token}
 
         await connection.replicas.secure(partition, "the addition to the session", write)

@@ -69,7 +69,7 @@ class AsyncTenants:
         connection = self._connection()
         tenant = connection.confine(tenant) or DEFAULT_TENANT
         (partition,) = await connection.directory.partitions(tenant) or [0]
-        return await self._usage(partition, tenant, await SettingsStore(connection.link).paused_tools(partition))
+        return await self._usage(partition, tenant, await SettingsStore(connection.runner).paused_tools(partition))
 
     async def all(self) -> list[TenantUsage]:
         """Every tenant that has had a run or been given settings, by name."""
@@ -85,14 +85,14 @@ class AsyncTenants:
             return [usage for usage in [await self.usage()] if usage.active or usage.queued]
         loads: Counter[tuple[bytes, int]] = Counter()
         for partition in await connection.directory.partitions(None):
-            for flat in await connection.link.call("read_loads", partition, {}):
+            for flat in await connection.runner.call("read_loads", partition, {}):
                 loads.update({(name, partition): int(n) for name, n in zip(flat[::2], flat[1::2], strict=True)})
         return await self._usages({name.decode(): partition for (name, partition), _ in loads.most_common(limit)})
 
     async def pauses(self) -> list[Pause]:
         """The pauses in force, each with the arguments that made it."""
         connection = self._connection()
-        store, found = SettingsStore(connection.link), set()
+        store, found = SettingsStore(connection.runner), set()
         for partition in await connection.directory.partitions(connection.tenant) or [0]:
             for field in await store.read(partition):
                 kind, _, rest = field.partition(" ")
@@ -105,12 +105,12 @@ class AsyncTenants:
         return sorted(seen, key=lambda pause: (pause.tenant, pause.tool or ""))
 
     async def _usages(self, placed: dict[str, int]) -> list[TenantUsage]:
-        store = SettingsStore(self._connection().link)
+        store = SettingsStore(self._connection().runner)
         paused = {partition: await store.paused_tools(partition) for partition in {*placed.values()}}
         return await asyncio.gather(*(self._usage(at, name, paused[at]) for name, at in placed.items()))
 
     async def _usage(self, partition: int, tenant: str, paused_tools: list[tuple[str, str]]) -> TenantUsage:
-        reply = await self._connection().link.call("read_usage", partition, {"tenant": tenant})
+        reply = await self._connection().runner.call("read_usage", partition, {"tenant": tenant})
         stored, totals, tokens_today, active, queued, pending = reply
         settings = msgspec.json.decode(stored)
         spent = {name.decode(): float(value) for name, value in zip(totals[::2], totals[1::2], strict=True)}
@@ -131,7 +131,7 @@ class AsyncTenants:
         if connection.tenant is not None:
             raise StateError("a client that is confined to a tenant cannot change settings", code=ErrorCode.FORBIDDEN)
         check_name("tenant", tenant)
-        directory, store = connection.directory, SettingsStore(connection.link)
+        directory, store = connection.directory, SettingsStore(connection.runner)
         if tenant == EVERY_TENANT:
             await store.change(0, {field: value}, merge=merge)  # first, since a newer partition copies from it
             partitions = (await directory.partitions(None))[1:]

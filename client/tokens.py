@@ -53,9 +53,9 @@ class AsyncTokens:
         if expires_in is not None and not 0 < expires_in <= MAX_LIFETIME:
             raise ValueError(f"a token must expire after more than 0 seconds and within 100 years, not {expires_in!r}")
         granted = _parse_rights(rights)
-        link = self._unconfined().link
+        runner = self._unconfined().runner
         await self._read([])  # sets the clock by Redis's
-        now = link.now(DIRECTORY) / 1000
+        now = runner.now(DIRECTORY) / 1000
         token = Token(
             id=secrets.token_hex(8),
             person=person,
@@ -68,7 +68,7 @@ class AsyncTokens:
         secret = f"ilk_{token.id}_{secrets.token_hex(32)}"
         expires = "+inf" if token.expires_at is None else str(round(token.expires_at * 1000))
         stored = dumps(_Stored(token, _hash(secret)))
-        await link.call("save_token", DIRECTORY, {"id": token.id, "stored": stored, "expires": expires})
+        await runner.call("save_token", DIRECTORY, {"id": token.id, "stored": stored, "expires": expires})
         return IssuedToken(secret, token)
 
     async def verify(self, secret: str) -> Token | None:
@@ -90,12 +90,14 @@ class AsyncTokens:
         connection = self._unconfined()
 
         async def write() -> tuple[bool, Proof]:
-            return bool(await connection.link.call("revoke_token", DIRECTORY, {"id": token.id})), {"revoked": token.id}
+            return bool(await connection.runner.call("revoke_token", DIRECTORY, {"id": token.id})), {
+                "revoked": token.id
+            }
 
         return await connection.replicas.secure(DIRECTORY, "the revocation", write)
 
     async def _read(self, ids: Sequence[str] | None) -> Sequence[_Stored]:
-        found = await self._unconfined().link.call("read_tokens", DIRECTORY, {} if ids is None else {"ids": ids})
+        found = await self._unconfined().runner.call("read_tokens", DIRECTORY, {} if ids is None else {"ids": ids})
         return [msgspec.json.decode(each, type=_Stored) for each in found]
 
     def _unconfined(self) -> Connection:

@@ -26,7 +26,7 @@ class Timer(Struct, frozen=True):
 class Reply(Struct, frozen=True, omit_defaults=True):
     """A decision's receipt, and the client that waits for it.
 
-    With `quotes` it may quote what was sent, so it is deleted with its run; so is its copy for the inbox's `entry`.
+    With `quotes` it may quote what was sent, so it is deleted with its run; so is its copy for the stream's `entry`.
     """
 
     ballot: str

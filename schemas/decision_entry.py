@@ -1,4 +1,4 @@
-"""Reading a decision that some program added to the public inbox with XADD."""
+"""Reading a decision that some program added to the decision stream with XADD."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _COMMON = ("request", "verdict", "by")
 _OPTIONAL = {"approve": ("reason", "arguments"), "reject": ("reason",), "answer": ("value",)}
 
 
-def read_inbox_entry(ballot_id: str, entry: list[bytes]) -> Ballot:
+def read_decision_entry(ballot_id: str, entry: list[bytes]) -> Ballot:
     """Raises `ValueError` for anything that is not clearly one decision. The message never quotes a value."""
     if sum(map(len, entry)) > MAX_DECISION_BYTES:
         raise ValueError(f"the decision is over the limit of {MAX_DECISION_BYTES:,} bytes")

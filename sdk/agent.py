@@ -9,7 +9,7 @@ from msgspec import structs
 
 from interlock import resuming
 from interlock.agents.spec import AgentSpec
-from interlock.broker.transport.loop_thread import client_portal
+from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.async_client import AsyncClient
 from interlock.client.blocking import Client
 from interlock.embedded import serve_embedded
@@ -42,23 +42,23 @@ class Agent(AgentSpec):
 
     def run(self, input: str, *, scope: Scope | None = None) -> RunResult:
         """Returns once the run ends or waits for a person. Raises the run's error."""
-        return self._typed(client_portal().run(self._run(self.client.aio, input, scope)))
+        return self._typed(client_loop().run(self._run(self.client.aio, input, scope)))
 
     async def arun(self, input: str, *, scope: Scope | None = None) -> RunResult:
         """`run`, for async code."""
-        return self._typed(await asyncio.wrap_future(client_portal().start(self._run(self.client.aio, input, scope))))
+        return self._typed(await asyncio.wrap_future(client_loop().start(self._run(self.client.aio, input, scope))))
 
     def resume(self, decision: object = None, *, scope: Scope | None = None, by: str | None = None) -> RunResult:
         """Decides the requests that `scope` was issued for, then waits as `run` does. `None` decides nothing.
 
         `decision` is a bool, a decision object, or a dict of those by call id or request id.
         """
-        return self._typed(client_portal().run(self._resume(self.client.aio, decision, scope, by)))
+        return self._typed(client_loop().run(self._resume(self.client.aio, decision, scope, by)))
 
     async def aresume(self, decision: object = None, *, scope: Scope | None = None, by: str | None = None) -> RunResult:
         """`resume`, for async code."""
         return self._typed(
-            await asyncio.wrap_future(client_portal().start(self._resume(self.client.aio, decision, scope, by)))
+            await asyncio.wrap_future(client_loop().start(self._resume(self.client.aio, decision, scope, by)))
         )
 
     def stream(self, input: str, *, scope: Scope | None = None) -> Iterator[Event]:
@@ -70,14 +70,14 @@ class Agent(AgentSpec):
 
     async def astream(self, input: str, *, scope: Scope | None = None) -> AsyncIterator[Event]:
         """`stream`, for async code."""
-        client, portal = self.client.aio, client_portal()
+        client, loop_thread = self.client.aio, client_loop()
 
         def respond(request_id: str, decision: object, *, by: str) -> asyncio.Future[Receipt]:
-            return asyncio.wrap_future(portal.start(client.decide(request_id, as_decision(decision), by=by)))
+            return asyncio.wrap_future(loop_thread.start(client.decide(request_id, as_decision(decision), by=by)))
 
-        async for event in portal.aiterate(client.stream(self.name, input, scope=scope or self.scope)):
+        async for event in loop_thread.aiterate(client.stream(self.name, input, scope=scope or self.scope)):
             yield event.answer_through(respond)
-        (await asyncio.wrap_future(portal.start(client.get(event.run_id)))).raise_for_error()
+        (await asyncio.wrap_future(loop_thread.start(client.get(event.run_id)))).raise_for_error()
 
     async def _run(self, client: AsyncClient, input: str, scope: Scope | None) -> RunResult:
         return await self._outcome(client, await client.submit(self.name, input, scope=scope or self.scope))

@@ -11,7 +11,7 @@ from interlock.agents.retriever import HybridRetriever, Retriever
 from interlock.agents.tools.context import Context
 from interlock.agents.tools.tool import Tool
 from interlock.broker.stores.search_index import Indexed
-from interlock.broker.transport.loop_thread import client_portal
+from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.async_client import AsyncClient
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import ConfigurationError
@@ -53,11 +53,11 @@ class ConversationSearch:
 
         With `all_scopes=True`, in every session of its tenant that has the fields it sets.
         """
-        return client_portal().run(self._search(query, top_k, scope, all_scopes))
+        return client_loop().run(self._search(query, top_k, scope, all_scopes))
 
     async def asearch(self, query: str, top_k: int = 5, *, scope: Scope, all_scopes: bool = False) -> list[SearchHit]:
         """`search`, for async code."""
-        return await asyncio.wrap_future(client_portal().start(self._search(query, top_k, scope, all_scopes)))
+        return await asyncio.wrap_future(client_loop().start(self._search(query, top_k, scope, all_scopes)))
 
     async def _search(self, query: str, top_k: int, scope: Scope, all_scopes: bool) -> list[SearchHit]:
         if not isinstance(query, str) or not query.strip():
@@ -91,7 +91,7 @@ class ConversationSearch:
             (session, each)
             for partition in await connection.directory.partitions(scope.tenant)
             for session in sessions
-            for each in await read_indexed(connection.link, self.retriever, partition, session.key())
+            for each in await read_indexed(connection.runner, self.retriever, partition, session.key())
         ]
 
 

@@ -11,7 +11,7 @@ from interlock.actors.transitions import requests
 from interlock.actors.transitions.authority import objection
 from interlock.actors.transitions.decisions import Reading
 from interlock.actors.transitions.ending import failure
-from interlock.agents.callbacks import call_user, describe
+from interlock.agents.callbacks import call_user, describe_error
 from interlock.agents.values.typed import to_json
 from interlock.schemas.decisions import Ballot, Decision, Outcome, Reject, Voter, as_decision
 from interlock.schemas.errors import ErrorCode
@@ -28,12 +28,12 @@ _HOOK = Voter("hitl_hook", "code", "code")
 async def consult(job: Job) -> None:
     """The code may take long, so it waits outside the stage's slots. Each tenant has as many places again."""
     services, whose = job.services, f"consult {job.run.scope.tenant}"
-    feed = services.intake.feeds[job.delivery.entry.lane]
-    if services.in_hand[whose] >= feed.capacity:
+    prefetcher = services.scheduler.prefetchers[job.delivery.entry.lane]
+    if services.in_hand[whose] >= prefetcher.capacity:
         job.acknowledged = True
-        await services.intake.lanes.give_back(job.delivery, delay_ms=_NO_PLACE_MS)
+        await services.scheduler.lanes.give_back(job.delivery, delay_ms=_NO_PLACE_MS)
         return
-    with services.counted(whose), feed.slot_lent(), suppress(RunEnded):
+    with services.counted(whose), prefetcher.slot_lent(), suppress(RunEnded):
         fresh = [request for request in job.run.requests if request.consult == job.step.n]
         if fresh:
             await tell(job.agent, "on_interrupt", [job.run.show(request) for request in fresh], scope=job.run.scope)
@@ -47,7 +47,7 @@ async def _let_code_decide(job: Job, request: Request) -> None:
     pending = copy.deepcopy(job.run.show(request))
     confirms = request.kind is RequestKind.APPROVAL and job.agent.confirm is not None
     try:
-        async with job.services.endings.timeout(job.run.id, min(_PATIENCE, request.terms.timeout or _PATIENCE)):
+        async with job.services.ended_runs.timeout(job.run.id, min(_PATIENCE, request.terms.timeout or _PATIENCE)):
             voter, decision = _HOOK, await _ask_hook(job, pending)
             if decision is None and confirms:
                 voter, decision = _CONFIRM, await _ask_confirm(job, pending)
@@ -73,7 +73,7 @@ async def _ask_hook(job: Job, pending: PendingAction) -> Decision | None:
         return type(decision)(**to_json(decision))
     except Exception as error:
         job.log_failure("hitl_hook raised", error, messages=False)
-        reason = type(error).__name__ if pending.takes_credential else job.scrub(describe(error))
+        reason = type(error).__name__ if pending.takes_credential else job.scrub(describe_error(error))
         raise Halt(failure(ErrorCode.HUMAN_INPUT_FAILED, f"hitl_hook failed: {reason}")) from error
 
 
@@ -83,7 +83,7 @@ async def _ask_confirm(job: Job, pending: PendingAction) -> Decision:
         said = await call_user(job.agent.confirm, job.agent.tools[pending.tool_name or ""], pending.arguments)
     except Exception as error:
         job.log_failure("confirm raised", error)
-        return Reject(f"confirm raised {describe(error)}")
+        return Reject(f"confirm raised {describe_error(error)}")
     return (
         as_decision(said) if isinstance(said, bool) else Reject(f"confirm returned {type(said).__name__}, not a bool")
     )

@@ -1,4 +1,4 @@
-"""Moves decisions from the public inbox to their run's partition."""
+"""Moves decisions from the decision stream to their run's partition."""
 
 import asyncio
 import logging
@@ -7,21 +7,21 @@ from contextlib import suppress
 
 from redis.exceptions import RedisClusterException, RedisError
 
-from interlock.actors.runtime.committer import INBOX_REPLY
+from interlock.actors.runtime.committer import STREAM_REPLY
 from interlock.actors.runtime.services import Services
 from interlock.broker.stores import ballots
 from interlock.broker.stores.connection import Connection
 from interlock.broker.stores.decision_stream import RECEIPT_SECONDS
 from interlock.schemas import ids
 from interlock.schemas.codec import fingerprint
-from interlock.schemas.decision_entry import read_inbox_entry
+from interlock.schemas.decision_entry import read_decision_entry
 from interlock.schemas.decisions import Ballot, Outcome, Receipt
 
 log = logging.getLogger("interlock.worker")
 
-_OUTAGE = (RedisError, RedisClusterException, OSError)  # which the link reports
+_OUTAGE = (RedisError, RedisClusterException, OSError)  # which the runner reports
 _STALLED_AFTER = 0.1
-# For one partition. Any more stay in the inbox, and are read again after the lease.
+# For one partition. Any more stay in the decision stream, and are read again after the lease.
 _MOST_IN_HAND = 1000
 
 
@@ -29,19 +29,19 @@ class Relay:
     """Each entry is relayed by a task of its own, so a shard that is down holds up only its own decisions."""
 
     def __init__(self, services: Services) -> None:
-        self._inbox = services.inbox
-        self._intake = services.intake
-        self._connection = Connection(services.intake.link)
+        self._stream = services.decision_stream
+        self._scheduler = services.scheduler
+        self._connection = Connection(services.scheduler.runner)
         self._in_hand: set[bytes] = set()
         self._by_partition: Counter[int | None] = Counter()
 
     async def pass_on(self) -> float:
         """Relays what is there. Returns the seconds until the next look."""
         try:
-            entries = await self._inbox.read(lease=self._intake.lease)
+            entries = await self._stream.read(lease=self._scheduler.lease)
         except _OUTAGE:
             return 0.5
-        relaying = {self._intake.spawn(self._take(*entry)) for entry in entries}
+        relaying = {self._scheduler.spawn(self._take(*entry)) for entry in entries}
         while relaying:  # reading on only once these are through or stuck keeps a burst in Redis
             done, relaying = await asyncio.wait(relaying, timeout=_STALLED_AFTER)
             if not done:
@@ -73,18 +73,18 @@ class Relay:
                 read,
                 timeout=0,
                 at=int(name.partition("-")[0]),
-                reply=INBOX_REPLY + name,
+                reply=STREAM_REPLY + name,
                 keep=RECEIPT_SECONDS,
             )
         if receipt.outcome is not Outcome.QUEUED:
-            log.warning("decision %s in the inbox: %s: %s", name, receipt.outcome, receipt.message)
-            await self._inbox.post_receipt(name, receipt)
-        await self._inbox.remove(entry_id)
+            log.warning("decision %s in the decision stream: %s: %s", name, receipt.outcome, receipt.message)
+            await self._stream.post_receipt(name, receipt)
+        await self._stream.remove(entry_id)
 
 
 def _read(name: str, fields: list[bytes]) -> Ballot | Receipt:
     try:
         # The id comes from the entry, so relaying it twice makes one ballot.
-        return read_inbox_entry(fingerprint(name, fields), fields)
+        return read_decision_entry(fingerprint(name, fields), fields)
     except ValueError as error:
         return Receipt(Outcome.INVALID, str(error))

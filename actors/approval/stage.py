@@ -8,7 +8,7 @@ from msgspec import structs
 from interlock.actors.gates import examination, voters
 from interlock.actors.gates.concealing import conceal, hidden_in, reveal
 from interlock.actors.runtime import fitness
-from interlock.actors.runtime.committer import INBOX_REPLY
+from interlock.actors.runtime.committer import STREAM_REPLY
 from interlock.actors.runtime.job import REPLAY_SECRET, Job
 from interlock.actors.transitions import decisions, requests
 from interlock.actors.transitions.authority import objection
@@ -156,7 +156,7 @@ async def cancel(job: Job) -> None:
 
 
 async def post_receipt(job: Job) -> None:
-    """The public inbox is in another slot than the run, so its receipts cannot be part of the commit."""
+    """The decision stream is in another slot than the run, so its receipts cannot be part of the commit."""
     step = job.step
     assert step.reply is not None and step.receipt is not None
-    await job.services.inbox.post_receipt(step.reply.removeprefix(INBOX_REPLY), step.receipt)
+    await job.services.decision_stream.post_receipt(step.reply.removeprefix(STREAM_REPLY), step.receipt)

@@ -10,7 +10,7 @@ from interlock.agents.callbacks import call_user
 from interlock.agents.retriever import Retriever
 from interlock.broker.stores.lanes import Delivery
 from interlock.broker.stores.search_index import Addition, Indexed, SearchIndex
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.limits import MAX_DELIVERIES
 
 log = logging.getLogger("interlock.search")
@@ -26,10 +26,10 @@ _SOONEST_RETRY_MS, _LATEST_RETRY_MS = 500, 300_000
 
 
 async def read_indexed(
-    link: Link, retriever: Retriever, partition: int, key: str, first: str = "-", last: str = "+"
+    runner: ScriptRunner, retriever: Retriever, partition: int, key: str, first: str = "-", last: str = "+"
 ) -> list[Indexed]:
     """A session's searchable messages, each with its encoding. Those that the index lacks are added to it."""
-    index, found = SearchIndex(link, retriever.name), []
+    index, found = SearchIndex(runner, retriever.name), []
     async for page in index.pages(partition, key, first, last):
         searchable = [each for each in page if _is_searchable(each)]
         found += [each for each in searchable if each.encoding is not None]
@@ -53,40 +53,40 @@ class Indexer:
 
     def __init__(self, services: Services, retriever: Retriever) -> None:
         self._services = services
-        self._intake = services.intake
+        self._scheduler = services.scheduler
         self._retriever = retriever
 
     async def start(self) -> None:
         await self._ask_for_messages()
-        self._intake.repeat(self._ask_for_messages, _ASK_EVERY)
+        self._scheduler.repeat(self._ask_for_messages, _ASK_EVERY)
 
     def deliver(self, delivery: Delivery) -> None:
         self._services.spawn(self._settle(delivery))
 
     async def _ask_for_messages(self) -> None:
-        index = SearchIndex(self._intake.link, self._retriever.name)
-        await asyncio.gather(*(index.want_indexing(each, seconds=_ASK_FOR) for each in self._intake.partitions))
+        index = SearchIndex(self._scheduler.runner, self._retriever.name)
+        await asyncio.gather(*(index.want_indexing(each, seconds=_ASK_FOR) for each in self._scheduler.partitions))
 
     async def _settle(self, delivery: Delivery) -> None:
         try:
             await self._index(delivery)
         except Exception:
             log.exception("entry %s of %s is left for another try", delivery.entry.id, delivery.entry.lane)
-        if feed := self._intake.feeds.get(delivery.entry.lane):
-            feed.release(delivery)
+        if prefetcher := self._scheduler.prefetchers.get(delivery.entry.lane):
+            prefetcher.release(delivery)
 
     async def _index(self, delivery: Delivery) -> None:
-        link, lanes, partition = self._intake.link, self._intake.lanes, delivery.partition
+        runner, lanes, partition = self._scheduler.runner, self._scheduler.lanes, delivery.partition
         if delivery.deliveries > MAX_DELIVERIES:
             await lanes.bury(delivery, f"its worker died {MAX_DELIVERIES} times")
             return
         added = msgspec.json.decode(delivery.body, type=Addition)
         try:
             async with asyncio.timeout(_TIMEOUT):
-                await read_indexed(link, self._retriever, partition, added.key, added.first, added.last)
+                await read_indexed(runner, self._retriever, partition, added.key, added.first, added.last)
         except Exception as error:
             # Waiting for as long as the messages are old doubles the pause each time.
-            age = link.now(partition) - int(added.last.partition("-")[0])
+            age = runner.now(partition) - int(added.last.partition("-")[0])
             delay = min(max(age, _SOONEST_RETRY_MS), _LATEST_RETRY_MS)
             # Only the type, since an error's text may quote the conversation.
             log.error("indexing raised %s and is tried again in %d ms", type(error).__name__, delay)

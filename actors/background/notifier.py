@@ -10,7 +10,7 @@ import random
 import resource
 
 from interlock.actors.runtime.job import Job, Overtaken
-from interlock.agents.callbacks import call_user, describe
+from interlock.agents.callbacks import call_user, describe_error
 from interlock.agents.channel import Channel, DeliveryError
 from interlock.schemas.codec import dumps
 from interlock.schemas.journal import Record
@@ -50,8 +50,8 @@ async def notify(job: Job) -> None:
 
 def _share(job: Job) -> int:
     """How many deliveries one channel may have in hand: a part of what is free, so some always is, and at least one."""
-    feed = job.services.intake.feeds.get(job.delivery.entry.lane)
-    slots = feed.capacity if feed else 0
+    prefetcher = job.services.scheduler.prefetchers.get(job.delivery.entry.lane)
+    slots = prefetcher.capacity if prefetcher else 0
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     if descriptors != resource.RLIM_INFINITY:
         slots = min(slots, descriptors // 2)
@@ -63,7 +63,7 @@ async def _catch_up(job: Job) -> None:
     store, name, only = job.services.outboxes, job.step.note, job.step.n
     outbox = await store.open(job.delivery, job.run.id, name)
     if outbox is None:
-        await job.services.intake.lanes.give_back(job.delivery, delay_ms=_TURN_AGAIN_MS)
+        await job.services.scheduler.lanes.give_back(job.delivery, delay_ms=_TURN_AGAIN_MS)
         return
     while True:
         await job.reload()
@@ -72,7 +72,7 @@ async def _catch_up(job: Job) -> None:
                 break
             if not await _pass_on(job, name, record, outbox):
                 return
-        if await store.finish(job.delivery, job.run.id, name, outbox, one_off=bool(only)):
+        if await store.end_delivery(job.delivery, job.run.id, name, outbox, one_off=bool(only)):
             return
 
 
@@ -88,7 +88,7 @@ async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> bool:
     try:
         await _deliver(job, channel, kind, record, outbox)
     except Exception as error:
-        reason = describe(error)
+        reason = describe_error(error)
         failure = error if isinstance(error, DeliveryError) else DeliveryError(reason)
         if in_order and not failure.permanent and job.now - record.at < GIVE_UP_AFTER * 1000:
             outbox.failures += 1
@@ -97,7 +97,7 @@ async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> bool:
             delay = min(asked, GIVE_UP_AFTER) if isinstance(asked, int | float) and asked > 0 else backoff
             log.warning("%s could not take %s; trying again in %.1f s (%s)", name, kind, delay, reason)
             await services.outboxes.save(job.delivery, run.id, name, outbox)
-            await services.intake.lanes.give_back(job.delivery, delay_ms=max(1, round(delay * 1000)))
+            await services.scheduler.lanes.give_back(job.delivery, delay_ms=max(1, round(delay * 1000)))
             return False
         log.error("%s could not take %s, which is now a dead letter (%s)", name, kind, reason)
         dead = dumps(Step(Op.NOTIFY, run.id, record.seq, note=name)), f"{name}: {reason}"

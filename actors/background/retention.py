@@ -8,7 +8,7 @@ from msgspec import structs
 from interlock.actors.runtime.job import Job
 from interlock.actors.runtime.services import Services
 from interlock.actors.transitions.change import Change
-from interlock.agents.callbacks import call_within, describe
+from interlock.agents.callbacks import call_within, describe_error
 from interlock.schemas.audit import Export
 from interlock.schemas.journal import Record
 from interlock.schemas.run import RunError
@@ -25,7 +25,7 @@ async def sweep(services: Services) -> float | None:
     """Queues a step for each run that is due. Returns the seconds until the next sweep, if that should be soon."""
     kept, agents = services.retention, list(services.agents)
     more = False
-    for partition in services.intake.partitions:
+    for partition in services.scheduler.partitions:
         more |= await services.removals.sweep(
             partition,
             agents=agents,
@@ -81,7 +81,7 @@ async def _ready(job: Job, age: float | None, *, read: bool) -> list[Record] | N
         return None
     archive = archive if run.bare_until < run.seq else None
     # Decisions share this stage's slots, so a slow archive gets only some of them.
-    if archive and services.archiving >= max(1, services.intake.feeds[job.delivery.entry.lane].capacity // 4):
+    if archive and services.archiving >= max(1, services.scheduler.prefetchers[job.delivery.entry.lane].capacity // 4):
         await _later(job)
         return None
     services.archiving += 1
@@ -101,7 +101,7 @@ async def _archived(job: Job, archive: Callable[..., object] | None, *, read: bo
         try:
             await call_within(_ARCHIVE_TIMEOUT, archive, [*lines, export.trailer(job.now, final=True)])
         except Exception as error:
-            log.error("the run is kept until it can be archived: %s", describe(error))
+            log.error("the run is kept until it can be archived: %s", describe_error(error))
             await _later(job)
             return None
     return records
@@ -109,4 +109,4 @@ async def _archived(job: Job, archive: Callable[..., object] | None, *, read: bo
 
 async def _later(job: Job) -> None:
     job.acknowledged = True
-    await job.services.intake.lanes.give_back(job.delivery, delay_ms=_NOT_YET_MS)
+    await job.services.scheduler.lanes.give_back(job.delivery, delay_ms=_NOT_YET_MS)

@@ -3,7 +3,7 @@
 from interlock.actors.runtime.hooks import Halt
 from interlock.actors.runtime.job import Job
 from interlock.actors.transitions.ending import cancellation
-from interlock.agents.callbacks import call_within, describe, running_run
+from interlock.agents.callbacks import call_within, describe_error, running_run
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.run import Relative
 
@@ -19,7 +19,7 @@ async def halt_if_cancelled(job: Job) -> None:
         try:
             reason = "its cancel callback said so" if await call_within(CHECK_TIMEOUT, agent.run_policy.cancel) else ""
         except Exception as error:
-            reason = f"its cancel callback raised {describe(error)}"
+            reason = f"its cancel callback raised {describe_error(error)}"
         finally:
             running_run.reset(token)
         if reason:

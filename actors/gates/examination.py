@@ -11,7 +11,7 @@ from interlock.actors.gates.voters import all_still_approvers
 from interlock.actors.runtime.job import Job
 from interlock.actors.transitions.calls import Cleared, Finding, Ruling, always_key
 from interlock.actors.transitions.results import Denied
-from interlock.agents.callbacks import describe
+from interlock.agents.callbacks import describe_error
 from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
 from interlock.agents.spec import SubAgent
 from interlock.agents.tools.gate_functions import GateContext, ask_gate
@@ -69,7 +69,7 @@ async def examine(job: Job, call: Call) -> Finding:
         return Finding(await _clear(job, call, tool, policy, bound, salt), bound)
     except Exception as error:
         job.log_failure(f"a check on a call of {tool.name} failed", error)
-        text = f"a check on this call failed ({describe(error)})."
+        text = f"a check on this call failed ({describe_error(error)})."
         return Finding(Denied("approval", ErrorCode.CHECK_FAILED, text))
 
 

@@ -19,7 +19,7 @@ from interlock.actors.runtime.job import Job, Overtaken
 from interlock.actors.transitions import budget, turns
 from interlock.actors.transitions.ending import Ending, failure
 from interlock.actors.transitions.turns import Draft
-from interlock.agents.callbacks import call_user, describe, masked
+from interlock.agents.callbacks import call_user, describe_error, masked
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.models.limited import Limited
 from interlock.models.meter import Meter, running_meter
@@ -39,22 +39,22 @@ async def call_model(job: Job) -> None:
     try:
         llm = await job.agent.llm_for(job.run.scope)
     except Exception as error:
-        raise Halt(failure(ErrorCode.MODEL_ERROR, describe(error))) from error
+        raise Halt(failure(ErrorCode.MODEL_ERROR, describe_error(error))) from error
     if not isinstance(llm, Limited):
         await _call(job, llm)
         return
-    permits, tenant, intake = job.services.permits(llm), job.run.scope.tenant, job.services.intake
-    room = 1 - job.services.waiting_for_permits / intake.feeds[job.delivery.entry.lane].capacity
+    permits, tenant, scheduler = job.services.permits(llm), job.run.scope.tenant, job.services.scheduler
+    room = 1 - job.services.waiting_for_permits / scheduler.prefetchers[job.delivery.entry.lane].capacity
     if permits.has_room_for(tenant, room):
         async with permits.hold(tenant):
             # The run may have been cancelled while it waited, or its tenant paused.
-            _, held = await asyncio.gather(job.reload(), intake.lanes.is_held(job.delivery))
+            _, held = await asyncio.gather(job.reload(), scheduler.lanes.is_held(job.delivery))
             if not job.current:
                 return
             if not held:
                 await _call(job, llm.llm)
                 return
-    await intake.lanes.hold_back(job.delivery, rank=addressed(job.step, job.run).rank or 0, hold_ms=_HOLD_MS)
+    await scheduler.lanes.hold_back(job.delivery, rank=addressed(job.step, job.run).rank or 0, hold_ms=_HOLD_MS)
 
 
 async def _call(job: Job, llm: LLM) -> None:
@@ -76,20 +76,20 @@ async def _call(job: Job, llm: LLM) -> None:
             if span and reply.usage:
                 span.used(reply.usage)
     except (RunEnded, TimeoutError):
-        await job.commit(lambda change: turns.charge_unused_call(change, meter.read(), estimated=True))
+        await job.commit(lambda change: turns.count_unused_call(change, meter.read(), estimated=True))
         if job.current:
             await _retry_or_fail(job, ModelError("the model did not answer in time", retryable=True), limits)
         return
     except InterlockError as error:
         if meter.received:  # a refusal costs nothing, but a reply that broke off does
-            await job.commit(lambda change: turns.charge_unused_call(change, meter.read(), estimated=True))
+            await job.commit(lambda change: turns.count_unused_call(change, meter.read(), estimated=True))
         await _retry_or_fail(job, error, limits)
         return
     try:
         await _take_or_discard(job, llm, reply, refused)
     except Overtaken:
         if job.run.ended:
-            await job.commit(lambda change: turns.charge_unused_call(change, reply.usage, estimated=False))
+            await job.commit(lambda change: turns.count_unused_call(change, reply.usage, estimated=False))
         raise
 
 
@@ -117,7 +117,7 @@ async def _ask(job: Job, llm: LLM, messages: list[Message], tools: Sequence[Tool
     left, broadcast = budget.seconds_left(job.run, job.limits, job.now), None
     token = running_meter.set(meter)
     try:
-        async with job.services.endings.timeout(
+        async with job.services.ended_runs.timeout(
             job.run.id, MODEL_TIMEOUT if left is None else min(left, MODEL_TIMEOUT)
         ):
             try:
@@ -131,7 +131,7 @@ async def _ask(job: Job, llm: LLM, messages: list[Message], tools: Sequence[Tool
                 raise ModelError("the model did not answer in time", retryable=True) from error
             except Exception as error:
                 job.log_failure("the model's adapter raised", error, messages=False)
-                raise ModelError(describe(error)) from error
+                raise ModelError(describe_error(error)) from error
     finally:
         running_meter.reset(token)
         meter.received = meter.received or (broadcast.size if broadcast else 0)
@@ -179,8 +179,10 @@ async def _take_reply(job: Job, reply: LLMResponse, refused: dict[int, str]) -> 
     draft, usage = Draft(plan.text, plan.opaque, reply.truncated), reply.usage
     if reply.tool_calls:
         open_turn = await plan.examine()
-        await job.advance(lambda change: open_turn(change, turns.charge(change, usage)))
+        await job.advance(lambda change: open_turn(change, turns.count_model_call(change, usage)))
     elif job.agent.output_guardrails:
         await job.advance(lambda change: turns.hold_answer(change, draft, usage))
     else:
-        await give_answer(job, draft, lambda change: turns.accept_answer(change, draft, turns.charge(change, usage)))
+        await give_answer(
+            job, draft, lambda change: turns.accept_answer(change, draft, turns.count_model_call(change, usage))
+        )

@@ -10,7 +10,7 @@ from interlock.schemas.run import Op
 from interlock.schemas.steps import Stage, Step, lane
 from interlock.schemas.tallies import tallies_of
 
-INBOX_REPLY = "inbox:"
+STREAM_REPLY = "inbox:"
 
 
 def describe(services: Services, step: Step, change: Change, version: int) -> Commit:
@@ -31,7 +31,7 @@ def describe(services: Services, step: Step, change: Change, version: int) -> Co
         first_seq=1 if change.journal else change.first_seq,
         records=list(map(dumps, change.journal or change.records)) or None,
         opened=change.opened or None,
-        opener=bool(change.opened) and lane(Stage.APPROVAL, run.agent) in services.intake.feeds,
+        opener=bool(change.opened) and lane(Stage.APPROVAL, run.agent) in services.scheduler.prefetchers,
         closed=change.closed or None,
         timers=change.timers or None,
         stopped_timers=change.stopped_timers or None,
@@ -65,7 +65,7 @@ def _reply(step: Step, change: Change) -> Reply | None:
     if change.receipt is None or step.ballot is None:
         return None
     client, entry = step.reply, None
-    if client and client.startswith(INBOX_REPLY):
+    if client and client.startswith(STREAM_REPLY):
         change.send(Step(Op.POST_RECEIPT, change.run.id, receipt=change.receipt, reply=client))
-        entry, client = client.removeprefix(INBOX_REPLY), None
+        entry, client = client.removeprefix(STREAM_REPLY), None
     return Reply(step.ballot.id, dumps(change.receipt), client, change.receipt.outcome is Outcome.INVALID, entry)

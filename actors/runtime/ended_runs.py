@@ -17,7 +17,7 @@ class RunEnded(Exception):
     pass
 
 
-class Endings:
+class EndedRuns:
     def __init__(self, listener: Listener, runs: RunStore) -> None:
         self._runs = runs
         self._watchers: dict[str, list[Callable[[], None]]] = {}

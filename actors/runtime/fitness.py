@@ -26,8 +26,8 @@ async def check_keys_at_start(services: Services) -> None:
         raise ConfigurationError(
             f"agent {takers[0]} has a tool that takes a secret, which must be encrypted; {SET_A_SECRET_KEY}"
         )
-    for partition in () if services.plain_setup.chain.keyed else services.intake.partitions:
-        async for run in waiting_runs(services.intake.link, partition, _REQUESTS_LOOKED_AT):
+    for partition in () if services.plain_setup.chain.keyed else services.scheduler.partitions:
+        async for run in waiting_runs(services.scheduler.runner, partition, _REQUESTS_LOOKED_AT):
             if run.seal and run.agent in services.agents:
                 raise ConfigurationError(
                     f"the journal of waiting run {run.id} is keyed; set INTERLOCK_AUDIT_KEY, or it would not verify"
@@ -71,8 +71,10 @@ async def leave_to_other_code(job: Job, calls: list[Call]) -> None:
 
 
 async def _peers(job: Job) -> list[WorkerCard]:
-    intake, stage = job.services.intake, stage_of(job.step.op)
-    workers = await WorkerStore(intake.link).live()
+    scheduler, stage = job.services.scheduler, stage_of(job.step.op)
+    workers = await WorkerStore(scheduler.runner).live()
     return [
-        each for each in workers if each.id != intake.consumer and stage in each.stages and job.run.agent in each.agents
+        each
+        for each in workers
+        if each.id != scheduler.consumer and stage in each.stages and job.run.agent in each.agents
     ]

@@ -5,7 +5,7 @@ import logging
 from typing import Any
 
 from interlock.actors.transitions.ending import Ending, failure
-from interlock.agents.callbacks import call_within, describe, traceback_of
+from interlock.agents.callbacks import call_within, describe_error, traceback_of
 from interlock.agents.spec import AgentSpec
 from interlock.schemas.errors import ErrorCode, error_for
 from interlock.schemas.limits import CHECK_TIMEOUT
@@ -27,7 +27,7 @@ async def tell(agent: AgentSpec, event: str, *args: Any, **kwargs: Any) -> None:
         except Exception as error:
             log.error("the hook %s raised\n%s", event, traceback_of(error, messages=False))
             # `after_model` sees text that may yet be blocked, and its exception may quote it.
-            reason = type(error).__name__ if event == "after_model" else describe(error)
+            reason = type(error).__name__ if event == "after_model" else describe_error(error)
             raise Halt(failure(ErrorCode.HOOK_FAILED, f"the hook {event} raised {reason}")) from error
 
 

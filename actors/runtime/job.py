@@ -92,7 +92,7 @@ class Job:
 
     @property
     def now(self) -> int:
-        return self.services.intake.link.now(self.delivery.partition)
+        return self.services.scheduler.runner.now(self.delivery.partition)
 
     @property
     def limits(self) -> Limits:
@@ -222,14 +222,14 @@ class Job:
         """False if the transition must be computed again. A next step that there is room for stays in this worker."""
         services, partition = self.services, self.delivery.partition
         following = addressed(change.next, self.run) if change.next else None
-        feed = services.intake.feeds.get(following.lane) if following else None
-        feed = feed if feed is not None and feed.reserve() else None
+        prefetcher = services.scheduler.prefetchers.get(following.lane) if following else None
+        prefetcher = prefetcher if prefetcher is not None and prefetcher.reserve() else None
         kept = early = None
         try:
-            if feed is not None and self._may_start_early:
+            if prefetcher is not None and self._may_start_early:
                 early = await self._dispatch.start_early(self, change)
             commit = describe(services, self.step, change, self.version)
-            commit.next, commit.keep_next = following, feed is not None
+            commit.next, commit.keep_next = following, prefetcher is not None
             commit.entry, commit.fenced, commit.dead = self.delivery.entry, fenced, dead
             commit.ack = not self.acknowledged and (not self.current if self.step.main_line else last)
             commit.counts = counts_of(
@@ -240,11 +240,11 @@ class Job:
             outcome, detail, head, version = await services.runs.commit(partition, commit)
             if outcome == "ok" and detail and following:
                 kept = Delivery(
-                    partition, Entry(following.lane, detail, services.intake.consumer, self.run.scope.tenant)
+                    partition, Entry(following.lane, detail, services.scheduler.consumer, self.run.scope.tenant)
                 )
         finally:
-            if feed is not None:
-                feed.end_reservation(kept)
+            if prefetcher is not None:
+                prefetcher.end_reservation(kept)
         if outcome != "ok":
             await self._turned_down(outcome, detail, head, started_early=early is not None)
             return False

@@ -6,15 +6,15 @@ from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from interlock.actors.runtime.ended_runs import Endings
+from interlock.actors.runtime.ended_runs import EndedRuns
 from interlock.actors.runtime.transcripts import Transcripts
 from interlock.actors.transitions.change import Setup
 from interlock.agents.channel import Channel, Deployment
 from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec
 from interlock.broker.queue.permits import Permits, Quota
-from interlock.broker.queue.scheduler import Intake
-from interlock.broker.stores.decision_stream import Inbox
+from interlock.broker.queue.scheduler import Scheduler
+from interlock.broker.stores.decision_stream import DecisionStream
 from interlock.broker.stores.outboxes import OutboxStore
 from interlock.broker.stores.removals import RemovalStore
 from interlock.broker.stores.runs import RunStore
@@ -32,7 +32,7 @@ from interlock.schemas.vault import Vault
 
 class Services:
     def __init__(
-        self, deployment: Deployment, channels: Mapping[str, Channel], retention: Retention, intake: Intake
+        self, deployment: Deployment, channels: Mapping[str, Channel], retention: Retention, scheduler: Scheduler
     ) -> None:
         self.agents = agents = deployment.agents
         self.people = deployment.people
@@ -40,17 +40,17 @@ class Services:
         self.retention = retention
         self.archiving = 0
         self.in_hand: Counter[str] = Counter()  # slow work by whose it is, so that nobody's takes every slot
-        self.removals = RemovalStore(intake.link)
-        self.outboxes = OutboxStore(intake.link)
-        self.intake = intake
-        self.runs = RunStore(intake.link)
-        self.endings = Endings(intake.listener, self.runs)
-        self.started_at = intake.link.now(DIRECTORY)
-        self.replicas = Replicas(intake.link)
-        self.inbox = Inbox(intake.link)
-        self.sessions = SessionStore(intake.link)
+        self.removals = RemovalStore(scheduler.runner)
+        self.outboxes = OutboxStore(scheduler.runner)
+        self.scheduler = scheduler
+        self.runs = RunStore(scheduler.runner)
+        self.ended_runs = EndedRuns(scheduler.listener, self.runs)
+        self.started_at = scheduler.runner.now(DIRECTORY)
+        self.replicas = Replicas(scheduler.runner)
+        self.decision_stream = DecisionStream(scheduler.runner)
+        self.sessions = SessionStore(scheduler.runner)
         self.transcripts = Transcripts(self.runs, self.sessions)
-        self.vault = Vault.for_url(intake.link.address.url)
+        self.vault = Vault.for_url(scheduler.runner.address.url)
         self.plain_setup = Setup(Chain.from_environment())
         self.setups = {name: self._setup_of(agent) for name, agent in agents.items()}
         self.undiscovered = {name for name, agent in agents.items() if agent.mcp_servers}
@@ -90,7 +90,7 @@ class Services:
     def permits(self, model: Limited) -> Permits:
         quota = Quota(model.name, model.max_concurrent, model.calls_per_minute)
         if quota not in self._permits:
-            self._permits[quota] = Permits(self.intake, quota)
+            self._permits[quota] = Permits(self.scheduler, quota)
         return self._permits[quota]
 
     @property

@@ -15,7 +15,7 @@ from interlock.actors.transitions import calls, running_call
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import failure, let_go
 from interlock.actors.transitions.results import Result
-from interlock.agents.callbacks import describe, masked
+from interlock.agents.callbacks import describe_error, masked
 from interlock.agents.tools.context import Context
 from interlock.agents.tools.signature import Bound
 from interlock.agents.tracing import UNTRACED, tracing
@@ -63,7 +63,7 @@ class Attempt:
         body.set_name(f"tool {self._tool.name}")
         await asyncio.sleep(0)  # a quick body is over by then, and needs no timer
         if not body.done():
-            stop_watching = self._job.services.endings.watch(self._job.run.id, lambda: self._run_has_ended(body))
+            stop_watching = self._job.services.ended_runs.watch(self._job.run.id, lambda: self._run_has_ended(body))
             body.add_done_callback(lambda _: stop_watching())
             await wait_patiently([body], self._tool.timeout)
         if body.done():
@@ -102,7 +102,7 @@ class Attempt:
             if not isinstance(error, HumanInputError) and host.question is None:
                 unscreened = bool(self._job.agent.tool_result_guardrails)
                 self._job.log_failure(f"the tool {self._tool.name} raised", error, messages=not unscreened)
-            result = Result(f"The tool raised {describe(error)}", "error", code=ErrorCode.TOOL_ERROR)
+            result = Result(f"The tool raised {describe_error(error)}", "error", code=ErrorCode.TOOL_ERROR)
             if timeout := host.fatal_timeout(error):
                 ending = failure(ErrorCode.HUMAN_INPUT_TIMEOUT, str(timeout))
         await host.settle_steps()

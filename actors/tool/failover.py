@@ -16,7 +16,7 @@ async def secure_start(job: Job, index: int, attempt: str, since: float, step: s
     If the start is gone, the body is not to run.
     """
     replicated, run = await job.services.replicas.safe_head(job.run.id)
-    if time.monotonic() - since > job.services.intake.lease / 2:
+    if time.monotonic() - since > job.services.scheduler.lease / 2:
         # A head that a replica lacks may only take the start away, never confirm it.
         head = await job.services.runs.load(job.run.id)
         if head is None or held_by(head.run, index, attempt) is None:

@@ -13,7 +13,7 @@ from interlock.schemas.run import CallState, RunUsage
 async def child_ended(job: Job) -> None:
     spent = job.step.spent or RunUsage()
     if job.run.ended or job.step.n:
-        await job.commit(lambda change: children.charge_late(change, spent))
+        await job.commit(lambda change: children.add_late_spending(change, spent))
         return
     waited_for = job.run.child
     if waited_for is None or waited_for.id != job.step.child:
@@ -31,7 +31,7 @@ async def child_ended(job: Job) -> None:
 
     def transition(change: Change) -> None:
         if change.run.child == waited_for:
-            children.charge(change, spent)
+            children.add_spending(change, spent)
             report.apply(change)
 
     await job.commit(transition)

@@ -13,7 +13,7 @@ from msgspec import structs
 from interlock.actors.runtime.job import REPLAY_SECRET, Job, Overtaken
 from interlock.actors.tool.failover import secure_start
 from interlock.actors.transitions import running_call
-from interlock.agents.callbacks import Unwind, call_user, describe
+from interlock.agents.callbacks import Unwind, call_user, describe_error
 from interlock.agents.checks import check_wait
 from interlock.agents.policies import ApprovalPolicy
 from interlock.agents.tools.context import Response
@@ -38,12 +38,12 @@ _LONGEST_PROGRESS = 4000
 _in_step = ContextVar("interlock_in_step", default=False)
 
 
-class Pause(Unwind):
+class AwaitingAnswer(Unwind):
     """Leaves a tool's body to wait for a person."""
 
     def __bool__(self) -> bool:
         """`gather(return_exceptions=True)` hands the pause over as a value, where it must not pass for a yes."""
-        raise Pause
+        raise AwaitingAnswer
 
 
 class ToolHost:
@@ -108,7 +108,7 @@ class ToolHost:
         key = self._key("step", storable(name))
         if key not in self._steps:
             if self.question is not None:
-                raise Pause
+                raise AwaitingAnswer
             self._job.share()
             running = asyncio.create_task(self._run_step(key, self._job.scrub(storable(name)), fn))
             self._running.append(running)
@@ -159,7 +159,7 @@ class ToolHost:
                 digest=digest(self._job.run.id, key),
                 terms=terms,
             )
-            raise Pause
+            raise AwaitingAnswer
         if response.outcome is Settled.EXPIRED:
             error = HumanInputTimeoutError(f"nobody answered in time: {prompt:.200}")
             if terms.on_timeout == "fail":
@@ -182,7 +182,7 @@ class ToolHost:
 
     async def _run_step(self, key: str, name: str, fn: Callable[[], Any]) -> None:
         job, index, attempt, since = self._job, self._index, self._attempt, time.monotonic()
-        if not await job.commit(lambda change: running_call.start_step(change, index, attempt, key), fenced=False):
+        if not await job.commit(lambda change: running_call.open_step(change, index, attempt, key), fenced=False):
             raise Overtaken
         await secure_start(job, index, attempt, since, key)
         _in_step.set(True)
@@ -197,13 +197,13 @@ class ToolHost:
             # Recorded too: a tool that catches the error and then asks must not run the step again.
             unscreened = bool(job.agent.tool_result_guardrails)
             job.log_failure(f"a step of {self._tool.name} raised", error, messages=not unscreened)
-            outcome = {"error": describe(error)}
+            outcome = {"error": describe_error(error)}
         # What holds a credential, or has not been through the result guardrails, stays out of the journal.
         shown = {} if job.agent.tool_result_guardrails else {k: job.scrub(v) for k, v in outcome.items()}
         kept = {} if shown == outcome else {self._step_secret(key): job.services.vault.keep(outcome)}
         payload = {"name": name[:200]} | shown
         await job.commit(
-            lambda change: running_call.finish_step(change, index, attempt, key, payload, kept), fenced=False
+            lambda change: running_call.record_step(change, index, attempt, key, payload, kept), fenced=False
         )
         self._steps[key] = payload
 

@@ -10,7 +10,7 @@ from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
 from interlock.actors.transitions.flow import advance, breakpoint_is_due, finish_step
 from interlock.actors.transitions.requests import open_request, settle
-from interlock.actors.transitions.results import Denied, Result, deny, finish
+from interlock.actors.transitions.results import Denied, Result, deny, give_result
 from interlock.agents.tools.signature import Bound
 from interlock.schemas.codec import dumps, started_call
 from interlock.schemas.commit import Rate
@@ -186,7 +186,7 @@ def report(change: Change, index: int, attempt: str, tool: str, result: Result) 
     if call.edited and call.started:
         note = f"A person changed this call before approving it. It ran with {dumps(call.started.arguments)}."
         result = result._replace(text=f"{note}\n{result.text}")
-    finish(change, index, result)
+    give_result(change, index, result)
     advance(change)
 
 
@@ -224,7 +224,7 @@ def interrupt(change: Change, index: int, cause: str) -> None:
         change.touched = True
     else:
         text = f"{call.tool} was started {call.starts} times and gave no result; the last time, {cause}."
-        finish(change, index, Result(text, "error", code=ErrorCode.TOOL_GAVE_UP))
+        give_result(change, index, Result(text, "error", code=ErrorCode.TOOL_GAVE_UP))
 
 
 def recover(change: Change) -> None:

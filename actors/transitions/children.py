@@ -40,14 +40,14 @@ def outcome_of(child: Run) -> Result:
     return Result(text, "error", code=ErrorCode.TOOL_ERROR)
 
 
-def charge(change: Change, spent: RunUsage) -> None:
+def add_spending(change: Change, spent: RunUsage) -> None:
     usage, change.touched = change.run.usage, True
     for field in RunUsage.__struct_fields__:
         setattr(usage, field, getattr(usage, field) + getattr(spent, field))
 
 
-def charge_late(change: Change, spent: RunUsage) -> None:
+def add_late_spending(change: Change, spent: RunUsage) -> None:
     """Spending that comes after the call's result must still show, in this run and in those above."""
-    charge(change, spent)
+    add_spending(change, spent)
     if change.run.ended:
         tell_parent(change, spent)

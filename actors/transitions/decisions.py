@@ -12,7 +12,7 @@ from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, cancellation, end, failure
 from interlock.actors.transitions.flow import advance
 from interlock.actors.transitions.requests import settle
-from interlock.actors.transitions.results import Denied, Result, deny, finish
+from interlock.actors.transitions.results import Denied, Result, deny, give_result
 from interlock.schemas import ids
 from interlock.schemas.codec import canonical, dumps
 from interlock.schemas.decisions import Ballot, Outcome, Receipt, Voter
@@ -207,7 +207,7 @@ def _answer(change: Change, request: Request, ballot: Ballot, reading: Reading) 
         return unsettled
     receipt = _accept(change, request, ballot, Settled.ANSWERED, value=value)
     if in_doubt and request.call is not None:
-        finish(change, request.call, Result(value if isinstance(value, str) else dumps(value)))
+        give_result(change, request.call, Result(value if isinstance(value, str) else dumps(value)))
     else:
         _enter_again(change, request)
     return receipt
@@ -287,7 +287,7 @@ def _reject(change: Change, request: Request, ballot: Ballot) -> Receipt:
         _enter_again(change, request)
     elif request.kind is RequestKind.IN_DOUBT and request.call is not None:
         text = f"The call was interrupted and may or may not have taken effect. A person gave it up.{reason}"
-        finish(change, request.call, Result(text, "error", code=ErrorCode.TOOL_GAVE_UP))
+        give_result(change, request.call, Result(text, "error", code=ErrorCode.TOOL_GAVE_UP))
     else:
         text = (request.terms.denied_message or "a person rejected this call.") + reason
         denial = Denied("approval", ErrorCode.APPROVAL_DENIED, text)

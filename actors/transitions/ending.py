@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.requests import settle
-from interlock.actors.transitions.results import Result, finish
+from interlock.actors.transitions.results import Result, give_result
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
@@ -50,7 +50,7 @@ def end(change: Change, ending: Ending) -> None:
             fate = (
                 "while this call was under way, so its outcome is unknown" if call.started else "before this call ran"
             )
-            finish(change, index, Result(f"The run ended ({ending.code}) {fate}.", "cancelled", code=ending.code))
+            give_result(change, index, Result(f"The run ended ({ending.code}) {fate}.", "cancelled", code=ending.code))
     run.output = None
     going = f"; {', '.join(dict.fromkeys(run.still_running.values()))} was still running" if run.still_running else ""
     run.error = RunError(ending.code, ending.message + going)

@@ -28,7 +28,7 @@ def advance(change: Change) -> None:
             owe_breakpoints(change, "tool")
         run.calls = []
     if run.owed:
-        _pause(change, run.owed.pop(0))
+        _stop_at(change, run.owed.pop(0))
     elif index is None:
         op = run.then or Op.CALL_MODEL
         if not _pauses_before(change, _STAGE_OF.get(op, "")):
@@ -59,11 +59,11 @@ def _pauses_before(change: Change, name: str, call: int | None = None) -> bool:
     if name not in change.setup.before or marker in change.run.passed:
         return False
     change.run.passed.append(marker)
-    _pause(change, f"before {name}", call)
+    _stop_at(change, f"before {name}", call)
     return True
 
 
-def _pause(change: Change, breakpoint: str, index: int | None = None) -> None:
+def _stop_at(change: Change, breakpoint: str, index: int | None = None) -> None:
     run = change.run
     call = None if index is None else run.calls[index]
     plan = [{"tool": each.tool, "arguments": each.arguments} for each in run.calls if each.state is not CallState.DONE]

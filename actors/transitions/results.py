@@ -31,7 +31,7 @@ def deny(change: Change, index: int, denial: Denied) -> None:
     _conclude(change, index, Kind.CALL_DENIED, facts, {"text": text})
 
 
-def finish(change: Change, index: int, result: Result) -> None:
+def give_result(change: Change, index: int, result: Result) -> None:
     facts = {"status": result.status} | ({"code": result.code.value} if result.code else {})
     payload = {"text": result.text} | ({} if result.data is None else {"data": result.data})
     _conclude(change, index, Kind.CALL_FINISHED, facts, payload)

@@ -10,7 +10,7 @@ from interlock.schemas.journal import Kind
 from interlock.schemas.requests import Request, Settled
 
 
-def start_step(change: Change, index: int, attempt: str, step: str) -> bool:
+def open_step(change: Change, index: int, attempt: str, step: str) -> bool:
     """False if the call is no longer this attempt's to run, in which case the step must not start."""
     call = held_by(change.run, index, attempt)
     if call is not None and step not in call.open_steps:
@@ -20,7 +20,7 @@ def start_step(change: Change, index: int, attempt: str, step: str) -> bool:
     return call is not None
 
 
-def finish_step(
+def record_step(
     change: Change, index: int, attempt: str, step: str, payload: dict[str, Any], secrets: dict[str, str]
 ) -> None:
     call = attempted(change.run, index, attempt)

@@ -55,7 +55,7 @@ def accept_seed(change: Change, messages: Sequence[Message]) -> None:
     change.held = ""
 
 
-def charge(change: Change, usage: Usage | None) -> dict[str, Any]:
+def count_model_call(change: Change, usage: Usage | None) -> dict[str, Any]:
     """Counts one model call, and returns its facts."""
     run = change.run
     run.turns += 1
@@ -69,10 +69,10 @@ def charge(change: Change, usage: Usage | None) -> dict[str, Any]:
 
 
 def discard_reply(change: Change, usage: Usage | None) -> None:
-    change.record(Kind.MODEL_CALLED, charge(change, usage))
+    change.record(Kind.MODEL_CALLED, count_model_call(change, usage))
 
 
-def charge_unused_call(change: Change, usage: Usage | None, *, estimated: bool) -> None:
+def count_unused_call(change: Change, usage: Usage | None, *, estimated: bool) -> None:
     """A call that was cut short, or whose run has ended meanwhile, is billed all the same."""
     spent = RunUsage(llm_calls=1, total_tokens=usage.total_tokens if usage else 0, cost=(usage and usage.cost) or 0)
     change.spend(llm_calls=1, total_tokens=spent.total_tokens, cost=spent.cost)

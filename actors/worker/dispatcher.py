@@ -21,7 +21,7 @@ from interlock.actors.runtime.services import Services
 from interlock.actors.tool import stage as tool
 from interlock.actors.tool import sub_agents
 from interlock.actors.transitions.ending import abandon, failure, let_go
-from interlock.agents.callbacks import describe, running_run, running_scrubber, running_tenant, traceback_of
+from interlock.agents.callbacks import describe_error, running_run, running_scrubber, running_tenant, traceback_of
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.broker.stores.lanes import Delivery
 from interlock.broker.stores.runs import Head
@@ -35,7 +35,7 @@ log = logging.getLogger("interlock.worker")
 HANDLERS: dict[Op, Callable[[Job], Awaitable[None]]] = {
     Op.CHECK_INPUT: guardrail.check_input,
     Op.CHECK_OUTPUT: guardrail.check_output,
-    Op.FINISH: guardrail.finish,
+    Op.FINISH: guardrail.complete_run,
     Op.CALL_MODEL: model.call_model,
     Op.RUN_TOOLS: tool.run_tools,
     Op.DECIDE: approval.decide,
@@ -84,10 +84,10 @@ def _log_unawaited(_loop: asyncio.AbstractEventLoop, report: dict[str, Any]) -> 
     log.error("%s%s", report["message"].partition("(")[0], details)
 
 
-class Engine:
+class Dispatcher:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._lanes = services.intake.lanes
+        self._lanes = services.scheduler.lanes
         self._abandoning = False
         asyncio.get_running_loop().set_exception_handler(_log_unawaited)
         self._dispatch = Dispatch(self._begin, tool.start_early)
@@ -96,13 +96,17 @@ class Engine:
         self._spawn(delivery, self._open(delivery))
 
     async def drain(self, timeout: float) -> None:
-        """Stops reading and lets the steps in hand finish. Those that do not are given back when their feed closes."""
-        feeds = [feed for lane, feed in self._services.intake.feeds.items() if not lane.startswith("queue:")]
-        for feed in feeds:
-            feed.reading = False
+        """Stops reading and lets the steps in hand finish. The rest are given back when their prefetcher closes."""
+        prefetchers = [
+            prefetcher
+            for lane, prefetcher in self._services.scheduler.prefetchers.items()
+            if not lane.startswith("queue:")
+        ]
+        for prefetcher in prefetchers:
+            prefetcher.reading = False
         tasks, loop = self._services.tasks, asyncio.get_running_loop()
         deadline = loop.time() + timeout
-        while (tasks or any(feed.held or feed.pump for feed in feeds)) and loop.time() < deadline:  # noqa: ASYNC110
+        while (tasks or any(each.held or each.pump for each in prefetchers)) and loop.time() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         self._abandoning = True
         if tasks:
@@ -123,11 +127,11 @@ class Engine:
                 await work
             except BaseException as error:
                 if self._abandoning and isinstance(error, asyncio.CancelledError):
-                    raise  # still held, so that closing the feed gives it back
+                    raise  # still held, so that closing the prefetcher gives it back
                 log.exception("entry %s of %s is left for another try", delivery.entry.id, delivery.entry.lane)
-            _log_as(None, None)  # releasing may start the feed's task, which would inherit them
-            if feed := self._services.intake.feeds.get(delivery.entry.lane):
-                feed.release(delivery)
+            _log_as(None, None)  # releasing may start the prefetcher's task, which would inherit them
+            if prefetcher := self._services.scheduler.prefetchers.get(delivery.entry.lane):
+                prefetcher.release(delivery)
 
         self._services.spawn(then_release())
 
@@ -191,7 +195,7 @@ class Engine:
                 raise
             job.log_failure(f"step {job.step.op} failed", error)
             if job.step.main_line:
-                await job.end(failure(ErrorCode.INTERNAL, job.scrub(describe(error))))
+                await job.end(failure(ErrorCode.INTERNAL, job.scrub(describe_error(error))))
                 await job.commit(let_go, fenced=False)
             else:
                 job.acknowledged = True
@@ -216,5 +220,5 @@ async def _resolve_breakpoint_terms(job: Job) -> None:
         job.setup = job.setup._replace(breakpoint_terms=(await job.agent.approval_for(job.run.scope)).terms)
     except Exception as error:
         raise Halt(
-            failure(ErrorCode.CHECK_FAILED, f"the agent's approval function raised {describe(error)}")
+            failure(ErrorCode.CHECK_FAILED, f"the agent's approval function raised {describe_error(error)}")
         ) from error

@@ -21,21 +21,21 @@ from interlock.actors.background.indexing import INDEX, INDEXING_AT_ONCE, Indexe
 from interlock.actors.background.retention import SWEEP_EVERY, sweep
 from interlock.actors.runtime.fitness import check_keys_at_start
 from interlock.actors.runtime.services import Services
-from interlock.actors.worker.dispatcher import Engine
+from interlock.actors.worker.dispatcher import Dispatcher
 from interlock.agents.channel import Channel, Deployment
 from interlock.agents.people import People
 from interlock.agents.retention import Retention
 from interlock.agents.retriever import Retriever
 from interlock.agents.spec import DEFAULT_POLICY, AgentSpec
 from interlock.broker.queue.lost_steps import resend_lost_steps
-from interlock.broker.queue.scheduler import Intake
+from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.queue.streams_broker import HandOff, StreamsBroker
 from interlock.broker.stores.directory import AgentCard
 from interlock.broker.stores.lanes import Delivery
 from interlock.broker.stores.settings import SettingsStore
 from interlock.broker.stores.workers import HEARTBEAT_EVERY, WorkerCard, WorkerStore
 from interlock.broker.transport.durability import durability_problems, is_too_old, server_infos
-from interlock.broker.transport.loop_thread import Portal
+from interlock.broker.transport.loop_thread import LoopThread
 from interlock.broker.transport.script_runner import PASSING_ERRORS
 from interlock.schemas.errors import ConfigurationError, InterlockError
 from interlock.schemas.scope import check_name
@@ -78,8 +78,8 @@ class Stages(dramatiq.Middleware):
         self._actors: list[str] = [*Stage, NOTIFY] if self.channels else [*Stage]
         self.drain_timeout = DEFAULT_DRAIN_TIMEOUT
         self.ephemeral = False
-        self._serving: tuple[Portal, Engine] | None = None
-        self._beating: Intake | None = None
+        self._serving: tuple[LoopThread, Dispatcher] | None = None
+        self._beating: Scheduler | None = None
         self._retriever: Retriever | None = None
         self._indexer: Indexer | None = None
         self.set_concurrency(DEFAULT_CONCURRENCY)
@@ -109,9 +109,9 @@ class Stages(dramatiq.Middleware):
 
     def before_worker_shutdown(self, broker: dramatiq.Broker, worker: Any) -> None:
         if self._serving is not None:
-            portal, engine = self._serving
-            portal.run(engine.drain(self.drain_timeout))
-            portal.run(self._leave())
+            loop_thread, dispatcher = self._serving
+            loop_thread.run(dispatcher.drain(self.drain_timeout))
+            loop_thread.run(self._leave())
             self._serving = None
 
     def start(self, queues: set[str] | None) -> None:
@@ -119,8 +119,8 @@ class Stages(dramatiq.Middleware):
             stages = [stage for stage in Stage if not queues or queue_of(stage) in queues]
             for channel in self.channels.values() if Stage.APPROVAL in stages else ():
                 channel.check()
-            portal, intake = self.broker.running()
-            self._serving = portal, portal.run(self._start(intake, stages))
+            loop_thread, scheduler = self.broker.running()
+            self._serving = loop_thread, loop_thread.run(self._start(scheduler, stages))
 
     def _add_channel(self, channel: Channel) -> None:
         if not isinstance(channel, Channel):
@@ -137,14 +137,14 @@ class Stages(dramatiq.Middleware):
         if (serving := self._serving) and self._indexer:
             serving[0].loop.call_soon_threadsafe(self._indexer.deliver, delivery)
 
-    async def _start(self, intake: Intake, stages: list[Stage]) -> Engine:
-        await self._check_redis(intake)
-        services = Services(self.deployment, self.channels, self.retention, intake)
+    async def _start(self, scheduler: Scheduler, stages: list[Stage]) -> Dispatcher:
+        await self._check_redis(scheduler)
+        services = Services(self.deployment, self.channels, self.retention, scheduler)
         await check_keys_at_start(services)
         _warn_of_withheld_tools(self.agents)
         cards = {name: AgentCard(agent.on_busy, tuple(agent.tools)) for name, agent in self.agents.items()}
         worker = WorkerCard(
-            id=intake.consumer,
+            id=scheduler.consumer,
             host=socket.gethostname(),
             pid=os.getpid(),
             stages=tuple(stages),
@@ -155,43 +155,43 @@ class Stages(dramatiq.Middleware):
             tool_versions={name: tuple(agent.tool_versions) for name, agent in self.agents.items()},
             secret_keys=services.vault.names,
         )
-        self._beating = intake
+        self._beating = scheduler
 
         async def publish() -> None:
-            await intake.directory.publish(cards)
-            if self._beating is intake:
-                await WorkerStore(intake.link).beat(worker)
+            await scheduler.directory.publish(cards)
+            if self._beating is scheduler:
+                await WorkerStore(scheduler.runner).beat(worker)
 
         if self.tenants is not None:
-            await SettingsStore(intake.link).declare(intake.directory, self.tenants, list(self.agents))
+            await SettingsStore(scheduler.runner).declare(scheduler.directory, self.tenants, list(self.agents))
         await publish()
-        intake.repeat(publish, HEARTBEAT_EVERY)
-        intake.repeat(partial(resend_lost_steps, intake), intake.lease / 2)
+        scheduler.repeat(publish, HEARTBEAT_EVERY)
+        scheduler.repeat(partial(resend_lost_steps, scheduler), scheduler.lease / 2)
         if Stage.APPROVAL in stages:
-            intake.repeat(Relay(services).pass_on, 1)
+            scheduler.repeat(Relay(services).pass_on, 1)
             if self.retention != Retention():
-                intake.repeat(partial(sweep, services), SWEEP_EVERY)
+                scheduler.repeat(partial(sweep, services), SWEEP_EVERY)
         if self._retriever is not None:
             self._indexer = Indexer(services, self._retriever)
             await self._indexer.start()
-        engine = Engine(services)
-        intake.accept_hand_overs(engine.deliver)
-        return engine
+        dispatcher = Dispatcher(services)
+        scheduler.accept_hand_overs(dispatcher.deliver)
+        return dispatcher
 
     async def _leave(self) -> None:
-        intake, self._beating = self._beating, None
-        if intake is not None:
+        scheduler, self._beating = self._beating, None
+        if scheduler is not None:
             with suppress(TimeoutError, InterlockError):  # without Redis, the heartbeat lapses instead
-                await asyncio.wait_for(WorkerStore(intake.link).leave(intake.consumer), _LEAVE_TIMEOUT)
+                await asyncio.wait_for(WorkerStore(scheduler.runner).leave(scheduler.consumer), _LEAVE_TIMEOUT)
 
-    async def _check_redis(self, intake: Intake) -> None:
-        address = intake.link.address
+    async def _check_redis(self, scheduler: Scheduler) -> None:
+        address = scheduler.runner.address
         if address.in_memory:
             return
         try:
-            infos = await server_infos(intake.link)
+            infos = await server_infos(scheduler.runner)
         except PASSING_ERRORS as error:
-            raise intake.link.unreachable(error) from error
+            raise scheduler.runner.unreachable(error) from error
         for info in infos:
             if is_too_old(info):
                 raise ConfigurationError(f"Redis at {address} is {info['redis_version']}; Interlock needs 7.0 or newer")

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from interlock.agents.callbacks import describe
+from interlock.agents.callbacks import describe_error
 from interlock.agents.mcp.call import ServerTool
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.tools.tool import Tool
@@ -40,5 +40,7 @@ async def discover(servers: Sequence[MCPTools], taken: Collection[str]) -> list[
                 raise ValueError(f"the name {name} is taken")
             tools.append(ServerTool(servers[place], listed, name, also_denied_as={plain, listed.name}))
         except Exception as error:
-            log.warning("the tool %.130r of %s is left out: %s", listed.name, servers[place].label, describe(error))
+            log.warning(
+                "the tool %.130r of %s is left out: %s", listed.name, servers[place].label, describe_error(error)
+            )
     return tools

@@ -11,7 +11,7 @@ from mcp import Client, ClientSession, MCPError, StdioServerParameters, types
 from mcp.client import MCPMessage, SendNext
 from mcp.client.streamable_http import streamable_http_client
 
-from interlock.agents.callbacks import describe
+from interlock.agents.callbacks import describe_error
 from interlock.agents.values.validation import Validator
 from interlock.schemas.errors import OutcomeUnknownError, SchemaError, ToolServerError
 
@@ -189,4 +189,4 @@ async def _all_pages(session: ClientSession) -> list[types.Tool]:
 def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    return describe(error)
+    return describe_error(error)

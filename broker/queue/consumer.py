@@ -1,4 +1,4 @@
-"""Dramatiq's `Consumer`, over a feed."""
+"""Dramatiq's `Consumer`, over a prefetcher."""
 
 import asyncio
 import logging
@@ -11,11 +11,11 @@ import msgspec
 from dramatiq import Consumer, Message, MessageProxy
 from dramatiq.errors import DecodeError
 
-from interlock.broker.queue.prefetcher import Feed
-from interlock.broker.queue.scheduler import Intake
+from interlock.broker.queue.prefetcher import Prefetcher
+from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.stores.bodies import from_body
 from interlock.broker.stores.lanes import Delivery
-from interlock.broker.transport.loop_thread import Portal
+from interlock.broker.transport.loop_thread import LoopThread
 from interlock.schemas.errors import InterlockError
 from interlock.schemas.limits import MAX_DELIVERIES
 
@@ -35,20 +35,27 @@ class StreamsConsumer(Consumer):
     """Serves an ordinary Dramatiq queue, with at most `capacity` messages unacknowledged."""
 
     def __init__(
-        self, portal: Portal, intake: Intake, *, queue_name: str, lanes: Sequence[str], capacity: int, timeout_ms: int
+        self,
+        loop_thread: LoopThread,
+        scheduler: Scheduler,
+        *,
+        queue_name: str,
+        lanes: Sequence[str],
+        capacity: int,
+        timeout_ms: int,
     ) -> None:
         self._queue_name = queue_name
-        self._portal = portal
-        self._intake = intake
+        self._loop_thread = loop_thread
+        self._scheduler = scheduler
         self._timeout = timeout_ms / 1000
         # Not a SimpleQueue: its timed `get` can block for ever in a process that was frozen past the timeout.
         self._arrived: queue.Queue[Delivery] = queue.Queue()
         self._closed = False
 
-        async def open_feed() -> Feed:
-            return intake.open_feed(lanes, capacity, self._arrived.put)
+        async def open_prefetcher() -> Prefetcher:
+            return scheduler.open_prefetcher(lanes, capacity, self._arrived.put)
 
-        self._feed = portal.run(open_feed())
+        self._prefetcher = loop_thread.run(open_prefetcher())
 
     def __next__(self) -> MessageProxy | None:
         try:
@@ -57,7 +64,7 @@ class StreamsConsumer(Consumer):
             return None
 
     def ack(self, message: MessageProxy) -> None:
-        self._settle(_delivery(message), self._intake.lanes.ack(_delivery(message)))
+        self._settle(_delivery(message), self._scheduler.lanes.ack(_delivery(message)))
 
     def nack(self, message: MessageProxy) -> None:
         # Dramatiq has logged why, at a level that suits the cause: an exception in `throws` is no trouble.
@@ -66,19 +73,21 @@ class StreamsConsumer(Consumer):
     def requeue(self, messages: Iterable[MessageProxy]) -> None:
         async def give_back(deliveries: list[Delivery]) -> None:
             try:
-                await asyncio.wait_for(asyncio.gather(*map(self._intake.lanes.give_back, deliveries)), CLOSE_TIMEOUT)
+                await asyncio.wait_for(asyncio.gather(*map(self._scheduler.lanes.give_back, deliveries)), CLOSE_TIMEOUT)
             finally:
                 for delivery in deliveries:
-                    self._feed.release(delivery)
+                    self._prefetcher.release(delivery)
 
         with suppress(TimeoutError):
-            self._portal.run(give_back([_delivery(message) for message in messages]))
+            self._loop_thread.run(give_back([_delivery(message) for message in messages]))
 
     def close(self) -> None:
         if not self._closed:
             self._closed = True
             with suppress(TimeoutError, InterlockError):
-                self._portal.run(asyncio.wait_for(self._intake.close_feed(self._feed), CLOSE_TIMEOUT))
+                self._loop_thread.run(
+                    asyncio.wait_for(self._scheduler.close_prefetcher(self._prefetcher), CLOSE_TIMEOUT)
+                )
 
     def _open(self, delivery: Delivery) -> MessageProxy | None:
         if delivery.deliveries > MAX_DELIVERIES:
@@ -97,16 +106,16 @@ class StreamsConsumer(Consumer):
 
     def _bury(self, delivery: Delivery, reason: str, level: int = logging.WARNING) -> None:
         log.log(level, "entry %s of %s is a dead letter: %s", delivery.entry.id, delivery.entry.lane, reason)
-        self._settle(delivery, self._intake.lanes.bury(delivery, reason))
+        self._settle(delivery, self._scheduler.lanes.bury(delivery, reason))
 
     def _settle(self, delivery: Delivery, work: Awaitable[None]) -> None:
         async def settle() -> None:
             try:
                 await work
             finally:
-                self._feed.release(delivery)
+                self._prefetcher.release(delivery)
 
-        self._portal.run(settle())
+        self._loop_thread.run(settle())
 
 
 class HandOffConsumer(StreamsConsumer):
@@ -117,7 +126,7 @@ class HandOffConsumer(StreamsConsumer):
 
     def nack(self, message: MessageProxy) -> None:
         """Some middleware refused the message. A step cannot be dropped, so it comes back later."""
-        self._settle(_delivery(message), self._intake.lanes.give_back(_delivery(message), delay_ms=1000))
+        self._settle(_delivery(message), self._scheduler.lanes.give_back(_delivery(message), delay_ms=1000))
 
     def _open(self, delivery: Delivery) -> MessageProxy:
         name = self._queue_name

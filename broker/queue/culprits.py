@@ -8,22 +8,22 @@ import traceback
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from interlock.broker.transport.loop_thread import Portal
+from interlock.broker.transport.loop_thread import LoopThread
 
 # What the name of the task that runs a tool's body starts with.
 _TOOL = "tool "
 
 
 class Culprits:
-    def __init__(self, portal: Portal) -> None:
-        self._portal = portal
+    def __init__(self, loop_thread: LoopThread) -> None:
+        self._loop_thread = loop_thread
         self._started_by: WeakKeyDictionary[asyncio.Task[Any], str] = WeakKeyDictionary()
-        portal.loop.call_soon_threadsafe(portal.loop.set_task_factory, self._create_task)
+        loop_thread.loop.call_soon_threadsafe(loop_thread.loop.set_task_factory, self._create_task)
 
     def current(self) -> tuple[str, str]:
         """Who has the loop, and the line that they are at."""
-        tool = self._tool_of(asyncio.current_task(self._portal.loop))
-        stack = list(traceback.walk_stack(sys._current_frames()[self._portal.thread.ident or 0]))
+        tool = self._tool_of(asyncio.current_task(self._loop_thread.loop))
+        stack = list(traceback.walk_stack(sys._current_frames()[self._loop_thread.thread.ident or 0]))
         # The innermost coroutine made the blocking call. What lies deeper is only how that call works.
         frame, line = next((each for each in stack if each[0].f_code.co_flags & inspect.CO_COROUTINE), stack[0])
         code = frame.f_code

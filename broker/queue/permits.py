@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from interlock.broker.queue.scheduler import Intake
+from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.stores.runs import given
 from interlock.broker.transport.listener import Mailbox
-from interlock.broker.transport.script_runner import DIRECTORY, Link
+from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
 from interlock.schemas.ids import new_token
 
 _LOOK_AGAIN = 0.25
@@ -26,8 +26,8 @@ class Quota(NamedTuple):
 class Permits:
     """Steps that wait here get their permits tenant by tenant, so that one tenant's many do not go first."""
 
-    def __init__(self, intake: Intake, quota: Quota) -> None:
-        self._intake = intake
+    def __init__(self, scheduler: Scheduler, quota: Quota) -> None:
+        self._scheduler = scheduler
         self._quota = quota
         self._waiting: OrderedDict[str, deque[tuple[str, asyncio.Future[None]]]] = OrderedDict()
         self._held: set[str] = set()
@@ -35,9 +35,9 @@ class Permits:
         self._released: list[str] = []
         self._renewed_at = 0.0
         self._alarm = Mailbox()
-        intake.listener.add("permits", lambda name: self._alarm.put(name) if self._waiting else None)
-        intake.repeat(self._trade, intake.lease / 4, self._alarm)
-        intake.other_leases.append(self._renew_over)
+        scheduler.listener.add("permits", lambda name: self._alarm.put(name) if self._waiting else None)
+        scheduler.repeat(self._trade, scheduler.lease / 4, self._alarm)
+        scheduler.other_leases.append(self._renew_over)
 
     @property
     def waiting(self) -> int:
@@ -68,30 +68,30 @@ class Permits:
 
     async def _trade(self) -> float | None:
         now = asyncio.get_running_loop().time()
-        renew = list(self._held) if now - self._renewed_at >= self._intake.lease / 5 else []
+        renew = list(self._held) if now - self._renewed_at >= self._scheduler.lease / 5 else []
         wanted = self._in_turn()
         if not (renew or wanted or self._released):
             return None
         release, self._released = self._released, []
         self._renewed_at = now if renew else self._renewed_at
         self._wanted = [token for _, token in wanted]
-        count = await self._call(self._intake.link, release=release, renew=renew, want=self._wanted)
+        count = await self._call(self._scheduler.runner, release=release, renew=renew, want=self._wanted)
         for tenant, _ in wanted[:count]:
             self._grant(tenant)
         if self._released or (wanted and count == len(wanted)):
             return 0
         return _LOOK_AGAIN if self._waiting else None
 
-    async def _renew_over(self, link: Link) -> None:
+    async def _renew_over(self, runner: ScriptRunner) -> None:
         """With those last asked for, which Redis may have granted in a reply that is still unread."""
-        await self._call(link, renew=[*self._held.copy(), *self._wanted])
+        await self._call(runner, renew=[*self._held.copy(), *self._wanted])
 
     async def _call(
-        self, link: Link, *, renew: Sequence[str], release: Sequence[str] = (), want: Sequence[str] = ()
+        self, runner: ScriptRunner, *, renew: Sequence[str], release: Sequence[str] = (), want: Sequence[str] = ()
     ) -> int:
-        input = given(**self._quota._asdict(), lease=int(self._intake.lease * 1000))
+        input = given(**self._quota._asdict(), lease=int(self._scheduler.lease * 1000))
         tokens = {"release": release, "renew": renew, "want": want}
-        return int(await link.call("model_permits", DIRECTORY, input | tokens))
+        return int(await runner.call("model_permits", DIRECTORY, input | tokens))
 
     def _in_turn(self) -> list[tuple[str, str]]:
         wanted: list[tuple[str, str]] = []

@@ -19,7 +19,7 @@ _STALLED_AFTER = 0.5
 Source = tuple[int, str]  # partition and lane
 
 
-class Feed:
+class Prefetcher:
     """Lives on the worker's loop. Sources with work are served in order of virtual time, as tenants are in a lane."""
 
     def __init__(
@@ -115,7 +115,7 @@ class Feed:
     async def _pump(self) -> None:
         try:
             while (source := self._next_source()) is not None:
-                # A worker's feeds share one budget for suspects, so only one at a time may spend it.
+                # A worker's prefetchers share one budget for suspects, so only one at a time may spend it.
                 async with self._reclaiming if source in self._abandoned else nullcontext():
                     if self.reading and self.free > 0:
                         await self._take_unless_stalled(source)

@@ -1,4 +1,4 @@
-"""Keeps a worker's feeds supplied: listens for bells, fires timers, renews leases and finds abandoned entries."""
+"""Keeps a worker's prefetchers supplied: listens for bells, fires timers, renews leases and finds abandoned entries."""
 
 import asyncio
 import logging
@@ -11,11 +11,11 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from interlock.broker.queue.prefetcher import Feed
+from interlock.broker.queue.prefetcher import Prefetcher
 from interlock.broker.stores.directory import Directory
 from interlock.broker.stores.lanes import Delivery, LaneStore
 from interlock.broker.transport.listener import Listener, Mailbox
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.broker.transport.topology import stop_task
 from interlock.schemas.address import Address
 from interlock.schemas.commit import Entry
@@ -28,18 +28,18 @@ TICK = 1.0
 _DIRECTORY_EVERY = 5.0
 
 
-class Intake:
+class Scheduler:
     """Lives on the worker's loop."""
 
     def __init__(self, address: Address, *, lease: float) -> None:
-        self.link = Link(address, patience=math.inf)
-        self.lanes = LaneStore(self.link)
-        self.directory = Directory(self.link)
+        self.runner = ScriptRunner(address, patience=math.inf)
+        self.lanes = LaneStore(self.runner)
+        self.directory = Directory(self.runner)
         self.consumer = f"{socket.gethostname()}-{os.getpid()}-{new_token()[:6]}"
         self.lease = lease
-        self.feeds: dict[str, Feed] = {}
-        self.listener = Listener(self.link, "workers", self.consumer)
-        self.other_leases: list[Callable[[Link], Awaitable[object]]] = []  # each renews something over a given link
+        self.prefetchers: dict[str, Prefetcher] = {}
+        self.listener = Listener(self.runner, "workers", self.consumer)
+        self.other_leases: list[Callable[[ScriptRunner], Awaitable[object]]] = []  # each renews over a given runner
         self._spawned: set[asyncio.Task[None]] = set()
         self._returning: set[asyncio.Task[None]] = set()
         self._suspects: set[Delivery] = set()
@@ -72,18 +72,18 @@ class Intake:
             partition, lane, id, version, body, state = text.split(b"\t")
             entry = Entry(lane.decode(), id.decode(), self.consumer, "")
             delivery = Delivery(int(partition), entry, body, 1, int(version), state)
-            feed = self.feeds.get(entry.lane)
-            if feed is None or not feed.reading or feed.free <= 0:
+            prefetcher = self.prefetchers.get(entry.lane)
+            if prefetcher is None or not prefetcher.reading or prefetcher.free <= 0:
                 returning = asyncio.create_task(self.lanes.give_back(delivery))
                 self._returning.add(returning)
                 returning.add_done_callback(self._returning.discard)
-            elif feed.hold(delivery):
+            elif prefetcher.hold(delivery):
                 deliver(delivery)
 
         self.listener.add("entry", on_entry)
 
-    def open_feed(self, lanes: Sequence[str], capacity: int, deliver: Callable[[Delivery], None]) -> Feed:
-        feed = Feed(
+    def open_prefetcher(self, lanes: Sequence[str], capacity: int, deliver: Callable[[Delivery], None]) -> Prefetcher:
+        prefetcher = Prefetcher(
             self.lanes,
             lanes=lanes,
             capacity=capacity,
@@ -93,22 +93,22 @@ class Intake:
             reclaiming=self._reclaiming,
             deliver=deliver,
         )
-        self.feeds |= dict.fromkeys(lanes, feed)
+        self.prefetchers |= dict.fromkeys(lanes, prefetcher)
         for alarm in self._alarms.values():
             alarm.put(b"")
-        return feed
+        return prefetcher
 
-    async def close_feed(self, feed: Feed) -> None:
-        """Gives back whatever the feed still holds."""
-        feed.reading = False
-        if feed.pump is not None:
-            await asyncio.wait([feed.pump])
-        if feed.stalled:
-            await asyncio.wait(feed.stalled.values(), timeout=TICK)
-        await asyncio.gather(*(self.lanes.give_back(delivery) for delivery in feed.held.values()))
-        feed.held.clear()
-        self.feeds = {lane: other for lane, other in self.feeds.items() if other is not feed}
-        sources = [(partition, lane) for partition in self._alarms for lane in feed.lanes]
+    async def close_prefetcher(self, prefetcher: Prefetcher) -> None:
+        """Gives back whatever the prefetcher still holds."""
+        prefetcher.reading = False
+        if prefetcher.pump is not None:
+            await asyncio.wait([prefetcher.pump])
+        if prefetcher.stalled:
+            await asyncio.wait(prefetcher.stalled.values(), timeout=TICK)
+        await asyncio.gather(*(self.lanes.give_back(delivery) for delivery in prefetcher.held.values()))
+        prefetcher.held.clear()
+        self.prefetchers = {lane: other for lane, other in self.prefetchers.items() if other is not prefetcher}
+        sources = [(partition, lane) for partition in self._alarms for lane in prefetcher.lanes]
         await asyncio.gather(*(self.lanes.forget_idle_consumers(*source) for source in sources))
 
     async def close(self) -> None:
@@ -116,10 +116,10 @@ class Intake:
         await asyncio.gather(*map(stop_task, [*self._loops, *self._spawned]), self.listener.close())
         if self._returning:
             await asyncio.wait(self._returning, timeout=TICK)
-        await self.link.close()
+        await self.runner.close()
 
     def repeat(self, work: Callable[[], Awaitable[float | None]], every: float, alarm: Mailbox | None = None) -> None:
-        """Runs `work` until the intake closes: every so many seconds, or sooner if it says so or the alarm rings."""
+        """Runs `work` until the scheduler closes: every so many seconds, or sooner if it says so or the alarm rings."""
 
         async def loop(alarm: Mailbox) -> None:
             while True:
@@ -133,7 +133,7 @@ class Intake:
         self._loops.append(asyncio.create_task(loop(alarm or Mailbox())))
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """Runs `work` once, unless the intake closes first."""
+        """Runs `work` once, unless the scheduler closes first."""
 
         def forget(task: asyncio.Task[None]) -> None:
             self._spawned.discard(task)
@@ -145,19 +145,19 @@ class Intake:
         task.add_done_callback(forget)
         return task
 
-    def renewals_over(self, link: Link) -> Iterator[Awaitable[object]]:
+    def renewals_over(self, runner: ScriptRunner) -> Iterator[Awaitable[object]]:
         """Renews every lease from another thread's loop, while this one is blocked."""
-        lanes = LaneStore(link)
+        lanes = LaneStore(runner)
         for partition in self.partitions:
             held = self._held_in(partition)
-            for lane in list(self.feeds):
+            for lane in list(self.prefetchers):
                 if not lane.startswith(f"{Stage.APPROVAL}:"):
                     # Also those that it has yet to learn of, from a reply that it cannot read now.
                     yield lanes.renew_all(partition, lane, consumer=self.consumer)
                 elif lane in held:  # decisions that are handed over meanwhile are better off with another worker
                     yield lanes.renew(partition, lane, consumer=self.consumer, ids=held[lane])
         for renew in list(self.other_leases):
-            yield renew(link)
+            yield renew(runner)
 
     async def _find_partitions(self) -> None:
         for partition in await self.directory.partitions(None):
@@ -170,17 +170,17 @@ class Intake:
 
     def _on_bell(self, partition: int, text: bytes) -> None:
         lane = text.decode()
-        if lane in self.feeds:
-            self.feeds[lane].wake((partition, lane))
+        if lane in self.prefetchers:
+            self.prefetchers[lane].wake((partition, lane))
         elif lane in ("", "timers"):
             self._alarms[partition].put(text)
 
     async def _tick(self, partition: int) -> float | None:
-        survey = await self.lanes.tick(partition, lanes=list(self.feeds), lease_ms=int(self.lease * 1000))
+        survey = await self.lanes.tick(partition, lanes=list(self.prefetchers), lease_ms=int(self.lease * 1000))
         # After an outage every entry looks abandoned. Their owners get the time to say otherwise.
-        settled = time.monotonic() - self.link.recovered_at > self.lease / 2
-        for lane in {*survey.waiting, *survey.abandoned} & self.feeds.keys():
-            self.feeds[lane].wake((partition, lane), abandoned=settled and lane in survey.abandoned)
+        settled = time.monotonic() - self.runner.recovered_at > self.lease / 2
+        for lane in {*survey.waiting, *survey.abandoned} & self.prefetchers.keys():
+            self.prefetchers[lane].wake((partition, lane), abandoned=settled and lane in survey.abandoned)
         return survey.next_timer
 
     async def _renew(self, partition: int) -> None:
@@ -191,8 +191,8 @@ class Intake:
 
     def _held_in(self, partition: int) -> dict[str, list[str]]:
         held = defaultdict(list)
-        for feed in set(self.feeds.values()):
-            for in_partition, lane, id in feed.held.copy():  # the watchdog reads it from another thread
+        for prefetcher in set(self.prefetchers.values()):
+            for in_partition, lane, id in prefetcher.held.copy():  # the watchdog reads it from another thread
                 if in_partition == partition:
                     held[lane].append(id)
         return held

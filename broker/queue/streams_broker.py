@@ -10,12 +10,12 @@ from dramatiq.common import q_name
 from dramatiq.errors import BrokerConnectionError, QueueJoinTimeout
 
 from interlock.broker.queue.consumer import HandOffConsumer, StreamsConsumer
-from interlock.broker.queue.scheduler import Intake
+from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.queue.watchdog import Watchdog
 from interlock.broker.stores.bodies import to_body
 from interlock.broker.stores.lanes import DeadLetter, LaneStore
-from interlock.broker.transport.loop_thread import Portal, client_portal
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.loop_thread import LoopThread, client_loop
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.address import Address
 from interlock.schemas.errors import RedisUnavailableError
 from interlock.schemas.steps import Send
@@ -32,8 +32,8 @@ class HandOff(NamedTuple):
 
 
 class Running(NamedTuple):
-    portal: Portal
-    intake: Intake
+    loop_thread: LoopThread
+    scheduler: Scheduler
 
 
 class StreamsBroker(Broker):
@@ -57,7 +57,7 @@ class StreamsBroker(Broker):
         self._lock = threading.Lock()
         self.watchdog: Watchdog | None = None
         self._running: Running | None = None
-        self._producer: tuple[Portal, Link] | None = None
+        self._producer: tuple[LoopThread, ScriptRunner] | None = None
 
     def declare_queue(self, queue_name: str) -> None:
         if queue_name not in self.queues:
@@ -74,12 +74,12 @@ class StreamsBroker(Broker):
 
     def consume(self, queue_name: str, prefetch: int = 1, timeout: int = 30000) -> Consumer:
         try:
-            portal, intake = self.running()
+            loop_thread, scheduler = self.running()
         except RedisUnavailableError as error:
             raise BrokerConnectionError(str(error)) from error
         kind = HandOffConsumer if queue_name in self.hand_offs else StreamsConsumer
         lanes, capacity = self.hand_offs.get(queue_name) or ([_lane(queue_name)], prefetch)
-        return kind(portal, intake, queue_name=queue_name, lanes=lanes, capacity=capacity, timeout_ms=timeout)
+        return kind(loop_thread, scheduler, queue_name=queue_name, lanes=lanes, capacity=capacity, timeout_ms=timeout)
 
     def flush(self, queue_name: str) -> None:
         """Drops an ordinary queue's messages. A stage's steps are never dropped: that would strand their runs."""
@@ -102,17 +102,17 @@ class StreamsBroker(Broker):
         return [letter for letter in letters if letter.lane == _lane(queue_name)]
 
     def running(self) -> Running:
-        """The worker's event loop and intake, which start with the first consumer."""
+        """The worker's event loop and scheduler, which start with the first consumer."""
         with self._lock:
             if self._running is None:
-                intake = Intake(self.address, lease=self.lease)
-                portal = Portal("interlock-worker")
+                scheduler = Scheduler(self.address, lease=self.lease)
+                loop_thread = LoopThread("interlock-worker")
                 try:
-                    portal.run(intake.start())
+                    loop_thread.run(scheduler.start())
                 except BaseException:
-                    _stop(Running(portal, intake))
+                    _stop(Running(loop_thread, scheduler))
                     raise
-                self._running, self.watchdog = Running(portal, intake), Watchdog(portal, intake)
+                self._running, self.watchdog = Running(loop_thread, scheduler), Watchdog(loop_thread, scheduler)
             return self._running
 
     def close(self) -> None:
@@ -123,20 +123,20 @@ class StreamsBroker(Broker):
             watchdog.stop()
         if running is not None:
             _stop(running)
-        if producer is not None and producer[0] is client_portal():
+        if producer is not None and producer[0] is client_loop():
             producer[0].run(producer[1].close())
 
     def _call(self, work: Callable[[LaneStore], Awaitable[T]]) -> T:
-        portal = client_portal()
+        loop_thread = client_loop()
 
         async def call() -> T:
-            # A forked process has a new portal and cannot use its parent's connections.
-            if self._producer is None or self._producer[0] is not portal:
-                self._producer = (portal, Link(self.address))
+            # A forked process has a new loop thread and cannot use its parent's connections.
+            if self._producer is None or self._producer[0] is not loop_thread:
+                self._producer = (loop_thread, ScriptRunner(self.address))
             return await work(LaneStore(self._producer[1]))
 
         try:
-            return portal.run(call())
+            return loop_thread.run(call())
         except RedisUnavailableError as error:
             raise BrokerConnectionError(str(error)) from error
 
@@ -146,5 +146,5 @@ def _lane(queue_name: str) -> str:
 
 
 def _stop(running: Running) -> None:
-    running.portal.run(running.intake.close())
-    running.portal.close()
+    running.loop_thread.run(running.scheduler.close())
+    running.loop_thread.close()

@@ -14,9 +14,9 @@ import time
 from contextlib import suppress
 
 from interlock.broker.queue.culprits import Culprits
-from interlock.broker.queue.scheduler import Intake
-from interlock.broker.transport.loop_thread import Portal, client_portal
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.queue.scheduler import Scheduler
+from interlock.broker.transport.loop_thread import LoopThread, client_loop
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import limits
 
 log = logging.getLogger("interlock.worker")
@@ -29,14 +29,14 @@ _WARN_EVERY = 60.0
 
 
 class Watchdog:
-    def __init__(self, portal: Portal, intake: Intake) -> None:
+    def __init__(self, loop_thread: LoopThread, scheduler: Scheduler) -> None:
         self.stalled_for = 0.0
-        self._portal = portal
-        self._intake = intake
-        self._culprits = Culprits(portal)
-        self._pause = min(_LONGEST_PAUSE, intake.lease / _LOOKS_PER_LEASE)
+        self._loop_thread = loop_thread
+        self._scheduler = scheduler
+        self._culprits = Culprits(loop_thread)
+        self._pause = min(_LONGEST_PAUSE, scheduler.lease / _LOOKS_PER_LEASE)
         self._turned = True
-        self._link: Link | None = None
+        self._runner: ScriptRunner | None = None
         self._warned_at: dict[str, float] = {}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="interlock-watchdog", daemon=True)
@@ -45,7 +45,7 @@ class Watchdog:
     @property
     def failure(self) -> str | None:
         """Why this worker can no longer do its steps."""
-        if (not self._portal.thread.is_alive() or self._intake.broken) and not self._stopping.is_set():
+        if (not self._loop_thread.thread.is_alive() or self._scheduler.broken) and not self._stopping.is_set():
             return "the worker's event loop has ended, or something cancelled its tasks"
         if self.stalled_for >= limits.TOOL_TIMEOUT:
             who, where = self._culprits.current()
@@ -55,8 +55,8 @@ class Watchdog:
     def stop(self) -> None:
         self._stopping.set()
         self._thread.join()
-        if self._link is not None:
-            client_portal().run(self._link.close())
+        if self._runner is not None:
+            client_loop().run(self._runner.close())
 
     def _watch(self) -> None:
         reported = None
@@ -71,7 +71,7 @@ class Watchdog:
                 self._stand_in()
             else:
                 self._turned = False
-                self._portal.start(self._turn())
+                self._loop_thread.start(self._turn())
             reported = failure
 
     async def _turn(self) -> None:
@@ -80,17 +80,17 @@ class Watchdog:
         self._turned = True
 
     def _stand_in(self) -> None:
-        if self.stalled_for >= self._intake.lease / _LOOKS_PER_LEASE:
-            client_portal().start(self._renew())
+        if self.stalled_for >= self._scheduler.lease / _LOOKS_PER_LEASE:
+            client_loop().start(self._renew())
         if self.stalled_for >= 2 * self._pause:
             self._warn(*self._culprits.current())
 
     async def _renew(self) -> None:
-        """Redis's troubles are left for the worker's own link to report."""
-        self._link = self._link or Link(self._intake.link.address)
+        """Redis's troubles are left for the worker's own runner to report."""
+        self._runner = self._runner or ScriptRunner(self._scheduler.runner.address)
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._intake.lease):
-                await asyncio.gather(*self._intake.renewals_over(self._link), return_exceptions=True)
+            async with asyncio.timeout(self._scheduler.lease):
+                await asyncio.gather(*self._scheduler.renewals_over(self._runner), return_exceptions=True)
 
     def _warn(self, who: str, where: str) -> None:
         if time.monotonic() - self._warned_at.get(where, -math.inf) >= _WARN_EVERY:

@@ -8,7 +8,7 @@ from interlock.broker.stores.lanes import LaneStore
 from interlock.broker.stores.runs import Head, RunStore
 from interlock.broker.stores.sessions import SessionStore
 from interlock.broker.transport.listener import Listener
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
 from interlock.schemas.address import Address
 from interlock.schemas.errors import ErrorCode, StateError
@@ -20,21 +20,21 @@ from interlock.schemas.vault import Vault
 class Connection:
     """With a `tenant`, it reaches no other tenant's data."""
 
-    def __init__(self, link: Link, tenant: str | None = None) -> None:
+    def __init__(self, runner: ScriptRunner, tenant: str | None = None) -> None:
         self.loop = asyncio.get_running_loop()
         self.tenant = tenant
-        self.link = link
-        self.runs = RunStore(link)
+        self.runner = runner
+        self.runs = RunStore(runner)
         self.replicas = self.runs.replicas
-        self.lanes = LaneStore(link)
-        self.sessions = SessionStore(link)
-        self.directory = Directory(link)
-        self.listener = Listener(link, ids.new_token())
-        self.vault = Vault.for_url(link.address.url)
+        self.lanes = LaneStore(runner)
+        self.sessions = SessionStore(runner)
+        self.directory = Directory(runner)
+        self.listener = Listener(runner, ids.new_token())
+        self.vault = Vault.for_url(runner.address.url)
 
     @classmethod
     def to(cls, address: Address, tenant: str | None) -> "Connection":
-        return cls(Link(address), tenant)
+        return cls(ScriptRunner(address), tenant)
 
     def confined_to(self, tenant: str) -> "Connection":
         """A view that shares this connection's sockets."""
@@ -44,7 +44,7 @@ class Connection:
 
     async def close(self) -> None:
         await self.listener.close()
-        await self.link.close()
+        await self.runner.close()
 
     async def find(self, run_id: str, *, watcher: str | None = None) -> Head:
         parsed = ids.parse_run_id(run_id)

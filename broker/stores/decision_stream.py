@@ -2,7 +2,7 @@
 
 from redis.exceptions import ResponseError
 
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.codec import encode
 from interlock.schemas.decisions import Receipt
 
@@ -11,24 +11,24 @@ _GROUP = "workers"
 _BLOCK_MS = 2000
 _AT_ONCE = 100
 
-InboxEntry = tuple[bytes, list[bytes]]  # its id, then names and values in turn
+DecisionEntry = tuple[bytes, list[bytes]]  # its id, then names and values in turn
 
 
 def receipt_key(namespace: str, entry_id: str) -> str:
     return f"{namespace}:receipt:{entry_id}"
 
 
-class Inbox:
-    def __init__(self, link: Link) -> None:
-        self._redis = link.topology.redis
-        self._namespace = link.address.namespace
+class DecisionStream:
+    def __init__(self, runner: ScriptRunner) -> None:
+        self._redis = runner.topology.redis
+        self._namespace = runner.address.namespace
         self._key = f"{self._namespace}:decisions"
         self._claim_from = b"0"
         # redis-py would fold the fields into a dict, and so hide an entry that says both approve and reject.
         for command in ("XREADGROUP", "XAUTOCLAIM"):
             self._redis.set_response_callback(command, lambda reply, **_: reply)  # type: ignore[arg-type]
 
-    async def read(self, *, lease: float) -> list[InboxEntry]:
+    async def read(self, *, lease: float) -> list[DecisionEntry]:
         """Entries that were left for a lease, then new ones. Relaying one twice is harmless, so all share a consumer.
 
         Those for a shard that is down are left again and again, and must hide neither kind.

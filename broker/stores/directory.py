@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from interlock.broker.stores.settings import SettingsStore
-from interlock.broker.transport.script_runner import DIRECTORY, Link
+from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import ConfigurationError, ErrorCode, StateError
 
@@ -40,8 +40,8 @@ class Listing(NamedTuple):
 
 
 class Directory:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, runner: ScriptRunner) -> None:
+        self._runner = runner
         self._placed: dict[str, int] = {}
         self._prepared = {0}
         self._preparing = asyncio.Lock()
@@ -49,7 +49,7 @@ class Directory:
         self._read_at = -_FRESH_FOR
 
     async def read(self) -> Listing:
-        partitions, agents, retired = await self._link.call("read_directory", DIRECTORY, {})
+        partitions, agents, retired = await self._runner.call("read_directory", DIRECTORY, {})
         pairs = zip(agents[::2], agents[1::2], strict=True)
         cards = {name.decode(): msgspec.json.decode(card, type=AgentCard) for name, card in pairs}
         self._listing = Listing(partitions, cards, msgspec.json.decode(retired, type=frozenset[str]))
@@ -72,13 +72,13 @@ class Directory:
 
     async def publish(self, cards: dict[str, AgentCard]) -> None:
         agents = {name: dumps(card) for name, card in cards.items()}
-        await self._link.call("publish_agents", DIRECTORY, {"agents": agents})
+        await self._runner.call("publish_agents", DIRECTORY, {"agents": agents})
 
     async def place(self, tenant: str) -> int:
         """The tenant's partition, which is chosen now if it has none."""
         if tenant not in self._placed:
             input = {"tenant": tenant, "partitions": self._configured_partitions()}
-            self._placed[tenant] = await self._link.call("place_tenant", DIRECTORY, input)
+            self._placed[tenant] = await self._runner.call("place_tenant", DIRECTORY, input)
         await self.prepare(self._placed[tenant])
         return self._placed[tenant]
 
@@ -87,7 +87,7 @@ class Directory:
         if partition not in self._prepared:
             async with self._preparing:
                 if partition not in self._prepared:
-                    await SettingsStore(self._link).inherit(partition)
+                    await SettingsStore(self._runner).inherit(partition)
                     self._prepared.add(partition)
 
     async def partitions(self, tenant: str | None) -> list[int]:
@@ -95,7 +95,7 @@ class Directory:
         if tenant is None:
             return list(range((await self.read()).partitions))
         if tenant not in self._placed:
-            found = await self._link.call("place_tenant", DIRECTORY, {"tenant": tenant})
+            found = await self._runner.call("place_tenant", DIRECTORY, {"tenant": tenant})
             if found < 0:
                 return []
             self._placed[tenant] = found
@@ -106,13 +106,13 @@ class Directory:
         found: dict[str, int] = {}
         cursor = 0
         while True:
-            following, page = await self._link.call("list_tenants", DIRECTORY, {"cursor": str(cursor)})
+            following, page = await self._runner.call("list_tenants", DIRECTORY, {"cursor": str(cursor)})
             found |= {name.decode(): int(partition) for name, partition in zip(page[::2], page[1::2], strict=True)}
             if not (cursor := int(following)):
                 return found
 
     def _configured_partitions(self) -> int:
-        setting = os.environ.get("INTERLOCK_PARTITIONS", "").strip() or str(self._link.topology.default_partitions)
+        setting = os.environ.get("INTERLOCK_PARTITIONS", "").strip() or str(self._runner.topology.default_partitions)
         if not setting.isdecimal() or not 1 <= int(setting) <= MAX_PARTITIONS:
             raise ConfigurationError(f"INTERLOCK_PARTITIONS must be from 1 to {MAX_PARTITIONS}, not {setting!r}")
         return int(setting)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from interlock.broker.stores.bodies import from_body
 from interlock.broker.stores.runs import given
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Entry
 from interlock.schemas.ids import new_token
@@ -76,18 +76,18 @@ class DeadLetter(Struct, frozen=True):
 
 
 class LaneStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, runner: ScriptRunner) -> None:
+        self._runner = runner
 
     async def send(self, partition: int, send: Send, *, delay_ms: int = 0) -> None:
-        await self._link.call("send", partition, {"token": new_token(), "send": dumps(send), "delay": delay_ms})
+        await self._runner.call("send", partition, {"token": new_token(), "send": dumps(send), "delay": delay_ms})
 
     async def take(
         self, partition: int, lane: str, *, consumer: str, count: int, lease_ms: int | None, suspects: int
     ) -> Taken:
         """With `lease_ms`, entries that have been idle for that long come first."""
         input = given(lane=lane, consumer=consumer, count=count, lease=lease_ms, suspects=suspects)
-        more, passed, rows = await self._link.call("take", partition, input)
+        more, passed, rows = await self._runner.call("take", partition, input)
         deliveries = []
         for id, body, times, tenant, version, *head in rows:
             entry = Entry(lane, id.decode(), consumer, tenant.decode(errors="replace"))
@@ -95,7 +95,7 @@ class LaneStore:
         return Taken(deliveries, bool(more), float(passed))
 
     async def tick(self, partition: int, *, lanes: list[str], lease_ms: int) -> Survey:
-        next_timer, waiting, abandoned = await self._link.call("tick", partition, {"lanes": lanes, "lease": lease_ms})
+        next_timer, waiting, abandoned = await self._runner.call("tick", partition, {"lanes": lanes, "lease": lease_ms})
         return Survey(
             None if next_timer < 0 else next_timer / 1000,
             [lane.decode() for lane in waiting],
@@ -104,38 +104,38 @@ class LaneStore:
 
     async def renew(self, partition: int, lane: str, *, consumer: str, ids: list[str]) -> None:
         ids = sorted(ids, key=lambda id: tuple(map(int, id.split("-"))))
-        await self._link.call("renew", partition, {"lane": lane, "consumer": consumer, "ids": ids})
+        await self._runner.call("renew", partition, {"lane": lane, "consumer": consumer, "ids": ids})
 
     async def renew_all(self, partition: int, lane: str, *, consumer: str) -> None:
-        await self._link.call("renew", partition, {"lane": lane, "consumer": consumer})
+        await self._runner.call("renew", partition, {"lane": lane, "consumer": consumer})
 
     async def ack(self, delivery: Delivery) -> None:
-        await self._link.call("ack", delivery.partition, delivery.entry)
+        await self._runner.call("ack", delivery.partition, delivery.entry)
 
     async def bury(self, delivery: Delivery, reason: str) -> None:
-        await self._link.call("bury", delivery.partition, {"entry": delivery.entry, "reason": reason})
+        await self._runner.call("bury", delivery.partition, {"entry": delivery.entry, "reason": reason})
 
     async def give_back(self, delivery: Delivery, *, delay_ms: int = 0) -> None:
-        await self._link.call("give_back", delivery.partition, {"entry": delivery.entry, "delay": delay_ms})
+        await self._runner.call("give_back", delivery.partition, {"entry": delivery.entry, "delay": delay_ms})
 
     async def is_held(self, delivery: Delivery) -> bool:
-        return bool(await self._link.call("is_held", delivery.partition, delivery.entry))
+        return bool(await self._runner.call("is_held", delivery.partition, delivery.entry))
 
     async def hold_back(self, delivery: Delivery, *, rank: int, hold_ms: int) -> None:
         """Returns a step to its place, and keeps its tenant's backlog in this lane from the workers for a while."""
-        await self._link.call(
+        await self._runner.call(
             "give_back", delivery.partition, {"entry": delivery.entry, "delay": hold_ms, "rank": rank}
         )
 
     async def forget_idle_consumers(self, partition: int, lane: str) -> None:
-        await self._link.call("forget_consumers", partition, {"lane": lane})
+        await self._runner.call("forget_consumers", partition, {"lane": lane})
 
     async def size(self, partition: int, lane: str) -> int:
-        return int(await self._link.call("queue_size", partition, {"lane": lane}))
+        return int(await self._runner.call("queue_size", partition, {"lane": lane}))
 
     async def flush(self, partition: int, lane: str) -> None:
-        await self._link.call("flush_queue", partition, {"lane": lane})
+        await self._runner.call("flush_queue", partition, {"lane": lane})
 
     async def dead_letters(self, partition: int, *, limit: int) -> list[DeadLetter]:
-        rows = await self._link.call("dead_letters", partition, {"limit": limit})
+        rows = await self._runner.call("dead_letters", partition, {"limit": limit})
         return [DeadLetter.of(partition, *(field.decode(errors="replace") for field in row)) for row in rows]

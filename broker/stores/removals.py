@@ -2,7 +2,7 @@
 
 from interlock.broker.stores.decision_stream import receipt_key
 from interlock.broker.stores.runs import given
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
 from interlock.schemas.commit import Entry
 from interlock.schemas.run import Run
@@ -10,8 +10,8 @@ from interlock.schemas.scope import Scope
 
 
 class RemovalStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, runner: ScriptRunner) -> None:
+        self._runner = runner
 
     async def sweep(
         self,
@@ -26,24 +26,24 @@ class RemovalStore:
         """Ages are in seconds. True if more is due than one sweep takes on."""
         ages = {"payloads": payloads, "runs": runs, "sessions": sessions}
         input = {name: round(age * 1000) for name, age in ages.items() if age is not None}
-        return bool(await self._link.call("sweep", partition, input | {"agents": agents, "note": note}))
+        return bool(await self._runner.call("sweep", partition, input | {"agents": agents, "note": note}))
 
     async def keep_run(self, run: Run, entry: Entry, *, ended_at: int) -> None:
         input = {"entry": entry, "run": run.id, "agent": run.agent, "ended_at": ended_at}
-        await self._link.call("keep_run", ids.partition_of(run.id), input)
+        await self._runner.call("keep_run", ids.partition_of(run.id), input)
 
     async def delete_run(self, run: Run, *, version: int) -> bool:
         """False if the run has changed since this version."""
         locks = [*run.locks.values(), *(call.lock for call in run.calls if call.lock)]
         session = run.scope.key() if run.in_session and not run.ended else None
         input = given(run=run.id, version=version, listings=[each.listing for each in run.requests], session=session)
-        entries = await self._link.call("delete_run", ids.partition_of(run.id), input | {"locks": locks})
+        entries = await self._runner.call("delete_run", ids.partition_of(run.id), input | {"locks": locks})
         for entry in entries or ():
-            await self._link.topology.redis.delete(receipt_key(self._link.address.namespace, entry.decode()))
+            await self._runner.topology.redis.delete(receipt_key(self._runner.address.namespace, entry.decode()))
         return isinstance(entries, list)
 
     async def delete_session(self, partition: int, scope: Scope) -> None:
-        await self._link.call("delete_session", partition, {"tenant": scope.tenant, "key": scope.key()})
+        await self._runner.call("delete_session", partition, {"tenant": scope.tenant, "key": scope.key()})
 
     async def forget_tenant(self, partition: int, tenant: str) -> None:
-        await self._link.call("forget_tenant", partition, {"tenant": tenant})
+        await self._runner.call("forget_tenant", partition, {"tenant": tenant})

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from interlock.broker.stores.idempotency import conflict
 from interlock.broker.transport.replicas import Proof, Replicas
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
 from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Commit, NewRun
@@ -51,16 +51,16 @@ def given(**fields: object) -> dict[str, object]:
 
 
 class RunStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self.replicas = Replicas(link)
+    def __init__(self, runner: ScriptRunner) -> None:
+        self._runner = runner
+        self.replicas = Replicas(runner)
 
     async def submit(self, new: NewRun, *, digest: str | None = None) -> str:
         """Returns once a failover would keep the run. `digest` stands for all that its idempotency key covers."""
         return await self.replicas.secure(ids.partition_of(new.run), "the run", lambda: self._submit(new, digest))
 
     async def _submit(self, new: NewRun, digest: str | None) -> tuple[str, Proof | None]:
-        outcome, *rest = await self._link.call("submit", ids.partition_of(new.run), given(new=new, digest=digest))
+        outcome, *rest = await self._runner.call("submit", ids.partition_of(new.run), given(new=new, digest=digest))
         if outcome == b"conflict":
             raise conflict("agent, input, scope, metadata, limit or requester")
         detail = rest[0].decode()
@@ -72,7 +72,7 @@ class RunStore:
         return detail, {"sent": new.run} if rest[1] else None
 
     async def commit(self, partition: int, commit: Commit) -> Committed:
-        outcome, *rest = await self._link.call("commit", partition, commit)
+        outcome, *rest = await self._runner.call("commit", partition, commit)
         if outcome == b"ok":
             return Committed("ok", rest[1].decode(), version=int(rest[0]))
         if len(rest) == 1:
@@ -80,7 +80,7 @@ class RunStore:
         return Committed(outcome.decode(), head=Head(int(rest[0]), decode_run(rest[1]), rest[2]) if rest else None)
 
     async def load(self, run_id: str, *, tenant: str | None = None, watcher: str | None = None) -> Head | None:
-        found = await self._link.call(
+        found = await self._runner.call(
             "load", ids.partition_of(run_id), given(run=run_id, tenant=tenant, watcher=watcher)
         )
         return Head(int(found[0]), decode_run(found[1])) if found else None
@@ -89,7 +89,7 @@ class RunStore:
         count = first_page
         while True:
             input = {"run": run_id, "after": after, "count": count}
-            page = await self._link.call("read_journal", ids.partition_of(run_id), input)
+            page = await self._runner.call("read_journal", ids.partition_of(run_id), input)
             for stored in page:
                 yield decode_record(stored)
             if len(page) < count:
@@ -114,22 +114,22 @@ class RunStore:
         self, *, run_id: str, ballot: str, body: str, keep: int, tenant: str | None, digest: str | None
     ) -> Queued:
         input = given(run=run_id, ballot=ballot, body=body, keep=keep, tenant=tenant, digest=digest)
-        outcome, *rest = await self._link.call("decide", ids.partition_of(run_id), input)
+        outcome, *rest = await self._runner.call("decide", ids.partition_of(run_id), input)
         return Queued(outcome.decode(), *rest)
 
     async def publish_delta(self, run_id: str, delta: Delta) -> bytes:
         """Returns a value that changes when the run's followers do, and is empty while it has none."""
         input = {"run": run_id, "delta": dumps(delta)}
-        return bytes(await self._link.call("publish_delta", ids.partition_of(run_id), input))
+        return bytes(await self._runner.call("publish_delta", ids.partition_of(run_id), input))
 
     async def tallies(self, partition: int, *, tenant: str | None) -> dict[str, str]:
-        flat = [each.decode() for each in await self._link.call("read_tallies", partition, given(tenant=tenant))]
+        flat = [each.decode() for each in await self._runner.call("read_tallies", partition, given(tenant=tenant))]
         return dict(zip(flat[::2], flat[1::2], strict=True))
 
     async def newest_first(self, partition: int, *, tenant: str | None) -> AsyncIterator[Run]:
         before = None
         while True:
-            page = await self._link.call("list_runs", partition, given(tenant=tenant, before=before, count=PAGE))
+            page = await self._runner.call("list_runs", partition, given(tenant=tenant, before=before, count=PAGE))
             for stored in page:
                 run = decode_run(stored)
                 before = run.id
@@ -142,7 +142,7 @@ class RunStore:
     ) -> AsyncIterator[PendingAction]:
         count = min(limit or PAGE, PAGE)
         while True:
-            page = await self._link.call("list_pending", partition, given(tenant=tenant, after=after, count=count))
+            page = await self._runner.call("list_pending", partition, given(tenant=tenant, after=after, count=count))
             actions: dict[str, PendingAction] = {}
             for listing, stored in page:
                 if stored:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from interlock.broker.stores.sessions import Stored
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.messages import Message
 
 # Also how many texts a retriever gets at once, and so the most work that a failure wastes.
@@ -32,17 +32,17 @@ class Indexed(NamedTuple):
 
 
 class SearchIndex:
-    def __init__(self, link: Link, retriever: str) -> None:
-        self._link = link
+    def __init__(self, runner: ScriptRunner, retriever: str) -> None:
+        self._runner = runner
         self._retriever = retriever
 
     async def want_indexing(self, partition: int, *, seconds: int) -> None:
-        await self._link.call("want_indexing", partition, {"ms": seconds * 1000})
+        await self._runner.call("want_indexing", partition, {"ms": seconds * 1000})
 
     async def pages(self, partition: int, key: str, first: str, last: str) -> AsyncIterator[list[Indexed]]:
         while True:
             input = {"key": key, "first": first, "last": last, "count": _PAGE}
-            rows = await self._link.call("read_index", partition, input)
+            rows = await self._runner.call("read_index", partition, input)
             yield [self._opened(*row) for row in rows]
             if len(rows) < _PAGE:
                 return
@@ -58,7 +58,7 @@ class SearchIndex:
             }
             for entry, encoding in zip(entries, encodings, strict=True)
         ]
-        await asyncio.gather(*(self._link.call("write_index", partition, input) for input in inputs))
+        await asyncio.gather(*(self._runner.call("write_index", partition, input) for input in inputs))
 
     def _opened(self, id: bytes, message: bytes, indexed: bytes) -> Indexed:
         retriever, _, encoding = indexed.decode().rpartition(" ")

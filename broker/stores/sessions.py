@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from interlock.broker.stores.runs import PAGE, given
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
 from interlock.schemas.conversation import repaired
 from interlock.schemas.messages import Message
@@ -31,12 +31,12 @@ class Stored(NamedTuple):
 
 
 class SessionStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, runner: ScriptRunner) -> None:
+        self._runner = runner
 
     async def open(self, run: Run, window: int | None) -> Opened:
         input = given(key=run.scope.key(), window=window)
-        first, last, grants = await self._link.call("open_session", ids.partition_of(run.id), input)
+        first, last, grants = await self._runner.call("open_session", ids.partition_of(run.id), input)
         pairs = zip(grants[::2], grants[1::2], strict=True)
         always = {name.decode(): msgspec.json.decode(by, type=tuple[str, ...]) for name, by in pairs}
         return Opened((first.decode(), last.decode()) if last else None, always)
@@ -50,7 +50,7 @@ class SessionStore:
     async def read(self, partition: int, scope: Scope, first: str = "-", last: str = "+") -> AsyncIterator[Stored]:
         while True:
             input = {"key": scope.key(), "first": first, "last": last, "count": PAGE}
-            page = await self._link.call("read_session", partition, input)
+            page = await self._runner.call("read_session", partition, input)
             for entry_id, message in page:
                 yield Stored(entry_id.decode(), _decode_message(message))
             if len(page) < PAGE:
@@ -59,13 +59,13 @@ class SessionStore:
 
     async def trim(self, partition: int, scope: Scope, *, through: str) -> int:
         input = {"tenant": scope.tenant, "key": scope.key(), "through": through}
-        return int(await self._link.call("trim_session", partition, input))
+        return int(await self._runner.call("trim_session", partition, input))
 
     async def scopes(self, partition: int, tenant: str) -> set[Scope]:
         found: set[Scope] = set()
         cursor = "0"
         while True:
-            following, page = await self._link.call("list_sessions", partition, {"tenant": tenant, "cursor": cursor})
+            following, page = await self._runner.call("list_sessions", partition, {"tenant": tenant, "cursor": cursor})
             found.update(msgspec.json.decode(scope, type=Scope) for scope in page[1::2])
             cursor = following.decode() if isinstance(following, bytes) else str(following)
             if cursor == "0":

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.codec import dumps
 from interlock.schemas.tenants import EVERY_TENANT, Tenant
 
@@ -13,15 +13,15 @@ if TYPE_CHECKING:
 
 
 class SettingsStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, runner: ScriptRunner) -> None:
+        self._runner = runner
 
     async def read(self, partition: int) -> dict[str, str]:
-        flat = [each.decode() for each in await self._link.call("read_settings", partition, {})]
+        flat = [each.decode() for each in await self._runner.call("read_settings", partition, {})]
         return dict(zip(flat[::2], flat[1::2], strict=True))
 
     async def change(self, partition: int, changes: Mapping[str, str], *, merge: bool = False) -> None:
-        await self._link.call("configure", partition, {"changes": changes, "merge": merge})
+        await self._runner.call("configure", partition, {"changes": changes, "merge": merge})
 
     async def paused_tools(self, partition: int) -> list[tuple[str, str]]:
         """Pairs of a tool and the tenant for which it is paused."""
@@ -35,7 +35,7 @@ class SettingsStore:
         for partition in await directory.partitions(None):
             here = {name: each for name, each in tenants.items() if placed.get(name, partition) == partition}
             changes = {f"declared {name}": dumps(each.stored()) for name, each in here.items()}
-            await self._link.call("configure", partition, {"changes": changes, "declarers": agents})
+            await self._runner.call("configure", partition, {"changes": changes, "declarers": agents})
 
     async def inherit(self, partition: int) -> None:
         """Gives a partition the settings that hold for every tenant, which it lacks if it is newer than they are.

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from interlock.broker.transport.script_runner import DIRECTORY, Link
+from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
 from interlock.schemas.codec import dumps
 
 HEARTBEAT_EVERY = 5.0
@@ -26,18 +26,18 @@ class WorkerCard(Struct, frozen=True, kw_only=True):
 
 
 class WorkerStore:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, runner: ScriptRunner) -> None:
+        self._runner = runner
 
     async def beat(self, card: WorkerCard, *, valid_ms: int = _VALID_MS) -> None:
-        await self._link.call("heartbeat", DIRECTORY, {"id": card.id, "card": dumps(card), "valid": valid_ms})
+        await self._runner.call("heartbeat", DIRECTORY, {"id": card.id, "card": dumps(card), "valid": valid_ms})
 
     async def leave(self, worker_id: str) -> None:
-        await self._link.call("heartbeat", DIRECTORY, {"id": worker_id})
+        await self._runner.call("heartbeat", DIRECTORY, {"id": worker_id})
 
     async def live(self) -> list[WorkerCard]:
         """Oldest first."""
-        stored = await self._link.call("read_workers", DIRECTORY, {})
+        stored = await self._runner.call("read_workers", DIRECTORY, {})
         cards = (msgspec.json.decode(card, type=WorkerCard) for card in stored)
         return sorted(cards, key=lambda card: (card.started, card.id))
 

@@ -17,7 +17,7 @@ from interlock.broker.transport.topology import SOCKET_TIMEOUT, Cluster, Server
 _MOST_KEPT = 32
 
 
-class Express:
+class DirectConnections:
     def __init__(self, topology: Server | Cluster) -> None:
         self._topology = topology
         self._idle: defaultdict[str, list[AbstractConnection]] = defaultdict(list)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from redis.asyncio.client import PubSub
 from redis.exceptions import RedisError
 
-from interlock.broker.transport.script_runner import DIRECTORY, Link
+from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
 from interlock.broker.transport.topology import stop_task
 
 # Called with a notice's text. The text is empty after a reconnection, when notices may have been missed.
@@ -18,10 +18,10 @@ _LEAVE_TIMEOUT = 1.0
 
 
 class Listener:
-    def __init__(self, link: Link, name: str, *more_names: str) -> None:
+    def __init__(self, runner: ScriptRunner, name: str, *more_names: str) -> None:
         self.name = name
-        self._channels = [f"{link.address.namespace}:notices:{each}" for each in (name, *more_names)]
-        self._link = link
+        self._channels = [f"{runner.address.namespace}:notices:{each}" for each in (name, *more_names)]
+        self._runner = runner
         self._handlers: dict[bytes, list[Handler]] = {}
         self._tried = asyncio.Event()
         self._left = asyncio.Event()
@@ -72,7 +72,7 @@ class Listener:
             await asyncio.sleep(0.25)
 
     async def _listen(self) -> None:
-        async with self._link.topology.subscriber(self._link.prefix(DIRECTORY)) as pubsub:
+        async with self._runner.topology.subscriber(self._runner.prefix(DIRECTORY)) as pubsub:
             await pubsub.subscribe(*self._channels)
             self._subscription, pinged = pubsub, False
             while True:

@@ -16,7 +16,7 @@ log = logging.getLogger("interlock.worker")
 T = TypeVar("T")
 
 
-class Portal:
+class LoopThread:
     def __init__(self, name: str) -> None:
         self.loop = uvloop.new_event_loop()
         self._closed = False
@@ -75,9 +75,9 @@ async def _close(items: AsyncGenerator[T, None]) -> None:
 
 
 @cache
-def client_portal() -> Portal:
+def client_loop() -> LoopThread:
     """Shared by all sync clients. No user code runs on it, so a tool may call a client without deadlock."""
-    return Portal("interlock-client")
+    return LoopThread("interlock-client")
 
 
-os.register_at_fork(after_in_child=client_portal.cache_clear)
+os.register_at_fork(after_in_child=client_loop.cache_clear)

@@ -13,7 +13,7 @@ from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisError, ResponseError
 
 from interlock.broker.transport import trouble
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.broker.transport.scripts import load_script
 from interlock.broker.transport.trouble import RedisTroubleError, Unconfirmed, diagnose
 from interlock.schemas.codec import encode
@@ -43,9 +43,9 @@ class _Round:
 
 
 class Replicas:
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._in_memory = link.address.in_memory
+    def __init__(self, runner: ScriptRunner) -> None:
+        self._runner = runner
+        self._in_memory = runner.address.in_memory
         self._alone_until: dict[int, float] = defaultdict(float)
         self._turns: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._boarding: dict[int, _Round] = {}
@@ -64,14 +64,14 @@ class Replicas:
         while True:
             result, proof = await write()
             try:
-                if proof is None or await self._find(partition, proof, "writes wait", self._link.patience) != b"":
+                if proof is None or await self._find(partition, proof, "writes wait", self._runner.patience) != b"":
                     return result
             except (RedisError, OSError) as error:
                 public = (
                     f"{diagnose(error) or trouble.SILENT}. The primary has stored {what}, "
                     "so it may still take effect, but a failover could lose it"
                 )
-                raise RedisTroubleError(f"cannot use Redis at {self._link.address}: {public}", public) from error
+                raise RedisTroubleError(f"cannot use Redis at {self._runner.address}: {public}", public) from error
 
     async def try_write(self, partition: int) -> None:
         """Writes once, as far as the replicas. Raises redis-py's errors."""
@@ -113,19 +113,19 @@ class Replicas:
             round.error = error
             if time.monotonic() - self._warned_at > 10:
                 self._warned_at = time.monotonic()
-                log.warning("%s until the replicas of %s answer (%s)", waiting, self._link.address, error)
+                log.warning("%s until the replicas of %s answer (%s)", waiting, self._runner.address, error)
             await asyncio.sleep(0.1)
             await self._follow(partition)
 
     async def _follow(self, partition: int) -> None:
         """A borrowed connection follows no redirection. An ordinary call finds out where the partition is now."""
         with suppress(RedisError, RedisUnavailableError):
-            await self._link.call("confirm_start", partition, {})
+            await self._runner.call("confirm_start", partition, {})
 
     async def _confirm(self, partition: int, proofs: list[Proof], *, even_alone: bool = False) -> list[bytes]:
         """What was found of each proof, or nothing from a server that takes no part in replication."""
-        prefix = self._link.prefix(partition)
-        connection = await self._link.borrow(prefix)
+        prefix = self._runner.prefix(partition)
+        connection = await self._runner.borrow(prefix)
         try:
             lines = (await _ask(connection, "INFO", "replication", "stats")).decode().splitlines()
             info = dict(line.split(":", 1) for line in lines if ":" in line)
@@ -139,11 +139,11 @@ class Replicas:
                 raise RedisError(refusals[0].decode(errors="replace"))
             if needed:
                 await _wait(connection, needed, connected=int(info.get("connected_slaves", 0)))
-            if needed is not None and await self._link.topology.is_being_replaced(connection, replicas=needed):
+            if needed is not None and await self._runner.topology.is_being_replaced(connection, replicas=needed):
                 raise Unconfirmed(trouble.BEING_REPLACED)
             return [found for _, found in replies]
         finally:
-            await self._link.release(connection)
+            await self._runner.release(connection)
 
 
 def replicas_needed(info: dict[str, str]) -> int | None:

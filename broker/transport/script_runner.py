@@ -10,7 +10,7 @@ from typing import Any
 from redis import exceptions
 from redis.asyncio.connection import AbstractConnection
 
-from interlock.broker.transport.direct_connections import Express
+from interlock.broker.transport.direct_connections import DirectConnections
 from interlock.broker.transport.scripts import load_script
 from interlock.broker.transport.topology import connect
 from interlock.broker.transport.trouble import RedisTroubleError, diagnose
@@ -40,14 +40,14 @@ PASSING_ERRORS = (
 _Item = tuple[bytes, asyncio.Future[Any]]
 
 
-class Link:
+class ScriptRunner:
     """One event loop's connection to Redis. It keeps trying for `patience` seconds, once it has ever got through."""
 
     def __init__(self, address: Address, *, patience: float = 30.0) -> None:
         self.address = address
         self.patience = patience
         self.topology = connect(address)
-        self._express = Express(self.topology)
+        self._direct = DirectConnections(self.topology)
         self.recovered_at = 0.0
         self._reached = False
         self._queues: dict[tuple[str, int], deque[_Item]] = {}
@@ -143,7 +143,7 @@ class Link:
             self.recovered_at = time.monotonic()
             if isinstance(trouble, exceptions.ReadOnlyError) or "READONLY" in str(trouble):
                 with suppress(*PASSING_ERRORS):  # the primary has become a replica, and keeps its connections
-                    await self._express.start_afresh(self.prefix(partition))
+                    await self._direct.start_afresh(self.prefix(partition))
             await asyncio.sleep(pause)
             pause = min(pause * 2, 0.5)
 
@@ -154,7 +154,7 @@ class Link:
         # script never finds half of its partition gone.
         arguments = (2, f"{prefix}a", f"{prefix}b", *(input for input, _ in batch))
         try:
-            now, replies = await self._express.execute(prefix, ("EVALSHA", sha, *arguments))
+            now, replies = await self._direct.execute(prefix, ("EVALSHA", sha, *arguments))
         except exceptions.NoScriptError:
             now, replies = await self.topology.execute("EVAL", source, *arguments)
         self._reached = True

@@ -1,6 +1,6 @@
 """Reaches the primary that holds a key, whether it stands alone, is watched by sentinels, or is part of a cluster.
 
-Nothing here sends a command again after a lost reply: `Link` does, and only what is safe to send twice.
+Nothing here sends a command again after a lost reply: `ScriptRunner` does, and only what is safe to send twice.
 """
 
 import asyncio
@@ -171,7 +171,7 @@ class Cluster:
 
     def __init__(self, target: Target) -> None:
         self._options = _with_ssl_flag(target)
-        # This pool raises when it is full. The link needs at most one connection for each script and partition.
+        # This pool raises when it is full. A runner needs at most one connection for each script and partition.
         options: dict[str, Any] = {"max_connections": 2**16} | self._options
         try:
             self.redis = RedisCluster(

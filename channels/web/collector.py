@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from interlock.agents.spec import AgentSpec
 from interlock.broker.stores.workers import WorkerCard
-from interlock.client.counters import Gauges, LaneGauges
+from interlock.client.counters import Counters, LaneCounters
 from interlock.schemas.counters import CHANNELS, OTHER, STAGE_TIMES, WAIT_TIME, Histogram, guardrail_label
 from interlock.schemas.decisions import Outcome
 from interlock.schemas.errors import ErrorCode
@@ -57,8 +57,8 @@ _USAGE = (
 
 
 class DeploymentCollector(Collector):
-    def __init__(self, gauges: Gauges, workers: Sequence[WorkerCard], agents: Iterable[AgentSpec]) -> None:
-        self._gauges = gauges
+    def __init__(self, counters: Counters, workers: Sequence[WorkerCard], agents: Iterable[AgentSpec]) -> None:
+        self._gauges = counters
         self._workers = workers
         self._agents = agents
 
@@ -78,9 +78,9 @@ class DeploymentCollector(Collector):
         yield self._histogram("stage_duration_seconds", "From a step being due to its last commit.", "stage", times)
 
     def _requests(self) -> Iterator[Metric]:
-        gauges = self._gauges
+        counters = self._gauges
         opened, settled = _zeros(product(RequestKind)), _zeros(product(RequestKind, Settled))
-        for name, count in gauges.tallies.items():
+        for name, count in counters.tallies.items():
             event, kind, last = name.split(" ")
             if event == "opened":
                 opened[kind,] += count
@@ -88,8 +88,8 @@ class DeploymentCollector(Collector):
                 settled[kind, last] += count
         doubts = opened[RequestKind.IN_DOUBT,]
         open_doubts = doubts - sum(settled[RequestKind.IN_DOUBT, outcome] for outcome in Settled)
-        yield _gauge("requests_pending", "Requests that wait for a person.", "", {(): gauges.requests_pending})
-        yield _gauge("oldest_request_age_seconds", "The longest open wait.", "", {(): gauges.oldest_request_age})
+        yield _gauge("requests_pending", "Requests that wait for a person.", "", {(): counters.requests_pending})
+        yield _gauge("oldest_request_age_seconds", "The longest open wait.", "", {(): counters.oldest_request_age})
         yield _counter("requests_opened", "Requests that were opened.", "kind", opened)
         yield _counter("requests_settled", "Requests that were closed.", "kind outcome", settled)
         yield _counter("in_doubt_calls", "Calls that were started and gave no result.", "", {(): doubts})
@@ -121,7 +121,7 @@ class DeploymentCollector(Collector):
     def _queues(self) -> Iterator[Metric]:
         # Until a worker has published its agents, a run may name any agent.
         named = {*self._gauges.agents, ANY_AGENT}
-        lanes: dict[tuple[str, ...], list[LaneGauges]] = defaultdict(list)
+        lanes: dict[tuple[str, ...], list[LaneCounters]] = defaultdict(list)
         for lane in self._gauges.lanes:
             lanes[lane.stage, lane.agent if lane.agent in named else OTHER].append(lane)
         for name, text, field, combine in (

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from interlock.broker.stores.workers import WorkerStore
 from interlock.channels.web.access import access_of, bearer_of
 from interlock.channels.web.collector import DeploymentCollector
-from interlock.client.counters import read_gauges
+from interlock.client.counters import read_counters
 from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.scope import DEFAULT_TENANT
 from interlock.schemas.tokens import Right
@@ -26,11 +26,11 @@ async def scrape(request: Request[Any, Any, Any]) -> Response[bytes]:
     try:
         async with asyncio.timeout(_READ_WITHIN):
             await _authorize(request)
-            gauges = await read_gauges(connection, totals=True)
-            workers = await WorkerStore(connection.link).live()
+            counters = await read_counters(connection, totals=True)
+            workers = await WorkerStore(connection.runner).live()
     except TimeoutError as error:
         raise RedisUnavailableError from error
-    collector = DeploymentCollector(gauges, workers, access.deployment.agents.values())
+    collector = DeploymentCollector(counters, workers, access.deployment.agents.values())
     # Many configured tenants make a long page, and a worker may share this process.
     page = await asyncio.to_thread(generate_latest, collector)
     return Response(page, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4, "Cache-Control": "no-store"})

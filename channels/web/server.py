@@ -38,7 +38,7 @@ def _create(
 
     @asynccontextmanager
     async def lifespan(_: Litestar) -> AsyncIterator[None]:
-        access.client.connection.link.patience = _PATIENCE
+        access.client.connection.runner.patience = _PATIENCE
         async with AsyncExitStack() as closing:
             closing.push_async_callback(access.close)
             for channel in hosted:

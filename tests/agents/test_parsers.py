@@ -18,7 +18,7 @@ from interlock.channels.slack.payloads import parse
 from interlock.channels.slack.signed_http import respond
 from interlock.channels.view.typed_answers import typed_answer
 from interlock.schemas.codec import encode
-from interlock.schemas.decision_entry import read_inbox_entry
+from interlock.schemas.decision_entry import read_decision_entry
 from interlock.schemas.requests import Question
 from tests.conftest import Deployment
 from tests.support.kit import StrictModel, run
@@ -59,7 +59,7 @@ entry_values = st.binary(max_size=6) | values.map(encode) | st.sampled_from([b"r
 
 
 def read_entry(pairs):
-    return read_inbox_entry("id", [part for pair in pairs for part in pair])
+    return read_decision_entry("id", [part for pair in pairs for part in pair])
 
 
 @seeded

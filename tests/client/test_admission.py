@@ -16,7 +16,7 @@ from interlock import (
     Usage,
     current_run_id,
 )
-from interlock.broker.transport.script_runner import Link
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.models import FunctionLLM, Limited
 from tests.support.kit import PATIENCE, StrictModel, mail_tool, mailer, mails, pause
 from tests.support.waiting import until
@@ -264,14 +264,14 @@ def test_setting_one_field_leaves_the_others_to_whoever_sets_them(serve):
 
 def test_a_partition_that_hangs_holds_up_no_other(serve, monkeypatch):
     monkeypatch.setenv("INTERLOCK_PARTITIONS", "2")
-    thawed, evaluate = threading.Event(), Link._evaluate
+    thawed, evaluate = threading.Event(), ScriptRunner._evaluate
 
     async def hanging(link, script, partition, batch):
         while (script, partition) == ("take", 0) and not thawed.is_set():  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         return await evaluate(link, script, partition, batch)
 
-    monkeypatch.setattr(Link, "_evaluate", hanging)
+    monkeypatch.setattr(ScriptRunner, "_evaluate", hanging)
     client = serve(Agent("ops", StrictModel()), worker={"concurrency": 2})
     stuck = submit(client, "a")
     finish(client, submit(client, "b"))

@@ -17,7 +17,7 @@ from interlock import (
     StateError,
     verify_audit,
 )
-from interlock.broker.transport.loop_thread import client_portal
+from interlock.broker.transport.loop_thread import client_loop
 from interlock.channels.slack import Route, Slack
 from interlock.client import asking
 from interlock.schemas.asks import Ask
@@ -85,7 +85,7 @@ def test_a_key_joins_its_request_and_is_refused_for_anything_else(client, start)
 
 def test_a_run_is_no_yes_without_an_approval_of_the_same_thing(client, start):
     def outcome(run_id, expected=None):
-        return client_portal().run(asking.outcome(client.aio, run_id, wait=20, expected=expected))
+        return client_loop().run(asking.outcome(client.aio, run_id, wait=20, expected=expected))
 
     asked, request = start()
     client.decide(request.id, True, by="alice")

@@ -17,7 +17,7 @@ from interlock import (
     Retention,
     Scope,
 )
-from interlock.broker.transport.loop_thread import client_portal
+from interlock.broker.transport.loop_thread import client_loop
 from interlock.testing import ScriptedLLM
 from tests.support.waiting import until
 
@@ -69,10 +69,10 @@ def redis(client, command, name):
 
     async def call():
         connection = client.aio.connection
-        prefix = connection.link.prefix(await connection.directory.place(ANN.tenant))
-        return await connection.link.topology.execute(command, prefix + name)
+        prefix = connection.runner.prefix(await connection.directory.place(ANN.tenant))
+        return await connection.runner.topology.execute(command, prefix + name)
 
-    return client_portal().run(call())
+    return client_loop().run(call())
 
 
 def indexed(client):

@@ -1,6 +1,6 @@
 """A worker that can die, freeze or lose a reply at any one Redis write.
 
-It is the product's intake and engine on the test's event loop, without Dramatiq's threads, so that dozens can run at
+It is the product's scheduler and engine on the test's event loop, without Dramatiq's threads, so that dozens can run at
 once. All that it does to the world passes `Mortal.alive`: its scripts, its inbox commands and its tools' effects.
 """
 
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from redis.exceptions import ConnectionError
 
-from interlock.broker.queue.scheduler import Intake
+from interlock.broker.queue.scheduler import Scheduler
 from interlock.schemas.steps import Stage
 
 LEASE = 0.5
@@ -66,10 +66,10 @@ def register_tasks(loop, coroutine, context=None, **options):
     return task
 
 
-async def return_connections(link):
+async def return_connections(runner):
     """All links share one pool, since connecting would take a third of the sweep's time."""
-    for key in list(link._express._idle):
-        await link._express._let_go(key)
+    for key in list(runner._direct._idle):
+        await runner._direct._let_go(key)
 
 
 class Mortal:
@@ -80,11 +80,11 @@ class Mortal:
         self.awake = asyncio.Event()
         self.awake.set()
         self.ops = {}  # by lane and id, for each entry that it has worked on
-        self.engine = None
+        self.dispatcher = None
         self._committers = set()
         self._waits_for_timer = False
-        self._intake = Intake(app.broker.address, lease=LEASE)
-        self._tap(self._intake.link)
+        self._scheduler = Scheduler(app.broker.address, lease=LEASE)
+        self._tap(self._scheduler.runner)
         context = contextvars.Context()
         context.run(this_worker.set, self)
         self.booted = asyncio.get_running_loop().create_task(self._boot(app._stages), context=context)
@@ -97,8 +97,8 @@ class Mortal:
     def die(self):
         self.dead = True
         self.awake.set()
-        if self.engine is not None:
-            self.engine._abandoning = True
+        if self.dispatcher is not None:
+            self.dispatcher._abandoning = True
         for task in self.tasks:
             task.cancel()
 
@@ -107,22 +107,22 @@ class Mortal:
         while self.tasks:
             await asyncio.wait(self.tasks, timeout=0.05)
             self.die()
-        await self._intake.link.close()
-        await return_connections(self._intake.link)
+        await self._scheduler.runner.close()
+        await return_connections(self._scheduler.runner)
 
     async def _boot(self, stages):
-        await self._intake.start()
-        engine = self.engine = await stages._start(self._intake, list(Stage))
-        work = engine._work
+        await self._scheduler.start()
+        dispatcher = self.dispatcher = await stages._start(self._scheduler, list(Stage))
+        work = dispatcher._work
 
         def noting_op(job):
             self.ops[job.delivery.entry.lane, job.delivery.entry.id] = job.step.op.value
             job.commit = functools.partial(self._noting_committer, job.commit)
             return work(job)
 
-        engine._work = noting_op
+        dispatcher._work = noting_op
         for lanes, capacity in stages.broker.hand_offs.values():
-            self._intake.open_feed(lanes, capacity, engine.deliver)
+            self._scheduler.open_prefetcher(lanes, capacity, dispatcher.deliver)
         self.trial.serving.set()
 
     async def _noting_committer(self, commit, *args, **options):
@@ -137,8 +137,8 @@ class Mortal:
             task.cancel()
         await asyncio.sleep(0)
 
-    def _tap(self, link):
-        evaluate, execute = link._evaluate, link.topology.redis.execute_command
+    def _tap(self, runner):
+        evaluate, execute = runner._evaluate, runner.topology.redis.execute_command
 
         async def script(name, partition, batch):
             def abandoned():  # the link drops what nobody waits for
@@ -152,7 +152,7 @@ class Mortal:
                 return await execute(name, *words, **options)
             return await self._send(name, [{}], lambda: execute(name, *words, **options))
 
-        link._evaluate, link.topology.redis.execute_command = script, command
+        runner._evaluate, runner.topology.redis.execute_command = script, command
 
     async def _send(self, name, inputs, send, abandoned=None):
         await self.alive()

@@ -60,9 +60,9 @@ class Trial:
         except Exception as error:
             self.problems.append(f"{type(error).__name__}: {error}")
         finally:
-            link = self.client.connection.link
+            runner = self.client.connection.runner
             await asyncio.gather(*(worker.bury() for worker in self._workers), self.client.close())
-            await return_connections(link)
+            await return_connections(runner)
             if keys := await self.redis.keys(f"{self.namespace}:*"):
                 await self.redis.delete(*keys)
             self._workers, self.inside, self._app, self.client, self.frozen = [], [], None, None, None
@@ -134,7 +134,9 @@ class Trial:
 
     @property
     def busy(self):
-        return any(worker.engine._services.tasks for worker in self._workers if worker.engine and not worker.dead)
+        return any(
+            worker.dispatcher._services.tasks for worker in self._workers if worker.dispatcher and not worker.dead
+        )
 
     # What people do.
 

@@ -9,7 +9,7 @@ local function suspicion(deliveries)
   return deliveries >= 4 and 32 or deliveries == 3 and 1 or 0
 end
 
-local function describe(entry, deliveries)
+local function row_of(entry, deliveries)
   local fields = fields_of(entry)
   local head = {}
   if fields.run and fields.run ~= '' then
@@ -27,7 +27,7 @@ local function reclaim(input, taken)
       if entry then
         suspects = suspects - suspicion(deliveries)
         count_in_stage('reclaim', input.lane)
-        table.insert(taken, describe(entry, deliveries))
+        table.insert(taken, row_of(entry, deliveries))
       end
     end
   end
@@ -87,7 +87,7 @@ return each_input(function(input)
   if room > 0 then
     passed = admit(input.lane, room)
     for _, entry in ipairs(read_new(input.lane, input.consumer, room)) do
-      table.insert(taken, describe(entry, 1))
+      table.insert(taken, row_of(entry, 1))
     end
   end
   return { #taken == input.count and 1 or 0, tostring(passed), taken }

@@ -1,6 +1,6 @@
 -- Removes every key of a run. Messages and timers that still name it find nothing, and are dropped.
 -- Input: run, version; for a live run its listings, locks and session.
--- Result: the inbox entries whose receipts the caller must delete, as they are in other slots; 0 if the run has changed.
+-- Result: the decision stream entries whose receipts the caller must delete, as they are in other slots; 0 if the run has changed.
 --@include sessions
 --@include start_guards
 return each_input(function(input)

@@ -12,7 +12,7 @@ from interlock.channels.view.typed_answers import typed_answer
 from interlock.cli import options
 from interlock.cli.commands.decisions import report
 from interlock.cli.connection import connect
-from interlock.cli.output import runs
+from interlock.cli.output import run_views
 from interlock.cli.output.printing import console, print_json
 from interlock.schemas.decisions import Answer
 from interlock.schemas.errors import StateError
@@ -60,7 +60,7 @@ def stats(
         found = client.stats()
     latest = found.latest
     if as_json:
-        shown = latest and {"action": runs.request_as_json(latest.action), "settlement": latest.settlement}
+        shown = latest and {"action": run_views.request_as_json(latest.action), "settlement": latest.settlement}
         print_json(structs.asdict(found) | {"latest": shown})
         return
     rows = [("requests", f"{found.total}, of which {found.pending} pending")]

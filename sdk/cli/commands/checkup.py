@@ -11,7 +11,7 @@ from interlock.broker.stores.workers import WorkerCard
 from interlock.broker.transport.durability import durability_problems, is_too_old
 from interlock.broker.transport.trouble import Trouble
 from interlock.cli.commands.tenants import describe_pause
-from interlock.client.counters import Gauges
+from interlock.client.counters import Counters
 from interlock.client.key_survey import KeySurvey
 from interlock.client.tenants import Pause
 from interlock.schemas.errors import ConfigurationError
@@ -65,7 +65,7 @@ def check_fsync(policies: set[str]) -> Iterator[Finding]:
         yield Finding("durability", "warning", message, "set `appendfsync always`")
 
 
-def check_workers(workers: list[WorkerCard], gauges: Gauges, expected: set[str], app: str) -> Iterator[Finding]:
+def check_workers(workers: list[WorkerCard], counters: Counters, expected: set[str], app: str) -> Iterator[Finding]:
     """An agent that was once deployed matters only while work waits for it."""
     start = f"start `interlock worker {app}`"
     if not workers:
@@ -81,7 +81,7 @@ def check_workers(workers: list[WorkerCard], gauges: Gauges, expected: set[str],
             yield Finding("workers", "ok", f"every stage of agent {agent} is served (workers: {count})")
 
     served |= {(NOTIFY, agent) for each in workers if each.channels for agent in (*each.agents, ANY_AGENT)}
-    for lane in gauges.lanes:
+    for lane in counters.lanes:
         held_up = lane.waiting + lane.in_flight
         if held_up and lane.stage in (*Stage, NOTIFY) and (lane.stage, lane.agent) not in served:
             message = f"nobody serves {lane.stage} for agent {lane.agent} (steps waiting: {held_up:,})"
@@ -103,8 +103,8 @@ def check_pauses(pauses: list[Pause]) -> Iterator[Finding]:
         yield Finding("pauses", "ok", "none")
 
 
-def check_dead_letters(gauges: Gauges) -> Finding:
-    if count := sum(lane.dead_letters for lane in gauges.lanes):
+def check_dead_letters(counters: Counters) -> Finding:
+    if count := sum(lane.dead_letters for lane in counters.lanes):
         fix = "see why with `interlock dead-letters list`, then retry or drop them"
         return Finding("dead letters", "problem", f"{count:,} given up", fix)
     return Finding("dead letters", "ok", "none")

@@ -7,7 +7,7 @@ import typer
 
 from interlock.cli import options
 from interlock.cli.connection import connect
-from interlock.cli.output import runs
+from interlock.cli.output import run_views
 from interlock.cli.output.printing import Exit, complain, note, print_json, say
 from interlock.schemas.decisions import Approve, Outcome, Receipt, Reject
 from interlock.schemas.exact import read_exactly
@@ -28,9 +28,9 @@ def pending(
     with connect(redis_url, namespace, tenant) as client:
         found = client.pending(limit=limit + 1)
     if as_json:
-        print_json([runs.request_as_json(each) for each in found[:limit]])
+        print_json([run_views.request_as_json(each) for each in found[:limit]])
     elif found:
-        runs.print_requests(found[:limit])
+        run_views.print_requests(found[:limit])
     else:
         say("Nothing is waiting.")
     if len(found) > limit:

@@ -7,7 +7,7 @@ import typer
 
 from interlock.broker.stores.workers import WorkerStore
 from interlock.broker.transport.durability import fsync_policies, server_infos
-from interlock.broker.transport.loop_thread import client_portal
+from interlock.broker.transport.loop_thread import client_loop
 from interlock.broker.transport.topology import SOCKET_TIMEOUT
 from interlock.cli import options
 from interlock.cli.commands import checkup
@@ -17,7 +17,7 @@ from interlock.cli.output.printing import Exit, print_json, say
 from interlock.cli.process.loading import load_app
 from interlock.cli.process.serving import refuse_contradictions
 from interlock.client.async_client import AsyncClient
-from interlock.client.counters import read_gauges
+from interlock.client.counters import read_counters
 from interlock.client.key_survey import survey_keys
 from interlock.client.probe import probe
 from interlock.schemas.errors import ConfigurationError, InterlockError
@@ -50,7 +50,7 @@ def doctor(
     findings: list[Finding] = []
     try:
         with connect(redis_url, namespace, None) as client:
-            client_portal().run(_examine(client.aio, loaded, app or "MODULE:APP", findings))
+            client_loop().run(_examine(client.aio, loaded, app or "MODULE:APP", findings))
     except InterlockError as error:
         findings.append(Finding("connection", "problem", "the checks could not finish", without_passwords(str(error))))
     problems = sum(finding.status == "problem" for finding in findings)
@@ -80,19 +80,19 @@ def _load(path: str, redis_url: str | None, namespace: str | None) -> "App":
 
 async def _examine(client: AsyncClient, app: "App | None", path: str, findings: list[Finding]) -> None:
     connection = client.connection
-    workers = await WorkerStore(connection.link).live()
-    for info in await server_infos(connection.link):
+    workers = await WorkerStore(connection.runner).live()
+    for info in await server_infos(connection.runner):
         findings += checkup.check_redis(info)
-    findings += checkup.check_fsync(await fsync_policies(connection.link))
+    findings += checkup.check_fsync(await fsync_policies(connection.runner))
     trouble = await probe(connection, within=SOCKET_TIMEOUT)
     findings.append(checkup.check_writes(trouble))
-    gauges = await read_gauges(connection)
+    counters = await read_counters(connection)
     if workers or trouble is None:  # a heartbeat is a write, so live workers vanish from a Redis that takes none
-        findings += checkup.check_workers(workers, gauges, set(app.deployment.agents if app else ()), path)
+        findings += checkup.check_workers(workers, counters, set(app.deployment.agents if app else ()), path)
     findings += checkup.check_pauses(await client.tenants.pauses())
-    findings.append(checkup.check_dead_letters(gauges))
+    findings.append(checkup.check_dead_letters(counters))
     chain, partitions = Chain.from_environment(), await connection.directory.partitions(None)
-    survey = await survey_keys(connection.link, partitions, connection.vault, chain, requests=_REQUESTS_TRIED)
+    survey = await survey_keys(connection.runner, partitions, connection.vault, chain, requests=_REQUESTS_TRIED)
     takers = [name for name, agent in app.deployment.agents.items() if agent.takes_secrets] if app else []
     findings += checkup.check_keys(connection.vault, chain, survey, takers)
     findings += checkup.check_workers_keys(connection.vault, workers)

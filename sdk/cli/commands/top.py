@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 
 from interlock.broker.stores.workers import WorkerCard, WorkerStore
-from interlock.broker.transport.loop_thread import client_portal
+from interlock.broker.transport.loop_thread import client_loop
 from interlock.channels.terminal import inert, one_line
 from interlock.cli import options
 from interlock.cli.commands.tenants import USAGE_HEADINGS, describe_pause, usage_as_json, usage_row
@@ -19,7 +19,7 @@ from interlock.cli.output.printing import console, print_json
 from interlock.cli.output.run_views import request_as_json
 from interlock.cli.output.tables import age, table
 from interlock.client.async_client import AsyncClient
-from interlock.client.counters import LaneGauges, read_gauges
+from interlock.client.counters import LaneCounters, read_counters
 from interlock.client.tenants import Pause
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.tenants import TenantUsage
@@ -28,7 +28,7 @@ commands = typer.Typer()
 
 
 class Overview(NamedTuple):
-    queues: list[LaneGauges]
+    queues: list[LaneCounters]
     workers: list[WorkerCard]
     tenants: list[TenantUsage]
     pauses: list[Pause]
@@ -49,7 +49,7 @@ def top(
     with connect(redis_url, namespace, None) as client:
 
         def read() -> Overview:
-            return client_portal().run(_read(client.aio, limit))
+            return client_loop().run(_read(client.aio, limit))
 
         overview = read()
         if as_json:
@@ -66,16 +66,16 @@ def top(
 
 
 async def _read(client: AsyncClient, limit: int) -> Overview:
-    gauges, workers, tenants, pauses, requests = await asyncio.gather(
-        read_gauges(client.connection),
-        WorkerStore(client.connection.link).live(),
+    counters, workers, tenants, pauses, requests = await asyncio.gather(
+        read_counters(client.connection),
+        WorkerStore(client.connection.runner).live(),
         client.tenants.busiest(limit),
         client.tenants.pauses(),
         client.pending(limit=limit),
     )
-    queues = [lane for lane in gauges.lanes if lane.waiting or lane.in_flight or lane.dead_letters]
+    queues = [lane for lane in counters.lanes if lane.waiting or lane.in_flight or lane.dead_letters]
     queues.sort(key=lambda lane: (-lane.waiting, -lane.in_flight, lane.stage, lane.agent))
-    return Overview(queues, workers, tenants, pauses, gauges.requests_pending, requests)
+    return Overview(queues, workers, tenants, pauses, counters.requests_pending, requests)
 
 
 def _as_json(overview: Overview) -> dict[str, object]:

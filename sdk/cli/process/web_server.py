@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import uvicorn
 from litestar import Litestar
 
-from interlock.broker.transport.loop_thread import Portal
+from interlock.broker.transport.loop_thread import LoopThread
 from interlock.channels.web.hosted import Listens, TakesHttp
 from interlock.channels.web.server import create_metrics_server, create_server
 from interlock.cli.process.serving import LOOPBACK
@@ -54,13 +54,13 @@ class WebServer:
         if metrics_port is not None:
             self._ports.append(_Port(create_metrics_server(app.deployment), LOOPBACK, metrics_port, "--metrics-port"))
             self.metrics_url = f"{self._ports[1].url}/metrics"
-        self.portal = Portal("interlock-http")
+        self.loop_thread = LoopThread("interlock-http")
         self._serving: list[Future[None]] = []
         self._listening: list[Future[None]] = []
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        self._serving = [self.portal.start(port.server.serve([port.socket])) for port in self._ports]
+        self._serving = [self.loop_thread.start(port.server.serve([port.socket])) for port in self._ports]
         while not all(port.server.started for port in self._ports):
             self.check()
             time.sleep(0.01)
@@ -74,7 +74,7 @@ class WebServer:
             wait(self._serving, timeout=2 * _GRACE)
 
     def listen(self, channels: Iterable[object]) -> None:
-        self._listening += [self.portal.start(each.listen()) for each in channels if isinstance(each, Listens)]
+        self._listening += [self.loop_thread.start(each.listen()) for each in channels if isinstance(each, Listens)]
 
     def check(self) -> None:
         """Raises if the server or a listening channel has ended."""

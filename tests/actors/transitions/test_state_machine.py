@@ -120,11 +120,11 @@ class Runs(RuleBasedStateMachine):
         check_transcript(self.transcript())
         draft = turns.Draft("done")
         if self.run.turns == 2:
-            self.commit(lambda change: turns.accept_answer(change, draft, turns.charge(change, None)))
+            self.commit(lambda change: turns.accept_answer(change, draft, turns.count_model_call(change, None)))
             return
         made = [Call(id=f"c{n}", tool=tool, arguments={"amount": amount}) for n, (tool, amount) in enumerate(self.plan)]
         rulings = [self.ruling(call.tool, call.arguments) for call in made]
-        self.commit(lambda c: turns.accept_calls(c, draft, turns.charge(c, None), made, rulings, NO_LIMITS))
+        self.commit(lambda c: turns.accept_calls(c, draft, turns.count_model_call(c, None), made, rulings, NO_LIMITS))
 
     def start_calls(self, check_fails):
         unfinished = [(index, call) for index, call in enumerate(self.run.calls) if call.state is not CallState.DONE]

@@ -1,6 +1,6 @@
 import asyncio
 
-from interlock.broker.queue.scheduler import Intake
+from interlock.broker.queue.scheduler import Scheduler
 from interlock.schemas.address import Address
 from interlock.schemas.steps import Send
 
@@ -9,13 +9,13 @@ def test_suspects_of_different_stages_are_tried_one_at_a_time(redis_url, namespa
     lanes = ["guardrail:ops", "model:ops"]
 
     async def scenario():
-        intake, arrived = Intake(Address(redis_url, namespace), lease=0.01), []
+        scheduler, arrived = Scheduler(Address(redis_url, namespace), lease=0.01), []
         for lane in lanes:
-            await intake.lanes.send(0, Send(lane, "step"))
+            await scheduler.lanes.send(0, Send(lane, "step"))
             for _ in range(3):
-                await intake.lanes.take(0, lane, consumer="dead", count=1, lease_ms=1, suspects=1)
+                await scheduler.lanes.take(0, lane, consumer="dead", count=1, lease_ms=1, suspects=1)
                 await asyncio.sleep(0.02)  # past the lease
-        feeds = [intake.open_feed([lane], 10, arrived.append) for lane in lanes]
+        feeds = [scheduler.open_prefetcher([lane], 10, arrived.append) for lane in lanes]
 
         async def reclaim():
             for feed in feeds:
@@ -24,10 +24,10 @@ def test_suspects_of_different_stages_are_tried_one_at_a_time(redis_url, namespa
             return [(each.entry.lane, each.deliveries) for each in arrived]
 
         first = await reclaim()
-        await intake.lanes.ack(arrived[0])
+        await scheduler.lanes.ack(arrived[0])
         feeds[0].release(arrived[0])
         second = await reclaim()
-        await intake.close()
+        await scheduler.close()
         return first, second
 
     first, second = asyncio.run(scenario())

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from interlock import Client
-from interlock.broker.transport.loop_thread import client_portal
+from interlock.broker.transport.loop_thread import client_loop
 from tests.support.servers import RedisServer, in_sync
 from tests.support.waiting import until
 
@@ -33,7 +33,7 @@ def impatient(url, namespace):
     client = Client(url, namespace=namespace)
 
     async def hurry():
-        client.aio.connection.link.patience = 0.05
+        client.aio.connection.runner.patience = 0.05
 
-    client_portal().run(hurry())
+    client_loop().run(hurry())
     return client

@@ -2,7 +2,7 @@ import pytest
 
 from interlock import Client
 from interlock.agents.channel import DeliveryError
-from interlock.broker.transport.loop_thread import client_portal
+from interlock.broker.transport.loop_thread import client_loop
 from interlock.schemas.errors import StateError
 from tests.support.kit import Listener, decide, ended, mailer, pause
 from tests.support.waiting import until
@@ -43,9 +43,9 @@ def test_a_retry_whose_reply_was_lost_is_one_retry(operator, serve_real):
 
     async def send(token):
         input = {"token": token, "lane": letter.lane, "id": letter.entry_id, "retry": True}
-        return await client.aio.connection.link.call("settle_dead_letter", 0, input)
+        return await client.aio.connection.runner.call("settle_dead_letter", 0, input)
 
-    assert [client_portal().run(send(token)) for token in ("first", "first", "another")] == [1, 1, 0]
+    assert [client_loop().run(send(token)) for token in ("first", "first", "another")] == [1, 1, 0]
     assert [queue["waiting"] for queue in operator.json("top")["queues"]] == [1]
 
 

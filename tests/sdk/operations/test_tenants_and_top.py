@@ -4,7 +4,7 @@ import pytest
 
 from interlock import Scope
 from interlock.broker.stores.workers import WorkerStore
-from interlock.broker.transport.loop_thread import client_portal
+from interlock.broker.transport.loop_thread import client_loop
 from tests.support.kit import decide, ended, mailer, pause
 from tests.support.waiting import until
 
@@ -72,14 +72,14 @@ def test_a_worker_that_falls_silent_is_no_longer_listed(operator, serve_real):
     client = serve_real(mailer()[0], worker={"stages": ["model"]})
 
     async def last_beat():
-        store = WorkerStore(client.aio.connection.link)
+        store = WorkerStore(client.aio.connection.runner)
         (card,) = await store.live()
         assert (await store.serves("model", "ops"), await store.serves("approval", "ops")) == (True, False)
         return store, card
 
-    store, card = client_portal().run(last_beat())
+    store, card = client_loop().run(last_beat())
     serve_real.stop()
-    client_portal().run(store.beat(card, valid_ms=200))
+    client_loop().run(store.beat(card, valid_ms=200))
     until(lambda: not operator.json("top")["workers"], timeout=10)
 
 
