@@ -1,7 +1,5 @@
 """The guardrail actor: nothing enters the journal, or reaches a model or a caller, before it has passed here."""
 
-from collections.abc import Callable
-
 import msgspec
 from msgspec import structs
 
@@ -16,19 +14,16 @@ from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import complete
 from interlock.actors.transitions.flow import finish_step
 from interlock.actors.transitions.turns import Draft
-from interlock.agents.guardrail import Screening, screen
+from interlock.agents.guardrail import screen
 from interlock.schemas.checkpoints import Seed
-from interlock.schemas.codec import dumps
 from interlock.schemas.limits import MAX_REASKS
-from interlock.schemas.messages import LLMResponse
+from interlock.schemas.messages import LLMResponse, Screening
 from interlock.schemas.run import Op
-
-decode_draft = msgspec.json.Decoder(Draft).decode
 
 
 async def check_input(job: Job) -> None:
     if job.run.seq == 0 and "guardrail" in job.setup.before:
-        await job.advance(_wait_for_breakpoint)
+        await job.advance(lambda change: finish_step(change, Op.CHECK_INPUT))
     elif job.run.fork is not None:
         await _check_seed(job, msgspec.json.decode(job.held, type=Seed))
     else:
@@ -36,7 +31,7 @@ async def check_input(job: Job) -> None:
 
 
 async def check_output(job: Job) -> None:
-    draft = decode_draft(job.held)
+    draft = turns.decode_draft(job.held)
     screening = await screen(job.agent.output_guardrails, draft.text, setting_of(job))
     if screening.tripped and screening.retry and job.run.reasks < MAX_REASKS:
         await tell(job.agent, "on_guardrail_trip", "output", screening.message)
@@ -51,24 +46,15 @@ async def check_output(job: Job) -> None:
             turns.note_screening(change, "output", screening)
             turns.accept_answer(change, passed)
 
-        await give_answer(job, passed, accept)
-
-
-async def give_answer(job: Job, draft: Draft, accept: Callable[[Change], None]) -> None:
-    if not draft.truncated and not turns.pauses_after_answer(job.setup):
-        await tell(job.agent, "on_run_end", draft.text, scope=job.run.scope)
-    await job.advance(accept)
+        if turns.completes(passed, job.setup):
+            await tell(job.agent, "on_run_end", passed.text, scope=job.run.scope)
+        await job.advance(accept)
 
 
 async def complete_run(job: Job) -> None:
     """Completes a run that a breakpoint held after its answer."""
     await tell(job.agent, "on_run_end", job.run.output, scope=job.run.scope)
     await job.advance(complete)
-
-
-def _wait_for_breakpoint(change: Change) -> None:
-    change.run.then = Op.CHECK_INPUT
-    finish_step(change)
 
 
 async def _block(job: Job, stage: str, screening: Screening) -> None:
@@ -90,10 +76,8 @@ async def _check_text(job: Job, text: str) -> None:
     session = await job.services.sessions.open(job.run, agent.history_window) if job.run.in_session else None
 
     def accept(change: Change) -> None:
-        if session is not None:
-            change.run.history, change.run.always = session.history, dict(session.always)
         turns.note_screening(change, "input", screening)
-        turns.accept_input(change, screening.text)
+        turns.accept_input(change, screening.text, session)
 
     await job.advance(accept)
 
@@ -128,9 +112,9 @@ async def _check_seed(job: Job, seed: Seed) -> None:
         turns.accept_seed(change, messages)
         if open_turn is not None:
             open_turn(change, None)
-            return
-        if reply is not None:
-            change.held, change.run.then = dumps(Draft(reply.content, reply.opaque)), Op.CHECK_OUTPUT
-        finish_step(change)
+        elif reply is not None:
+            turns.check_answer(change, Draft(reply.content, reply.opaque))
+        else:
+            finish_step(change)
 
     await job.advance(accept)

@@ -13,6 +13,7 @@ from interlock.agents.checks import check_flag
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.schemas.errors import StateError
 from interlock.schemas.limits import CHECK_TIMEOUT
+from interlock.schemas.messages import Screening
 from interlock.schemas.text import storable
 
 log = logging.getLogger("interlock.guardrail")
@@ -111,16 +112,6 @@ class CallableGuardrail(AsyncGuardrail):
         if isinstance(result, GuardrailResult) and not result.passed and not result.message:
             return GuardrailResult(False, self._failed.message, retry=result.retry)
         return result  # type: ignore[no-any-return]
-
-
-class Screening(NamedTuple):
-    """What a list of guardrails made of a text. `tripped` names the one that failed it."""
-
-    text: str
-    rewritten_by: tuple[str, ...] = ()
-    tripped: str | None = None
-    message: str = ""
-    retry: bool = False
 
 
 async def screen(guardrails: Sequence[Guardrail], text: str, setting: Setting | None = None) -> Screening:

@@ -4,11 +4,11 @@ import asyncio
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from interlock.broker.stores.idempotency import conflict
+from interlock.client.run_client import RunClient
 from interlock.client.waiting import has_ended, wait_until
 from interlock.schemas.asks import POLICY_PREFIX, Ask, AskResult, AskStatus, policy_of
 from interlock.schemas.codec import canonical, fingerprint
@@ -18,15 +18,12 @@ from interlock.schemas.requests import RequestState, Settled
 from interlock.schemas.run import LIVE, RunStatus
 from interlock.schemas.scope import Scope, check_name
 
-if TYPE_CHECKING:
-    from interlock.client.async_client import AsyncClient
-
 # With no worker up, the withdrawal stays queued for the next one.
 _WITHDRAW_TIMEOUT = 2.0
 
 
 async def ask_and_wait(
-    client: "AsyncClient",
+    client: RunClient,
     policy: str,
     ask: Ask,
     *,
@@ -65,12 +62,12 @@ def agent_for(policy: str, agents: Iterable[str]) -> str:
     return POLICY_PREFIX + policy.strip()
 
 
-async def served_agent_for(client: "AsyncClient", policy: str) -> str:
+async def served_agent_for(client: RunClient, policy: str) -> str:
     return agent_for(policy, (await client.connection.directory.read()).served)
 
 
 async def open_ask(
-    client: "AsyncClient", policy: str, ask: Ask, scope: Scope | None, key: str | None, by: str | None = None
+    client: RunClient, policy: str, ask: Ask, scope: Scope | None, key: str | None, by: str | None = None
 ) -> str:
     """The id of the ask's run."""
     if key is not None:
@@ -90,7 +87,7 @@ async def open_ask(
     return run_id
 
 
-async def outcome(client: "AsyncClient", run_id: str, *, wait: float | None, expected: Ask | None = None) -> AskResult:
+async def outcome(client: RunClient, run_id: str, *, wait: float | None, expected: Ask | None = None) -> AskResult:
     """Where an ask stands after at most `wait` seconds. A yes needs both a person's approval and a completed run."""
     if wait != 0:
         with suppress(TimeoutError):
@@ -125,7 +122,7 @@ async def outcome(client: "AsyncClient", run_id: str, *, wait: float | None, exp
     )
 
 
-async def _last_request(client: "AsyncClient", run_id: str) -> RequestState | None:
+async def _last_request(client: RunClient, run_id: str) -> RequestState | None:
     """There is more than one if the policy's approvers changed meanwhile. Only the last counts."""
     opened = [record for record in await client.journal(run_id) if record.kind is Kind.REQUEST_OPENED]
     return await client.request(opened[-1].facts["request"]) if opened else None

@@ -12,6 +12,7 @@ from interlock.schemas import ids
 from interlock.schemas.audit import Export, Line
 from interlock.schemas.errors import RedisUnavailableError
 from interlock.schemas.journal import Chain
+from interlock.schemas.listings import owned_by
 from interlock.schemas.run import Run
 
 log = logging.getLogger(__name__)
@@ -105,9 +106,7 @@ class _Reader:
     async def _heads(self, partition: int, changed: list[str] | None) -> AsyncIterator[Run]:
         runs = self._connection.runs
         if changed is None and not self._named:
-            async for run in runs.newest_first(partition, tenant=self._tenant):
-                yield run
-            return
+            changed = [each.run_id async for each in self._connection.lists.runs(partition, owned_by(self._tenant))]
         wanted = [run_id for run_id in self._named if ids.partition_of(run_id) == partition]
         if changed is not None:
             wanted = [run_id for run_id in changed if not self._named or run_id in wanted]

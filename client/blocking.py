@@ -15,7 +15,7 @@ from interlock.schemas.scope import Scope
 
 P = ParamSpec("P")
 T = TypeVar("T")
-A = TypeVar("A")
+A = TypeVar("A", covariant=True)
 
 
 class Blocking(Generic[A]):

@@ -13,7 +13,9 @@ from interlock.broker.stores.workers import WorkerStore
 from interlock.client.tokens import AsyncTokens
 from interlock.schemas import ids
 from interlock.schemas.limits import TOOL_TIMEOUT
-from interlock.schemas.run import Run
+from interlock.schemas.listings import owned_by
+from interlock.schemas.results import RunSummary
+from interlock.schemas.run import LIVE
 from interlock.schemas.scope import Scope
 from interlock.schemas.steps import Stage, cancellation_of
 from interlock.schemas.tenants import Erased
@@ -32,16 +34,15 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
     for partition in await connection.directory.partitions(tenant):
         workers = await WorkerStore(connection.runner).live()
         served = {agent for card in workers if Stage.APPROVAL in card.stages for agent in card.agents}
-        async for page in _pages(connection, partition, tenant):
-            live = [run for run in page if theirs(run.scope) and not run.ended and run.agent in served]
+        async for page in _pages(connection, partition, tenant, user):
+            live = [run for run in page if run.status in LIVE and run.agent in served]
             await asyncio.gather(*(_cancel(connection, run) for run in live))
         deadline = time.monotonic() + _GRACE
-        async for page in _pages(connection, partition, tenant):
-            doomed = [run for run in page if theirs(run.scope)]
+        async for page in _pages(connection, partition, tenant, user):
             await asyncio.gather(
-                *(_delete(connection, run.id, deadline if run.agent in served else 0) for run in doomed)
+                *(_delete(connection, run.run_id, deadline if run.agent in served else 0) for run in page)
             )
-            runs += len(doomed)
+            runs += len(page)
         scopes = [scope for scope in await connection.sessions.scopes(partition, tenant) if theirs(scope)]
         await asyncio.gather(*(store.delete_session(partition, scope) for scope in scopes))
         sessions += len(scopes)
@@ -61,9 +62,11 @@ async def _revoke_tokens(connection: Connection, tenant: str, user: str | None) 
     return sum([await tokens.revoke(token.id) for token in held])
 
 
-async def _pages(connection: Connection, partition: int, tenant: str) -> AsyncIterator[list[Run]]:
+async def _pages(
+    connection: Connection, partition: int, tenant: str, user: str | None
+) -> AsyncIterator[list[RunSummary]]:
     page = []
-    async for run in connection.runs.newest_first(partition, tenant=tenant):
+    async for run in connection.lists.runs(partition, owned_by(tenant, user)):
         page.append(run)
         if len(page) == PAGE:
             yield page
@@ -71,9 +74,9 @@ async def _pages(connection: Connection, partition: int, tenant: str) -> AsyncIt
     yield page
 
 
-async def _cancel(connection: Connection, run: Run) -> None:
-    send = cancellation_of(run.id, run.agent, note="its data is being erased")
-    await connection.lanes.send(ids.partition_of(run.id), send)
+async def _cancel(connection: Connection, run: RunSummary) -> None:
+    send = cancellation_of(run.run_id, run.agent, note="its data is being erased")
+    await connection.lanes.send(ids.partition_of(run.run_id), send)
 
 
 async def _delete(connection: Connection, run_id: str, deadline: float) -> None:

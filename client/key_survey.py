@@ -1,15 +1,19 @@
 """Trying this process's keys on what is stored."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
-from contextlib import aclosing
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from interlock.broker.stores.listings import ListStore
 from interlock.broker.stores.runs import PAGE, RunStore
 from interlock.broker.transport.script_runner import ScriptRunner
+from interlock.client.listing import first
 from interlock.schemas.journal import Chain
-from interlock.schemas.run import Run, decode_run
+from interlock.schemas.listings import owned_by
+from interlock.schemas.run import Run
 from interlock.schemas.vault import Vault
+
+_FROM_EACH_END = 50
 
 
 class KeySurvey(NamedTuple):
@@ -25,11 +29,11 @@ async def survey_keys(
     """Looks at the runs behind the oldest `requests` of each partition, and at its newest and oldest runs."""
     found = KeySurvey([], [])
     for partition in partitions:
-        runs = {run.id: run async for run in waiting_runs(runner, partition, requests)}
-        for oldest in (False, True):
-            page = await runner.call("list_runs", partition, {"count": PAGE // 4, "oldest": oldest})
-            runs |= {run.id: run for run in map(decode_run, page)}
-        for run in runs.values():
+        lists = ListStore(runner, RunStore(runner))
+        ends = [
+            await first(_FROM_EACH_END, lists.runs(partition, owned_by(), oldest_first=way)) for way in (False, True)
+        ]
+        for run in await waiting_runs(runner, partition, requests, *(each.run_id for end in ends for each in end)):
             if vault.missing_key(run.sealed_values):
                 found.locked.append(run.id)
             if run.seal and not (
@@ -39,13 +43,8 @@ async def survey_keys(
     return found
 
 
-async def waiting_runs(runner: ScriptRunner, partition: int, requests: int) -> AsyncIterator[Run]:
-    store, run_ids = RunStore(runner), []
-    async with aclosing(store.pending(partition, tenant=None, limit=requests)) as actions:  # type: ignore[type-var]
-        async for action in actions:
-            run_ids.append(action.run_id)
-            if len(run_ids) == requests:
-                break
-    for head in await asyncio.gather(*map(store.load, dict.fromkeys(run_ids))):
-        if head is not None:
-            yield head.run
+async def waiting_runs(runner: ScriptRunner, partition: int, requests: int, *also: str) -> list[Run]:
+    store = RunStore(runner)
+    actions = await first(requests, ListStore(runner, store).pending(partition, None, count=min(requests, PAGE)))
+    heads = await asyncio.gather(*map(store.load, dict.fromkeys([*(each.run_id for each in actions), *also])))
+    return [head.run for head in heads if head]

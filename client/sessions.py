@@ -10,7 +10,7 @@ from interlock.broker.stores.connection import Connection
 from interlock.broker.stores.sessions import Stored
 from interlock.broker.transport.replicas import Proof
 from interlock.schemas import ids
-from interlock.schemas.codec import dumps
+from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.exact import exactly
 from interlock.schemas.limits import MAX_REPLY_BYTES, check_size
 from interlock.schemas.messages import Message
@@ -120,7 +120,7 @@ def checked_message(message: object) -> Message:
         raise ValueError(f"not a usable Message: {error}") from error
 
 
-def _encoded(message: object) -> str:
-    encoded = dumps(checked_message(message))
+def _encoded(message: object) -> Attached:
+    encoded = Attached(encode(checked_message(message)))
     check_size("a message", len(encoded), MAX_REPLY_BYTES)
     return encoded

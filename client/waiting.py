@@ -29,7 +29,7 @@ async def wait_until(
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     await connection.listener.ready()
     with connection.listener.mailbox(ids.parse_run_id(run_id) or "") as mailbox:
-        version, run, _ = await connection.find(run_id, watcher=connection.listener.name)
+        version, run, *_ = await connection.find(run_id, watcher=connection.listener.name)
         lineage = await connection.lineage(run)
         while not done(lineage):
             left = deadline - time.monotonic()
@@ -41,7 +41,7 @@ async def wait_until(
                 if heard.isdigit() and int(heard) > version:
                     version, run = int(heard), decode_run(state)
                 elif not heard.isdigit() or not all(notices):
-                    version, run, _ = await connection.find(run_id, watcher=connection.listener.name)
+                    version, run, *_ = await connection.find(run_id, watcher=connection.listener.name)
                 lineage = await connection.lineage(run)
             except RedisUnavailableError:
                 continue

@@ -1,6 +1,8 @@
 """The points of a journal from which a run can be forked."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -10,13 +12,21 @@ from interlock.schemas.messages import Message
 from interlock.schemas.transcript import Transcript
 
 
-class Checkpoint(Struct, frozen=True):
+@dataclass(frozen=True)
+class Checkpoint:
     """The conversation after the input, after a model's reply, or after all its calls. `id` is a record's number."""
 
     id: int
     after: Literal["input", "model", "tool"]
     at: float
-    messages: list[Message]
+    last_message: Message = field(repr=False)
+    # A run's checkpoints share one list, or their size would grow with the square of its length.
+    _conversation: Sequence[Message] = field(repr=False, compare=False)
+    _length: int = field(repr=False)
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        return list(self._conversation[: self._length])
 
 
 class Seed(Struct, frozen=True):
@@ -27,7 +37,7 @@ class Seed(Struct, frozen=True):
 
 
 def checkpoints(history: Sequence[Message], records: Iterable[Record]) -> Iterator[Checkpoint]:
-    transcript = Transcript()
+    transcript, conversation = Transcript(), [*history]
     for record in records:
         known = len(transcript.messages)
         transcript.add(record)
@@ -38,4 +48,5 @@ def checkpoints(history: Sequence[Message], records: Iterable[Record]) -> Iterat
             after = "input" if record.kind is Kind.INPUT else "model"
         elif transcript.unanswered:
             continue
-        yield Checkpoint(record.seq, after, record.at / 1000, [*history, *transcript.messages])
+        conversation += transcript.messages[len(conversation) - len(history) :]
+        yield Checkpoint(record.seq, after, record.at / 1000, conversation[-1], conversation, len(conversation))

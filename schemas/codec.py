@@ -9,6 +9,10 @@ encode = msgspec.json.Encoder().encode
 canonical = msgspec.json.Encoder(order="sorted").encode
 
 
+class Attached(bytes):
+    """Goes to a script beside its JSON input, so that neither side has to escape it."""
+
+
 def dumps(value: object) -> str:
     return encode(value).decode()
 

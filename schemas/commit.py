@@ -1,8 +1,9 @@
-"""What the commit script is told. It reads these fields; `state`, records and message bodies are opaque to it."""
+"""What the commit script is told. It reads these fields; what is attached, and message bodies, are opaque to it."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from interlock.schemas.codec import dumps
+from interlock.schemas.codec import Attached, encode
+from interlock.schemas.listings import Listing
 from interlock.schemas.run import Lock, Op, Run
 from interlock.schemas.steps import Send, Step, addressed
 
@@ -40,9 +41,10 @@ class NewRun(Struct, frozen=True, omit_defaults=True, kw_only=True):
     run: str
     agent: str
     tenant: str
-    state: str
-    held: str
+    state: Attached
+    held: Attached
     first: Send
+    listing: Listing
     watcher: str | None = None
     idempotency: str | None = None
     session: str | None = None
@@ -58,13 +60,13 @@ class NewRun(Struct, frozen=True, omit_defaults=True, kw_only=True):
         idempotency: str | None = None,
         on_busy: str | None = None,
     ) -> "NewRun":
-        run.op = Op.CHECK_INPUT
         return cls(
             run=run.id,
             agent=run.agent,
             tenant=run.scope.tenant,
-            state=dumps(run),
-            held=held,
+            state=Attached(encode(structs.replace(run, op=Op.CHECK_INPUT))),
+            held=Attached(held.encode()),
+            listing=Listing.of(run, whole=True),
             first=addressed(Step(Op.CHECK_INPUT, run.id, at=run.created_at), run),
             watcher=watcher,
             idempotency=idempotency,
@@ -78,7 +80,7 @@ class SessionEnd(Struct, frozen=True):
 
     key: str
     scope: str
-    messages: list[str]
+    messages: list[Attached]
     always: dict[str, str]
 
 
@@ -92,42 +94,50 @@ class Rate(Struct, frozen=True):
 
 class Commit(Struct, omit_defaults=True, kw_only=True):
     run: str
-    token: str
-    version: int
-    state: str
+    # A transition's effects.
+    first_seq: int
+    records: list[Attached] = []
+    rewrites: bool = False  # the records replace the whole journal
+    held: Attached | None = None  # empty to delete it
+    opened: dict[str, str] = {}  # by listing, the request's tool
+    closed: dict[str, str] = {}
+    timers: list[Timer] = []
+    stopped_timers: list[str] = []
+    sends: list[Send] = []
+    next: Send | None = None
+    withdrawn: Send | None = None  # the step that an ended run may have left in a backlog
+    starts: list[str] = []  # the tools whose calls it starts
+    rate: Rate | None = None
+    lock: Lock | None = None
+    unlocks: list[Lock] = []
+    child: NewRun | None = None
+    reply: Reply | None = None
+    spent: dict[str, float] = {}
+    # What follows from the new head.
     resting: bool = False
     ended: bool = False
     late: bool = False  # it adds records to a run that had ended
-    held: str | None = None  # "" deletes it
-    first_seq: int | None = None
-    records: list[str] | None = None
-    opened: list[str] | None = None
-    opener: bool = False  # this worker would like the decisions on those requests
-    closed: list[str] | None = None
-    timers: list[Timer] | None = None
-    stopped_timers: list[str] | None = None
-    sends: list[Send] | None = None
-    next: Send | None = None
-    withdrawn: Send | None = None  # the step that an ended run may have left in a backlog
-    keep_next: bool = False
+    cuts_short: bool = False  # the run ends while some worker may be busy with it
+    ancestors: list[str] = []
+    listing: Listing | None = None
     # What to send again if it goes missing, where that is not `next`; see resend_lost.lua.
     awaits: Send | None = None
     awaits_nothing: bool = False
     parent_awaits: Send | None = None
-    cuts_short: bool = False  # the run ends while some worker may be busy with it
-    reply: Reply | None = None
+    # The committer's part.
+    token: str = ""
+    version: int = 0
+    state: Attached | None = None
+    in_parts: bool = False
+    new_parts: dict[str, Attached] = {}
+    old_parts: list[str] = []
     entry: Entry | None = None
     fenced: bool = False
     ack: bool = False
     dead: str | None = None
-    ancestors: list[str] | None = None
-    starts: list[str] | None = None  # the tools whose calls it starts
-    spent: dict[str, float] | None = None
-    rate: Rate | None = None
-    lock: Lock | None = None
-    unlocks: list[Lock] | None = None
-    notify: dict[str, Send] | None = None
-    child: NewRun | None = None
+    keep_next: bool = False
+    opener: bool = False  # this worker would like the decisions on the requests that it opens
+    notify: dict[str, Send] = {}
     session: SessionEnd | None = None
-    tallies: list[str] | None = None
-    counts: dict[str, int] | None = None
+    metrics: dict[str, int] = {}
+    tallies: list[str] = []

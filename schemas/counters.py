@@ -1,4 +1,8 @@
-"""The fields of a partition's metrics hash. Each is an event and its label values, with spaces between.
+"""All that commits count. Each field is an event and its label values, with spaces between.
+
+Spending, for each tenant: runs, llm_calls, tool_calls, total_tokens and cost.
+Tallies, for each tenant's `stats()`: `opened <kind> <tool>` and `settled <kind> <outcome>`.
+Metrics, for a partition:
 
     run <status>, error <code>, denial <gate> <code>, decision <channel> <outcome>, retry,
     trip <stage> <outcome> <name>, reclaim <stage>, dead <stage>
@@ -7,11 +11,12 @@ Each stage is a histogram, and so is `wait`: `<histogram>` sums ms, and `<histog
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 
 from interlock.schemas.commit import Entry
 from interlock.schemas.journal import Kind, Record
-from interlock.schemas.requests import Settled
+from interlock.schemas.requests import RequestState, Settled, Stats
 from interlock.schemas.run import Op, Run
 from interlock.schemas.steps import Stage, Step, stage_of
 
@@ -43,9 +48,9 @@ WAIT_TIME = Histogram("wait", tuple(1000 * seconds for seconds in (5, 30, 60, 30
 _TIME_OF = {op: STAGE_TIMES[stage_of(op)] for op in Op if op is Op.DECIDE or stage_of(op) is not Stage.APPROVAL}
 
 
-def counts_of(
+def metrics_of(
     records: Iterable[Record], closed: Iterable[str], step: Step, run: Run, entry: Entry, acknowledged: bool
-) -> dict[str, int] | None:
+) -> dict[str, int]:
     """What one commit adds. `closed` lists its settled requests in order, and `run` is the head that it stores."""
     counts: dict[str, int] = {}
     listings = iter(closed)
@@ -57,11 +62,11 @@ def counts_of(
             opened_at = int(next(listings).partition(" ")[0])
             if record.facts["outcome"] in _DECIDED and record.facts.get("channel") != "code":
                 WAIT_TIME.observe(counts, record.at - opened_at)
-    over = not acknowledged and (run.op is not step.op or run.step != step.n)
+    over = not acknowledged and not step.awaited_by(run)
     if over and (histogram := _TIME_OF.get(step.op)):
         due = step.at or int(entry.id.partition("-")[0])  # a decision is due when Redis stores it
         histogram.observe(counts, run.updated_at - due)
-    return counts or None
+    return counts
 
 
 def guardrail_label(name: str) -> str:
@@ -96,3 +101,36 @@ _FIELD_OF: dict[Kind, Callable[[dict[str, str]], list[str]]] = {
     Kind.GUARDRAIL: _trip,
     Kind.MODEL_RETRY: _retry,
 }
+
+
+def tallies_of(records: Iterable[Record]) -> list[str]:
+    names = []
+    for record in records:
+        if record.kind is Kind.REQUEST_OPENED:
+            names.append(f"opened {record.facts['request_kind']} {record.facts.get('tool', '')}")
+        elif record.kind is Kind.REQUEST_SETTLED:
+            names.append(f"settled {record.facts['request_kind']} {record.facts['outcome']}")
+    return names
+
+
+def stats_from(tallies: Mapping[str, int], latest: RequestState | None) -> Stats:
+    kinds: Counter[str] = Counter()
+    tools: Counter[str] = Counter()
+    outcomes: Counter[str] = Counter()
+    for name, count in tallies.items():
+        event, kind, last = name.split(" ")
+        if event == "opened":
+            kinds[kind] += count
+            tools[last] += count
+        else:
+            outcomes[last] += count
+    del tools[""]
+    outcomes["pending"] = kinds.total() - outcomes.total()
+    return Stats(
+        total=kinds.total(),
+        pending=outcomes["pending"],
+        by_kind=dict(kinds),
+        by_tool=dict(tools),
+        by_outcome=dict(+outcomes),
+        latest=latest,
+    )

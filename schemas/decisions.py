@@ -119,3 +119,6 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     @property
     def taken(self) -> bool:
         return self.outcome in (Outcome.ACCEPTED, Outcome.COUNTED)
+
+
+UNKNOWN = Receipt(Outcome.UNKNOWN_REQUEST, "there is no such request; `interlock pending` lists the open ones")

@@ -33,6 +33,11 @@ def partition_of(run_or_request_id: str) -> int:
     return int(run_or_request_id.split("_", 2)[1])
 
 
+def time_order(run_id: str) -> str:
+    """Sorts runs by age, across partitions."""
+    return run_id.rpartition("_")[2]
+
+
 def parse_run_id(typed: str) -> str | None:
     """The id in its stored spelling, or None if the text is no run id."""
     match = _RUN.fullmatch(typed.strip().lower())

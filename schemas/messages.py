@@ -1,7 +1,7 @@
 """What is said to a model and what it says back."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -53,3 +53,13 @@ class LLMResponse(Struct, frozen=True, kw_only=True):
     usage: Usage | None = None
     opaque: dict[str, Any] | None = None
     truncated: bool = False
+
+
+class Screening(NamedTuple):
+    """What a list of guardrails made of a text. `tripped` names the one that failed it."""
+
+    text: str
+    rewritten_by: tuple[str, ...] = ()
+    tripped: str | None = None
+    message: str = ""
+    retry: bool = False

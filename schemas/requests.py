@@ -98,6 +98,11 @@ class ProposedResult(Struct, frozen=True):
     by: tuple[str, ...]
 
 
+def listing_of(opened_at: int, request_id: str) -> str:
+    """A request's entry in the lists of open ones, which sort by time."""
+    return f"{opened_at:013d} {request_id}"
+
+
 class Request(Struct, omit_defaults=True, kw_only=True):
     """An open request, as the run's head holds it. Secrets in `arguments` are masked. Times are Redis's, in ms."""
 
@@ -133,8 +138,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
 
     @property
     def listing(self) -> str:
-        """Its entry in the lists of open requests, which sort by time."""
-        return f"{self.opened_at:013d} {self.id}"
+        return listing_of(self.opened_at, self.id)
 
     @property
     def takes_credential(self) -> bool:

@@ -1,6 +1,6 @@
 """A run as its caller sees it."""
 
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct, structs
 
@@ -10,16 +10,14 @@ from interlock.schemas.run import Run, RunError, RunStatus, RunUsage
 from interlock.schemas.scope import InterruptScope, Scope
 
 
-class RunResult(Struct, frozen=True, kw_only=True):
-    """Where a run stands. Times are Unix seconds."""
+class RunSummary(Struct, frozen=True, kw_only=True):
+    """A run as lists show it: without its answer and its requests, which `get` has. Times are Unix seconds."""
 
     run_id: str
     agent: str
     scope: Scope
     status: RunStatus
     stop_reason: str | None
-    final_output: Any
-    interrupt: Interrupt | None
     usage: RunUsage
     error: RunError | None
     metadata: dict[str, Any]
@@ -37,21 +35,14 @@ class RunResult(Struct, frozen=True, kw_only=True):
             raise error_for(self.error.code, self.error.message).of_run(self.run_id)
 
     @classmethod
-    def of(cls, run: Run, *descendants: Run) -> "RunResult":
-        """`descendants` are the child runs that `run` waits for; their requests show as its own."""
-        pendings = [each.show(request) for each in (run, *descendants) for request in each.requests]
-        interrupt = None
-        if pendings and not run.ended:
-            named = tuple(pending.id for pending in pendings)
-            interrupt = Interrupt(pendings, InterruptScope(**structs.asdict(run.scope), run_id=run.id, requests=named))
+    def summing_up(cls, run: Run, waits: bool, **more: Any) -> Self:
+        """With `waits`, the run or one of its sub-agents has an open request."""
         return cls(
             run_id=run.id,
             agent=run.agent,
             scope=run.scope,
-            status=RunStatus.INTERRUPTED if interrupt else run.status,
+            status=RunStatus.INTERRUPTED if waits and not run.ended else run.status,
             stop_reason=run.stop_reason,
-            final_output=run.output if run.status is RunStatus.COMPLETED else None,
-            interrupt=interrupt,
             usage=run.usage,
             error=run.error,
             metadata=run.metadata,
@@ -59,4 +50,23 @@ class RunResult(Struct, frozen=True, kw_only=True):
             still_running=tuple(run.still_running.values()),
             created_at=run.created_at / 1000,
             updated_at=(run.updated_at or run.created_at) / 1000,
+            **more,
         )
+
+
+class RunResult(RunSummary, frozen=True, kw_only=True):
+    """Where a run stands. Times are Unix seconds."""
+
+    final_output: Any
+    interrupt: Interrupt | None
+
+    @classmethod
+    def of(cls, run: Run, *descendants: Run) -> "RunResult":
+        """`descendants` are the child runs that `run` waits for; their requests show as its own."""
+        pendings = [each.show(request) for each in (run, *descendants) for request in each.requests]
+        interrupt = None
+        if pendings and not run.ended:
+            named = tuple(pending.id for pending in pendings)
+            interrupt = Interrupt(pendings, InterruptScope(**structs.asdict(run.scope), run_id=run.id, requests=named))
+        output = run.output if run.status is RunStatus.COMPLETED else None
+        return cls.summing_up(run, bool(pendings), final_output=output, interrupt=interrupt)

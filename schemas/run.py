@@ -1,8 +1,9 @@
-"""A run's head: the small checkpoint that every step loads and every commit replaces."""
+"""A run's head: the checkpoint that every step starts from. Only a transition changes one, and only its own copy."""
 
 from collections.abc import Sequence
+from copy import copy
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct, field
@@ -117,7 +118,7 @@ class Call(Struct, omit_defaults=True, kw_only=True):
     attempt: str | None = None
     started: Started | None = None
     starts: int = 0
-    open_steps: list[str] = []
+    open_steps: tuple[str, ...] = ()
     replays: bool = False  # the journal holds steps or answers for it
     lock: Lock | None = None
     child: Relative | None = None
@@ -148,6 +149,13 @@ class Limits(Struct, frozen=True, omit_defaults=True):
 
 
 NO_LIMITS = Limits()
+
+
+class SessionStart(NamedTuple):
+    """What a run starts from in its session: the `history` and `always` of its head."""
+
+    history: tuple[str, str] | None
+    always: dict[str, tuple[str, ...]]
 
 
 class RunError(Struct, frozen=True):
@@ -191,8 +199,8 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     reasks: int = 0
 
     # Breakpoints: those owed for what has just run, those passed in this turn, and the step that waits behind them.
-    owed: list[str] = []
-    passed: list[str] = []
+    owed: tuple[str, ...] = ()
+    passed: tuple[str, ...] = ()
     then: Op | None = None
 
     # The session's entries that this run sees, first and last, and the approvals that hold for the whole session.
@@ -244,6 +252,13 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     def sealed_values(self) -> list[str]:
         of_calls = (each for call in self.calls for each in (call.sealed, call.defaults) if isinstance(each, str))
         return [*self.secrets.values(), *of_calls]
+
+    def copy(self) -> "Run":
+        """Shares all that no transition changes in place, such as arguments."""
+        run = copy(self)
+        run.calls, run.requests = list(map(copy, self.calls)), list(map(copy, self.requests))
+        run.usage, run.locks, run.still_running = copy(self.usage), {**self.locks}, {**self.still_running}
+        return run
 
     def show(self, request: Request) -> PendingAction:
         return request.shown(self.id, self.ancestors[0].id if self.ancestors else self.id, self.agent, self.scope)

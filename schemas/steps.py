@@ -21,21 +21,29 @@ class Stage(StrEnum):
 ANY_AGENT = "*"
 # The actor that delivers to channels. It runs wherever the approval stage does.
 NOTIFY = "notify"
+INDEX = "index"
+# Begins the `reply` of a decision from the decision stream; its entry's id follows.
+STREAM_REPLY = "inbox:"
 
-_MAIN_LINE = {
-    Op.CHECK_INPUT: Stage.GUARDRAIL,
-    Op.CALL_MODEL: Stage.MODEL,
-    Op.RUN_TOOLS: Stage.TOOL,
-    Op.CHECK_OUTPUT: Stage.GUARDRAIL,
-    Op.FINISH: Stage.GUARDRAIL,
+# Each step's stage, and the steps that may follow it. None is a run that waits, for a person or a sub-agent. Any step
+# may also lead to such a wait, or end the run. Transitions refuse all else, and the docs' diagram is drawn from this.
+MAIN_LINE: dict[Op | None, tuple[Stage, set[Op]]] = {
+    Op.CHECK_INPUT: (Stage.GUARDRAIL, {Op.CALL_MODEL, Op.RUN_TOOLS, Op.CHECK_OUTPUT}),
+    Op.CALL_MODEL: (Stage.MODEL, {Op.CALL_MODEL, Op.RUN_TOOLS, Op.CHECK_OUTPUT}),
+    Op.RUN_TOOLS: (Stage.TOOL, {Op.RUN_TOOLS, Op.CALL_MODEL}),
+    Op.CHECK_OUTPUT: (Stage.GUARDRAIL, {Op.CALL_MODEL}),
+    Op.FINISH: (Stage.GUARDRAIL, set()),
+    None: (Stage.APPROVAL, {Op.CHECK_INPUT, Op.CALL_MODEL, Op.RUN_TOOLS, Op.CHECK_OUTPUT, Op.FINISH}),
 }
-
 # More than any timestamp. In a backlog resumed runs come first and unstarted ones last, each kind oldest first.
-_CLASS_APART = 10**13
+RANKS_APART = 10**13
+# By an entry's number of deliveries. One that has outlived two workers may be what kills them, so such entries run a
+# few at a time, then alone, and their innocent neighbours do not die with them again. The last fills a worker.
+SUSPICION = (0, 0, 1, 32)
 
 
 def stage_of(op: Op) -> Stage:
-    return _MAIN_LINE.get(op, Stage.APPROVAL)
+    return MAIN_LINE[op if op in MAIN_LINE else None][0]
 
 
 def lane(stage: str, agent: str) -> str:
@@ -61,7 +69,11 @@ class Step(Struct, frozen=True, omit_defaults=True):
 
     @property
     def main_line(self) -> bool:
-        return self.op in _MAIN_LINE
+        return self.op in MAIN_LINE
+
+    def awaited_by(self, run: Run) -> bool:
+        """Whether the run still waits for this main-line step."""
+        return run.op is self.op and run.step == self.n
 
 
 decode_step = msgspec.json.Decoder(Step).decode
@@ -87,9 +99,8 @@ def to_relative(step: Step, relative: Relative) -> Send:
 
 
 def addressed(step: Step, run: Run) -> Send:
-    stage = _MAIN_LINE.get(step.op)
-    if stage is None:
+    if step.op not in MAIN_LINE:
         return Send(lane(Stage.APPROVAL, run.agent), dumps(step), run.id)
     unstarted = step.n == 0 and not run.ancestors
-    rank = run.created_at + _CLASS_APART * (unstarted - run.resumed)
-    return Send(lane(stage, run.agent), dumps(step), run.id, run.scope.tenant, rank)
+    rank = run.created_at + RANKS_APART * (unstarted - run.resumed)
+    return Send(lane(MAIN_LINE[step.op][0], run.agent), dumps(step), run.id, run.scope.tenant, rank)

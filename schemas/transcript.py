@@ -1,20 +1,28 @@
 """The conversation, folded from a run's journal. It is stored nowhere else, so storage grows linearly."""
 
+import sys
 from bisect import bisect
 
 import msgspec
 
+from interlock.schemas.codec import encode
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.messages import Message, ToolCall
+
+
+def size_of(message: Message) -> int:
+    """About what it takes in memory."""
+    return len(encode((message.tool_calls, message.opaque))) + sys.getsizeof(message.content) + 400
 
 
 class Transcript:
     def __init__(self) -> None:
         self.messages: list[Message] = []
+        self.arrivals: list[Message] = []  # the same, in the journal's order
         self.history: list[Message] | None = None  # the session's, once it has been read
         self.seq = 0
         self.chain = ""  # the hash of record `seq`
-        self.size = 0
+        self.size = self.history_size = 0
         self._answered: list[int] = []
 
     def add(self, record: Record) -> None:
@@ -50,4 +58,5 @@ class Transcript:
 
     def _insert(self, position: int, message: Message) -> None:
         self.messages.insert(position, message)
-        self.size += len(message.content) + 400
+        self.arrivals.append(message)
+        self.size += size_of(message)

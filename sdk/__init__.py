@@ -42,7 +42,7 @@ from interlock.schemas.errors import (
 from interlock.schemas.events import Event
 from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec, Usage
 from interlock.schemas.requests import Interrupt, Option, PendingAction
-from interlock.schemas.results import RunResult
+from interlock.schemas.results import RunResult, RunSummary
 from interlock.schemas.scope import Scope
 from interlock.schemas.tenants import Tenant
 from interlock.search import ConversationSearch, ConversationSearchTool, SearchHit
@@ -94,6 +94,7 @@ __all__ = [
     "RunLimitExceeded",
     "RunPolicy",
     "RunResult",
+    "RunSummary",
     "SchemaError",
     "Scope",
     "SearchHit",

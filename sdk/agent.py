@@ -3,11 +3,12 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from msgspec import structs
 
 from interlock import resuming
+from interlock.agents.channel import Deployment
 from interlock.agents.spec import AgentSpec
 from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.async_client import AsyncClient
@@ -19,16 +20,20 @@ from interlock.schemas.events import Event
 from interlock.schemas.results import RunResult
 from interlock.schemas.scope import Scope
 
-if TYPE_CHECKING:
-    from interlock.app import App
-
 _starting = threading.Lock()
+
+
+class Home(Protocol):
+    """The `App` that an agent is in."""
+
+    client: Client
+    deployment: Deployment
 
 
 class Agent(AgentSpec):
     """A model, its tools and its rules. In an `App` it runs on that app's workers; outside one, in this process."""
 
-    app: "App | None" = None
+    app: Home | None = None
     _embedded: Client | None = None
 
     @property

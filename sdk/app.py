@@ -1,10 +1,10 @@
 """An app: agents that workers serve from one Redis."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from interlock.actors.worker.process import Worker
 from interlock.actors.worker.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages
+from interlock.agent import Agent
 from interlock.agents.channel import Channel
 from interlock.agents.people import People, PeopleLookup, Person
 from interlock.agents.policies import ApprovalPolicy
@@ -16,16 +16,13 @@ from interlock.client.blocking import Client
 from interlock.schemas.tenants import Tenant
 from interlock.search import ConversationSearch
 
-if TYPE_CHECKING:
-    from interlock.agent import Agent
-
 
 class App:
     """`redis_url` defaults to `REDIS_URL`. Making an app connects to nothing."""
 
     def __init__(
         self,
-        agents: Iterable["Agent"] = (),
+        agents: Iterable[Agent] = (),
         *,
         policies: Mapping[str, ApprovalPolicy] | None = None,
         redis_url: str | None = None,

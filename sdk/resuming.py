@@ -3,10 +3,13 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 
+from interlock.client import listing
 from interlock.client.async_client import AsyncClient
 from interlock.schemas.decisions import Approve, Decision, Outcome, Receipt, as_decision
 from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.listings import waiting_in
 from interlock.schemas.requests import PendingAction, RequestKind
+from interlock.schemas.run import RunStatus
 from interlock.schemas.scope import InterruptScope, Scope
 
 Decisions = Decision | dict[str, Decision] | None
@@ -30,12 +33,12 @@ async def find_pause(client: AsyncClient, agent: str, scope: Scope) -> Interrupt
     """A plain scope will do when exactly one run of the agent waits in it."""
     if isinstance(scope, InterruptScope):
         return scope
-    waiting = await client.pending(tenant=scope.tenant)
-    roots = await asyncio.gather(*map(client.get, {action.root_run_id for action in waiting if action.scope == scope}))
-    run_ids = {root.run_id for root in roots if root.agent == agent}
-    if len(run_ids) > 1:
-        raise StateError(f"{len(run_ids)} runs of {agent} wait in this scope; pass scope=result.interrupt.scope")
-    interrupt = (await client.get(run_ids.pop())).interrupt if run_ids else None
+    connection, status = client.connection, RunStatus.INTERRUPTED
+    tenant = connection.confine(scope.tenant)
+    waiting = await listing.runs(connection, tenant, waiting_in(scope), status=status, agent=agent, limit=2)
+    if len(waiting) > 1:
+        raise StateError(f"several runs of {agent} wait in this scope; pass scope=result.interrupt.scope")
+    interrupt = (await client.get(waiting[0].run_id)).interrupt if waiting else None
     if interrupt is None:
         raise StateError(f"no run of {agent} waits in this scope; pass scope=result.interrupt.scope")
     return interrupt.scope

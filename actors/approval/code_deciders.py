@@ -4,8 +4,9 @@ import copy
 from contextlib import suppress
 
 from interlock.actors.approval.stage import apply_ballot
+from interlock.actors.runtime.committer import Handled, PutOff
 from interlock.actors.runtime.ended_runs import RunEnded
-from interlock.actors.runtime.hooks import Halt, tell
+from interlock.actors.runtime.hooks import Halt, log_failure, tell
 from interlock.actors.runtime.job import Job
 from interlock.actors.transitions import requests
 from interlock.actors.transitions.authority import objection
@@ -25,14 +26,12 @@ _CONFIRM = Voter("confirm", "code", "code")
 _HOOK = Voter("hitl_hook", "code", "code")
 
 
-async def consult(job: Job) -> None:
+async def consult(job: Job) -> Handled:
     """The code may take long, so it waits outside the stage's slots. Each tenant has as many places again."""
     services, whose = job.services, f"consult {job.run.scope.tenant}"
     prefetcher = services.scheduler.prefetchers[job.delivery.entry.lane]
     if services.in_hand[whose] >= prefetcher.capacity:
-        job.acknowledged = True
-        await services.scheduler.lanes.give_back(job.delivery, delay_ms=_NO_PLACE_MS)
-        return
+        return PutOff(_NO_PLACE_MS)
     with services.counted(whose), prefetcher.slot_lent(), suppress(RunEnded):
         fresh = [request for request in job.run.requests if request.consult == job.step.n]
         if fresh:
@@ -41,6 +40,7 @@ async def consult(job: Job) -> None:
             if job.run.request(request.id) and objection(_HOOK, request, job.run.scope) is None:
                 await _let_code_decide(job, request)
     await job.commit(lambda change: requests.consulted(change, job.step.n))
+    return None
 
 
 async def _let_code_decide(job: Job, request: Request) -> None:
@@ -72,7 +72,7 @@ async def _ask_hook(job: Job, pending: PendingAction) -> Decision | None:
         decision = as_decision(said)
         return type(decision)(**to_json(decision))
     except Exception as error:
-        job.log_failure("hitl_hook raised", error, messages=False)
+        log_failure("hitl_hook raised", error, messages=False)
         reason = type(error).__name__ if pending.takes_credential else job.scrub(describe_error(error))
         raise Halt(failure(ErrorCode.HUMAN_INPUT_FAILED, f"hitl_hook failed: {reason}")) from error
 
@@ -82,7 +82,7 @@ async def _ask_confirm(job: Job, pending: PendingAction) -> Decision:
     try:
         said = await call_user(job.agent.confirm, job.agent.tools[pending.tool_name or ""], pending.arguments)
     except Exception as error:
-        job.log_failure("confirm raised", error)
+        log_failure("confirm raised", error)
         return Reject(f"confirm raised {describe_error(error)}")
     return (
         as_decision(said) if isinstance(said, bool) else Reject(f"confirm returned {type(said).__name__}, not a bool")

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from redis.exceptions import RedisClusterException, RedisError
 
-from interlock.actors.runtime.committer import STREAM_REPLY
 from interlock.actors.runtime.services import Services
 from interlock.broker.stores import ballots
 from interlock.broker.stores.connection import Connection
@@ -16,6 +15,7 @@ from interlock.schemas import ids
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.decision_entry import read_decision_entry
 from interlock.schemas.decisions import Ballot, Outcome, Receipt
+from interlock.schemas.steps import STREAM_REPLY
 
 log = logging.getLogger("interlock.worker")
 

@@ -8,8 +8,9 @@ from msgspec import structs
 from interlock.actors.gates import examination, voters
 from interlock.actors.gates.concealing import conceal, hidden_in, reveal
 from interlock.actors.runtime import fitness
-from interlock.actors.runtime.committer import STREAM_REPLY
-from interlock.actors.runtime.job import REPLAY_SECRET, Job
+from interlock.actors.runtime.hooks import log_failure
+from interlock.actors.runtime.job import Job
+from interlock.actors.runtime.run_secrets import REPLAY_SECRET
 from interlock.actors.transitions import decisions, requests
 from interlock.actors.transitions.authority import objection
 from interlock.actors.transitions.change import Change
@@ -17,11 +18,11 @@ from interlock.actors.transitions.decisions import Edit, Reading
 from interlock.actors.transitions.ending import cancellation, end
 from interlock.agents.tools.answers import read_answer
 from interlock.agents.values.secrets import find_secrets, replaced
-from interlock.broker.stores.ballots import UNKNOWN
 from interlock.schemas.decisions import Ballot, Receipt
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.ids import new_token
 from interlock.schemas.requests import Request, RequestKind
+from interlock.schemas.steps import STREAM_REPLY
 from interlock.schemas.text import MASK
 from interlock.schemas.vault import MissingKeyError
 
@@ -35,7 +36,7 @@ async def decide(job: Job) -> None:
         counts = request is not None and ballot.verdict != "reject"
         earlier = await voters.earlier_voters(job, request) if request and counts else {}
     except Exception as error:
-        job.log_failure(f"the people lookup failed, so the decision of {ballot.voter.name!r} is refused", error)
+        log_failure(f"the people lookup failed, so the decision of {ballot.voter.name!r} is refused", error)
         unread = structs.replace(ballot, note="")
         await job.commit(lambda change: decisions.unrecognised(change, unread))
         return
@@ -55,7 +56,7 @@ async def apply_ballot(job: Job, ballot: Ballot, people: Reading, *, cast_at: in
     # No code runs on the word of someone who may not decide. An escalation may admit them by the time of the commit.
     if objection(ballot.voter, structs.replace(request, escalated=True), job.run.scope):
         reading = Reading("the decision was not read")
-    elif missing := job.missing_key():
+    elif missing := job.secrets.missing_key():
         await fitness.leave_to_holder_of_key(job, missing.name)
         reading = Reading(stranded=True) if ballot.verdict == "reject" else Reading(str(missing))
     else:
@@ -71,8 +72,8 @@ async def apply_ballot(job: Job, ballot: Ballot, people: Reading, *, cast_at: in
         if still_open is None:
             return None
         receipt = decisions.decide(change, still_open, ballot, reading, cast_at)
-        if receipt.taken and not change.run.ended:
-            change.run.secrets |= kept
+        if receipt.taken:
+            change.keep_secrets(kept)
         return receipt
 
     return await job.commit(transition, last=last)
@@ -81,18 +82,11 @@ async def apply_ballot(job: Job, ballot: Ballot, people: Reading, *, cast_at: in
 async def _answer_late(job: Job, ballot: Ballot) -> None:
     history = await job.services.runs.request_history(ballot.request)
     if history is not None and history.settlement is None:
-        await job.reload()  # it opened after this job's head was read
+        await job.committer.reload()  # it opened after this job's head was read
         await decide(job)
         return
-    ballot = structs.replace(ballot, note="")
-
-    def transition(change: Change) -> None:
-        if history is not None and history.settlement is not None:
-            decisions.too_late(change, ballot, history.settlement)
-        else:
-            change.receipt, change.touched = UNKNOWN, True
-
-    await job.commit(transition)
+    unread, settlement = structs.replace(ballot, note=""), history.settlement if history else None
+    await job.commit(lambda change: decisions.too_late(change, unread, settlement))
 
 
 async def _read(job: Job, request: Request, ballot: Ballot, secrets: list[Any]) -> tuple[Ballot, Reading]:

@@ -15,7 +15,6 @@ from interlock.schemas.limits import MAX_DELIVERIES
 
 log = logging.getLogger("interlock.search")
 
-INDEX = "index"
 # Encoding keeps a core busy, and runs come first.
 INDEXING_AT_ONCE = 1
 _ASK_EVERY = 5.0

@@ -9,7 +9,8 @@ import logging
 import random
 import resource
 
-from interlock.actors.runtime.job import Job, Overtaken
+from interlock.actors.runtime.committer import Handled, Overtaken, PutOff, SetAside
+from interlock.actors.runtime.job import Job
 from interlock.agents.callbacks import call_user, describe_error
 from interlock.agents.channel import Channel, DeliveryError
 from interlock.schemas.codec import dumps
@@ -32,20 +33,21 @@ _SHARE_OF_FREE = 8
 _ALL_CHANNELS = "notices"
 
 
-async def notify(job: Job) -> None:
-    store, name, in_hand = job.services.outboxes, job.step.note, job.services.in_hand
-    job.acknowledged = True  # by the outbox's scripts
+async def notify(job: Job) -> Handled:
+    """The outbox's scripts acknowledge the entry."""
+    store, name, services = job.services.outboxes, job.step.note, job.services
     mine = f"{_ALL_CHANNELS} to {name}"
-    if in_hand[mine] >= _share(job):
+    if services.in_hand[mine] >= _share(job):
         await store.join_line(job.delivery, name)
-        return
-    in_hand.update([_ALL_CHANNELS, mine])
+        return SetAside()
     try:
-        await _catch_up(job)
-    finally:
-        in_hand.subtract([_ALL_CHANNELS, mine])
+        with services.counted(_ALL_CHANNELS), services.counted(mine):
+            put_off = await _catch_up(job)
+    except Overtaken:
+        return SetAside()
     # Two for one where there is room, so that the line speeds up to the channel's whole share.
-    await store.close(job.delivery, job.run.id, name, room=min(2, _share(job) - in_hand[mine]))
+    await store.close(job.delivery, job.run.id, name, room=min(2, _share(job) - services.in_hand[mine]))
+    return put_off or SetAside()
 
 
 def _share(job: Job) -> int:
@@ -58,32 +60,31 @@ def _share(job: Job) -> int:
     return max(1, min(_MOST_AT_ONCE, (slots - job.services.in_hand[_ALL_CHANNELS]) // _SHARE_OF_FREE))
 
 
-async def _catch_up(job: Job) -> None:
+async def _catch_up(job: Job) -> PutOff | None:
     """With a record number in the step, a dead letter is being retried, and only that notice goes out."""
     store, name, only = job.services.outboxes, job.step.note, job.step.n
     outbox = await store.open(job.delivery, job.run.id, name)
     if outbox is None:
-        await job.services.scheduler.lanes.give_back(job.delivery, delay_ms=_TURN_AGAIN_MS)
-        return
+        return PutOff(_TURN_AGAIN_MS)
     while True:
-        await job.reload()
+        await job.committer.reload()
         async for record in job.services.runs.journal(job.run.id, after=only - 1 if only else outbox.seq):
             if record.seq > (only or job.run.seq):
                 break
-            if not await _pass_on(job, name, record, outbox):
-                return
+            if put_off := await _pass_on(job, name, record, outbox):
+                return put_off
         if await store.end_delivery(job.delivery, job.run.id, name, outbox, one_off=bool(only)):
-            return
+            return None
 
 
-async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> bool:
-    """False if the notice has been put off, and with it all that follow."""
+async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> PutOff | None:
+    """A notice that is put off holds up all that follow."""
     services, run = job.services, job.run
     kind, channel = notice_kind(record), services.channels.get(name)
     in_order = not job.step.n
     if kind is None or (channel is not None and name not in services.listeners(run, [record])):
         outbox.seq = record.seq if in_order else outbox.seq
-        return True
+        return None
     dead = None
     try:
         await _deliver(job, channel, kind, record, outbox)
@@ -97,15 +98,14 @@ async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> bool:
             delay = min(asked, GIVE_UP_AFTER) if isinstance(asked, int | float) and asked > 0 else backoff
             log.warning("%s could not take %s; trying again in %.1f s (%s)", name, kind, delay, reason)
             await services.outboxes.save(job.delivery, run.id, name, outbox)
-            await services.scheduler.lanes.give_back(job.delivery, delay_ms=max(1, round(delay * 1000)))
-            return False
+            return PutOff(max(1, round(delay * 1000)))
         log.error("%s could not take %s, which is now a dead letter (%s)", name, kind, reason)
         dead = dumps(Step(Op.NOTIFY, run.id, record.seq, note=name)), f"{name}: {reason}"
     if in_order:
         outbox.seq, outbox.failures = record.seq, 0
     if not await services.outboxes.save(job.delivery, run.id, name, outbox, dead=dead):
         raise Overtaken
-    return True
+    return None
 
 
 async def _deliver(job: Job, channel: Channel | None, kind: NoticeKind, record: Record, outbox: Outbox) -> None:

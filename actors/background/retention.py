@@ -3,21 +3,20 @@
 import logging
 from collections.abc import Callable
 
-from msgspec import structs
-
+from interlock.actors.runtime.committer import Handled, PutOff, SetAside
 from interlock.actors.runtime.job import Job
 from interlock.actors.runtime.services import Services
-from interlock.actors.transitions.change import Change
+from interlock.actors.transitions import ending
 from interlock.agents.callbacks import call_within, describe_error
 from interlock.schemas.audit import Export
 from interlock.schemas.journal import Record
-from interlock.schemas.run import RunError
 
 log = logging.getLogger("interlock.retention")
 
 SWEEP_EVERY = 2.0
 _ARCHIVE_TIMEOUT = 300.0
-_NOT_YET_MS = 5000
+_NOT_YET = PutOff(5000)
+_ARCHIVING = "archiving"
 _MUST_ARCHIVE = "archive"
 
 
@@ -37,61 +36,41 @@ async def sweep(services: Services) -> float | None:
     return 0.05 if more else None
 
 
-async def drop_payloads(job: Job) -> None:
+async def drop_payloads(job: Job) -> Handled:
     records = await _ready(job, job.services.retention.payloads, read=True)
-    if records is None:
-        return
-    bare = [
-        structs.replace(record, payload=None, salt="", opaque=None, payload_digest=record.digest_of_payload())
-        for record in records
-    ]
-
-    def transition(change: Change) -> bool:
-        run = change.run
-        if run.seq != len(bare):
-            return False
-        run.output, run.metadata, run.bare_until = None, {}, run.seq
-        run.error = run.error and RunError(run.error.code, "(dropped by retention)")
-        change.journal, change.touched = bare, True
-        return True
-
-    if bare and not await job.commit(transition):
-        await _later(job)
+    if not isinstance(records, list):
+        return records
+    return None if not records or await job.commit(lambda change: ending.drop_payloads(change, records)) else _NOT_YET
 
 
-async def delete(job: Job) -> None:
-    if await _ready(job, job.services.retention.runs, read=False) is None:
-        return
-    if not await job.services.removals.delete_run(job.run, version=job.version):
-        await _later(job)
+async def delete(job: Job) -> Handled:
+    records = await _ready(job, job.services.retention.runs, read=False)
+    if not isinstance(records, list):
+        return records
+    return None if await job.services.removals.delete_run(job.run, version=job.committer.head.version) else _NOT_YET
 
 
-async def _ready(job: Job, age: float | None, *, read: bool) -> list[Record] | None:
-    """The run's records once they are archived, or None if the step has been put off."""
+async def _ready(job: Job, age: float | None, *, read: bool) -> list[Record] | PutOff | SetAside:
+    """The run's records, once they are archived."""
     run, services, archive = job.run, job.services, job.services.retention.archive
     # During a deploy, the worker that sent the step may have had another retention. Both must agree.
     if age is None or job.now - job.step.at < round(age * 1000) or (job.step.note == _MUST_ARCHIVE and not archive):
-        job.acknowledged = True
         await services.removals.keep_run(run, job.delivery.entry, ended_at=job.step.at)
-        return None
+        return SetAside()
     parent = await services.runs.load(run.ancestors[-1].id) if run.ancestors else None
     awaited = parent is not None and parent.run.child is not None and parent.run.child.id == run.id
     if run.locks or awaited or (services.channels and await services.outboxes.delivering(run.id)):
-        await _later(job)
-        return None
+        return _NOT_YET
     archive = archive if run.bare_until < run.seq else None
     # Decisions share this stage's slots, so a slow archive gets only some of them.
-    if archive and services.archiving >= max(1, services.scheduler.prefetchers[job.delivery.entry.lane].capacity // 4):
-        await _later(job)
-        return None
-    services.archiving += 1
-    try:
+    slots = max(1, services.scheduler.prefetchers[job.delivery.entry.lane].capacity // 4)
+    if archive and services.in_hand[_ARCHIVING] >= slots:
+        return _NOT_YET
+    with services.counted(_ARCHIVING):
         return await _archived(job, archive, read=read)
-    finally:
-        services.archiving -= 1
 
 
-async def _archived(job: Job, archive: Callable[..., object] | None, *, read: bool) -> list[Record] | None:
+async def _archived(job: Job, archive: Callable[..., object] | None, *, read: bool) -> list[Record] | PutOff:
     run, services = job.run, job.services
     records = [each async for each in services.runs.journal(run.id) if each.seq <= run.seq] if read or archive else []
     if archive is not None:
@@ -102,11 +81,5 @@ async def _archived(job: Job, archive: Callable[..., object] | None, *, read: bo
             await call_within(_ARCHIVE_TIMEOUT, archive, [*lines, export.trailer(job.now, final=True)])
         except Exception as error:
             log.error("the run is kept until it can be archived: %s", describe_error(error))
-            await _later(job)
-            return None
+            return _NOT_YET
     return records
-
-
-async def _later(job: Job) -> None:
-    job.acknowledged = True
-    await job.services.scheduler.lanes.give_back(job.delivery, delay_ms=_NOT_YET_MS)

@@ -8,8 +8,9 @@ from typing import Any
 
 from interlock.actors.gates.concealing import reveal
 from interlock.actors.gates.voters import all_still_approvers
-from interlock.actors.runtime.job import Job
-from interlock.actors.transitions.calls import Cleared, Finding, Ruling, always_key
+from interlock.actors.runtime.hooks import log_failure
+from interlock.actors.runtime.job import Finding, Job
+from interlock.actors.transitions.calls import Cleared, Ruling, always_key
 from interlock.actors.transitions.results import Denied
 from interlock.agents.callbacks import describe_error
 from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
@@ -35,7 +36,7 @@ async def offered_tools(job: Job) -> tuple[ToolSpec, ...]:
     try:
         policy = await agent.policy_for(job.run.scope)
     except Exception as error:
-        job.log_failure("the agent's policy function failed, so the model is offered no tool", error)
+        log_failure("the agent's policy function failed, so the model is offered no tool", error)
         return ()
     return agent.specs_under(policy)
 
@@ -49,7 +50,7 @@ async def examine(job: Job, call: Call) -> Finding:
     try:
         salt, arguments = reveal(job, call)
         secrets = find_secrets(tool.parameters, arguments) if tool.has_secrets else {}
-        job.meet(secrets.values())
+        job.secrets.meet(secrets.values())
         policy = await job.agent.policy_for(job.run.scope)
         objection = tool.objection_of(policy)
         try:
@@ -63,12 +64,12 @@ async def examine(job: Job, call: Call) -> Finding:
         if objection:
             return Finding(Denied(*objection))
         if tool.has_secrets:  # defaults and validators make some
-            job.meet(find_secrets(tool.parameters, bound.arguments).values())
+            job.secrets.meet(find_secrets(tool.parameters, bound.arguments).values())
         if isinstance(tool, SubAgent) and len(job.run.ancestors) >= MAX_AGENT_DEPTH:
             return Finding(Denied("budget", ErrorCode.TOO_LARGE, f"sub-agents nest {MAX_AGENT_DEPTH} deep at most."))
         return Finding(await _clear(job, call, tool, policy, bound, salt), bound)
     except Exception as error:
-        job.log_failure(f"a check on a call of {tool.name} failed", error)
+        log_failure(f"a check on a call of {tool.name} failed", error)
         text = f"a check on this call failed ({describe_error(error)})."
         return Finding(Denied("approval", ErrorCode.CHECK_FAILED, text))
 

@@ -12,11 +12,11 @@ from interlock.actors.transitions.calls import Ruling
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.results import Denied
 from interlock.actors.transitions.turns import Draft
-from interlock.agents.guardrail import Screening, screen
+from interlock.agents.guardrail import screen
 from interlock.schemas.codec import as_json
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token
-from interlock.schemas.messages import LLMResponse, Message, ToolCall
+from interlock.schemas.messages import LLMResponse, Message, Screening, ToolCall
 from interlock.schemas.run import Call
 
 _QUOTES_A_STRAY = "it repeats a value that this turn has also put where no parameter takes it, and that may be a secret"
@@ -30,7 +30,7 @@ class Plan:
         self._refused = dict(refused)
         hidden = [hidden_in(job.agent, made.name, made.arguments) for made in reply.tool_calls]
         self._secrets = [secret for each in hidden for secret in each.secrets.values()]
-        job.meet(self._secrets)
+        job.secrets.meet(self._secrets)
         # Masked in this turn only: most are no secret, and the corrected call will need to show them.
         self._suspects = [suspect for each in hidden for suspect in each.suspects]
         self._calls: list[Call] = []
@@ -44,7 +44,7 @@ class Plan:
             self._calls.append(call)
         self.text = self._scrub(reply.content)
         # Reasoning is signed, so it cannot be masked. If it quotes a secret it goes whole.
-        stored = as_json(reply.opaque) if reply.opaque and (self._suspects or job.secrets()) else None
+        stored = as_json(reply.opaque) if reply.opaque and (self._suspects or job.secrets.known()) else None
         self.opaque = reply.opaque if stored == self._scrub(stored) else None
 
     @property
@@ -64,7 +64,7 @@ class Plan:
         kept = {new_token(): job.services.vault.seal(self._secrets)} if self._secrets else {}
 
         def transition(change: Change, facts: dict[str, Any] | None) -> None:
-            change.run.secrets |= kept
+            change.keep_secrets(kept)
             turns.note_screening(change, "output", remark, "dropped")
             turns.accept_calls(change, draft, facts, self._calls, rulings, limits)
 

@@ -11,11 +11,11 @@ from interlock.actors.gates.discovery import learn_tools
 from interlock.actors.gates.examination import offered_tools
 from interlock.actors.gates.planning import Plan
 from interlock.actors.gates.replies import checked_reply
-from interlock.actors.guardrail import decode_draft, give_answer
 from interlock.actors.model.streaming import Broadcast, may_stream
+from interlock.actors.runtime.committer import Handled, Overtaken, PutOff
 from interlock.actors.runtime.ended_runs import RunEnded
-from interlock.actors.runtime.hooks import Halt, tell
-from interlock.actors.runtime.job import Job, Overtaken
+from interlock.actors.runtime.hooks import Halt, log_failure, tell
+from interlock.actors.runtime.job import Job
 from interlock.actors.transitions import budget, turns
 from interlock.actors.transitions.ending import Ending, failure
 from interlock.actors.transitions.turns import Draft
@@ -35,26 +35,26 @@ _LONGEST_BUSY_WAIT = 60.0
 _HOLD_MS = 500
 
 
-async def call_model(job: Job) -> None:
+async def call_model(job: Job) -> Handled:
     try:
         llm = await job.agent.llm_for(job.run.scope)
     except Exception as error:
         raise Halt(failure(ErrorCode.MODEL_ERROR, describe_error(error))) from error
     if not isinstance(llm, Limited):
         await _call(job, llm)
-        return
+        return None
     permits, tenant, scheduler = job.services.permits(llm), job.run.scope.tenant, job.services.scheduler
     room = 1 - job.services.waiting_for_permits / scheduler.prefetchers[job.delivery.entry.lane].capacity
     if permits.has_room_for(tenant, room):
         async with permits.hold(tenant):
             # The run may have been cancelled while it waited, or its tenant paused.
-            _, held = await asyncio.gather(job.reload(), scheduler.lanes.is_held(job.delivery))
+            _, held = await asyncio.gather(job.committer.reload(), scheduler.lanes.is_held(job.delivery))
             if not job.current:
-                return
+                return None
             if not held:
                 await _call(job, llm.llm)
-                return
-    await scheduler.lanes.hold_back(job.delivery, rank=addressed(job.step, job.run).rank or 0, hold_ms=_HOLD_MS)
+                return None
+    return PutOff(_HOLD_MS, addressed(job.step, job.run).rank or 0)
 
 
 async def _call(job: Job, llm: LLM) -> None:
@@ -107,7 +107,7 @@ async def _conversation(job: Job) -> list[Message]:
     if job.agent.system_prompt:
         messages.insert(0, Message("system", job.agent.system_prompt))
     if job.held:
-        draft = decode_draft(job.held)
+        draft = turns.decode_draft(job.held)
         messages.append(Message("assistant", draft.text, opaque=draft.opaque))
         messages.append(Message("user", f"That answer was not accepted: {draft.objection}\nAnswer again."))
     return messages
@@ -130,7 +130,7 @@ async def _ask(job: Job, llm: LLM, messages: list[Message], tools: Sequence[Tool
             except TimeoutError as error:
                 raise ModelError("the model did not answer in time", retryable=True) from error
             except Exception as error:
-                job.log_failure("the model's adapter raised", error, messages=False)
+                log_failure("the model's adapter raised", error, messages=False)
                 raise ModelError(describe_error(error)) from error
     finally:
         running_meter.reset(token)
@@ -183,6 +183,6 @@ async def _take_reply(job: Job, reply: LLMResponse, refused: dict[int, str]) -> 
     elif job.agent.output_guardrails:
         await job.advance(lambda change: turns.hold_answer(change, draft, usage))
     else:
-        await give_answer(
-            job, draft, lambda change: turns.accept_answer(change, draft, turns.count_model_call(change, usage))
-        )
+        if turns.completes(draft, job.setup):
+            await tell(job.agent, "on_run_end", draft.text, scope=job.run.scope)
+        await job.advance(lambda change: turns.accept_answer(change, draft, turns.count_model_call(change, usage)))

@@ -1,71 +1,183 @@
-"""Putting a transition's `Change` into the form that the commit script takes."""
+"""Owns a step's head and its entry: commits transitions, tries again after a conflict, and acknowledges."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from interlock.actors.runtime.services import Services
-from interlock.actors.transitions.change import Change
-from interlock.schemas.codec import dumps
-from interlock.schemas.commit import Commit, Reply, SessionEnd
-from interlock.schemas.decisions import Outcome
-from interlock.schemas.ids import new_token
-from interlock.schemas.run import Op
-from interlock.schemas.steps import Stage, Step, lane
-from interlock.schemas.tallies import tallies_of
+from interlock.actors.transitions.change import Change, Setup
+from interlock.agents.callbacks import Unwind
+from interlock.agents.tracing import tracing
+from interlock.broker.stores.lanes import Delivery
+from interlock.schemas.commit import Commit
+from interlock.schemas.counters import metrics_of, tallies_of
+from interlock.schemas.parts import Head
+from interlock.schemas.steps import Stage, Step, addressed, lane
 
-STREAM_REPLY = "inbox:"
-
-
-def describe(services: Services, step: Step, change: Change, version: int) -> Commit:
-    change.close()
-    run = change.run
-    reply = _reply(step, change)
-    awaits = None if change.next else change.awaited()
-    ends = run.ended and not change.was_ended
-    return Commit(
-        run=run.id,
-        token=new_token(),
-        version=version,
-        state=dumps(run),
-        resting=run.resting,
-        ended=ends,
-        late=change.was_ended and bool(change.records),
-        held=change.held,
-        first_seq=1 if change.journal else change.first_seq,
-        records=list(map(dumps, change.journal or change.records)) or None,
-        opened=change.opened or None,
-        opener=bool(change.opened) and lane(Stage.APPROVAL, run.agent) in services.scheduler.prefetchers,
-        closed=change.closed or None,
-        timers=change.timers or None,
-        stopped_timers=change.stopped_timers or None,
-        withdrawn=change.withdrawn,
-        sends=change.sends or None,
-        awaits=awaits,
-        awaits_nothing=awaits is None and change.next is None,
-        parent_awaits=change.parents_message if ends else None,
-        cuts_short=ends and (not step.main_line or bool(run.still_running)),
-        reply=reply,
-        ancestors=[ancestor.id for ancestor in run.ancestors] if run.ancestors else None,
-        starts=change.starts or None,
-        spent=change.spent or None,
-        rate=change.rate,
-        lock=change.lock,
-        unlocks=change.unlocks or None,
-        notify=services.notifications(run, change.records) or None,
-        child=change.child,
-        tallies=tallies_of(change.records) if change.opened or change.closed else None,
-    )
+T = TypeVar("T")
 
 
-async def session_end(services: Services, change: Change) -> SessionEnd:
-    run = change.run
-    messages = await services.transcripts.final_messages(change)
-    always = {name: dumps(by) for name, by in run.always.items()}
-    return SessionEnd(run.scope.key(), dumps(run.scope), list(map(dumps, messages)), always)
+class PutOff(NamedTuple):
+    """The step comes back after `ms`. With `rank` it keeps its place, and its tenant's whole backlog waits."""
+
+    ms: int
+    rank: int | None = None
 
 
-def _reply(step: Step, change: Change) -> Reply | None:
-    if change.receipt is None or step.ballot is None:
-        return None
-    client, entry = step.reply, None
-    if client and client.startswith(STREAM_REPLY):
-        change.send(Step(Op.POST_RECEIPT, change.run.id, receipt=change.receipt, reply=client))
-        entry, client = client.removeprefix(STREAM_REPLY), None
-    return Reply(step.ballot.id, dumps(change.receipt), client, change.receipt.outcome is Outcome.INVALID, entry)
+class SetAside(NamedTuple):
+    """The step becomes a dead letter for this reason. Without one, a script has seen to its entry already."""
+
+    dead_letter: str | None = None
+
+
+# What a handler returns. None means done.
+Handled = PutOff | SetAside | None
+
+
+class Overtaken(Unwind):
+    """The step is no longer this worker's to do."""
+
+
+class StartRefused(Exception):
+    """Redis knew a reason why a call may not start; see start_guards.lua."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+class JournalAstray(Exception):
+    """The journal does not end where the head says, so nothing can be added to it."""
+
+
+class Successor(Protocol):
+    """What a job does about a next step that stays in this worker."""
+
+    def start_early(self, change: Change) -> Awaitable[Any]: ...
+
+    def hand_on(self, delivery: Delivery, step: Step, head: Head, begun: Any) -> None: ...
+
+
+class Options(NamedTuple):
+    """Unless `fenced`, a worker that has lost its lease may commit. With `dead`, the entry becomes a dead letter.
+
+    A main-line entry is acknowledged once its step is over; any other by its `last` commit.
+    """
+
+    fenced: bool = True
+    last: bool = True
+    dead: str | None = None
+
+
+class Committer:
+    def __init__(self, services: Services, delivery: Delivery, step: Step, head: Head) -> None:
+        self.head = head
+        self._services = services
+        self._delivery = delivery
+        self._step = step
+        self._acknowledged = False
+        self._may_start_early = True
+        self._turns: asyncio.Lock | None = None
+
+    def share(self) -> None:
+        """Lets several tasks commit."""
+        self._turns = self._turns or asyncio.Lock()
+
+    async def commit(
+        self, transition: Callable[[Change], T], setup: Setup, options: Options, successor: Successor
+    ) -> tuple[T, Change]:
+        """Computes the transition again from the newer head whenever another commit came first."""
+
+        async def until_stored() -> tuple[T, Change]:
+            while True:
+                before = self.head
+                change = Change(before.run, self._services.scheduler.runner.now(self._delivery.partition), setup)
+                result = transition(change)
+                if not change.touched or await self._store(change, before, options, successor):
+                    return result, change
+
+        if (turns := self._turns) is None:
+            return await until_stored()
+
+        async def in_turn() -> tuple[T, Change]:
+            async with turns:
+                return await until_stored()
+
+        # A user's task may be cancelled at any await. Its commit still has to finish, or the next step could be lost.
+        task = self._services.spawn(in_turn())
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return await asyncio.shield(task)  # type: ignore[no-any-return]
+
+    async def reload(self) -> None:
+        head = await self._services.runs.load(self._step.run, held=True)
+        if head is None:
+            raise Overtaken
+        self.head = head
+
+    async def settle(self, handled: Handled) -> None:
+        """A step that its run still waits for is left pending, and so comes back after the lease."""
+        lanes = self._services.scheduler.lanes
+        if isinstance(handled, PutOff):
+            await lanes.give_back(self._delivery, delay_ms=handled.ms, rank=handled.rank)
+        elif handled is not None and handled.dead_letter:
+            await lanes.bury(self._delivery, handled.dead_letter)
+        elif handled is None and not self._acknowledged and not self._step.awaited_by(self.head.run):
+            await lanes.ack(self._delivery)
+
+    async def _store(self, change: Change, before: Head, options: Options, successor: Successor) -> bool:
+        """False if the transition must be computed again. A next step that there is room for stays in this worker."""
+        services, scheduler = self._services, self._services.scheduler
+        following = addressed(change.next, change.run) if change.next else None
+        prefetcher = scheduler.prefetchers.get(following.lane) if following else None
+        prefetcher = prefetcher if prefetcher is not None and prefetcher.reserve() else None
+        kept = begun = None
+        try:
+            if prefetcher is not None and self._may_start_early:
+                begun = await successor.start_early(change)
+            commit = await self._completed(change, options)
+            commit.keep_next = prefetcher is not None
+            outcome, detail, head = await services.runs.commit(commit, before, change.run)
+            if outcome == "ok" and detail and following:
+                row = detail.encode(), b"", b"1", change.run.scope.tenant.encode()
+                kept = Delivery.of(self._delivery.partition, following.lane, scheduler.consumer, row)
+        finally:
+            if prefetcher is not None:
+                prefetcher.end_reservation(kept)
+        self.head = head or self.head
+        if outcome != "ok":
+            await self._turned_down(outcome, detail, has_head=head is not None, started_early=begun is not None)
+            return False
+        self._acknowledged = self._acknowledged or commit.ack
+        services.transcripts.committed(change)
+        if (commit.closed or commit.ended) and (spans := tracing()):
+            spans.committed(change.run, change.records, list(commit.closed))
+        if kept is not None and change.next is not None:
+            successor.hand_on(kept, change.next, self.head, begun)
+        return True
+
+    async def _completed(self, change: Change, options: Options) -> Commit:
+        """The transition's effects, and what only this worker knows."""
+        services, step, run = self._services, self._step, change.run
+        commit = change.close(step)
+        commit.entry, commit.fenced, commit.dead = self._delivery.entry, options.fenced, options.dead
+        commit.ack = not self._acknowledged and (not step.awaited_by(run) if step.main_line else options.last)
+        commit.opener = bool(commit.opened) and lane(Stage.APPROVAL, run.agent) in services.scheduler.prefetchers
+        commit.notify = services.notifications(run, change.records)
+        commit.metrics = metrics_of(change.records, commit.closed, step, run, commit.entry, self._acknowledged)
+        if commit.opened or commit.closed:
+            commit.tallies = tallies_of(change.records)
+        if commit.ended and run.in_session:
+            commit.session = await services.transcripts.session_end(change)
+        return commit
+
+    async def _turned_down(self, outcome: str, detail: str, *, has_head: bool, started_early: bool) -> None:
+        """Returns if the transition is worth another try."""
+        if outcome == "astray":
+            raise JournalAstray
+        self._acknowledged = self._acknowledged or outcome == "lost"  # it is the new owner's to acknowledge
+        if not has_head:
+            await self.reload()
+        if outcome in ("lost", "gone"):
+            raise Overtaken
+        if outcome == "refused" and not started_early:
+            raise StartRefused(detail)
+        self._may_start_early &= outcome != "refused"

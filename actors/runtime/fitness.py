@@ -27,7 +27,7 @@ async def check_keys_at_start(services: Services) -> None:
             f"agent {takers[0]} has a tool that takes a secret, which must be encrypted; {SET_A_SECRET_KEY}"
         )
     for partition in () if services.plain_setup.chain.keyed else services.scheduler.partitions:
-        async for run in waiting_runs(services.scheduler.runner, partition, _REQUESTS_LOOKED_AT):
+        for run in await waiting_runs(services.scheduler.runner, partition, _REQUESTS_LOOKED_AT):
             if run.seal and run.agent in services.agents:
                 raise ConfigurationError(
                     f"the journal of waiting run {run.id} is keyed; set INTERLOCK_AUDIT_KEY, or it would not verify"
@@ -41,7 +41,7 @@ def check_keys(job: Job) -> None:
         return
     if job.run.seal and not job.setup.chain.keyed:
         raise ConfigurationError("this run's journal is keyed, and this worker has no INTERLOCK_AUDIT_KEY")
-    if op is not Op.DECIDE and op not in _NEED_NO_SECRET and (missing := job.missing_key()):
+    if op is not Op.DECIDE and op not in _NEED_NO_SECRET and (missing := job.secrets.missing_key()):
         raise missing
 
 

@@ -20,12 +20,17 @@ class Halt(Exception):
         self.ending = ending
 
 
+def log_failure(what: str, error: BaseException, *, messages: bool = True) -> None:
+    """Without `messages` where the exception may quote text that no guardrail has seen."""
+    log.error("%s\n%s", what, traceback_of(error, messages=messages))
+
+
 async def tell(agent: AgentSpec, event: str, *args: Any, **kwargs: Any) -> None:
     for method in agent.hooks.get(event, ()):
         try:
             await call_within(CHECK_TIMEOUT, method, *copy.deepcopy(args), **kwargs)
         except Exception as error:
-            log.error("the hook %s raised\n%s", event, traceback_of(error, messages=False))
+            log_failure(f"the hook {event} raised", error, messages=False)
             # `after_model` sees text that may yet be blocked, and its exception may quote it.
             reason = type(error).__name__ if event == "after_model" else describe_error(error)
             raise Halt(failure(ErrorCode.HOOK_FAILED, f"the hook {event} raised {reason}")) from error

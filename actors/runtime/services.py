@@ -19,7 +19,6 @@ from interlock.broker.stores.outboxes import OutboxStore
 from interlock.broker.stores.removals import RemovalStore
 from interlock.broker.stores.runs import RunStore
 from interlock.broker.stores.sessions import SessionStore
-from interlock.broker.transport.replicas import Replicas
 from interlock.broker.transport.script_runner import DIRECTORY
 from interlock.models.limited import Limited
 from interlock.schemas.codec import dumps
@@ -38,7 +37,6 @@ class Services:
         self.people = deployment.people
         self.channels = channels
         self.retention = retention
-        self.archiving = 0
         self.in_hand: Counter[str] = Counter()  # slow work by whose it is, so that nobody's takes every slot
         self.removals = RemovalStore(scheduler.runner)
         self.outboxes = OutboxStore(scheduler.runner)
@@ -46,7 +44,6 @@ class Services:
         self.runs = RunStore(scheduler.runner)
         self.ended_runs = EndedRuns(scheduler.listener, self.runs)
         self.started_at = scheduler.runner.now(DIRECTORY)
-        self.replicas = Replicas(scheduler.runner)
         self.decision_stream = DecisionStream(scheduler.runner)
         self.sessions = SessionStore(scheduler.runner)
         self.transcripts = Transcripts(self.runs, self.sessions)

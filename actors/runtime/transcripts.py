@@ -1,53 +1,65 @@
 """A worker's cache of conversations. A failover can take back a journal's last records, so hashes say what is valid."""
 
-from collections import OrderedDict
+from cachetools import LRUCache
 
 from interlock.actors.transitions.change import Change
 from interlock.broker.stores.runs import RunStore
 from interlock.broker.stores.sessions import SessionStore
+from interlock.schemas.codec import Attached, dumps, encode
+from interlock.schemas.commit import SessionEnd
+from interlock.schemas.limits import MIB
 from interlock.schemas.messages import Message
 from interlock.schemas.run import Run
-from interlock.schemas.transcript import Transcript
+from interlock.schemas.transcript import Transcript, size_of
 
-MAX_CACHED_BYTES = 32 * 1024 * 1024
+MAX_CACHED_BYTES = 32 * MIB
+_MOST_IN_ONE_COMMIT = 2 * MIB
 
 
 class Transcripts:
     def __init__(self, runs: RunStore, sessions: SessionStore) -> None:
         self._runs = runs
         self._sessions = sessions
-        self._cached: OrderedDict[str, Transcript] = OrderedDict()
-        self._size = 0
+        # One that is larger than the whole cache has it to itself, or each of its turns would read all of it again.
+        self._cached: LRUCache[str, Transcript] = LRUCache(
+            MAX_CACHED_BYTES, lambda each: min(each.size + each.history_size + 400, MAX_CACHED_BYTES)
+        )
 
     async def conversation(self, run: Run) -> list[Message]:
         """The session's history, then the run's own messages."""
         transcript = await self._caught_up(run.id, run.chain)
         if transcript.history is None:
             transcript.history = await self._sessions.history(run) if run.history else []
-            transcript.size += sum(len(message.content) for message in transcript.history)
-        self._keep(run.id, transcript)
+            transcript.history_size = sum(map(size_of, transcript.history))
+        self._cached[run.id] = transcript
         return transcript.history + transcript.messages
 
-    async def final_messages(self, change: Change) -> list[Message]:
-        """The run's own messages as they will be once this change is committed."""
-        transcript = await self._caught_up(change.run.id, change.chain_before)
+    async def session_end(self, change: Change) -> SessionEnd:
+        """What the run leaves in its session once this change, which ends it, is committed."""
+        run = change.run
+        transcript, saved = await self._caught_up(run.id, change.before.chain), 0
+        if transcript.size > _MOST_IN_ONE_COMMIT:  # in the journal's order, which no later record can change
+            saved = len(transcript.arrivals)
+            await self._sessions.save_ahead(run, transcript.arrivals)
         for record in change.records:
             transcript.add(record)
-        return transcript.messages
+        messages = [Attached(encode(each)) for each in (transcript.arrivals[saved:] if saved else transcript.messages)]
+        always = {name: dumps(by) for name, by in run.always.items()}
+        return SessionEnd(run.scope.key(), dumps(run.scope), messages, always)
 
     def committed(self, change: Change) -> None:
         run = change.run
-        transcript = self._pop(run.id)
+        transcript = self._cached.pop(run.id, None) or Transcript()
         if run.resting:
-            transcript.history = None  # the session may be pruned during the wait
+            transcript.history, transcript.history_size = None, 0  # the session may be pruned during the wait
         if not run.ended:
-            for record in change.records if transcript.chain == change.chain_before else ():
+            for record in change.records if transcript.chain == change.before.chain else ():
                 transcript.add(record)
-            self._keep(run.id, transcript)
+            self._cached[run.id] = transcript
 
     async def _caught_up(self, run_id: str, chain: str) -> Transcript:
         """Takes the transcript out of the cache."""
-        transcript = self._pop(run_id)
+        transcript = self._cached.pop(run_id, None) or Transcript()
         if transcript.chain == chain:
             return transcript
         records = [record async for record in self._runs.journal(run_id, after=max(transcript.seq - 1, 0))]
@@ -56,16 +68,3 @@ class Transcripts:
         for record in records:
             transcript.add(record)
         return transcript
-
-    def _pop(self, run_id: str) -> Transcript:
-        transcript = self._cached.pop(run_id, None) or Transcript()
-        self._size -= transcript.size
-        return transcript
-
-    def _keep(self, run_id: str, transcript: Transcript) -> None:
-        self._pop(run_id)
-        if transcript.size:
-            self._cached[run_id] = transcript
-            self._size += transcript.size
-        while self._size > MAX_CACHED_BYTES and len(self._cached) > 1:
-            self._pop(next(iter(self._cached)))

@@ -4,9 +4,9 @@ import asyncio
 import inspect
 from contextlib import suppress
 
-from msgspec import structs
-
-from interlock.actors.runtime.job import Job, Overtaken
+from interlock.actors.runtime.committer import Overtaken
+from interlock.actors.runtime.hooks import log_failure
+from interlock.actors.runtime.job import Job
 from interlock.actors.tool import middleware
 from interlock.actors.tool.patience import wait_patiently
 from interlock.actors.tool.tool_host import ToolHost
@@ -35,7 +35,7 @@ Outcome = Report | Request | str
 class Attempt:
     def __init__(self, job: Job, index: int, token: str, bound: Bound) -> None:
         run = job.run
-        call = self._call = structs.replace(run.calls[index])
+        call = self._call = run.calls[index]
         assert call.started is not None
         self._job = job
         self._index = index
@@ -44,8 +44,8 @@ class Attempt:
         self._shown = call.started.arguments
         self._tool = job.agent.tools[call.tool]
         if self._tool.has_secrets:  # the run has not met those that came from a default
-            job.meet(find_secrets(self._tool.parameters, bound.arguments).values())
-        job.secrets()  # opened now, because a run that ends forgets them, and a result may come later still
+            job.secrets.meet(find_secrets(self._tool.parameters, bound.arguments).values())
+        job.secrets.known()  # opened now, because a run that ends forgets them, and a result may come later still
         self._host = ToolHost(job, index, token, self._tool, call.started.terms)
         self._context = Context(
             self._host,
@@ -69,7 +69,7 @@ class Attempt:
         if body.done():
             await self._conclude("it cancelled itself" if body.cancelled() else body.result())
             return
-        self._job.share()
+        self._job.committer.share()
         if self._tool.repeatable:
             body.cancel()
         else:
@@ -101,7 +101,7 @@ class Attempt:
                 return "it was stopped before one of its steps"
             if not isinstance(error, HumanInputError) and host.question is None:
                 unscreened = bool(self._job.agent.tool_result_guardrails)
-                self._job.log_failure(f"the tool {self._tool.name} raised", error, messages=not unscreened)
+                log_failure(f"the tool {self._tool.name} raised", error, messages=not unscreened)
             result = Result(f"The tool raised {describe_error(error)}", "error", code=ErrorCode.TOOL_ERROR)
             if timeout := host.fatal_timeout(error):
                 ending = failure(ErrorCode.HUMAN_INPUT_TIMEOUT, str(timeout))
@@ -119,7 +119,6 @@ class Attempt:
             await job.foretell(outcome.ending)
 
         def transition(change: Change) -> None:
-            was_current = job.current
             if isinstance(outcome, Report):
                 outcome.apply(change)
             elif isinstance(outcome, Request):
@@ -127,7 +126,7 @@ class Attempt:
             elif calls.held_by(change.run, index, token):
                 calls.interrupt(change, index, outcome)
             let_go(change, index, token)
-            if was_current and job.current:
+            if job.step.awaited_by(change.run):
                 calls.finish_step_if_idle(change)
 
         # The attempt's token is the fence here. A worker that lost its lease still knows best what its call did.

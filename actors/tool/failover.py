@@ -5,7 +5,8 @@ A failover can lose the start. And if this worker was frozen after committing it
 
 import time
 
-from interlock.actors.runtime.job import Job, Overtaken
+from interlock.actors.runtime.committer import Overtaken
+from interlock.actors.runtime.job import Job
 from interlock.actors.transitions.calls import held_by
 from interlock.actors.transitions.ending import let_go
 
@@ -15,7 +16,7 @@ async def secure_start(job: Job, index: int, attempt: str, since: float, step: s
 
     If the start is gone, the body is not to run.
     """
-    replicated, run = await job.services.replicas.safe_head(job.run.id)
+    replicated, run = await job.services.runs.safe_head(job.run.id)
     if time.monotonic() - since > job.services.scheduler.lease / 2:
         # A head that a replica lacks may only take the start away, never confirm it.
         head = await job.services.runs.load(job.run.id)
@@ -25,7 +26,7 @@ async def secure_start(job: Job, index: int, attempt: str, since: float, step: s
         return
     call = held_by(run, index, attempt) if run is not None else None
     if call is None or (step is not None and step not in call.open_steps):
-        await job.reload()  # the head in memory may be one that Redis has lost
+        await job.committer.reload()  # the head in memory may be one that Redis has lost
         if step is None:
             await job.commit(lambda change: let_go(change, attempt=attempt), fenced=False)
         raise Overtaken

@@ -8,6 +8,7 @@ from msgspec import structs
 from interlock.actors.gates import examination
 from interlock.actors.runtime.job import Job
 from interlock.actors.tool.tool_results import as_response
+from interlock.actors.transitions import calls
 from interlock.actors.transitions.results import Denied
 from interlock.agents.callbacks import call_user
 from interlock.agents.tools.context import Context
@@ -16,7 +17,6 @@ from interlock.agents.tools.tool import Tool, ToolResponse
 from interlock.agents.values.typed import to_json
 from interlock.schemas.codec import as_json
 from interlock.schemas.errors import StateError
-from interlock.schemas.journal import Kind
 from interlock.schemas.messages import ToolCall
 from interlock.schemas.run import Call
 
@@ -59,7 +59,6 @@ async def _regated(job: Job, call: Call, passed: ToolCall) -> dict[str, Any]:
         raise StateError(f"middleware changed the arguments, and the call did not run: {why}")
     if ruling.exclusive != (call.lock.key if call.lock else None):
         raise StateError("middleware changed the arguments to another exclusive key, and the call did not run")
-    facts, payload = {"tool": call.tool}, {"call_id": call.id, "arguments": ruling.arguments}
-    job.share()
-    await job.commit(lambda change: change.record(Kind.CALL_REWRITTEN, facts, payload), fenced=False)
+    job.committer.share()
+    await job.commit(lambda change: calls.rewritten(change, call, ruling.arguments), fenced=False)
     return bound.values

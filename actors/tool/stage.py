@@ -2,16 +2,16 @@
 
 import asyncio
 import time
-from typing import NoReturn
 
 from interlock.actors.gates import examination
 from interlock.actors.gates.cancel_callbacks import halt_if_cancelled
+from interlock.actors.runtime.committer import Handled, SetAside, StartRefused
 from interlock.actors.runtime.hooks import Halt, tell
-from interlock.actors.runtime.job import Begun, Job, Overtaken, StartRefused
+from interlock.actors.runtime.job import Begun, Finding, Job
 from interlock.actors.tool.attempt import Attempt
 from interlock.actors.tool.failover import secure_start
 from interlock.actors.transitions import calls
-from interlock.actors.transitions.calls import Cleared, Finding, Ruling
+from interlock.actors.transitions.calls import Cleared
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import cancellation
 from interlock.actors.transitions.results import Denied
@@ -19,11 +19,35 @@ from interlock.agents.policies import ToolEffect
 from interlock.agents.spec import AgentSpec, SubAgent
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token
-from interlock.schemas.run import CallState, Op
+from interlock.schemas.parts import Head
+from interlock.schemas.run import CallState, Op, Run
 
 
-async def run_tools(job: Job) -> None:
-    begun = job.begun or await _begin(job)
+class _Start:
+    """The transition that starts the next calls, or says why not. Its token stays the same at every try."""
+
+    def __init__(self, job: Job, findings: dict[int, Finding]) -> None:
+        self.findings = findings
+        self.rulings = {index: finding.ruling for index, finding in findings.items()}
+        self.limits = job.limits
+        self._token, self._since = new_token(), time.monotonic()
+
+    def __call__(self, change: Change) -> Begun:
+        started = calls.start(change, self.rulings, self.limits, self._token)
+        bound = {index: bound for index in started if (bound := self.findings[index].bound)}
+        return Begun(self._token, bound, self._since)
+
+
+async def run_tools(job: Job) -> Handled:
+    if job.begun is None and any(call.state is CallState.RUNNING for call in job.run.calls):
+        await job.advance(calls.recover)
+        return None
+    try:
+        begun = job.begun or await _begin(job)
+    except StartRefused as refusal:
+        if refusal.reason == "orphaned":
+            raise Halt(cancellation(reason="its parent run ended")) from None
+        return SetAside()  # Redis will send the step again when the key is free, or the pause is over
     for index in begun.calls:
         if not job.agent.tools[job.run.calls[index].tool].repeatable:
             await secure_start(job, index, begun.token, begun.since)
@@ -31,29 +55,11 @@ async def run_tools(job: Job) -> None:
     if len(attempts) == 1:
         await attempts[0].see_through()
     elif attempts:
-        job.share()
+        job.committer.share()
         for outcome in await asyncio.gather(*(each.see_through() for each in attempts), return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
-
-
-async def _reserve_key(job: Job, index: int, ruling: Ruling) -> bool:
-    if not isinstance(ruling, Cleared) or ruling.preview is None or (key := ruling.exclusive) is None:
-        return False
-    if job.run.calls[index].lock is not None:
-        return False
-    try:
-        await job.advance(lambda change: calls.take_key(change, index, key))
-    except StartRefused as refusal:
-        _leave(job, refusal)
-    return True
-
-
-def _leave(job: Job, refusal: StartRefused) -> NoReturn:
-    if refusal.reason == "orphaned":
-        raise Halt(cancellation(reason="its parent run ended")) from None
-    job.acknowledged = True  # Redis has set the step aside, and will send it again when the key is free
-    raise Overtaken from None
+    return None
 
 
 async def start_early(job: Job, change: Change) -> Begun | None:
@@ -64,65 +70,48 @@ async def start_early(job: Job, change: Change) -> Begun | None:
     run, agent = change.run, job.agent
     if change.next is None or change.next.op is not Op.RUN_TOOLS or run.ancestors or not agent.has_fixed_gates:
         return None
-    indexes = _next_calls(job)
-    if not all((tool := agent.tools.get(run.calls[index].tool)) and tool.has_fixed_gates for index in indexes):
-        return None
-    if not all(agent.has_version(run.calls[index].version) for index in indexes):
-        return None
-    findings = {index: job.findings.get(index) or await examination.examine(job, run.calls[index]) for index in indexes}
-    rulings, token = {index: finding.ruling for index, finding in findings.items()}, new_token()
-    if not calls.would_start(change, rulings, job.limits):
-        return None
-    return _begun(token, calls.start(change, rulings, job.limits, token), findings, time.monotonic())
+    for call in (run.calls[index] for index in _next_calls(agent, run)):
+        if not ((tool := agent.tools.get(call.tool)) and tool.has_fixed_gates and agent.has_version(call.version)):
+            return None
+    start = await _planned(job.following(job.delivery, change.next, Head(0, run)), job.findings)
+    return start(change) if calls.would_start(change, start.rulings, start.limits) else None
+
+
+async def _planned(job: Job, known: dict[int, Finding]) -> _Start:
+    indexes = _next_calls(job.agent, job.run)
+    return _Start(job, {n: known.get(n) or await examination.examine(job, job.run.calls[n]) for n in indexes})
 
 
 async def _begin(job: Job) -> Begun:
-    token = new_token()
-    if any(call.state is CallState.RUNNING for call in job.run.calls):
-        await job.advance(calls.recover)
-        return Begun(token, {}, time.monotonic())
     await halt_if_cancelled(job)
-    findings = {index: await examination.examine(job, job.run.calls[index]) for index in _next_calls(job)}
-    for index, finding in findings.items():
+    start = await _planned(job, {})
+    # A call with an exclusive key or a rate limit runs alone, so it is the first.
+    index, ruling = next(iter(start.rulings.items()), (0, None))
+    key = ruling.exclusive if isinstance(ruling, Cleared) and ruling.preview is not None else None
+    if key is not None and job.run.calls[index].lock is None:
         # Until the key is held, another call may change what the preview describes.
-        if await _reserve_key(job, index, finding.ruling):
-            findings[index] = await examination.examine(job, job.run.calls[index])
-    since = time.monotonic()
-    started = await _start(job, {index: finding.ruling for index, finding in findings.items()}, token)
-    return _begun(token, started, findings, since)
-
-
-def _begun(token: str, started: list[int], findings: dict[int, Finding], since: float) -> Begun:
-    return Begun(token, {index: bound for index in started if (bound := findings[index].bound)}, since)
-
-
-async def _start(job: Job, rulings: dict[int, Ruling], token: str) -> list[int]:
-    limits = job.limits
+        await job.advance(lambda change: calls.take_key(change, index, key))
+        start = await _planned(job, {})
     if "before_tool" in job.agent.hooks:
-        for index in job.rehearse(lambda change: calls.first_starts(change, rulings, limits)):
-            cleared = rulings[index]
-            assert isinstance(cleared, Cleared)
-            await tell(job.agent, "before_tool", job.run.calls[index].tool, cleared.arguments)
+        for tool, arguments in calls.first_starts(Change(job.run, job.now, job.setup), start.rulings, start.limits):
+            await tell(job.agent, "before_tool", tool, arguments)
     try:
-        return await job.advance(lambda change: calls.start(change, rulings, limits, token))
+        return await job.advance(start)
     except StartRefused as refusal:
-        if refusal.reason in ("waiting", "orphaned"):
-            _leave(job, refusal)
-        (index,) = rulings  # a call with a rate limit runs alone
-        limit = job.agent.tools[job.run.calls[index].tool].rate_limit
-        assert limit is not None
+        limit = job.agent.tools[job.run.calls[index].tool].rate_limit if refusal.reason == "rate_limited" else None
+        if limit is None:
+            raise
         text = f"this tool may be used {limit.times} times in {limit.seconds:g} seconds, and that is used up."
-        denied: dict[int, Ruling] = {index: Denied("budget", ErrorCode.RATE_LIMITED, text)}
-        return await job.advance(lambda change: calls.start(change, denied, limits, token))
+        return await job.advance(_Start(job, {index: Finding(Denied("budget", ErrorCode.RATE_LIMITED, text))}))
 
 
-def _next_calls(job: Job) -> list[int]:
+def _next_calls(agent: AgentSpec, run: Run) -> list[int]:
     """The first call that is not done, and with it its neighbours if they and it only read."""
     chosen: list[int] = []
-    for index, call in enumerate(job.run.calls):
+    for index, call in enumerate(run.calls):
         if call.state is CallState.DONE:
             continue
-        together = _runs_with_others(job.agent, call.tool)
+        together = _runs_with_others(agent, call.tool)
         if call.state is not CallState.READY or (chosen and not together):
             break
         chosen.append(index)

@@ -10,7 +10,10 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from interlock.actors.runtime.job import REPLAY_SECRET, Job, Overtaken
+from interlock.actors.runtime.committer import Overtaken
+from interlock.actors.runtime.hooks import log_failure
+from interlock.actors.runtime.job import Job
+from interlock.actors.runtime.run_secrets import REPLAY_SECRET
 from interlock.actors.tool.failover import secure_start
 from interlock.actors.transitions import running_call
 from interlock.agents.callbacks import Unwind, call_user, describe_error
@@ -98,7 +101,7 @@ class ToolHost:
         if self._responses and next(reversed(self._responses)) not in self._answered():
             return
         text = self._job.scrub(storable(text))[:_LONGEST_PROGRESS]
-        self._job.share()
+        self._job.committer.share()
         await self._job.commit(
             lambda change: running_call.progress(change, self._index, self._attempt, text), fenced=False
         )
@@ -109,7 +112,7 @@ class ToolHost:
         if key not in self._steps:
             if self.question is not None:
                 raise AwaitingAnswer
-            self._job.share()
+            self._job.committer.share()
             running = asyncio.create_task(self._run_step(key, self._job.scrub(storable(name)), fn))
             self._running.append(running)
             await asyncio.wait([running])  # it goes on if this task is cancelled
@@ -196,7 +199,7 @@ class ToolHost:
         except Exception as error:
             # Recorded too: a tool that catches the error and then asks must not run the step again.
             unscreened = bool(job.agent.tool_result_guardrails)
-            job.log_failure(f"a step of {self._tool.name} raised", error, messages=not unscreened)
+            log_failure(f"a step of {self._tool.name} raised", error, messages=not unscreened)
             outcome = {"error": describe_error(error)}
         # What holds a credential, or has not been through the result guardrails, stays out of the journal.
         shown = {} if job.agent.tool_result_guardrails else {k: job.scrub(v) for k, v in outcome.items()}

@@ -9,12 +9,13 @@ from interlock.actors.transitions import calls, turns
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
 from interlock.actors.transitions.results import Result
-from interlock.agents.guardrail import Screening, screen
+from interlock.agents.guardrail import screen
 from interlock.agents.tools.tool import ToolResponse
 from interlock.agents.values.readable import WorkLeftUndone, readable_data, readable_text
 from interlock.schemas.codec import dumps, encode
 from interlock.schemas.errors import ErrorCode, InterlockError
 from interlock.schemas.limits import MAX_RESULT_BYTES, check_size
+from interlock.schemas.messages import Screening
 from interlock.schemas.text import storable
 
 log = logging.getLogger("interlock.worker")

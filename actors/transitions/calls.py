@@ -11,7 +11,6 @@ from interlock.actors.transitions.ending import Ending, end
 from interlock.actors.transitions.flow import advance, breakpoint_is_due, finish_step
 from interlock.actors.transitions.requests import open_request, settle
 from interlock.actors.transitions.results import Denied, Result, deny, give_result
-from interlock.agents.tools.signature import Bound
 from interlock.schemas.codec import dumps, started_call
 from interlock.schemas.commit import Rate
 from interlock.schemas.errors import ErrorCode
@@ -40,13 +39,6 @@ class Cleared(NamedTuple):
 
 
 Ruling = Cleared | Denied
-
-
-class Finding(NamedTuple):
-    """A ruling, and for a cleared call the very values that its digest covers."""
-
-    ruling: Ruling
-    bound: Bound | None = None
 
 
 def plan(change: Change, calls: Sequence[Call], rulings: Sequence[Ruling], limits: Limits) -> None:
@@ -151,10 +143,9 @@ def take_key(change: Change, index: int, key: str) -> None:
     """Redis refuses the commit if another call holds this exclusive key."""
     call = change.run.calls[index]
     if call.lock is not None and call.lock.key != key:  # a deploy has changed the key
-        change.unlocks.append(call.lock)
-    change.lock = call.lock = Lock(key, f"{change.run.id}-{change.run.turn_seq}-{index}")
-    change.starts.append(call.tool)
-    change.touched = True
+        change.effects.unlocks.append(call.lock)
+    change.effects.lock = call.lock = Lock(key, f"{change.run.id}-{change.run.turn_seq}-{index}")
+    change.effects.starts.append(call.tool)
 
 
 def would_start(change: Change, rulings: dict[int, Ruling], limits: Limits) -> bool:
@@ -166,12 +157,11 @@ def would_start(change: Change, rulings: dict[int, Ruling], limits: Limits) -> b
     return _over_budget(change, call, ruling, limits) is None
 
 
-def first_starts(change: Change, rulings: dict[int, Ruling], limits: Limits) -> list[int]:
-    """Which calls `start` would start for the first time."""
-    fresh = [index for index in rulings if change.run.calls[index].started is None]
+def first_starts(change: Change, rulings: dict[int, Ruling], limits: Limits) -> list[tuple[str, Any]]:
+    """The tools and arguments of the calls that `start` would start for the first time."""
     start(change, rulings, limits, "")
-    begun = {record.facts["call"] for record in change.records if record.kind is Kind.CALL_STARTED}
-    return [index for index in fresh if index in begun]
+    started = [(each.facts, each.payload or {}) for each in change.records if each.kind is Kind.CALL_STARTED]
+    return [(facts["tool"], of["arguments"]) for facts, of in started if not change.before.calls[facts["call"]].started]
 
 
 def report(change: Change, index: int, attempt: str, tool: str, result: Result) -> None:
@@ -188,6 +178,10 @@ def report(change: Change, index: int, attempt: str, tool: str, result: Result) 
         result = result._replace(text=f"{note}\n{result.text}")
     give_result(change, index, result)
     advance(change)
+
+
+def rewritten(change: Change, call: Call, arguments: dict[str, Any]) -> None:
+    change.record(Kind.CALL_REWRITTEN, {"tool": call.tool}, {"call_id": call.id, "arguments": arguments})
 
 
 def attempted(run: Run, index: int, attempt: str) -> Call | None:
@@ -221,7 +215,6 @@ def interrupt(change: Change, index: int, cause: str) -> None:
         open_request(change, request)
     elif call.starts < MAX_TOOL_STARTS:
         call.state = CallState.READY
-        change.touched = True
     else:
         text = f"{call.tool} was started {call.starts} times and gave no result; the last time, {cause}."
         give_result(change, index, Result(text, "error", code=ErrorCode.TOOL_GAVE_UP))
@@ -249,7 +242,7 @@ def _over_budget(change: Change, call: Call, cleared: Cleared, limits: Limits) -
 def _ask_again(change: Change, index: int, cleared: Cleared) -> None:
     call = change.run.calls[index]
     if call.lock is not None and call.started is None:  # taken only to check the preview
-        change.unlocks.append(call.lock)
+        change.effects.unlocks.append(call.lock)
         call.lock = None
     if call.grant is None:
         ask_approval(change, index, cleared)
@@ -266,8 +259,8 @@ def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, li
     call = change.run.calls[index]
     if call.started is None:
         change.spend(tool_calls=1, cost=cleared.cost)
-        change.rate = cleared.rate
-    change.starts.append(call.tool)
+        change.effects.rate = cleared.rate
+    change.effects.starts.append(call.tool)
     if cleared.exclusive is not None:
         take_key(change, index, cleared.exclusive)
     call.state, call.attempt, call.defaults = CallState.RUNNING, attempt, cleared.defaults

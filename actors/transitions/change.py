@@ -1,15 +1,16 @@
-"""What one transition does to a run: the head is changed in place, and the rest is collected for the commit."""
+"""One transition: from a head, which it leaves alone, to a new head and the effects to commit with it."""
 
 from typing import Any, NamedTuple
 
-from interlock.schemas.codec import dumps
-from interlock.schemas.commit import NewRun, Rate, Timer
-from interlock.schemas.decisions import Receipt
+from interlock.schemas.codec import Attached, dumps, encode
+from interlock.schemas.commit import Commit, Reply, Timer
+from interlock.schemas.decisions import Outcome, Receipt
 from interlock.schemas.ids import new_token
 from interlock.schemas.journal import Chain, Kind, Record
+from interlock.schemas.listings import Listing
 from interlock.schemas.requests import Terms
-from interlock.schemas.run import FORMAT, Lock, Op, Run, RunStatus
-from interlock.schemas.steps import Send, Step, addressed
+from interlock.schemas.run import FORMAT, Op, Run, RunStatus
+from interlock.schemas.steps import MAIN_LINE, STREAM_REPLY, Send, Step, addressed
 
 
 class Setup(NamedTuple):
@@ -24,32 +25,29 @@ class Setup(NamedTuple):
 
 
 class Change:
-    def __init__(self, run: Run, now: int, setup: Setup) -> None:
-        self.run = run
+    def __init__(self, before: Run, now: int, setup: Setup) -> None:
+        self.before = before
+        self.run = before.copy()
         self.now = now
         self.setup = setup
+        self.effects = Commit(run=before.id, first_seq=before.seq + 1)
         self.records: list[Record] = []
-        self.journal: list[Record] | None = None  # replaces all of it
-        self.opened: list[str] = []
-        self.closed: list[str] = []
-        self.timers: list[Timer] = []
-        self.stopped_timers: list[str] = []
-        self.sends: list[Send] = []
         self.next: Step | None = None
-        self.withdrawn: Send | None = None
-        self.parents_message: Send | None = None
-        self.held: str | None = None
         self.receipt: Receipt | None = None
-        self.child: NewRun | None = None
-        self.rate: Rate | None = None
-        self.lock: Lock | None = None
-        self.unlocks: list[Lock] = []
-        self.starts: list[str] = []
-        self.spent: dict[str, float] = {}
-        self.touched = False
-        self.was_ended = run.ended
-        self.first_seq = run.seq + 1
-        self.chain_before = run.chain
+        self._last_op = before.op
+
+    @property
+    def touched(self) -> bool:
+        effects = self.effects
+        return bool(self.records or self.receipt or effects.timers or effects.sends) or self.run != self.before
+
+    def hold(self, text: str) -> None:
+        """Unchecked text waits beside the head, and not in the journal. Empty text lets it go."""
+        self.effects.held = Attached(text.encode())
+
+    def keep_secrets(self, sealed: dict[str, str]) -> None:
+        if sealed and not self.run.ended:
+            self.run.secrets = self.run.secrets | sealed
 
     def record(
         self,
@@ -70,14 +68,14 @@ class Change:
             run.audit_keys = (*(name for name in run.audit_keys if name != chain.name), chain.name)
         record.hash = run.chain = chain.link(run.id, run.chain, record)
         self.records.append(record)
-        self.touched = True
+        self.effects.records.append(Attached(encode(record)))
         return record
 
     def begin(self) -> None:
         """Writes a run's first record. The client that submitted it could not: it may not have the audit key."""
         run, scope = self.run, self.run.scope
         if run.seq == 0:
-            self.spent["runs"] = 1
+            self.effects.spent["runs"] = 1
             run.sensitive = run.sensitive or self.setup.sensitive
             facts = {"agent": run.agent, "tenant": scope.tenant, "user": scope.user, "session": scope.session}
             facts |= {"parent": run.ancestors[-1].id if run.ancestors else None}
@@ -89,39 +87,35 @@ class Change:
         for name, amount in amounts.items():
             if amount > 0:
                 setattr(self.run.usage, name, getattr(self.run.usage, name) + amount)
-                self.spent[name] = self.spent.get(name, 0) + amount
+                self.effects.spent[name] = self.effects.spent.get(name, 0) + amount
 
     def go(self, op: Op, *, after: float = 0) -> None:
         """Makes `op` the main line's outstanding step, `after` so many seconds."""
+        if op not in MAIN_LINE[self._last_op][1]:
+            raise AssertionError(f"{op} cannot follow {self._last_op}; see MAIN_LINE")
         run = self.run
         run.step += 1
-        run.op = op
+        run.op = self._last_op = op
         step = Step(op, run.id, run.step, self.now + round(after * 1000))
         run.op_due = step.at
         if after:
             self.set_timer(step, step.at)
         else:
             self.next = step
-        self.touched = True
-
-    def step_done(self) -> None:
-        self.run.op, self.run.op_due = None, 0
-        self.touched = True
 
     def withdraw_step(self) -> None:
         """A step that nobody will need must not count as queued, or use up its tenant's starts."""
         if self.run.op is not None:
-            self.withdrawn = self.awaited()
+            self.effects.withdrawn = self.awaited()
 
     def send(self, step: Step) -> None:
-        self.sends.append(addressed(step, self.run))
-        self.touched = True
+        self.effects.sends.append(addressed(step, self.run))
 
     def set_timer(self, step: Step, due: int) -> None:
-        self.timers.append(Timer(dumps(addressed(step, self.run)), due))
+        self.effects.timers.append(Timer(dumps(addressed(step, self.run)), due))
 
     def stop_timer(self, step: Step) -> None:
-        self.stopped_timers.append(dumps(addressed(step, self.run)))
+        self.effects.stopped_timers.append(dumps(addressed(step, self.run)))
 
     def awaited(self) -> Send | None:
         """The message without which the run would never go on."""
@@ -137,14 +131,33 @@ class Change:
             run.usage.seconds = round(run.usage.seconds + max(0, self.now - run.running_since) / 1000, 3)
         run.running_since = None if run.op is None else self.now
 
-    def close(self) -> None:
-        """Brings the head's status, running time and seal up to date. Called once, after the transition."""
-        run = self.run
+    def close(self, step: Step) -> Commit:
+        """Completes the head and the effects. Called once, after the transition that `step` brought about."""
+        before, run, effects = self.before, self.run, self.effects
         self.count_running_time()
-        if self.opened and any(request.consult == self.first_seq for request in run.requests):
-            self.send(Step(Op.CONSULT, run.id, self.first_seq))
+        if effects.opened and any(request.consult == effects.first_seq for request in run.requests):
+            self.send(Step(Op.CONSULT, run.id, effects.first_seq))
         if not run.ended:
             run.status = RunStatus.INTERRUPTED if run.requests else RunStatus.RUNNING
         run.format, run.updated_at = FORMAT, self.now
         if self.setup.chain.keyed:
             run.seal = self.setup.chain.seal(run.id, run.seq, run.chain)
+        if self.receipt is not None and step.ballot is not None:
+            effects.reply = self._reply(self.receipt, step.ballot.id, step.reply)
+        if run.status is not before.status or before.format < FORMAT:
+            effects.listing = Listing.of(run, whole=before.format < FORMAT)
+        effects.next = addressed(self.next, run) if self.next else None
+        effects.awaits = None if self.next else self.awaited()
+        effects.awaits_nothing = effects.awaits is None and self.next is None
+        effects.resting, effects.ended = run.resting, run.ended and not before.ended
+        effects.late = before.ended and bool(self.records)
+        effects.cuts_short = effects.ended and (not step.main_line or bool(run.still_running))
+        effects.ancestors = [ancestor.id for ancestor in run.ancestors]
+        return effects
+
+    def _reply(self, receipt: Receipt, ballot: str, client: str | None) -> Reply:
+        entry = None
+        if client and client.startswith(STREAM_REPLY):
+            self.send(Step(Op.POST_RECEIPT, self.run.id, receipt=receipt, reply=client))
+            entry, client = client.removeprefix(STREAM_REPLY), None
+        return Reply(ballot, dumps(receipt), client, receipt.outcome is Outcome.INVALID, entry)

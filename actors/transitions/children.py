@@ -29,7 +29,7 @@ def delegate(change: Change, call: Call, agent: str, task: str, limits: Limits) 
         sensitive=run.sensitive,
     )
     call.state, call.child = CallState.DELEGATED, Relative(child.id, agent)
-    change.child = NewRun.of(child, task)
+    change.effects.child = NewRun.of(child, task)
     return child.id
 
 
@@ -41,7 +41,7 @@ def outcome_of(child: Run) -> Result:
 
 
 def add_spending(change: Change, spent: RunUsage) -> None:
-    usage, change.touched = change.run.usage, True
+    usage = change.run.usage
     for field in RunUsage.__struct_fields__:
         setattr(usage, field, getattr(usage, field) + getattr(spent, field))
 

@@ -15,7 +15,7 @@ from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Denied, Result, deny, give_result
 from interlock.schemas import ids
 from interlock.schemas.codec import canonical, dumps
-from interlock.schemas.decisions import Ballot, Outcome, Receipt, Voter
+from interlock.schemas.decisions import UNKNOWN, Ballot, Outcome, Receipt, Voter
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
 from interlock.schemas.requests import Request, RequestKind, Settled, Settlement, Vote
@@ -76,7 +76,10 @@ def unrecognised(change: Change, ballot: Ballot) -> Receipt:
     return _note(change, ballot, Receipt(Outcome.FORBIDDEN, message))
 
 
-def too_late(change: Change, ballot: Ballot, settlement: Settlement) -> Receipt:
+def too_late(change: Change, ballot: Ballot, settlement: Settlement | None) -> Receipt:
+    if settlement is None:
+        change.receipt = UNKNOWN
+        return UNKNOWN
     if settlement.outcome is Settled.EXPIRED:
         return _note(change, ballot, Receipt(Outcome.EXPIRED, "the request expired before anyone decided it"))
     who = ", ".join(settlement.by) or None
@@ -95,7 +98,6 @@ def deadline_passed(change: Change, timer: Step) -> None:
         return
     if not timer.n and change.now - request.expires_at > _GRACE_MS:
         change.set_timer(structs.replace(timer, n=1), change.now + _GRACE_MS)
-        change.touched = True
     else:
         expire(change, request.id)
 
@@ -219,9 +221,9 @@ def _release(change: Change, request: Request, digest: str) -> None:
     call = _enter_again(change, request)
     if request.kind in (RequestKind.APPROVAL, RequestKind.IN_DOUBT):
         call.grant = Grant(digest, tuple(vote.by for vote in request.votes), request.terms.authority())
-        call.open_steps = []
+        call.open_steps = ()
         if all(vote.always for vote in request.votes):
-            change.run.always[always_key(change.run, call.tool, request.terms)] = call.grant.by
+            change.run.always = change.run.always | {always_key(change.run, call.tool, request.terms): call.grant.by}
 
 
 def _enter_again(change: Change, request: Request) -> Call:

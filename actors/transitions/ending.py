@@ -1,13 +1,17 @@
 """Ending a run. Every exit closes its requests and answers its calls."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from msgspec import structs
 
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Result, give_result
+from interlock.schemas.codec import Attached, encode
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode
-from interlock.schemas.journal import Kind
+from interlock.schemas.journal import Kind, Record
 from interlock.schemas.requests import Settled
 from interlock.schemas.run import CallState, Op, RunError, RunStatus, RunUsage
 from interlock.schemas.steps import Step, to_relative
@@ -40,7 +44,9 @@ def end(change: Change, ending: Ending) -> None:
     for request in list(run.requests):
         settle(change, request, Settled.CANCELLED)
     if child := run.child:
-        change.sends.append(to_relative(Step(Op.CANCEL, child.id, by=ending.by, note="its parent run ended"), child))
+        change.effects.sends.append(
+            to_relative(Step(Op.CANCEL, child.id, by=ending.by, note="its parent run ended"), child)
+        )
     for index, call in enumerate(run.calls):
         if call.state is CallState.RUNNING and call.attempt:  # its body goes on
             run.still_running[index] = call.tool
@@ -66,17 +72,17 @@ def tell_parent(change: Change, spent: RunUsage) -> None:
     """That this run has ended. A later message, numbered 1, only adds to what it spent."""
     if change.run.ancestors:
         parent = change.run.ancestors[-1]
-        step = Step(Op.CHILD_ENDED, parent.id, int(change.was_ended), child=change.run.id, spent=spent)
-        change.parents_message = to_relative(step, parent)
-        change.sends.append(change.parents_message)
+        step = Step(Op.CHILD_ENDED, parent.id, int(change.before.ended), child=change.run.id, spent=spent)
+        change.effects.sends.append(message := to_relative(step, parent))
+        change.effects.parent_awaits = None if change.before.ended else message
 
 
 def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str, str]) -> None:
     run = change.run
     run.status, run.stop_reason = status, stop_reason
     run.op, run.op_due, change.next = None, 0, None
-    run.calls, run.secrets, change.held = [], {}, ""
-    run.owed, run.passed, run.then = [], [], None
+    run.calls, run.secrets, run.owed, run.passed, run.then = [], {}, (), (), None
+    change.hold("")
     change.count_running_time()
     tell_parent(change, run.usage)
     payload = {"message": run.error.message} if run.error else None
@@ -87,14 +93,26 @@ def let_go(change: Change, index: int | None = None, attempt: str | None = None)
     """A call that outlived its run is over now: this attempt, or with None, whichever lost its worker."""
     run = change.run
     for held_by in [each for each in run.locks if attempt in (None, each)]:
-        change.unlocks.append(run.locks.pop(held_by))
-        change.touched = True
+        change.effects.unlocks.append(run.locks.pop(held_by))
     for place in [each for each in run.still_running if index in (None, each)]:
         del run.still_running[place]
-        change.touched = True
 
 
 def abandon(change: Change, ending: Ending) -> None:
     """Ends a run whose workers keep dying. No call of its can still be running, so none keeps its lock."""
     end(change, ending)
     let_go(change)
+
+
+def drop_payloads(change: Change, journal: Sequence[Record]) -> bool:
+    """Stream entries cannot be changed, so the journal is written anew. False if it has grown since it was read."""
+    run, effects = change.run, change.effects
+    if run.seq != len(journal):
+        return False
+    run.output, run.metadata, run.bare_until = None, {}, run.seq
+    run.error = run.error and RunError(run.error.code, "(dropped by retention)")
+    effects.first_seq, effects.rewrites = 1, True
+    for record in journal:
+        bare = structs.replace(record, payload=None, salt="", opaque=None, payload_digest=record.digest_of_payload())
+        effects.records.append(Attached(encode(bare)))
+    return True

@@ -1,7 +1,5 @@
 """The main line: what a run does next.
 
-    check_input -> call_model -> run_tools ... -> call_model -> check_output -> end
-
 Calls run in the model's order, so the first one that is not done decides: the run goes on if it is ready, and rests if
 it waits for a person. A resting run has no message anywhere; the commit that settles its request sends the next one.
 Breakpoints are requests that stand between these steps.
@@ -28,7 +26,8 @@ def advance(change: Change) -> None:
             owe_breakpoints(change, "tool")
         run.calls = []
     if run.owed:
-        _stop_at(change, run.owed.pop(0))
+        due, run.owed = run.owed[0], run.owed[1:]
+        _stop_at(change, due)
     elif index is None:
         op = run.then or Op.CALL_MODEL
         if not _pauses_before(change, _STAGE_OF.get(op, "")):
@@ -40,13 +39,15 @@ def advance(change: Change) -> None:
             change.go(Op.RUN_TOOLS)
 
 
-def finish_step(change: Change) -> None:
-    change.step_done()
+def finish_step(change: Change, then: Op | None = None) -> None:
+    """`then` is the next step, where that is not the model's or the tools'."""
+    run = change.run
+    run.op, run.op_due, run.then = None, 0, then or run.then
     advance(change)
 
 
 def owe_breakpoints(change: Change, *stages: str) -> None:
-    change.run.owed += [f"after {stage}" for stage in stages if stage in change.setup.after]
+    change.run.owed += tuple(f"after {stage}" for stage in stages if stage in change.setup.after)
 
 
 def breakpoint_is_due(change: Change, index: int) -> bool:
@@ -58,7 +59,7 @@ def _pauses_before(change: Change, name: str, call: int | None = None) -> bool:
     marker = name if call is None else str(call)
     if name not in change.setup.before or marker in change.run.passed:
         return False
-    change.run.passed.append(marker)
+    change.run.passed += (marker,)
     _stop_at(change, f"before {name}", call)
     return True
 

@@ -19,7 +19,7 @@ _IN_PAYLOAD = ("call_id", "arguments", "masked", "prompt", "preview", "question"
 def open_request(change: Change, request: Request) -> Request:
     run = change.run
     change.begin()
-    request.consult = change.first_seq if change.setup.consults else 0
+    request.consult = change.effects.first_seq if change.setup.consults else 0
     request.id = ids.request_id(run.id, run.seq + 1)
     request.opened_at = change.now
     plain = msgspec.to_builtins(request)
@@ -29,7 +29,7 @@ def open_request(change: Change, request: Request) -> Request:
     }
     change.record(Kind.REQUEST_OPENED, facts, {name: plain[name] for name in _IN_PAYLOAD if name in plain} or None)
     run.requests.append(request)
-    change.opened.append(request.listing)
+    change.effects.opened[request.listing] = request.tool or ""
     if request.call is not None:
         run.calls[request.call].state = CallState.WAITING
     for step, due in _timers(run.id, request):
@@ -61,7 +61,7 @@ def settle(
     }
     change.record(Kind.REQUEST_SETTLED, {name: value for name, value in facts.items() if value}, payload or None)
     run.requests.remove(request)
-    change.closed.append(request.listing)
+    change.effects.closed[request.listing] = request.tool or ""
     for step, _ in _timers(run.id, request):
         change.stop_timer(step)
 
@@ -70,7 +70,7 @@ def consulted(change: Change, number: int) -> None:
     """The agent's own code has seen these requests, and what it did not decide is left to people."""
     for request in change.run.requests:
         if request.consult == number:
-            request.consult, change.touched = 0, True
+            request.consult = 0
 
 
 def remind(change: Change, request_id: str, number: int) -> None:

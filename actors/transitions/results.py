@@ -43,8 +43,8 @@ def _conclude(change: Change, index: int, kind: Kind, facts: dict[str, Any], pay
     tool = {} if facts.get("code") == ErrorCode.UNKNOWN_TOOL else {"tool": call.tool}
     change.record(kind, {"call": index} | tool | facts, {"call_id": call.id} | payload)
     if call.started is not None and call.tool in change.setup.after:
-        change.run.owed.append(f"after {call.tool}")
+        change.run.owed += (f"after {call.tool}",)
     if call.lock is not None:
-        change.unlocks.append(call.lock)
+        change.effects.unlocks.append(call.lock)
     call.state, call.defaults, call.version = CallState.DONE, (), ""
     call.arguments = call.sealed = call.grant = call.started = call.lock = None

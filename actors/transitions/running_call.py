@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import structs
+
 from interlock.actors.transitions.calls import attempted, held_by
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.flow import advance
@@ -14,7 +16,7 @@ def open_step(change: Change, index: int, attempt: str, step: str) -> bool:
     """False if the call is no longer this attempt's to run, in which case the step must not start."""
     call = held_by(change.run, index, attempt)
     if call is not None and step not in call.open_steps:
-        call.open_steps.append(step)
+        call.open_steps += (step,)
         call.replays = True
         change.record(Kind.STEP_STARTED, {"call": index, "tool": call.tool, "step": step})
     return call is not None
@@ -25,8 +27,8 @@ def record_step(
 ) -> None:
     call = attempted(change.run, index, attempt)
     if call is not None and step in call.open_steps:
-        call.open_steps.remove(step)
-        change.run.secrets |= secrets
+        call.open_steps = tuple(each for each in call.open_steps if each != step)
+        change.keep_secrets(secrets)
         change.record(Kind.STEP_FINISHED, {"call": index, "tool": call.tool, "step": step}, payload)
 
 
@@ -43,7 +45,6 @@ def ask(change: Change, index: int, attempt: str, request: Request) -> None:
     for doubt in [other for other in change.run.requests if other.call == index]:
         settle(change, doubt, Settled.RESOLVED)
     call.attempt, call.starts, call.replays = None, 0, True
-    request.call, request.call_id, request.tool = index, call.id, call.tool
-    request.arguments, request.votes = call.started.arguments, ()
-    open_request(change, request)
+    arguments = call.started.arguments
+    open_request(change, structs.replace(request, call=index, call_id=call.id, tool=call.tool, arguments=arguments))
     advance(change)

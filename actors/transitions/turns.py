@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct, structs
 
 from interlock.actors.transitions import calls
 from interlock.actors.transitions.change import Change, Setup
 from interlock.actors.transitions.ending import Ending, complete, end, tell_parent
 from interlock.actors.transitions.flow import finish_step, owe_breakpoints
-from interlock.agents.guardrail import Screening
 from interlock.schemas.codec import as_json, dumps
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
-from interlock.schemas.messages import Message, Usage
-from interlock.schemas.run import Call, Limits, Op, RunStatus, RunUsage
+from interlock.schemas.messages import Message, Screening, Usage
+from interlock.schemas.run import Call, Limits, Op, RunStatus, RunUsage, SessionStart
 
 _CUT_OFF = Ending(RunStatus.STOPPED, ErrorCode.LIMIT_EXCEEDED, "the answer was cut off at the token limit", "truncated")
 
@@ -26,6 +26,9 @@ class Draft(Struct, frozen=True, omit_defaults=True):
     opaque: dict[str, Any] | None = None
     truncated: bool = False
     objection: str | None = None
+
+
+decode_draft = msgspec.json.Decoder(Draft).decode
 
 
 def note_screening(change: Change, stage: str, screening: Screening, outcome: str = "blocked") -> None:
@@ -40,9 +43,11 @@ def blocked(screening: Screening) -> Ending:
     return Ending(RunStatus.BLOCKED, ErrorCode.GUARDRAIL_TRIPPED, screening.message)
 
 
-def accept_input(change: Change, text: str) -> None:
+def accept_input(change: Change, text: str, session: SessionStart | None = None) -> None:
+    if session is not None:
+        change.run.history, change.run.always = session
     change.record(Kind.INPUT, None, {"text": text})
-    change.held = ""
+    change.hold("")
     owe_breakpoints(change, "guardrail")
     finish_step(change)
 
@@ -52,7 +57,7 @@ def accept_seed(change: Change, messages: Sequence[Message]) -> None:
     shown = as_json([structs.replace(message, opaque=None) for message in messages])
     opaque = {str(index): message.opaque for index, message in enumerate(messages) if message.opaque}
     change.record(Kind.INPUT, None, {"messages": shown}, opaque=opaque or None)
-    change.held = ""
+    change.hold("")
 
 
 def count_model_call(change: Change, usage: Usage | None) -> dict[str, Any]:
@@ -60,7 +65,7 @@ def count_model_call(change: Change, usage: Usage | None) -> dict[str, Any]:
     run = change.run
     run.turns += 1
     run.model_failures = run.busy_since = 0
-    run.passed = []
+    run.passed = ()
     change.spend(llm_calls=1)
     if usage is None:
         return {}
@@ -96,41 +101,44 @@ def accept_calls(
     change.run.turn_at = change.now
     change.run.sensitive |= change.setup.sensitive  # a deploy may have brought the first tool with a secret
     if change.run.reasks:
-        change.held = ""
+        change.hold("")
     owe_breakpoints(change, "model")
     calls.plan(change, planned, rulings, limits)
 
 
 def hold_answer(change: Change, draft: Draft, usage: Usage | None) -> None:
     discard_reply(change, usage)
-    change.held = dumps(draft)
-    change.run.then = Op.CHECK_OUTPUT
-    finish_step(change)
+    check_answer(change, draft)
+
+
+def check_answer(change: Change, draft: Draft) -> None:
+    change.hold(dumps(draft))
+    finish_step(change, Op.CHECK_OUTPUT)
 
 
 def accept_answer(change: Change, draft: Draft, facts: dict[str, Any] | None = None) -> None:
     change.record(Kind.MODEL_REPLY, facts, {"text": draft.text}, opaque=draft.opaque)
-    change.run.output, change.held = draft.text, ""
+    change.run.output = draft.text
+    change.hold("")
     if draft.truncated:
         end(change, _CUT_OFF)
-    elif pauses_after_answer(change.setup):
+    elif not completes(draft, change.setup):
         owe_breakpoints(change, "model", "guardrail")
-        change.run.then = Op.FINISH
-        finish_step(change)
+        finish_step(change, Op.FINISH)
     else:
         complete(change)
 
 
-def pauses_after_answer(setup: Setup) -> bool:
-    """The pause comes after the guardrails, since it shows the answer."""
-    return not setup.after.isdisjoint(("model", "guardrail"))
+def completes(draft: Draft, setup: Setup) -> bool:
+    """A breakpoint after the model comes after the guardrails, since it shows the answer."""
+    return not draft.truncated and setup.after.isdisjoint(("model", "guardrail"))
 
 
 def ask_model_again(change: Change, draft: Draft, screening: Screening) -> None:
     """Only the model's next call sees the failed answer. It never enters the journal."""
     note_screening(change, "output", screening, "retry")
     change.run.reasks += 1
-    change.held = dumps(Draft(screening.text, draft.opaque, objection=screening.message))
+    change.hold(dumps(Draft(screening.text, draft.opaque, objection=screening.message)))
     finish_step(change)
 
 

@@ -15,8 +15,9 @@ from interlock.actors.background import notifier, retention
 from interlock.actors.gates import discovery
 from interlock.actors.model import stage as model
 from interlock.actors.runtime import fitness
-from interlock.actors.runtime.hooks import Halt
-from interlock.actors.runtime.job import Dispatch, Job, Overtaken
+from interlock.actors.runtime.committer import Handled, JournalAstray, Overtaken, PutOff, SetAside
+from interlock.actors.runtime.hooks import Halt, log_failure
+from interlock.actors.runtime.job import Dispatch, Job
 from interlock.actors.runtime.services import Services
 from interlock.actors.tool import stage as tool
 from interlock.actors.tool import sub_agents
@@ -24,15 +25,15 @@ from interlock.actors.transitions.ending import abandon, failure, let_go
 from interlock.agents.callbacks import describe_error, running_run, running_scrubber, running_tenant, traceback_of
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.broker.stores.lanes import Delivery
-from interlock.broker.stores.runs import Head
+from interlock.schemas import ids
 from interlock.schemas.errors import ConfigurationError, ErrorCode, InterlockError
 from interlock.schemas.limits import MAX_DELIVERIES
-from interlock.schemas.run import Op, decode_run
+from interlock.schemas.run import Op
 from interlock.schemas.steps import decode_step
 
 log = logging.getLogger("interlock.worker")
 
-HANDLERS: dict[Op, Callable[[Job], Awaitable[None]]] = {
+HANDLERS: dict[Op, Callable[[Job], Awaitable[Handled]]] = {
     Op.CHECK_INPUT: guardrail.check_input,
     Op.CHECK_OUTPUT: guardrail.check_output,
     Op.FINISH: guardrail.complete_run,
@@ -67,14 +68,6 @@ def _log_as(run_id: str | None, tenant: str | None, scrubber: Callable[[str], st
     running_scrubber.set(scrubber)
     running_run.set(run_id)
     running_tenant.set(tenant)
-
-
-def _log_as_unopened(delivery: Delivery) -> None:
-    try:
-        run_id = decode_step(delivery.body).run
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        run_id = None
-    _log_as(run_id, delivery.entry.tenant)
 
 
 def _log_unawaited(_loop: asyncio.AbstractEventLoop, report: dict[str, Any]) -> None:
@@ -136,82 +129,86 @@ class Dispatcher:
         self._services.spawn(then_release())
 
     async def _open(self, delivery: Delivery) -> None:
+        runs = self._services.runs
+        _log_as(None, delivery.entry.tenant)
         try:
-            run = decode_run(delivery.state) if delivery.state else None
             step = decode_step(delivery.body)
+            _log_as(step.run, delivery.entry.tenant)
+            head = await runs.open(step.run, delivery.stored) if delivery.stored else None
+            if head is None and ids.parse_run_id(step.run):
+                head = await runs.load(step.run, held=True)
         except InterlockError as error:
-            _log_as_unopened(delivery)
-            await self._put_off(delivery, error)
-            return
+            await self._lanes.give_back(delivery, delay_ms=_put_off(delivery, error).ms)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            _log_as_unopened(delivery)
             log.error("entry %s of %s cannot be read and is a dead letter", delivery.entry.id, delivery.entry.lane)
             await self._lanes.bury(delivery, f"undecodable: {type(error).__name__}")
-            return
-        if run is None or run.id != step.run:
-            await self._lanes.ack(delivery)  # the run has been deleted
-            return
-        await self._work(
-            Job(self._services, delivery, step, Head(delivery.version, run, delivery.held), self._dispatch)
-        )
+        else:
+            if head is None or head.run.id != step.run:
+                await self._lanes.ack(delivery)  # the run has been deleted
+            else:
+                await self._work(Job(self._services, delivery, step, head, self._dispatch))
 
     async def _work(self, job: Job) -> None:
         _log_as(job.run.id, job.run.scope.tenant, job.scrub)
+        handled: Handled = None
         try:
             if job.delivery.deliveries > MAX_DELIVERIES:
-                await self._give_up(job)
+                handled = await _give_up(job)
             elif job.current or not job.step.main_line:
                 with spans.within(job.run) if (spans := tracing()) else UNTRACED:
-                    await self._handle(job)
+                    handled = await _handle(job)
             elif job.step.op is Op.RUN_TOOLS and (job.run.locks or job.run.still_running):
                 await job.commit(let_go)
         except Overtaken:
             pass
+        except JournalAstray:
+            log.error("entry %s is a dead letter: its run's journal has lost or gained records", job.delivery.entry.id)
+            handled = SetAside("the journal does not end where the run's head says")
         except fitness.ForAnotherWorker:
-            await self._lanes.give_back(job.delivery, delay_ms=_HAND_ON_MS)
-            return
+            handled = PutOff(_HAND_ON_MS)
         except Exception as error:
             if not _may_pass(error):
                 raise
-            await self._put_off(job.delivery, error)
-            return
-        if not job.acknowledged and not (job.step.main_line and job.current):
-            await self._lanes.ack(job.delivery)
+            handled = _put_off(job.delivery, error)
+        await job.committer.settle(handled)
 
-    async def _handle(self, job: Job) -> None:
-        try:
-            fitness.check_keys(job)
-            if foreign := fitness.calls_of_other_code(job):
-                await fitness.leave_to_other_code(job, foreign)
-            if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY and not job.run.ended:
-                await _resolve_breakpoint_terms(job)
-            if job.run.agent in self._services.undiscovered and discovery.looks_at_server_tool(job):
-                await discovery.learn_tools(job)
-            await HANDLERS[job.step.op](job)
-        except Halt as halt:
-            await job.end(halt.ending)
-        except Exception as error:
-            if _may_pass(error):
-                raise
-            job.log_failure(f"step {job.step.op} failed", error)
-            if job.step.main_line:
-                await job.end(failure(ErrorCode.INTERNAL, job.scrub(describe_error(error))))
-                await job.commit(let_go, fenced=False)
-            else:
-                job.acknowledged = True
-                await self._lanes.bury(job.delivery, f"raised {type(error).__name__}")
 
-    async def _give_up(self, job: Job) -> None:
-        reason = f"its worker died {MAX_DELIVERIES} times in the step {job.step.op}"
-        log.error("entry %s is a dead letter: %s", job.delivery.entry.id, reason)
-        if job.run.ended or job.step.op is Op.NOTIFY:
-            await self._lanes.bury(job.delivery, reason)
-        elif job.current or not job.step.main_line:
-            await job.commit(lambda change: abandon(change, failure(ErrorCode.WORKER_CRASHED, reason)), dead=reason)
+async def _handle(job: Job) -> Handled:
+    try:
+        fitness.check_keys(job)
+        if foreign := fitness.calls_of_other_code(job):
+            await fitness.leave_to_other_code(job, foreign)
+        if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY and not job.run.ended:
+            await _resolve_breakpoint_terms(job)
+        if job.run.agent in job.services.undiscovered and discovery.looks_at_server_tool(job):
+            await discovery.learn_tools(job)
+        return await HANDLERS[job.step.op](job)
+    except Halt as halt:
+        await job.end(halt.ending)
+    except Exception as error:
+        if _may_pass(error) or isinstance(error, JournalAstray):
+            raise
+        log_failure(f"step {job.step.op} failed", error)
+        if not job.step.main_line:
+            return SetAside(f"raised {type(error).__name__}")
+        await job.end(failure(ErrorCode.INTERNAL, job.scrub(describe_error(error))))
+        await job.commit(let_go, fenced=False)
+    return None
 
-    async def _put_off(self, delivery: Delivery, why: Exception) -> None:
-        log.error("entry %s of %s is put off: %s", delivery.entry.id, delivery.entry.lane, why)
-        await self._lanes.give_back(delivery, delay_ms=_PUT_OFF_MS)
+
+async def _give_up(job: Job) -> Handled:
+    reason = f"its worker died {MAX_DELIVERIES} times in the step {job.step.op}"
+    log.error("entry %s is a dead letter: %s", job.delivery.entry.id, reason)
+    if job.run.ended or job.step.op is Op.NOTIFY:
+        return SetAside(reason)
+    if job.current or not job.step.main_line:
+        await job.commit(lambda change: abandon(change, failure(ErrorCode.WORKER_CRASHED, reason)), dead=reason)
+    return None
+
+
+def _put_off(delivery: Delivery, why: Exception) -> PutOff:
+    log.error("entry %s of %s is put off: %s", delivery.entry.id, delivery.entry.lane, why)
+    return PutOff(_PUT_OFF_MS)
 
 
 async def _resolve_breakpoint_terms(job: Job) -> None:

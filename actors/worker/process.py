@@ -7,12 +7,11 @@ from typing import Self
 import dramatiq
 from dramatiq.common import getenv_int
 
-from interlock.actors.background.indexing import INDEX
 from interlock.actors.worker.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages, queue_of
 from interlock.agents.checks import check_number
 from interlock.broker.queue.streams_broker import DEFAULT_LEASE
 from interlock.schemas.errors import ConfigurationError, InterlockError
-from interlock.schemas.steps import NOTIFY, Stage
+from interlock.schemas.steps import INDEX, NOTIFY, Stage
 
 MIN_LEASE = 0.2
 _ORDINARY_THREADS = 8

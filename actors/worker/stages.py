@@ -17,7 +17,7 @@ from typing import Any
 import dramatiq
 
 from interlock.actors.approval.relay import Relay
-from interlock.actors.background.indexing import INDEX, INDEXING_AT_ONCE, Indexer
+from interlock.actors.background.indexing import INDEXING_AT_ONCE, Indexer
 from interlock.actors.background.retention import SWEEP_EVERY, sweep
 from interlock.actors.runtime.fitness import check_keys_at_start
 from interlock.actors.runtime.services import Services
@@ -32,14 +32,14 @@ from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.queue.streams_broker import HandOff, StreamsBroker
 from interlock.broker.stores.directory import AgentCard
 from interlock.broker.stores.lanes import Delivery
-from interlock.broker.stores.settings import SettingsStore
 from interlock.broker.stores.workers import HEARTBEAT_EVERY, WorkerCard, WorkerStore
 from interlock.broker.transport.durability import durability_problems, is_too_old, server_infos
 from interlock.broker.transport.loop_thread import LoopThread
 from interlock.broker.transport.script_runner import PASSING_ERRORS
 from interlock.schemas.errors import ConfigurationError, InterlockError
+from interlock.schemas.run import FORMAT
 from interlock.schemas.scope import check_name
-from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage, lane
+from interlock.schemas.steps import ANY_AGENT, INDEX, NOTIFY, Stage, lane
 from interlock.schemas.tenants import Tenant
 
 log = logging.getLogger("interlock.worker")
@@ -153,6 +153,7 @@ class Stages(dramatiq.Middleware):
             concurrency=self._concurrency,
             started=time.time(),
             tool_versions={name: tuple(agent.tool_versions) for name, agent in self.agents.items()},
+            format=FORMAT,
             secret_keys=services.vault.names,
         )
         self._beating = scheduler
@@ -163,7 +164,7 @@ class Stages(dramatiq.Middleware):
                 await WorkerStore(scheduler.runner).beat(worker)
 
         if self.tenants is not None:
-            await SettingsStore(scheduler.runner).declare(scheduler.directory, self.tenants, list(self.agents))
+            await scheduler.directory.declare(self.tenants, list(self.agents))
         await publish()
         scheduler.repeat(publish, HEARTBEAT_EVERY)
         scheduler.repeat(partial(resend_lost_steps, scheduler), scheduler.lease / 2)

@@ -6,6 +6,7 @@ from typing import Any
 
 from mcp import MCPError, types
 
+from interlock.agents.mcp.connection import connection_to
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.tools.context import Context
 from interlock.agents.tools.tool import Arguments, Tool, ToolResponse
@@ -62,7 +63,7 @@ class ServerTool(Tool):
     async def _round_trip(self, arguments: Arguments, responses: Json | None, state: str | None) -> Json:
         answers = {key: types.ElicitResult(**answer) for key, answer in (responses or {}).items()}
         try:
-            result = await self._server.connection().call(self._remote_name, arguments, answers or None, state)
+            result = await connection_to(self._server).call(self._remote_name, arguments, answers or None, state)
         except ToolServerError as error:
             return {"failed": True, "text": f"The request was not sent: {error}."}
         except MCPError as error:

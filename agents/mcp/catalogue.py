@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 
 from interlock.agents.callbacks import describe_error
 from interlock.agents.mcp.call import ServerTool
+from interlock.agents.mcp.connection import connection_to
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.tools.tool import Tool
 from interlock.schemas.codec import fingerprint
@@ -20,7 +21,7 @@ _SUFFIX = 8
 
 async def discover(servers: Sequence[MCPTools], taken: Collection[str]) -> list[Tool]:
     """All servers or none, so that every worker arrives at the same names."""
-    listings = await asyncio.gather(*(server.connection().tools() for server in servers))
+    listings = await asyncio.gather(*(connection_to(server).tools() for server in servers))
     found = [
         (place, listed, re.sub(r"[^a-zA-Z0-9_-]", "_", servers[place].prefix + listed.name))
         for place, listing in enumerate(listings)

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import logging
 from contextlib import AsyncExitStack, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import httpx2
 from mcp import Client, ClientSession, MCPError, StdioServerParameters, types
@@ -12,11 +12,9 @@ from mcp.client import MCPMessage, SendNext
 from mcp.client.streamable_http import streamable_http_client
 
 from interlock.agents.callbacks import describe_error
+from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.values.validation import Validator
 from interlock.schemas.errors import OutcomeUnknownError, SchemaError, ToolServerError
-
-if TYPE_CHECKING:
-    from interlock.agents.mcp.declaration import MCPTools
 
 log = logging.getLogger("interlock.worker")
 
@@ -26,8 +24,15 @@ _MAX_PAGES = 1000
 _NO_ANSWER = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR)
 
 
+def connection_to(server: MCPTools) -> "Connection":
+    """The running worker's own: a connection belongs to one event loop."""
+    loop = asyncio.get_running_loop()
+    connection: Connection = server.connections.get(loop) or server.connections.setdefault(loop, Connection(server))
+    return connection
+
+
 class Connection:
-    def __init__(self, server: "MCPTools") -> None:
+    def __init__(self, server: MCPTools) -> None:
         self._server = server
         self._session: ClientSession | None = None
         self._listed: list[types.Tool] = []

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from yarl import URL
 
@@ -14,9 +14,6 @@ from interlock.agents.extras import import_extra
 from interlock.agents.policies import ApprovalPolicy
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.limits import TOOL_TIMEOUT
-
-if TYPE_CHECKING:
-    from interlock.agents.mcp.connection import Connection
 
 
 class MCPTools:
@@ -60,20 +57,11 @@ class MCPTools:
         # Only the program or the host, since arguments and paths may hold credentials.
         self.label = f"the MCP server {URL(self.url).origin() if self.url else self.command[0]}"
         self.identity = fingerprint(self.command, self.url, self.env, self.headers)
-        self._connections: dict[asyncio.AbstractEventLoop, Connection] = {}
+        self.connections: dict[asyncio.AbstractEventLoop, Any] = {}  # see `connection_to`
         import_extra("mcp", extra="mcp", needed_by="MCPTools")
 
-    def connection(self) -> "Connection":
-        """The running worker's own: a connection belongs to one event loop."""
-        from interlock.agents.mcp.connection import Connection
-
-        loop = asyncio.get_running_loop()
-        if loop not in self._connections:
-            self._connections[loop] = Connection(self)
-        return self._connections[loop]
-
     async def disconnect(self) -> None:
-        if connection := self._connections.pop(asyncio.get_running_loop(), None):
+        if connection := self.connections.pop(asyncio.get_running_loop(), None):
             await connection.close()
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """A streamed chat completion, put back together. No I/O."""
 
+from io import StringIO
 from typing import Any
 
 import msgspec
@@ -28,7 +29,7 @@ class _Fragment(Struct):
 class _Call(Struct):
     id: str = ""
     name: str = ""
-    arguments: str = ""
+    pieces: list[str] = []
     opaque: dict[str, Any] = {}
 
     def is_followed_by(self, call_id: str | None, name: str | None, arguments: str) -> bool:
@@ -37,7 +38,8 @@ class _Call(Struct):
             return False
         if name != self.name or (call_id and self.id and call_id != self.id):
             return True
-        return bool(arguments.strip()) and is_closed(self.arguments)
+        last = next(filter(None, map(str.rstrip, reversed(self.pieces))), "") if arguments.strip() else ""
+        return last.endswith("}") and is_closed("".join(self.pieces))
 
 
 class CompletionAssembly:
@@ -65,11 +67,12 @@ class CompletionAssembly:
 
     def body(self) -> dict[str, Any]:
         calls = [
-            {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}} | call.opaque
+            {"id": call.id, "function": {"name": call.name, "arguments": "".join(call.pieces)}} | call.opaque
             for call in self._calls
-            if call.id or call.name or call.arguments
+            if call.id or call.name or any(call.pieces)
         ]
-        message = self._opaque | {"content": "".join(self._text), "tool_calls": calls}
+        opaque = msgspec.to_builtins(self._opaque, enc_hook=StringIO.getvalue)
+        message = opaque | {"content": "".join(self._text), "tool_calls": calls}
         return self._fields | {"choices": [{"message": message, "finish_reason": self._finish_reason}]}
 
     def _add_to_call(self, fields: dict[str, Any]) -> None:
@@ -83,12 +86,12 @@ class CompletionAssembly:
         self._open[fragment.index] = self._open[None] = call
         call.id = call.id or fragment.id or ""
         call.name = call.name or function.name or ""
-        call.arguments += arguments
+        call.pieces.append(arguments)
         call.opaque |= pick(fields, OPAQUE_CALL_FIELDS)
 
     def _add_opaque(self, name: str, value: Any) -> None:
         if name in ("reasoning", "reasoning_content") and isinstance(value, str):
-            self._opaque[name] = f"{self._opaque.get(name, '')}{value}"
+            _extend(self._opaque, name, value)
         elif name == "reasoning_details":
             for detail in msgspec.convert(value, list[dict[str, Any]]):
                 _add_detail(self._opaque.setdefault(name, []), detail)
@@ -101,7 +104,15 @@ def _add_detail(details: list[dict[str, Any]], detail: dict[str, Any]) -> None:
     field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(detail.get("type")))
     last = details[-1] if details else {}
     if field and not last.get("signature") and all(last.get(key) == detail.get(key) for key in ("type", "index")):
-        text = f"{last.get(field) or ''}{detail.get(field) or ''}"
-        last |= {name: value for name, value in detail.items() if value} | {field: text}
+        _extend(last, field, detail.get(field))
+        last |= {name: value for name, value in detail.items() if value and name != field}
     else:
         details.append(detail)
+
+
+def _extend(fields: dict[str, Any], name: str, piece: object) -> None:
+    """Adding to a string would copy all of it for each piece."""
+    if not isinstance(so_far := fields.get(name), StringIO):
+        fields[name] = StringIO()
+        fields[name].write(str(so_far or ""))
+    fields[name].write(str(piece or ""))

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import Context
 
-from interlock.broker.stores.lanes import SUSPICION_BUDGET, Delivery, LaneStore
+from interlock.broker.stores.lanes import Delivery, LaneStore
 from interlock.schemas.errors import InterlockError
+from interlock.schemas.steps import SUSPICION
 
 log = logging.getLogger("interlock.worker")
 
@@ -98,7 +99,7 @@ class Prefetcher:
         """False for an entry that this process is still working on, which it can reclaim after a stall."""
         if self.held.setdefault(_key(delivery), delivery) is not delivery:
             return False
-        if delivery.deliveries > 2:
+        if delivery.suspicion:
             self._suspects.add(delivery)
         return True
 
@@ -150,7 +151,7 @@ class Prefetcher:
                 consumer=self._consumer,
                 count=count,
                 lease_ms=self._lease_ms if reclaiming else None,
-                suspects=SUSPICION_BUDGET - sum(each.suspicion for each in self._suspects),
+                suspects=SUSPICION[-1] - sum(each.suspicion for each in self._suspects),
             )
         except InterlockError as error:
             log.error("cannot read lane %s: %s", source[1], error)

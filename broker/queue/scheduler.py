@@ -18,7 +18,6 @@ from interlock.broker.transport.listener import Listener, Mailbox
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.broker.transport.topology import stop_task
 from interlock.schemas.address import Address
-from interlock.schemas.commit import Entry
 from interlock.schemas.ids import new_token
 from interlock.schemas.steps import Stage
 
@@ -69,10 +68,9 @@ class Scheduler:
         def on_entry(text: bytes) -> None:
             if not text:
                 return
-            partition, lane, id, version, body, state = text.split(b"\t")
-            entry = Entry(lane.decode(), id.decode(), self.consumer, "")
-            delivery = Delivery(int(partition), entry, body, 1, int(version), state)
-            prefetcher = self.prefetchers.get(entry.lane)
+            partition, lane, *row = text.split(b"\t")
+            delivery = Delivery.of(int(partition), lane.decode(), self.consumer, row)
+            prefetcher = self.prefetchers.get(delivery.entry.lane)
             if prefetcher is None or not prefetcher.reading or prefetcher.free <= 0:
                 returning = asyncio.create_task(self.lanes.give_back(delivery))
                 self._returning.add(returning)

@@ -12,18 +12,18 @@ from interlock.broker.stores.runs import Queued
 from interlock.broker.transport.replicas import Proof
 from interlock.schemas import ids
 from interlock.schemas.codec import dumps
-from interlock.schemas.decisions import Ballot, Outcome, Receipt
+from interlock.schemas.decisions import UNKNOWN, Ballot, Outcome, Receipt
 from interlock.schemas.errors import ConfigurationError, InterlockError
 from interlock.schemas.exact import exactly
 from interlock.schemas.limits import MAX_DECISION_BYTES, check_nesting, check_size
-from interlock.schemas.run import Op, decode_run
+from interlock.schemas.parts import StoredHead
+from interlock.schemas.run import Op
 from interlock.schemas.steps import Step
 
 # How long a ballot's id is remembered. A client repeats one only while it waits.
 REMEMBER_SECONDS = 600
 _POLL = 2.0
 
-UNKNOWN = Receipt(Outcome.UNKNOWN_REQUEST, "there is no such request; `interlock pending` lists the open ones")
 QUEUED = Receipt(Outcome.QUEUED, "the decision is stored, and a worker will act on it")
 
 _decode_receipt = msgspec.json.Decoder(Receipt).decode
@@ -84,16 +84,16 @@ class _Sending:
     async def until_receipt(self) -> tuple[Receipt, Proof | None]:
         with self._connection.listener.mailbox(self._ballot.id) as mailbox:
             while True:
-                outcome, stored, state = await self._queue()
+                outcome, stored, head = await self._queue()
                 if outcome == "unknown":
                     return UNKNOWN, None
-                if state:
-                    self._bind_to_request(state)
+                if head:
+                    await self._bind_to_request(head)
                 left = self._deadline - time.monotonic()
                 if not stored and left > 0:
                     stored = max(await mailbox.take(min(left, _POLL)), default=b"")
                 if stored or left <= 0:
-                    proof = {"ballot": self._ballot.id, "receipt": stored.decode()} if state else None
+                    proof = {"ballot": self._ballot.id, "receipt": stored.decode()} if head else None
                     return _decode_receipt(stored) if stored else QUEUED, proof
 
     async def _queue(self) -> Queued:
@@ -118,10 +118,11 @@ class _Sending:
             return self._ballot.sealed is not None and self._connection.vault.open(kept_digest) == self._digest
         return False
 
-    def _bind_to_request(self, state: bytes) -> None:
+    async def _bind_to_request(self, stored: StoredHead) -> None:
         """A failover may lose the request too, and open another under its id. A repeat must not say yes to that one."""
         if self._ballot.digest is None and self._ballot.verdict != "reject":
-            request = decode_run(state).request(self._ballot.request)
+            head = await self._connection.runs.open(self._step.run, stored)
+            request = head.run.request(self._ballot.request) if head else None
             self._ballot = structs.replace(self._ballot, digest=request.digest if request else "")
             self._body = dumps(structs.replace(self._step, ballot=self._ballot))
 

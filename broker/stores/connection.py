@@ -5,13 +5,15 @@ import copy
 
 from interlock.broker.stores.directory import Directory
 from interlock.broker.stores.lanes import LaneStore
-from interlock.broker.stores.runs import Head, RunStore
+from interlock.broker.stores.listings import ListStore
+from interlock.broker.stores.runs import RunStore
 from interlock.broker.stores.sessions import SessionStore
 from interlock.broker.transport.listener import Listener
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
 from interlock.schemas.address import Address
 from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.parts import Head
 from interlock.schemas.run import Run
 from interlock.schemas.scope import Scope
 from interlock.schemas.vault import Vault
@@ -26,6 +28,7 @@ class Connection:
         self.runner = runner
         self.runs = RunStore(runner)
         self.replicas = self.runs.replicas
+        self.lists = ListStore(runner, self.runs)
         self.lanes = LaneStore(runner)
         self.sessions = SessionStore(runner)
         self.directory = Directory(runner)

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -12,6 +13,7 @@ from interlock.broker.stores.settings import SettingsStore
 from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import ConfigurationError, ErrorCode, StateError
+from interlock.schemas.tenants import EVERY_TENANT, Tenant
 
 MAX_PARTITIONS = 1024
 _FRESH_FOR = 2.0
@@ -24,7 +26,7 @@ class AgentCard(Struct, frozen=True, omit_defaults=True):
     tools: tuple[str, ...] = ()
 
 
-class Listing(NamedTuple):
+class Published(NamedTuple):
     """`cards` are of every agent that was ever published, since its runs may still be there."""
 
     partitions: int
@@ -45,30 +47,30 @@ class Directory:
         self._placed: dict[str, int] = {}
         self._prepared = {0}
         self._preparing = asyncio.Lock()
-        self._listing = Listing(1, {}, frozenset())
+        self._published = Published(1, {}, frozenset())
         self._read_at = -_FRESH_FOR
 
-    async def read(self) -> Listing:
+    async def read(self) -> Published:
         partitions, agents, retired = await self._runner.call("read_directory", DIRECTORY, {})
         pairs = zip(agents[::2], agents[1::2], strict=True)
         cards = {name.decode(): msgspec.json.decode(card, type=AgentCard) for name, card in pairs}
-        self._listing = Listing(partitions, cards, msgspec.json.decode(retired, type=frozenset[str]))
+        self._published = Published(partitions, cards, msgspec.json.decode(retired, type=frozenset[str]))
         self._read_at = time.monotonic()
-        return self._listing
+        return self._published
 
     async def card(self, agent: str) -> AgentCard:
         """Any name passes while nothing is published, so that runs can be queued before the first worker starts."""
-        listing = self._listing
-        if listing.lacks(agent) or not listing.cards or time.monotonic() - self._read_at > _FRESH_FOR:
-            listing = await self.read()
-        if listing.lacks(agent):
-            lately = " any more" if agent in listing.retired else ""
-            others = f", or use one of: {', '.join(listing.served)}" if listing.served else ""
+        published = self._published
+        if published.lacks(agent) or not published.cards or time.monotonic() - self._read_at > _FRESH_FOR:
+            published = await self.read()
+        if published.lacks(agent):
+            lately = " any more" if agent in published.retired else ""
+            others = f", or use one of: {', '.join(published.served)}" if published.served else ""
             raise StateError(
                 f"no worker serves an agent named {agent!r}{lately}; start one that does{others}",
                 code=ErrorCode.UNKNOWN_AGENT,
             )
-        return listing.cards.get(agent, AgentCard())
+        return published.cards.get(agent, AgentCard())
 
     async def publish(self, cards: dict[str, AgentCard]) -> None:
         agents = {name: dumps(card) for name, card in cards.items()}
@@ -89,6 +91,14 @@ class Directory:
                 if partition not in self._prepared:
                     await SettingsStore(self._runner).inherit(partition)
                     self._prepared.add(partition)
+
+    async def declare(self, tenants: Mapping[str, Tenant], agents: list[str]) -> None:
+        """Stores what an app's code says, in place of what it said before. An app is known by its agents."""
+        named = [name for name in tenants if name != EVERY_TENANT]
+        placed = dict(zip(named, await asyncio.gather(*map(self.place, named)), strict=True))
+        for partition in await self.partitions(None):
+            here = {name: each for name, each in tenants.items() if placed.get(name, partition) == partition}
+            await SettingsStore(self._runner).declare(partition, here, agents)
 
     async def partitions(self, tenant: str | None) -> list[int]:
         """Where to look for a tenant's data, or for everyone's."""

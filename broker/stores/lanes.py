@@ -1,5 +1,6 @@
 """Typed calls to the scripts that move messages."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -10,10 +11,8 @@ from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Entry
 from interlock.schemas.ids import new_token
-from interlock.schemas.steps import Send
-
-# How much suspicion one worker takes on at once; see take.lua.
-SUSPICION_BUDGET = 32
+from interlock.schemas.parts import StoredHead
+from interlock.schemas.steps import SUSPICION, Send
 
 
 class Delivery(Struct, eq=False):
@@ -21,19 +20,24 @@ class Delivery(Struct, eq=False):
 
     partition: int
     entry: Entry
-    body: bytes = b""
-    deliveries: int = 1
-    version: int = 0
-    state: bytes = b""
-    held: bytes = b""
+    body: bytes
+    deliveries: int
+    stored: StoredHead | None
+
+    @classmethod
+    def of(cls, partition: int, lane: str, consumer: str, row: Sequence[bytes]) -> "Delivery":
+        """From a `delivery_row` of heads.lua, whether the entry was taken, kept or handed over."""
+        id, body, deliveries, tenant, *head = row
+        entry = Entry(lane, id.decode(), consumer, tenant.decode(errors="replace"))
+        return cls(partition, entry, body, int(deliveries), StoredHead(*head) if head else None)
 
     def __repr__(self) -> str:
-        """Dramatiq logs its actors' arguments, and `held` is text that no guardrail has seen."""
+        """Dramatiq logs its actors' arguments, and a head may hold text that no guardrail has seen."""
         return f"<Delivery {self.entry.id} of {self.entry.lane}>"
 
     @property
     def suspicion(self) -> int:
-        return SUSPICION_BUDGET if self.deliveries >= 4 else int(self.deliveries == 3)
+        return SUSPICION[min(self.deliveries, len(SUSPICION)) - 1]
 
 
 class Taken(NamedTuple):
@@ -88,11 +92,7 @@ class LaneStore:
         """With `lease_ms`, entries that have been idle for that long come first."""
         input = given(lane=lane, consumer=consumer, count=count, lease=lease_ms, suspects=suspects)
         more, passed, rows = await self._runner.call("take", partition, input)
-        deliveries = []
-        for id, body, times, tenant, version, *head in rows:
-            entry = Entry(lane, id.decode(), consumer, tenant.decode(errors="replace"))
-            deliveries.append(Delivery(partition, entry, body, times, int(version), *head))
-        return Taken(deliveries, bool(more), float(passed))
+        return Taken([Delivery.of(partition, lane, consumer, row) for row in rows], bool(more), float(passed))
 
     async def tick(self, partition: int, *, lanes: list[str], lease_ms: int) -> Survey:
         next_timer, waiting, abandoned = await self._runner.call("tick", partition, {"lanes": lanes, "lease": lease_ms})
@@ -115,17 +115,12 @@ class LaneStore:
     async def bury(self, delivery: Delivery, reason: str) -> None:
         await self._runner.call("bury", delivery.partition, {"entry": delivery.entry, "reason": reason})
 
-    async def give_back(self, delivery: Delivery, *, delay_ms: int = 0) -> None:
-        await self._runner.call("give_back", delivery.partition, {"entry": delivery.entry, "delay": delay_ms})
+    async def give_back(self, delivery: Delivery, *, delay_ms: int = 0, rank: int | None = None) -> None:
+        """With `rank` a step takes its old place at once, and its tenant's backlog in the lane waits the delay."""
+        await self._runner.call("give_back", delivery.partition, given(entry=delivery.entry, delay=delay_ms, rank=rank))
 
     async def is_held(self, delivery: Delivery) -> bool:
         return bool(await self._runner.call("is_held", delivery.partition, delivery.entry))
-
-    async def hold_back(self, delivery: Delivery, *, rank: int, hold_ms: int) -> None:
-        """Returns a step to its place, and keeps its tenant's backlog in this lane from the workers for a while."""
-        await self._runner.call(
-            "give_back", delivery.partition, {"entry": delivery.entry, "delay": hold_ms, "rank": rank}
-        )
 
     async def forget_idle_consumers(self, partition: int, lane: str) -> None:
         await self._runner.call("forget_consumers", partition, {"lane": lane})

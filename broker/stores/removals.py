@@ -36,8 +36,9 @@ class RemovalStore:
         """False if the run has changed since this version."""
         locks = [*run.locks.values(), *(call.lock for call in run.calls if call.lock)]
         session = run.scope.key() if run.in_session and not run.ended else None
-        input = given(run=run.id, version=version, listings=[each.listing for each in run.requests], session=session)
-        entries = await self._runner.call("delete_run", ids.partition_of(run.id), input | {"locks": locks})
+        requests = {each.listing: each.tool or "" for each in run.requests}
+        input = given(run=run.id, version=version, requests=requests, locks=locks, session=session)
+        entries = await self._runner.call("delete_run", ids.partition_of(run.id), input)
         for entry in entries or ():
             await self._runner.topology.redis.delete(receipt_key(self._runner.address.namespace, entry.decode()))
         return isinstance(entries, list)

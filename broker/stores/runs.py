@@ -1,48 +1,46 @@
 """Typed calls to the scripts that store and read runs."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from typing import Literal, NamedTuple
+
+from cachetools import LRUCache
 
 from interlock.broker.stores.idempotency import conflict
 from interlock.broker.transport.replicas import Proof, Replicas
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
-from interlock.schemas.codec import dumps
+from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.commit import Commit, NewRun
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.events import Delta
 from interlock.schemas.journal import Kind, Record, decode_record
+from interlock.schemas.limits import MIB
+from interlock.schemas.parts import Head, StoredHead, joined, split
 from interlock.schemas.request_history import RequestHistory
-from interlock.schemas.requests import PendingAction
-from interlock.schemas.run import Run, decode_run
+from interlock.schemas.run import Run
 
 PAGE = 200
-
-
-class Head(NamedTuple):
-    version: int
-    run: Run
-    held: bytes = b""
+_CACHED_BYTES = 32 * MIB
 
 
 class Committed(NamedTuple):
-    """`detail` is the next step's entry if this worker keeps it, or why a start was refused. A conflict has `head`."""
+    """`detail` is the next step's entry if this worker keeps it, or why a start was refused."""
 
-    outcome: Literal["ok", "conflict", "lost", "gone", "refused"]
+    outcome: Literal["ok", "conflict", "lost", "gone", "astray", "refused"]
     detail: str = ""
     head: Head | None = None
-    version: int = 0
 
 
 class Queued(NamedTuple):
     """`detail` is a sent ballot's receipt, empty until it is decided, or the digest with which a ballot conflicts.
 
-    `state` is the run's, as the ballot found it, unless Redis is on its own.
+    `stored` is the run's head, as the ballot found it, unless Redis is on its own.
     """
 
     outcome: Literal["sent", "conflict", "unknown"]
     detail: bytes = b""
-    state: bytes = b""
+    stored: StoredHead | None = None
 
 
 def given(**fields: object) -> dict[str, object]:
@@ -50,10 +48,23 @@ def given(**fields: object) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+async def read_stream(
+    runner: ScriptRunner, script: str, partition: int, first: str, last: str, count: int, **input: object
+) -> AsyncIterator[list[list[bytes]]]:
+    """Pages of rows, each of which begins with its entry's id; see paging.lua."""
+    while True:
+        more, rows = await runner.call(script, partition, input | {"first": first, "last": last, "count": count})
+        yield rows
+        if not more:
+            return
+        first = f"({rows[-1][0].decode()}"
+
+
 class RunStore:
     def __init__(self, runner: ScriptRunner) -> None:
         self._runner = runner
         self.replicas = Replicas(runner)
+        self._parts: LRUCache[str, bytes] = LRUCache(_CACHED_BYTES, lambda body: len(body) + 256)
 
     async def submit(self, new: NewRun, *, digest: str | None = None) -> str:
         """Returns once a failover would keep the run. `digest` stands for all that its idempotency key covers."""
@@ -71,35 +82,61 @@ class RunStore:
             raise StateError(f"the session is busy with {detail}", code=ErrorCode.SESSION_BUSY)
         return detail, {"sent": new.run} if rest[1] else None
 
-    async def commit(self, partition: int, commit: Commit) -> Committed:
-        outcome, *rest = await self._runner.call("commit", partition, commit)
+    async def commit(self, commit: Commit, before: Head, run: Run) -> Committed:
+        """Stores `run` in the place of `before`. The result has the new head, or after a conflict the one that won."""
+        commit.token, commit.version = ids.new_token(), before.version
+        core, parts = split(run, before.parts, commit.token)
+        commit.state, commit.in_parts = Attached(core), bool(parts)
+        if parts or before.parts:
+            commit.new_parts = {name: Attached(encode(value)) for name, value in parts.values() if commit.token in name}
+            commit.old_parts = [name for path, (name, _) in before.parts.items() if name not in parts.get(path, ())[:1]]
+            self._parts.update(commit.new_parts)
+        outcome, *rest = await self._runner.call("commit", ids.partition_of(run.id), commit)
         if outcome == b"ok":
-            return Committed("ok", rest[1].decode(), version=int(rest[0]))
-        if len(rest) == 1:
-            return Committed(outcome.decode(), rest[0].decode())
-        return Committed(outcome.decode(), head=Head(int(rest[0]), decode_run(rest[1]), rest[2]) if rest else None)
+            held = before.held if commit.held is None else commit.held
+            return Committed("ok", rest[1].decode(), Head(int(rest[0]), run, held, parts))
+        if outcome == b"conflict":
+            return Committed("conflict", head=await self.open(run.id, StoredHead(*rest[0])))
+        return Committed(outcome.decode(), *(each.decode() for each in rest))
 
-    async def load(self, run_id: str, *, tenant: str | None = None, watcher: str | None = None) -> Head | None:
-        found = await self._runner.call(
-            "load", ids.partition_of(run_id), given(run=run_id, tenant=tenant, watcher=watcher)
-        )
-        return Head(int(found[0]), decode_run(found[1])) if found else None
+    async def load(
+        self, run_id: str, *, tenant: str | None = None, watcher: str | None = None, held: bool | None = None
+    ) -> Head | None:
+        input = given(run=run_id, tenant=tenant, watcher=watcher, held=held)
+        while stored := await self._runner.call("load", ids.partition_of(run_id), input):
+            if head := await self.open(run_id, StoredHead(*stored)):
+                return head
+        return None
 
-    async def journal(self, run_id: str, *, after: int = 0, first_page: int = 16) -> AsyncIterator[Record]:
-        count = first_page
-        while True:
-            input = {"run": run_id, "after": after, "count": count}
-            page = await self._runner.call("read_journal", ids.partition_of(run_id), input)
-            for stored in page:
+    async def open(self, run_id: str, stored: StoredHead) -> Head | None:
+        """Exactly that head, with its parts. None if it came empty, or a commit has replaced one of them since."""
+        if not stored.names:
+            return joined(stored, {}) if stored.state else None
+        bodies = {name: self._parts.get(name, b"") for name in stored.names.decode().split("|")}
+        missing = [name for name, body in bodies.items() if not body]
+        reads = (self._runner.call("read_part", ids.partition_of(run_id), {"run": run_id, "name": n}) for n in missing)
+        read = dict(zip(missing, await asyncio.gather(*reads), strict=True))
+        self._parts.update(read)
+        return joined(stored, bodies | read) if all(read.values()) else None
+
+    async def safe_head(self, run_id: str) -> tuple[bool, Run | None]:
+        """Whether Redis replicates, and if so the run as a failover would leave it. Waits as long as that takes."""
+        while row := await self.replicas.safe_head(run_id):
+            stored = StoredHead(*row)
+            if (head := await self.open(run_id, stored)) or not stored.state:
+                return True, head.run if head else None
+        return False, None
+
+    async def journal(self, run_id: str, *, after: int = 0, page: int = PAGE) -> AsyncIterator[Record]:
+        partition = ids.partition_of(run_id)
+        async for rows in read_stream(self._runner, "read_journal", partition, str(after + 1), "+", page, run=run_id):
+            for _, stored in rows:
                 yield decode_record(stored)
-            if len(page) < count:
-                return
-            after, count = after + count, min(count * 2, PAGE)
 
     async def request_history(self, request_id: str) -> RequestHistory | None:
         run_id, seq = ids.locate_request(request_id)
         history = None
-        async for record in self.journal(run_id, after=max(seq - 1, 0)):
+        async for record in self.journal(run_id, after=max(seq - 1, 0), page=16):
             if history is not None:
                 history.add(record)
                 if history.settlement is not None:
@@ -115,7 +152,7 @@ class RunStore:
     ) -> Queued:
         input = given(run=run_id, ballot=ballot, body=body, keep=keep, tenant=tenant, digest=digest)
         outcome, *rest = await self._runner.call("decide", ids.partition_of(run_id), input)
-        return Queued(outcome.decode(), *rest)
+        return Queued(outcome.decode(), *rest[:1], *(StoredHead(*row) for row in rest[1:]))
 
     async def publish_delta(self, run_id: str, delta: Delta) -> bytes:
         """Returns a value that changes when the run's followers do, and is empty while it has none."""
@@ -125,30 +162,3 @@ class RunStore:
     async def tallies(self, partition: int, *, tenant: str | None) -> dict[str, str]:
         flat = [each.decode() for each in await self._runner.call("read_tallies", partition, given(tenant=tenant))]
         return dict(zip(flat[::2], flat[1::2], strict=True))
-
-    async def newest_first(self, partition: int, *, tenant: str | None) -> AsyncIterator[Run]:
-        before = None
-        while True:
-            page = await self._runner.call("list_runs", partition, given(tenant=tenant, before=before, count=PAGE))
-            for stored in page:
-                run = decode_run(stored)
-                before = run.id
-                yield run
-            if len(page) < PAGE:
-                return
-
-    async def pending(
-        self, partition: int, *, tenant: str | None, after: str | None = None, limit: int | None = None
-    ) -> AsyncIterator[PendingAction]:
-        count = min(limit or PAGE, PAGE)
-        while True:
-            page = await self._runner.call("list_pending", partition, given(tenant=tenant, after=after, count=count))
-            actions: dict[str, PendingAction] = {}
-            for listing, stored in page:
-                if stored:
-                    run = decode_run(stored)
-                    actions |= {each.id: run.show(each) for each in run.requests}
-                after = listing.decode()
-                yield actions[after.partition(" ")[2]]
-            if len(page) < count:
-                return

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from interlock.broker.stores.runs import read_stream
 from interlock.broker.stores.sessions import Stored
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.messages import Message
@@ -40,13 +41,8 @@ class SearchIndex:
         await self._runner.call("want_indexing", partition, {"ms": seconds * 1000})
 
     async def pages(self, partition: int, key: str, first: str, last: str) -> AsyncIterator[list[Indexed]]:
-        while True:
-            input = {"key": key, "first": first, "last": last, "count": _PAGE}
-            rows = await self._runner.call("read_index", partition, input)
+        async for rows in read_stream(self._runner, "read_session", partition, first, last, _PAGE, key=key, index=True):
             yield [self._opened(*row) for row in rows]
-            if len(rows) < _PAGE:
-                return
-            first = f"({rows[-1][0].decode()}"
 
     async def write(self, partition: int, key: str, entries: Sequence[Indexed], encodings: Sequence[bytes]) -> None:
         inputs = [

@@ -5,20 +5,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from interlock.broker.stores.runs import PAGE, given
+from interlock.broker.stores.runs import PAGE, given, read_stream
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
+from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.conversation import repaired
 from interlock.schemas.messages import Message
-from interlock.schemas.run import Run
+from interlock.schemas.run import Run, SessionStart
 from interlock.schemas.scope import Scope
 
 _decode_message = msgspec.json.Decoder(Message).decode
-
-
-class Opened(NamedTuple):
-    history: tuple[str, str] | None
-    always: dict[str, tuple[str, ...]]
 
 
 class Stored(NamedTuple):
@@ -34,12 +30,12 @@ class SessionStore:
     def __init__(self, runner: ScriptRunner) -> None:
         self._runner = runner
 
-    async def open(self, run: Run, window: int | None) -> Opened:
+    async def open(self, run: Run, window: int | None) -> SessionStart:
         input = given(key=run.scope.key(), window=window)
         first, last, grants = await self._runner.call("open_session", ids.partition_of(run.id), input)
         pairs = zip(grants[::2], grants[1::2], strict=True)
         always = {name.decode(): msgspec.json.decode(by, type=tuple[str, ...]) for name, by in pairs}
-        return Opened((first.decode(), last.decode()) if last else None, always)
+        return SessionStart((first.decode(), last.decode()) if last else None, always)
 
     async def history(self, run: Run) -> list[Message]:
         """What the run sees of its session, as a conversation that providers accept."""
@@ -48,14 +44,16 @@ class SessionStore:
         return repaired([each.message async for each in self.read(ids.partition_of(run.id), run.scope, *run.history)])
 
     async def read(self, partition: int, scope: Scope, first: str = "-", last: str = "+") -> AsyncIterator[Stored]:
-        while True:
-            input = {"key": scope.key(), "first": first, "last": last, "count": PAGE}
-            page = await self._runner.call("read_session", partition, input)
-            for entry_id, message in page:
+        async for rows in read_stream(self._runner, "read_session", partition, first, last, PAGE, key=scope.key()):
+            for entry_id, message, _ in rows:
                 yield Stored(entry_id.decode(), _decode_message(message))
-            if len(page) < PAGE:
-                return
-            first = f"({page[-1][0].decode()}"
+
+    async def save_ahead(self, run: Run, messages: list[Message]) -> None:
+        """Adds a live run's first messages to its session, each only once, in calls that Redis gets through quickly."""
+        to = {"run": run.id, "tenant": run.scope.tenant, "key": run.scope.key(), "scope": dumps(run.scope)}
+        for number, message in enumerate(messages):
+            input = to | {"number": number, "messages": [Attached(encode(message))]}
+            await self._runner.call("append_session", ids.partition_of(run.id), input)
 
     async def trim(self, partition: int, scope: Scope, *, through: str) -> int:
         input = {"tenant": scope.tenant, "key": scope.key(), "through": through}

@@ -1,15 +1,10 @@
 """Each partition's settings. A field is `set`, `declared`, `paused` or `tool <name>`, then a space and the tenant."""
 
-import asyncio
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.codec import dumps
 from interlock.schemas.tenants import EVERY_TENANT, Tenant
-
-if TYPE_CHECKING:
-    from interlock.broker.stores.directory import Directory
 
 
 class SettingsStore:
@@ -28,14 +23,9 @@ class SettingsStore:
         parts = (field.split(" ", 2) for field in await self.read(partition) if field.startswith("tool "))
         return [(tool, tenant) for _, tool, tenant in parts]
 
-    async def declare(self, directory: "Directory", tenants: Mapping[str, Tenant], agents: list[str]) -> None:
-        """Stores what an app's code says, in place of what it said before. An app is known by its agents."""
-        named = [name for name in tenants if name != EVERY_TENANT]
-        placed = dict(zip(named, await asyncio.gather(*map(directory.place, named)), strict=True))
-        for partition in await directory.partitions(None):
-            here = {name: each for name, each in tenants.items() if placed.get(name, partition) == partition}
-            changes = {f"declared {name}": dumps(each.stored()) for name, each in here.items()}
-            await self._runner.call("configure", partition, {"changes": changes, "declarers": agents})
+    async def declare(self, partition: int, tenants: Mapping[str, Tenant], agents: list[str]) -> None:
+        changes = {f"declared {name}": dumps(each.stored()) for name, each in tenants.items()}
+        await self._runner.call("configure", partition, {"changes": changes, "declarers": agents})
 
     async def inherit(self, partition: int) -> None:
         """Gives a partition the settings that hold for every tenant, which it lacks if it is newer than they are.

@@ -5,9 +5,9 @@ from msgspec import Struct
 
 from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
 from interlock.schemas.codec import dumps
+from interlock.schemas.limits import HEARTBEAT_VALID_MS
 
-HEARTBEAT_EVERY = 5.0
-_VALID_MS = int(HEARTBEAT_EVERY * 3 * 1000)
+HEARTBEAT_EVERY = HEARTBEAT_VALID_MS / 3000
 
 
 class WorkerCard(Struct, frozen=True, kw_only=True):
@@ -22,6 +22,7 @@ class WorkerCard(Struct, frozen=True, kw_only=True):
     concurrency: int
     started: float
     tool_versions: dict[str, tuple[str, ...]] = {}  # by agent
+    format: int = 1  # the newest stored format that it reads
     secret_keys: tuple[str, ...] = ()  # their names
 
 
@@ -29,7 +30,7 @@ class WorkerStore:
     def __init__(self, runner: ScriptRunner) -> None:
         self._runner = runner
 
-    async def beat(self, card: WorkerCard, *, valid_ms: int = _VALID_MS) -> None:
+    async def beat(self, card: WorkerCard, *, valid_ms: int = HEARTBEAT_VALID_MS) -> None:
         await self._runner.call("heartbeat", DIRECTORY, {"id": card.id, "card": dumps(card), "valid": valid_ms})
 
     async def leave(self, worker_id: str) -> None:

@@ -14,12 +14,10 @@ from redis.exceptions import RedisError, ResponseError
 
 from interlock.broker.transport import trouble
 from interlock.broker.transport.script_runner import ScriptRunner
-from interlock.broker.transport.scripts import load_script
+from interlock.broker.transport.scripts import arguments_of, load_script
 from interlock.broker.transport.trouble import RedisTroubleError, Unconfirmed, diagnose
-from interlock.schemas.codec import encode
 from interlock.schemas.errors import RedisUnavailableError
 from interlock.schemas.ids import partition_of
-from interlock.schemas.run import Run, decode_run
 
 log = logging.getLogger("interlock.redis")
 
@@ -51,10 +49,9 @@ class Replicas:
         self._boarding: dict[int, _Round] = {}
         self._warned_at = -60.0
 
-    async def safe_head(self, run_id: str) -> tuple[bool, Run | None]:
-        """Whether Redis replicates, and if so the run as a failover would leave it. Waits as long as that takes."""
-        state = await self._find(partition_of(run_id), {"run": run_id}, "tools wait to start", math.inf)
-        return state is not None, decode_run(state) if state else None
+    async def safe_head(self, run_id: str) -> Any:
+        """The stored head as a failover would leave it, or None without replication. Waits as long as that takes."""
+        return await self._find(partition_of(run_id), {"run": run_id}, "tools wait to start", math.inf)
 
     async def secure(self, partition: int, what: str, write: Callable[[], Awaitable[tuple[T, Proof | None]]]) -> T:
         """Gives the result of `write` once the replicas have it, and writes again if it was lost.
@@ -134,7 +131,8 @@ class Replicas:
                 self._alone_until[partition] = time.monotonic() + _FRESH_FOR
                 return []
             script = load_script("confirm_start").source
-            _, replies = await _ask(connection, "EVAL", script, 2, f"{prefix}a", f"{prefix}b", *map(encode, proofs))
+            arguments = (each for proof in proofs for each in arguments_of(proof))
+            _, replies = await _ask(connection, "EVAL", script, 2, f"{prefix}a", f"{prefix}b", *arguments)
             if refusals := [reason for ok, reason in replies if not ok]:
                 raise RedisError(refusals[0].decode(errors="replace"))
             if needed:

@@ -11,11 +11,10 @@ from redis import exceptions
 from redis.asyncio.connection import AbstractConnection
 
 from interlock.broker.transport.direct_connections import DirectConnections
-from interlock.broker.transport.scripts import load_script
+from interlock.broker.transport.scripts import arguments_of, load_script
 from interlock.broker.transport.topology import connect
 from interlock.broker.transport.trouble import RedisTroubleError, diagnose
 from interlock.schemas.address import Address
-from interlock.schemas.codec import encode
 from interlock.schemas.errors import ConfigurationError, InterlockError, RedisUnavailableError
 
 log = logging.getLogger("interlock.redis")
@@ -37,7 +36,9 @@ PASSING_ERRORS = (
     exceptions.AskError,
 )
 
-_Item = tuple[bytes, asyncio.Future[Any]]
+# A script's arguments for one input (see batch.lua), and its reply.
+_Item = tuple[list[bytes], asyncio.Future[Any]]
+_FAILED, _DONE = 0, 1
 
 
 class ScriptRunner:
@@ -62,14 +63,14 @@ class ScriptRunner:
     def call(self, script: str, partition: int, input: object) -> asyncio.Future[Any]:
         loop = asyncio.get_running_loop()
         reply = loop.create_future()
-        encoded = encode(input)
+        arguments = arguments_of(input)
         queue = self._queues.get((script, partition))
         if queue is None:
             queue = self._queues[script, partition] = deque()
             sender = loop.create_task(self._send_all(script, partition, queue))
             self._senders.add(sender)
             sender.add_done_callback(self._senders.discard)
-        queue.append((encoded, reply))
+        queue.append((arguments, reply))
         return reply
 
     def prefix(self, partition: int) -> str:
@@ -132,7 +133,7 @@ class ScriptRunner:
                     raise
                 trouble = error
             if trouble is None:
-                break
+                continue
             if failing_since is None and self._reached:
                 failing_since = time.monotonic()
                 known = diagnose(trouble)
@@ -152,7 +153,7 @@ class ScriptRunner:
         prefix = self.prefix(partition)
         # Two keys that never exist. Redis Cluster refuses such a call for as long as the slot is migrating, so a
         # script never finds half of its partition gone.
-        arguments = (2, f"{prefix}a", f"{prefix}b", *(input for input, _ in batch))
+        arguments = (2, f"{prefix}a", f"{prefix}b", *(each for arguments, _ in batch for each in arguments))
         try:
             now, replies = await self._direct.execute(prefix, ("EVALSHA", sha, *arguments))
         except exceptions.NoScriptError:
@@ -171,17 +172,17 @@ def _next_batch(queue: deque[_Item]) -> list[_Item]:
     size = 0
     while queue and len(batch) < MAX_BATCH and size < MAX_BATCH_BYTES:
         batch.append(queue.popleft())
-        size += len(batch[-1][0])
+        size += sum(map(len, batch[-1][0]))
     return batch
 
 
 def _resolve(script: str, batch: list[_Item], replies: list[Any]) -> str | None:
     """Hands out the replies. Returns the reason if some inputs have to be sent again."""
     trouble = None
-    for (_, reply), (ok, result) in zip(batch, replies, strict=True):
-        if reply.done():
+    for (_, reply), (status, result) in zip(batch, replies, strict=True):
+        if reply.done() or status not in (_FAILED, _DONE):
             continue
-        if ok:
+        if status == _DONE:
             reply.set_result(result)
         elif _passes(reason := result.decode(errors="replace")):
             trouble = reason

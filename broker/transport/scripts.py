@@ -1,4 +1,4 @@
-"""Assembles the Lua scripts from their files and includes."""
+"""Assembles the Lua scripts from their files and includes, and their arguments."""
 
 import hashlib
 import re
@@ -6,8 +6,27 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
+import msgspec
+
+from interlock.schemas.codec import Attached
+from interlock.schemas.limits import HEARTBEAT_VALID_MS
+from interlock.schemas.steps import ANY_AGENT, INDEX, NOTIFY, RANKS_APART, SUSPICION, Stage, lane
+
 _INCLUDE = re.compile(r"^--@include (\w+)$", re.MULTILINE)
-_PRELUDE = "--@include keys\n--@include batch\n"
+# What Lua has to know as Python does.
+_SHARED = {
+    "ANY_AGENT": repr(ANY_AGENT),
+    "APPROVAL_LANES": repr(lane(Stage.APPROVAL, "")),
+    "INDEX_LANES": repr(lane(INDEX, "")),
+    "MODEL_LANES": repr(lane(Stage.MODEL, "")),
+    "NOTIFY_LANES": repr(lane(NOTIFY, "")),
+    "UNSTARTED": RANKS_APART,
+    "SUSPICION": f"{{{', '.join(map(str, SUSPICION))}}}",
+    "HEARTBEAT_VALID": HEARTBEAT_VALID_MS,
+}
+_PRELUDE = (
+    "".join(f"local {name} = {value}\n" for name, value in _SHARED.items()) + "--@include keys\n--@include batch\n"
+)
 
 
 class Script(NamedTuple):
@@ -19,6 +38,20 @@ class Script(NamedTuple):
 def load_script(name: str) -> Script:
     source = _expand(_PRELUDE + _read(name), set())
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())
+
+
+def arguments_of(input: object) -> list[bytes]:
+    """How many attachments there are, the input with a number in the place of each, and the attachments."""
+    attachments: list[bytes] = []
+
+    def attach(value: object) -> int:
+        if not isinstance(value, Attached):
+            raise TypeError(f"a script cannot take a {type(value).__name__}")
+        attachments.append(value)
+        return len(attachments)
+
+    encoded = msgspec.json.encode(input, enc_hook=attach)
+    return [b"%d" % len(attachments), encoded, *attachments]
 
 
 def _read(name: str, *, include: bool = False) -> str:

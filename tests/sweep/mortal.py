@@ -72,6 +72,11 @@ async def return_connections(runner):
         await runner._direct._let_go(key)
 
 
+def _input_of(_count, encoded, *attachments):
+    input = json.loads(encoded)
+    return input | {"records": [attachments[number - 1] for number in input.get("records", ())]}
+
+
 class Mortal:
     def __init__(self, trial, app):
         self.trial = trial
@@ -144,7 +149,7 @@ class Mortal:
             def abandoned():  # the link drops what nobody waits for
                 return all(reply.done() for _, reply in batch)
 
-            inputs = [] if name.startswith(_READS) else [json.loads(input) for input, _ in batch]
+            inputs = [] if name.startswith(_READS) else [_input_of(*arguments) for arguments, _ in batch]
             return await self._send(name, inputs, lambda: evaluate(name, partition, batch), abandoned)
 
         async def command(name, *words, **options):

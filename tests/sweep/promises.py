@@ -7,7 +7,6 @@ from collections import Counter
 from interlock import verify_audit
 from interlock.schemas.limits import MAX_TOOL_STARTS
 from interlock.schemas.results import RunResult
-from interlock.schemas.run import decode_run
 from tests.sweep.mortal import Fault
 
 _LEFTOVERS = """
@@ -26,13 +25,6 @@ for _, key in ipairs(redis.call('KEYS', ARGV[1] .. ':*')) do
 end
 return found
 """
-_HEADS_AND_LISTINGS = """
-local heads = {}
-for i, run in ipairs(redis.call('ZRANGE', ARGV[1] .. 'runs', 0, -1)) do
-  heads[i] = redis.call('HGET', ARGV[1] .. run, 'state')
-end
-return { heads, redis.call('ZRANGE', ARGV[1] .. 'pending', 0, -1) }
-"""
 # What a tool's body can report. The attempt's token fences these, and not the lease.
 _FROM_A_BODY = {"call_finished", "late_result", "step_started", "step_finished", "progress", "call_rewritten"}
 
@@ -49,9 +41,14 @@ async def comes_to_rest(trial):
 
 async def check_listing(trial):
     """A run is interrupted exactly when it has a listed request. Returns the runs."""
-    heads, listed = await trial.redis.eval(_HEADS_AND_LISTINGS, 0, f"{trial.namespace}:{{0}}:")
-    runs = [decode_run(head) for head in heads]
+    summaries, connection = await trial.client.runs(limit=None), trial.client.connection
+    runs = [(await connection.find(each.run_id)).run for each in summaries]
+    listed = await trial.redis.zrange(f"{trial.namespace}:{{0}}:pending", 0, -1)
     assert sorted(each.listing.encode() for run in runs for each in run.requests) == listed, "a request is not listed"
+    statuses = [(await trial.client.get(run.id)).status for run in runs]
+    for status in set(statuses):
+        indexed = {each.run_id for each in await trial.client.runs(status=status, limit=None)}
+        assert indexed == {run.id for run, its in zip(runs, statuses, strict=True) if its is status}, status
     for run in runs:
         assert RunResult.of(run).interrupted == bool(run.requests), f"{run.status} with {len(run.requests)} requests"
     return runs

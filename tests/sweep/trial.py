@@ -6,9 +6,7 @@ from collections import Counter
 from contextlib import suppress
 
 from interlock import Answer, App, Approve, AsyncClient, StateError
-from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Commit
-from interlock.schemas.ids import new_token
 from tests.sweep import promises
 from tests.sweep.mortal import LEASE, Fault, Mortal, return_connections
 
@@ -120,8 +118,8 @@ class Trial:
         """Commits each run unchanged, as another worker does when it answers a decision for an unknown request."""
         runs = self.client.connection.runs
         for commit in commits:
-            version, run, _ = await runs.load(commit["run"])
-            await runs.commit(0, Commit(run=run.id, token=new_token(), version=version, state=dumps(run), fenced=False))
+            head = await runs.load(commit["run"])
+            await runs.commit(Commit(run=head.run.id, first_seq=head.run.seq + 1), head, head.run)
 
     def _start_worker(self):
         self._workers.append(Mortal(self, self._app))

@@ -1,6 +1,5 @@
 -- Works out which agents are retired: no live worker has them, and the fleet has moved on.
 -- The answer lapses with the heartbeats, so a fleet that is down retires nothing.
-local HEARTBEAT_VALID = 15000 -- as in broker/stores/workers.py
 local CENSUS_EVERY = 2500
 local FORGOTTEN_AFTER = 3600000
 -- Apps that share a namespace come back from a restart one by one, and the first must not retire the others' agents.

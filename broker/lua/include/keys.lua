@@ -11,9 +11,12 @@ local today = math.floor(now / 86400000)
 local midnight = (today + 1) * 86400000
 
 local fixed = {
-  runs = 'runs', -- sorted set of run ids, which sort by time
+  run_index = 'run-index', -- sorted sets; see listings.lua
+  request_index = 'request-index',
+  format_1_runs = 'runs', -- sorted set of run ids that are not in the index for good yet
   pending = 'pending', -- sorted set of '<opened at> <request id>'
   working = 'working', -- sorted set: run that awaits a message -> when that was last known to exist
+  lines = 'lines', -- hash: a list of waiters that is being woken -> '<when to go on> <how many>'
   timers = 'timers', -- sorted set: encoded message -> when it is due
   clocks = 'clocks', -- hash: lane -> virtual time of its rotation
   tallies = 'tallies', -- hash: counts of requests, and the id of the latest
@@ -47,17 +50,21 @@ local fixed = {
 local key = setmetatable({}, { __index = function(_, name) return prefix .. fixed[name] end })
 
 -- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `watchers`, `last` (commit),
--- `committer` (the worker that made it), `opener` (set if that worker would like its decisions), `cancelling`, `ended`, and
+-- `committer` (the worker that made it), `wants_decisions` (set if that worker does), `cancelling`, `ended`, and
 -- `first` (its first step, while it waits for its session). For each channel, `outbox:<channel>`,
 -- `sender:<channel>` (the entry whose turn it is to deliver),
 -- and while its message is out `due:<channel>`, the last record that it has to see. For its deletion,
 -- `idempotency`, `dead` (where its dead letters are) and `receipt:<ballot>` for each receipt that may quote a value.
 -- `digest` and `digest:<ballot>` stand for the bodies that its idempotency keys came with.
+-- For lists: `scopes`, `listed` (its status there) and `waits_below` (the sub-agents' runs that wait for a person).
+-- `in_parts` is set if `state` is only the core. `saved` counts its messages that its session has already.
 -- For resend_lost.lua: `awaits` (its outstanding message), `waits_in` (a list of waiters) and `resent` (a count).
 function key.head(run) return prefix .. run end
+-- Hash: name -> a part of a large head; see schemas/parts.py.
+function key.parts(run) return prefix .. run .. ':parts' end
 -- Stream whose entry ids are record numbers.
 function key.journal(run) return prefix .. run .. ':journal' end
-function key.runs_of(tenant) return prefix .. 'runs:' .. tenant end
+function key.format_1_runs_of(tenant) return prefix .. 'runs:' .. tenant end
 function key.pending_of(tenant) return prefix .. 'pending:' .. tenant end
 function key.tallies_of(tenant) return prefix .. 'tallies:' .. tenant end
 -- Stream of messages. A session is named by a digest of its whole scope.
@@ -103,4 +110,6 @@ function key.backlog(lane, tenant) return prefix .. 'backlog:' .. lane .. ':' ..
 function key.rotation(lane) return prefix .. 'rotation:' .. lane end
 -- Set of an ordinary queue's timers.
 function key.delayed(lane) return prefix .. 'delayed:' .. lane end
+-- Expiring mark: some worker has just found no abandoned entry in the lane.
+function key.searched(lane) return prefix .. 'searched:' .. lane end
 function key.dead(lane) return prefix .. 'dead:' .. lane end

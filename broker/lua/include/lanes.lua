@@ -1,5 +1,5 @@
 -- Putting messages into lanes, and taking entries out of them.
---@include metrics
+--@include counters
 --@include rotation
 local GROUP = 'workers'
 local MAX_DEAD_LETTERS = 100000

@@ -6,14 +6,14 @@ local indexing -- looked up once for a whole batch
 local function queue_indexing(session, first, last)
   indexing = indexing or redis.call('EXISTS', key.indexing)
   if indexing == 1 then
-    enqueue({ lane = 'index:*', body = cjson.encode({ key = session, first = first, last = last }) })
+    enqueue({ lane = INDEX_LANES .. ANY_AGENT, body = cjson.encode({ key = session, first = first, last = last }) })
   end
 end
 
 local function append_to_session(session, tenant)
   local ids = {}
   for i, message in ipairs(session.messages) do
-    ids[i] = redis.call('XADD', key.session(session.key), '*', 'message', message)
+    ids[i] = redis.call('XADD', key.session(session.key), '*', 'message', attached(message))
   end
   if #session.messages > 0 then
     redis.call('HSET', key.sessions_of(tenant), session.key, session.scope)
@@ -23,7 +23,7 @@ local function append_to_session(session, tenant)
 end
 
 local function forget_session(session, tenant)
-  redis.call('DEL', key.session(session), key.session_grants(session), key.session_index(session))
+  redis.call('UNLINK', key.session(session), key.session_grants(session), key.session_index(session))
   redis.call('HDEL', key.sessions_of(tenant), session)
   redis.call('ZREM', key.sessions_by_age, session .. ' ' .. tenant)
 end

@@ -44,12 +44,15 @@ end
 local function unlock(lock)
   if redis.call('GET', key.lock(lock.key)) == lock.holder then
     redis.call('DEL', key.lock(lock.key))
-    wake_waiters(lock.key)
+    wake_first(lock.key)
   end
 end
 
 local function note_start(commit)
-  if commit.lock then redis.call('SET', key.lock(commit.lock.key), commit.lock.holder) end
+  if commit.lock then
+    redis.call('SET', key.lock(commit.lock.key), commit.lock.holder)
+    redis.call('HDEL', key.head(commit.run), 'waits_in')
+  end
   local rate = commit.rate
   if rate then
     redis.call('ZREMRANGEBYSCORE', key.rate(rate.key), '-inf', whole(now - rate.window))

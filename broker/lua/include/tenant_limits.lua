@@ -1,8 +1,6 @@
 -- A tenant's settings, and whether they let one more of its steps go to a worker.
 --@include counters
 local MINUTE = 60000
--- Ranks from here up are runs that have not started; see schemas/steps.py.
-local UNSTARTED = 1e13
 local DEFAULTS = { weight = 1, max_queued = 100000 }
 local known_settings, nothing_is_set = {}, nil
 
@@ -31,7 +29,7 @@ end
 local function allowance(tenant, lane)
   local settings = settings_of(tenant)
   if settings.paused then return 0 end
-  if settings.tokens_per_day and string.sub(lane, 1, 6) == 'model:'
+  if settings.tokens_per_day and begins(lane, MODEL_LANES)
     and tonumber(redis.call('HGET', key.tokens_today, tenant) or 0) >= settings.tokens_per_day then
     return 0, midnight
   end

@@ -1,33 +1,23 @@
 -- Gives a worker up to `count` entries of a lane: abandoned ones, then the tenants' backlogs in rotation.
 -- Input: lane, consumer, count; to reclaim, also lease (ms) and suspects (how much suspicion the worker can take on).
--- Result: { 1 if more may wait, virtual time that passed, { {id, body, deliveries, tenant, version, state, held}, ... } }
+-- Result: { 1 if more may wait, virtual time that passed, { delivery_row, ... } }
+--@include heads
 --@include lanes
+-- A decision or an ordinary message may be large, so they are read a few at a time.
+local READ_AT_ONCE = 8
 
--- An entry that has outlived two workers may be what kills them. Such entries run a few at a time, then alone, so
--- that their innocent neighbours do not die with them again. Mirrored by Delivery.suspicion.
-local function suspicion(deliveries)
-  return deliveries >= 4 and 32 or deliveries == 3 and 1 or 0
-end
-
-local function row_of(entry, deliveries)
-  local fields = fields_of(entry)
-  local head = {}
-  if fields.run and fields.run ~= '' then
-    head = redis.call('HMGET', key.head(fields.run), 'version', 'state', 'held')
-  end
-  return { entry[1], fields.body or '', deliveries, fields.tenant or '', head[1] or 0, head[2] or '', head[3] or '' }
-end
+local function suspicion(deliveries) return SUSPICION[math.min(deliveries, #SUSPICION)] end
 
 local function reclaim(input, taken)
   local suspects = input.suspects
   for _, idle in ipairs(pending(input.lane, 'IDLE', input.lease, '-', '+', 4096)) do
     local deliveries = idle[4] + 1
-    if #taken < input.count and suspicion(deliveries) <= suspects then
+    if #taken < input.count and has_room() and suspicion(deliveries) <= suspects then
       local entry = redis.call('XCLAIM', key.stream(input.lane), GROUP, input.consumer, 0, idle[1])[1]
       if entry then
         suspects = suspects - suspicion(deliveries)
         count_in_stage('reclaim', input.lane)
-        table.insert(taken, row_of(entry, deliveries))
+        table.insert(taken, delivery_row(entry[1], fields_of(entry), deliveries))
       end
     end
   end
@@ -37,7 +27,7 @@ end
 local function admit_from(lane, tenant, most)
   local allowed, later = allowance(tenant, lane)
   if allowed == 0 then return 0, later end
-  local held_for = string.sub(lane, 1, 6) == 'model:' and redis.call('PTTL', key.hold(lane, tenant)) or 0
+  local held_for = begins(lane, MODEL_LANES) and redis.call('PTTL', key.hold(lane, tenant)) or 0
   if held_for > 0 then return 0, now + held_for end
   local backlog = key.backlog(lane, tenant)
   if settings_of(tenant).runs_per_minute then
@@ -83,12 +73,12 @@ end
 return each_input(function(input)
   local taken = {}
   if input.lease then reclaim(input, taken) end
-  local room, passed = input.count - #taken, 0
-  if room > 0 then
-    passed = admit(input.lane, room)
-    for _, entry in ipairs(read_new(input.lane, input.consumer, room)) do
-      table.insert(taken, row_of(entry, 1))
-    end
+  local passed, more = admit(input.lane, input.count - #taken), true
+  while more and #taken < input.count and has_room() do
+    local wanted = math.min(READ_AT_ONCE, input.count - #taken)
+    local entries = read_new(input.lane, input.consumer, wanted)
+    for _, entry in ipairs(entries) do table.insert(taken, delivery_row(entry[1], fields_of(entry), 1)) end
+    more = #entries == wanted
   end
-  return { #taken == input.count and 1 or 0, tostring(passed), taken }
+  return { more and 1 or 0, tostring(passed), taken }
 end)

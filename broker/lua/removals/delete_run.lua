@@ -1,16 +1,17 @@
 -- Removes every key of a run. Messages and timers that still name it find nothing, and are dropped.
--- Input: run, version; for a live run its listings, locks and session.
+-- Input: run, version; for a live run its requests, locks and session.
 -- Result: the decision stream entries whose receipts the caller must delete, as they are in other slots; 0 if the run has changed.
+--@include listings
 --@include sessions
 --@include start_guards
 return each_input(function(input)
   local head = key.head(input.run)
-  local version, agent, tenant, idempotency, dead =
-    unpack(redis.call('HMGET', head, 'version', 'agent', 'tenant', 'idempotency', 'dead'))
+  local version, agent, tenant, idempotency, dead, scopes, listed =
+    unpack(redis.call('HMGET', head, 'version', 'agent', 'tenant', 'idempotency', 'dead', 'scopes', 'listed'))
   if not version then return {} end
   if tonumber(version) ~= input.version then return 0 end
 
-  redis.call('DEL', key.journal(input.run))
+  redis.call('UNLINK', key.journal(input.run), key.parts(input.run))
   if input.session then pass_session_on(input.session, input.run, tenant) end
   for watcher in string.gmatch(redis.call('HGET', head, 'watchers') or '', '%x+') do notify(watcher, input.run, '') end
   local entries = {}
@@ -23,13 +24,10 @@ return each_input(function(input)
     end
   end
   redis.call('DEL', head)
-  for _, index in ipairs({ key.runs, key.working, key.runs_of(tenant), key.ended(agent), key.bare(agent) }) do
-    redis.call('ZREM', index, input.run)
-  end
-  for _, listing in ipairs(input.listings) do
-    redis.call('ZREM', key.pending, listing)
-    redis.call('ZREM', key.pending_of(tenant), listing)
-  end
+  for _, index in ipairs({ key.working, key.ended(agent), key.bare(agent) }) do redis.call('ZREM', index, input.run) end
+  leave_format_1_lists(input.run, tenant)
+  if listed then index_run('ZREM', input.run, scopes, agent, listed) end
+  close_requests(input.requests, tenant, scopes, agent)
   for _, lock in ipairs(input.locks) do unlock(lock) end
   if idempotency then redis.call('DEL', key.idempotency(idempotency)) end
   for id, lane in string.gmatch(dead or '', '(%S+) ([^\n]+)') do

@@ -11,7 +11,7 @@ local function older_than(index, age)
 end
 
 local function send_due(agent, index, age, op, note, next_index)
-  local lane, due = 'approval:' .. agent, older_than(index, age)
+  local lane, due = APPROVAL_LANES .. agent, older_than(index, age)
   -- Decisions share this lane, and must not wait behind years of old runs.
   if #due > 0 and redis.call('XLEN', key.stream(lane)) > AT_ONCE then
     more = 1

@@ -1,36 +1,46 @@
 -- Commits one transition of a run: all of it, or nothing.
 -- Input: Commit (schemas/commit.py).
 -- Result: {'ok', version, id of the next message's entry if this worker keeps it, else ''}
---         {'conflict', version, state, held}  another commit came first
+--         {'conflict', a StoredHead}          another commit came first
 --         {'lost'}                            the entry now belongs to another worker
 --         {'gone'}                            the run has been deleted
+--         {'astray'}                          its records do not follow the journal
 --         {'refused', why}                    a call may not start; see include/start_guards.lua
 -- Events: wakes the run's watchers, the client that waits for a receipt, and the workers of lanes that got work.
 --         Tells all workers of a run that has ended with work under way.
 --@include changes
+--@include heads
 --@include new_run
 --@include sessions
 --@include start_guards
---@include tallies
-local NONE = {}
+
+local function follows_journal(commit)
+  local journal = key.journal(commit.run)
+  local expected = commit.rewrites and #commit.records or commit.first_seq - 1
+  if redis.call('XLEN', journal) == expected then return true end
+  local last = redis.call('XREVRANGE', journal, '+', '-', 'COUNT', 1)[1] -- a gap further up is the audit's to report
+  return last and last[1] == whole(expected) .. '-0'
+end
 
 local function write_journal(commit)
   local journal = key.journal(commit.run)
-  -- Stream entries cannot be changed, so dropping payloads writes the journal anew.
-  if commit.first_seq == 1 and commit.version > 1 then redis.call('DEL', journal) end
-  if commit.records then table.insert(changed_runs, commit.run) end
-  for i, record in ipairs(commit.records or NONE) do
-    redis.call('XADD', journal, whole(commit.first_seq + i - 1) .. '-0', 'record', record)
+  if commit.rewrites then redis.call('UNLINK', journal) end
+  table.insert(changed_runs, commit.run)
+  for i, record in ipairs(commit.records) do
+    redis.call('XADD', journal, whole(commit.first_seq + i - 1) .. '-0', 'record', attached(record))
   end
-end
-
--- Redis gives a new stream 4 KB, most of which a young run does not use. A copy has only the size that it needs.
-local function shrink_journal(commit)
-  if commit.first_seq < 16 then
-    local journal = key.journal(commit.run)
+  -- Redis gives a new stream 4 KB, most of which a young run does not use. A copy has only the size that it needs.
+  if commit.opened and commit.first_seq < 16 and not commit.in_parts then
     redis.call('COPY', journal, journal .. ':copy', 'REPLACE')
     redis.call('RENAME', journal .. ':copy', journal)
   end
+end
+
+local function write_parts(commit, head)
+  local parts = key.parts(commit.run)
+  for name, body in pairs(commit.new_parts or NONE) do redis.call('HSET', parts, name, attached(body)) end
+  for _, name in ipairs(commit.old_parts or NONE) do redis.call('HDEL', parts, name) end
+  if commit.in_parts then redis.call('HSET', head, 'in_parts', 1) else redis.call('HDEL', head, 'in_parts') end
 end
 
 -- A late record brings a payload, so retention has to come back for it.
@@ -43,16 +53,20 @@ local function note_late_record(run)
   end
 end
 
-local function list_requests(commit, tenant)
-  for _, request in ipairs(commit.opened or NONE) do
-    note_latest(tenant, request)
-    redis.call('ZADD', key.pending, 0, request)
-    redis.call('ZADD', key.pending_of(tenant), 0, request)
+local latest = {}
+on_finish(function()
+  for hash, listing in pairs(latest) do redis.call('HSET', hash, 'latest', listing) end
+end)
+
+local function open_requests(requests, tenant, scopes, agent)
+  local newest = ''
+  for listing in pairs(requests) do
+    redis.call('ZADD', key.pending, '0', listing)
+    redis.call('ZADD', key.pending_of(tenant), '0', listing)
+    if listing > newest then newest = listing end
   end
-  for _, request in ipairs(commit.closed or NONE) do
-    redis.call('ZREM', key.pending, request)
-    redis.call('ZREM', key.pending_of(tenant), request)
-  end
+  latest[key.tallies], latest[key.tallies_of(tenant)] = newest, newest
+  index_requests('ZADD', requests, scopes, agent)
 end
 
 -- The next step still passes through its stream, claimed by this worker, so a crash leaves it to be reclaimed.
@@ -88,9 +102,9 @@ end
 -- A watcher marked '+' follows every commit. The others hear only when the run comes to rest.
 local function wake_watchers(commit, watchers, version)
   for follows, watcher in string.gmatch(watchers, '(%+?)(%x+)') do
-    if commit.resting then
-      notify(watcher, commit.run, version .. ' ' .. commit.state)
-    elseif follows == '+' then
+    if commit.resting and not commit.in_parts then
+      notify(watcher, commit.run, version .. ' ' .. attached(commit.state))
+    elseif commit.resting or follows == '+' then
       notify(watcher, commit.run, '')
     end
   end
@@ -123,8 +137,8 @@ end
 
 return each_input(function(commit)
   local head = key.head(commit.run)
-  local version, last, committer, tenant, watchers, awaited, cancelling =
-    unpack(redis.call('HMGET', head, 'version', 'last', 'committer', 'tenant', 'watchers', 'awaits', 'cancelling'))
+  local version, last, committer, tenant, watchers, awaited, cancelling, agent, scopes = unpack(redis.call('HMGET',
+    head, 'version', 'last', 'committer', 'tenant', 'watchers', 'awaits', 'cancelling', 'agent', 'scopes'))
   if not version then return { 'gone' } end
   -- Sent twice because the reply was lost: give the same reply.
   if last and string.sub(last, 1, #commit.token) == commit.token then
@@ -134,10 +148,8 @@ return each_input(function(commit)
   local repeated = stale and reply_set_aside(commit)
   if repeated then return repeated end
   if commit.fenced and not owns(commit.entry) then return { 'lost' } end
-  if stale then
-    local state, held = unpack(redis.call('HMGET', head, 'state', 'held'))
-    return { 'conflict', version, state, held or '' }
-  end
+  if stale then return { 'conflict', stored_head(commit.run, true) } end
+  if commit.records and not follows_journal(commit) then return { 'astray' } end
   local refusal = commit.starts and refuse_start(commit, tenant)
   if refusal then return { 'refused', refusal } end
 
@@ -147,21 +159,22 @@ return each_input(function(commit)
   local worker = commit.entry and commit.entry.consumer or ''
   redis.call('HSET', head, 'version', version, 'committer', worker)
   if last and worker ~= committer then set_reply_aside(commit, last, whole(commit.version)) end
-  write_journal(commit)
+  if commit.records then write_journal(commit) end
+  if commit.new_parts or commit.old_parts then write_parts(commit, head) end
   if commit.late then note_late_record(commit.run) end
-  if commit.opened then shrink_journal(commit) end
-  list_requests(commit, tenant)
+  if commit.listing then list_run(commit.run, commit.listing) end
+  if commit.listing and commit.listing.scopes then leave_format_1_lists(commit.run, tenant) end
+  if commit.opened then open_requests(commit.opened, tenant, scopes, agent) end
+  if commit.closed then close_requests(commit.closed, tenant, scopes, agent) end
   for _, lock in ipairs(commit.unlocks or NONE) do unlock(lock) end
   for channel, send in pairs(commit.notify or NONE) do
     local last_seq = whole(commit.first_seq + #commit.records - 1)
     if redis.call('HSET', head, 'due:' .. channel, last_seq) == 1 then enqueue(send) end
   end
   if commit.starts then note_start(commit) end
-  if commit.spent then charge(tenant, commit.spent) end
-  if commit.counts then count_all(commit.counts) end
+  count_commit(commit, tenant)
   if commit.child then create_run(commit.child) end
   if commit.session then leave_session(commit.session, commit.run, tenant) end
-  for _, name in ipairs(commit.tallies or NONE) do tally(tenant, name) end
   for _, timer in ipairs(commit.timers or NONE) do set_timer(timer.send, timer.due) end
   for _, timer in ipairs(commit.stopped_timers or NONE) do redis.call('ZREM', key.timers, timer) end
   if commit.dead then
@@ -173,12 +186,12 @@ return each_input(function(commit)
   for _, send in ipairs(commit.sends or NONE) do enqueue(send) end
   local kept = commit.next and send_next(commit) or ''
 
-  local awaits = commit.next or commit.awaits
+  local awaits, state = commit.next or commit.awaits, attached(commit.state)
   if awaits then
-    redis.call('HSET', head, 'state', commit.state, 'last', commit.token .. kept, 'awaits', cjson.encode(awaits))
+    redis.call('HSET', head, 'state', state, 'last', commit.token .. kept, 'awaits', cjson.encode(awaits))
     if not awaited then watch_over(commit.run) end
   else
-    redis.call('HSET', head, 'state', commit.state, 'last', commit.token .. kept)
+    redis.call('HSET', head, 'state', state, 'last', commit.token .. kept)
     if awaited and commit.awaits_nothing then redis.call('HDEL', head, 'awaits') end
     if (awaited and commit.awaits_nothing and not cancelling) or commit.ended then
       redis.call('ZREM', key.working, commit.run)
@@ -187,21 +200,21 @@ return each_input(function(commit)
   if commit.parent_awaits then note_parents_message(commit.parent_awaits) end
   if commit.cuts_short then notify('workers', 'ended', commit.run) end
   if commit.opener then
-    redis.call('HSET', head, 'opener', 1)
+    redis.call('HSET', head, 'wants_decisions', 1)
   elseif worker ~= committer then
-    redis.call('HDEL', head, 'opener')
+    redis.call('HDEL', head, 'wants_decisions', 'opener') -- format 1's name, whose notices are in another form
   end
-  if commit.held == '' then
+  if commit.held and attached(commit.held) == '' then
     redis.call('HDEL', head, 'held')
   elseif commit.held then
-    redis.call('HSET', head, 'held', commit.held)
+    redis.call('HSET', head, 'held', attached(commit.held))
   end
   if commit.reply then give_receipt(commit.reply, head) end
   wake_watchers(commit, watchers or '', version)
   if commit.ended then
-    redis.call('HDEL', head, 'watchers', 'opener', 'cancelling')
+    redis.call('HDEL', head, 'watchers', 'wants_decisions', 'cancelling')
     redis.call('HSET', head, 'ended', 1)
-    redis.call('ZADD', key.ended(redis.call('HGET', head, 'agent')), whole(now), commit.run)
+    redis.call('ZADD', key.ended(agent), whole(now), commit.run)
   end
   return { 'ok', version, kept }
 end)

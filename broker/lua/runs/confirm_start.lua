@@ -1,8 +1,9 @@
 -- Looks for an earlier write on the connection that will WAIT for replicas. WAIT covers only its own connection's
 -- writes, so this writes something; a replica that has that write has all that was found here.
--- Input, one of: run, for its state; sent, a token; ballot, and the receipt that it should have, if any;
+-- Input, one of: run, for its StoredHead; sent, a token; ballot, and the receipt that it should have, if any;
 --                cancelled, a run; revoked, a bearer token's id.
--- Result: the state, or '1'; '' if it is not there.
+-- Result: the head, or '1'; '' if it is not there.
+--@include heads
 local function holds(input)
   if input.sent then return redis.call('EXISTS', key.sent(input.sent)) == 1 end
   if input.revoked then return redis.call('HEXISTS', key.tokens, input.revoked) == 0 end
@@ -19,6 +20,6 @@ end
 
 return each_input(function(input)
   redis.call('SET', key.replica_mark, now, 'EX', 60)
-  if input.run then return redis.call('HGET', key.head(input.run), 'state') or '' end
+  if input.run then return stored_head(input.run) end
   return holds(input) and '1' or ''
-end)
+end, true)

@@ -1,9 +1,5 @@
--- Input: run, after (a record number), count. Result: the next records.
+-- Input: run, first and last (record numbers), count. Result: a page of {id, record}.
+--@include paging
 return each_input(function(input)
-  local records = {}
-  local first = whole(input.after + 1)
-  for i, entry in ipairs(redis.call('XRANGE', key.journal(input.run), first, '+', 'COUNT', input.count)) do
-    records[i] = entry[2][2]
-  end
-  return records
+  return stream_page(key.journal(input.run), input.first, input.last, input.count, function(...) return { ... } end)
 end)

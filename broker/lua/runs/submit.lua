@@ -31,7 +31,7 @@ return each_input(function(input)
   create_run(new)
   for _, run in ipairs(ahead or {}) do
     local cancel = cjson.encode({ op = 'cancel', run = run, note = 'a newer message took over its session' })
-    local lane = 'approval:' .. redis.call('HGET', key.head(run), 'agent')
+    local lane = APPROVAL_LANES .. redis.call('HGET', key.head(run), 'agent')
     enqueue({ lane = lane, body = cancel, run = run, cancels = true })
   end
   if new.idempotency then

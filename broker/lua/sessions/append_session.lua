@@ -1,6 +1,13 @@
--- Adds messages to a session from outside a run, once for each token.
--- Input: token, tenant, key, scope, messages.
+-- Adds messages to a session, once for each token. Or adds a run's message of that `number`, ahead of the run's end.
+-- Input: tenant, key, scope, messages; token, or run and number.
 --@include sessions
+local function is_new(input)
+  if input.token then return redis.call('SET', key.sent(input.token), '', 'NX', 'EX', 120) end
+  local version, saved, ended = unpack(redis.call('HMGET', key.head(input.run), 'version', 'saved', 'ended'))
+  return version and not ended and tonumber(saved or 0) == input.number
+    and redis.call('HINCRBY', key.head(input.run), 'saved', 1)
+end
+
 return each_input(function(input)
-  if redis.call('SET', key.sent(input.token), '', 'NX', 'EX', 120) then append_to_session(input, input.tenant) end
+  if is_new(input) then append_to_session(input, input.tenant) end
 end)

@@ -1,8 +1,8 @@
--- Input: key, first and last (entry ids), count. Result: { {id, message}, ... }
+-- Input: key, first and last (entry ids), count; index to add what the search index has.
+-- Result: a page of {id, message, encoding or ''}.
+--@include paging
 return each_input(function(input)
-  local rows = {}
-  for i, entry in ipairs(redis.call('XRANGE', key.session(input.key), input.first, input.last, 'COUNT', input.count)) do
-    rows[i] = { entry[1], entry[2][2] }
-  end
-  return rows
+  return stream_page(key.session(input.key), input.first, input.last, input.count, function(id, message)
+    return { id, message, weighed(input.index and redis.call('HGET', key.session_index(input.key), id) or '') }
+  end)
 end)

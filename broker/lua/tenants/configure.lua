@@ -27,7 +27,7 @@ return each_input(function(input)
     if (stored or '') ~= value then
       changed = true
       if value == '' then redis.call('HDEL', key.settings, field) else redis.call('HSET', key.settings, field, value) end
-      if string.sub(field, 1, 5) == 'tool ' then wake_waiters('tool:' .. string.match(field, '^tool (%S+)')) end
+      if begins(field, 'tool ') then wake_all('tool:' .. string.match(field, '^tool (%S+)')) end
     end
   end
   if input.declarers and drop_undeclared(input) or changed then

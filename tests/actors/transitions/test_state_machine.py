@@ -26,7 +26,8 @@ from interlock.schemas.decisions import Ballot, Outcome, Voter
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Chain, Kind
 from interlock.schemas.requests import Question, Request, RequestKind, Terms
-from interlock.schemas.run import FORMAT, NO_LIMITS, Call, CallState, Op, Run, decode_run
+from interlock.schemas.run import FORMAT, NO_LIMITS, Call, CallState, Op, Run
+from interlock.schemas.steps import Step
 from interlock.schemas.transcript import Transcript
 from tests.support.kit import check_transcript
 
@@ -72,15 +73,16 @@ class Runs(RuleBasedStateMachine):
 
     def commit(self, transition):
         self.now += 1
-        change = Change(decode_run(dumps(self.run)), self.now, self.setup)
+        stored, change = dumps(self.run), Change(self.run, self.now, self.setup)
         result = transition(change)
         if change.touched:
-            change.close()
+            effects = change.close(Step(Op.DECIDE, self.run.id))
+            assert dumps(self.run) == stored, "a transition changed the head that it was given"
             assert not self.run.ended or change.run.status is self.run.status
             self.run = change.run
             self.journal += change.records
-            self.listed = (self.listed | set(change.opened)) - set(change.closed)
-            self.timers = (self.timers | {timer.send for timer in change.timers}) - set(change.stopped_timers)
+            self.listed = (self.listed | set(effects.opened)) - set(effects.closed)
+            self.timers = (self.timers | {timer.send for timer in effects.timers}) - set(effects.stopped_timers)
             self.requests += [request.id for request in self.run.requests if request.id not in self.requests]
             if change.next:
                 self.message = (change.next.op, change.next.n)
@@ -164,7 +166,7 @@ class Runs(RuleBasedStateMachine):
             elif outcome == "question":
                 question = Request(kind=RequestKind.QUESTION, question=Question(form="input"), terms=terms_of(tool, 1))
                 running_call.ask(change, index, token, question)
-                self.restarts_allowed[self.call_key(index)] += bool(question.id)
+                self.restarts_allowed[self.call_key(index)] += bool(change.effects.opened)
             elif calls.held_by(change.run, index, token):
                 calls.interrupt(change, index, "it timed out")
             if in_step:

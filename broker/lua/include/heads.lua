@@ -1,0 +1,14 @@
+-- A StoredHead (schemas/parts.py). Its state is '' if there is no such run.
+local function stored_head(run, with_held)
+  local version, state, in_parts, held =
+    unpack(redis.call('HMGET', key.head(run), 'version', 'state', 'in_parts', with_held and 'held' or ''))
+  local names = in_parts and table.concat(redis.call('HKEYS', key.parts(run)), '|')
+  return { version or '0', weighed(state or ''), weighed(held or ''), weighed(names or '') }
+end
+
+-- An entry as a worker gets it; see Delivery.of. Where it comes without a head, the worker loads one.
+local NO_HEAD = { '0', '', '', '' }
+local function delivery_row(id, fields, deliveries, head)
+  head = head or (fields.run or '') ~= '' and has_room() and stored_head(fields.run, true) or NO_HEAD
+  return { id, weighed(fields.body or ''), deliveries, fields.tenant or '', unpack(head) }
+end

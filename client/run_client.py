@@ -1,0 +1,277 @@
+"""The heart of the client: submitting a run, following it, and deciding its requests."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
+from typing import Any, Protocol, Self
+
+from msgspec import structs
+
+from interlock.broker.stores import ballots
+from interlock.broker.stores.connection import Connection
+from interlock.broker.stores.idempotency import body_digest
+from interlock.broker.stores.workers import WorkerStore
+from interlock.broker.transport.replicas import Proof
+from interlock.client.dead_letters import AsyncDeadLetters
+from interlock.client.following import follow
+from interlock.client.sessions import AsyncSessions
+from interlock.client.tenants import AsyncTenants
+from interlock.client.tokens import AsyncTokens
+from interlock.client.trace_context import current_trace
+from interlock.client.waiting import has_ended, rests, wait_until
+from interlock.schemas import ids
+from interlock.schemas.address import Address
+from interlock.schemas.codec import encode, fingerprint
+from interlock.schemas.commit import NewRun
+from interlock.schemas.decisions import Ballot, Decision, Receipt, Voter, as_decision
+from interlock.schemas.events import Event
+from interlock.schemas.exact import exactly
+from interlock.schemas.journal import Record
+from interlock.schemas.limits import MAX_INPUT_BYTES, MAX_METADATA_BYTES, check_nesting, check_size
+from interlock.schemas.person import checked_person
+from interlock.schemas.requests import RequestState
+from interlock.schemas.results import RunResult
+from interlock.schemas.run import FORMAT, NO_LIMITS, Limits, Run
+from interlock.schemas.scope import Scope, check_agent_name, check_name
+from interlock.schemas.steps import ANY_AGENT, Stage, cancellation_of
+from interlock.schemas.text import storable
+
+RECEIPT_TIMEOUT = 10.0
+
+
+class HasLimits(Protocol):
+    """A `RunPolicy`."""
+
+    def portable_limits(self) -> Limits: ...
+
+
+class RunClient:
+    """The calls about one run or one request. The rest of `AsyncClient` is built on them."""
+
+    def __init__(
+        self,
+        redis_url: str | None = None,
+        *,
+        namespace: str = "interlock",
+        tenant: str | None = None,
+        channel: str = "client",
+    ) -> None:
+        if tenant is not None:
+            check_name("tenant", tenant)
+        self.address = Address(redis_url, namespace)
+        self.tenant = tenant
+        self.channel = channel
+        self.sessions = AsyncSessions(lambda: self.connection)
+        self.tokens = AsyncTokens(lambda: self.connection)
+        self.tenants = AsyncTenants(lambda: self.connection)
+        self.dead_letters = AsyncDeadLetters(lambda: self.connection)
+        self._connection: Connection | None = None
+        self._lender: RunClient | None = None
+
+    @property
+    def connection(self) -> Connection:
+        """Made on first use in each event loop, since sockets belong to one."""
+        if self._lender is not None and self.tenant is not None:
+            return self._lender.connection.confined_to(self.tenant)
+        if self._connection is None or self._connection.loop is not asyncio.get_running_loop():
+            self._connection = Connection.to(self.address, self.tenant)
+        return self._connection
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None and connection.loop is asyncio.get_running_loop():
+            await connection.close()
+
+    async def submit(
+        self,
+        agent: str,
+        input: str,
+        *,
+        scope: Scope | None = None,
+        idempotency_key: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        run_policy: HasLimits | None = None,
+        by: str | None = None,
+    ) -> str:
+        """Stores a run and returns its id. `by` started it, and so counts as its user when requests are decided.
+
+        A key that the tenant has used before returns that earlier run's id, or raises if anything else differs.
+        """
+        new, digest = await self._new_run(agent, input, scope, by, idempotency_key, metadata, run_policy)
+        return await self.connection.runs.submit(new, digest=digest)
+
+    async def get(self, run_id: str) -> RunResult:
+        """Where the run stands now."""
+        connection = self.connection
+        return RunResult.of(*await connection.lineage((await connection.find(run_id)).run))
+
+    async def wait(self, run_id: str, *, timeout: float | None = None) -> RunResult:
+        """Returns when the run ends or needs a person. Raises `TimeoutError` after `timeout` seconds."""
+        return RunResult.of(*await wait_until(self.connection, run_id, rests, timeout))
+
+    def events(self, run_id: str, *, after: int | None = None) -> AsyncGenerator[Event, None]:
+        """The run's journal from its start, or `after` an event's id, and its model's text; until the run ends."""
+        if after is not None and (type(after) is not int or after < 0):
+            raise ValueError(f"after must be an event's id, not {after!r}")
+        return self._follow(run_id, after or 0, None)
+
+    async def stream(
+        self, agent: str, input: str, *, scope: Scope | None = None, by: str | None = None
+    ) -> AsyncGenerator[Event, None]:
+        """Submits a run and follows it. Unlike `events` after `submit`, this cannot miss the model's first words."""
+        new, _ = await self._new_run(agent, input, scope, by)
+
+        async def start(watcher: str) -> None:
+            await self.connection.runs.submit(structs.replace(new, watcher=watcher))
+
+        async with aclosing(self._follow(new.run, 0, start)) as events:
+            async for event in events:
+                yield event
+
+    async def decide(
+        self,
+        request_id: str,
+        decision: bool | Decision,
+        *,
+        by: str | Voter,
+        digest: str | None = None,
+        timeout: float = RECEIPT_TIMEOUT,
+        idempotency_key: str | None = None,
+    ) -> Receipt:
+        """Queues a decision and returns its receipt. With `digest` it counts only for a request with that digest.
+
+        Sent again with the same `idempotency_key` within ten minutes, it is one decision with one receipt.
+        Another decision under that key raises `StateError`.
+        """
+        voter = self._voter(by)
+        ballot_id = ids.new_token() if idempotency_key is None else fingerprint(request_id, voter, idempotency_key)
+        ballot = Ballot.of(ballot_id, request_id, as_decision(decision), voter, digest)
+        return await ballots.cast(self.connection, ballot, timeout=timeout, idempotency_key=idempotency_key)
+
+    async def cancel(
+        self, run_id: str, *, by: str | Voter | None = None, reason: str = "", timeout: float = RECEIPT_TIMEOUT
+    ) -> RunResult:
+        """Ends a run and closes its requests. If no worker acts within `timeout`, the cancellation stays queued."""
+        connection = self.connection
+        run = (await connection.find(run_id)).run
+        if run.ended:
+            return RunResult.of(run)
+        lineage = await connection.lineage(run)
+        voter = None if by is None else self._voter(by)
+        # A run whose agent is no longer deployed can still be cancelled.
+        agent = run.agent if await WorkerStore(connection.runner).serves(Stage.APPROVAL, run.agent) else ANY_AGENT
+        send = cancellation_of(run.id, agent, by=voter, note=storable(reason)[:2000])
+        partition = ids.partition_of(run.id)
+
+        async def write() -> tuple[None, Proof]:
+            await connection.lanes.send(partition, send)
+            return None, {"cancelled": run.id}
+
+        await connection.replicas.secure(partition, "the cancellation", write)
+        with suppress(TimeoutError):
+            for each in lineage:
+                await wait_until(connection, each.id, has_ended, timeout)
+        return await self.get(run.id)
+
+    async def request(self, request_id: str) -> RequestState | None:
+        """A request, with how it closed if it has. None if there is no such request."""
+        connection = self.connection
+        parsed = ids.parse_request_id(request_id)
+        if parsed is None:
+            return None
+        head = await connection.runs.load(ids.locate_request(parsed)[0], tenant=self.tenant)
+        if head is None:
+            return None
+        run = head.run
+        if request := run.request(parsed):
+            return RequestState(run.show(request))
+        history = await connection.runs.request_history(parsed)
+        if history is None:
+            return None
+        return RequestState(run.show(history.request), history.settlement)
+
+    async def journal(self, run_id: str) -> list[Record]:
+        """Every record of a run."""
+        run = (await self.connection.find(run_id)).run
+        records = [record async for record in self.connection.runs.journal(run.id)]
+        for record in records:
+            record.opaque = None
+        return records
+
+    async def _new_run(
+        self,
+        agent: str,
+        input: str,
+        scope: Scope | None,
+        by: str | None,
+        idempotency_key: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        run_policy: HasLimits | None = None,
+    ) -> tuple[NewRun, str | None]:
+        """The run, and the digest of all that its idempotency key covers."""
+        check_agent_name(agent)
+        requesters = requesters_of(by)
+        if not isinstance(input, str):
+            raise TypeError(f"input must be text, not {type(input).__name__}")
+        input = storable(input)
+        check_size("the input", len(input.encode()), MAX_INPUT_BYTES)
+        if idempotency_key is not None:
+            check_name("idempotency_key", idempotency_key)
+        connection = self.connection
+        scope = connection.own_scope(scope)
+        card = await connection.directory.card(agent)
+        partition = await connection.directory.place(scope.tenant)
+        run = Run(
+            format=FORMAT,
+            id=ids.new_run_id(partition),
+            agent=agent,
+            scope=scope,
+            created_at=connection.runner.now(partition),
+            metadata=_checked_metadata(metadata),
+            requesters=requesters,
+            trace=current_trace(),
+            limits=NO_LIMITS if run_policy is None else run_policy.portable_limits(),
+        )
+        idempotency = None if idempotency_key is None else fingerprint(scope.tenant, str(idempotency_key))
+        new = NewRun.of(run, input, watcher=connection.listener.name, idempotency=idempotency, on_busy=card.on_busy)
+        return new, body_digest(idempotency_key, agent, input, scope, run.metadata, run.limits, requesters)
+
+    async def _follow(
+        self, run_id: str, after: int, start: Callable[[str], Awaitable[object]] | None
+    ) -> AsyncGenerator[Event, None]:
+        def respond(request_id: str, decision: bool | Decision, *, by: str) -> asyncio.Future[Receipt]:
+            # A task, so that the decision is sent even if nobody awaits its receipt.
+            return asyncio.ensure_future(self.decide(request_id, as_decision(decision), by=by))
+
+        async with aclosing(follow(self.connection, run_id, after, start)) as events:
+            async for event in events:
+                yield event.answer_through(respond)
+
+    def _voter(self, by: str | Voter) -> Voter:
+        if isinstance(by, Voter):
+            checked_person("by", by.name)
+            return by
+        return Voter(checked_person("by", by), self.channel)
+
+
+def requesters_of(by: str | None) -> tuple[str, ...]:
+    return () if by is None else (checked_person("by", by),)
+
+
+def _checked_metadata(metadata: dict[str, Any] | None) -> dict[str, Any]:
+    if metadata is None:
+        return {}
+    if not isinstance(metadata, dict):
+        raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}")
+    check_nesting("the metadata", metadata)
+    check_size("the metadata", len(encode(metadata)), MAX_METADATA_BYTES)
+    try:
+        return dict(exactly(metadata))
+    except ValueError as error:
+        raise ValueError(f"metadata must fit in JSON: {error}") from None
