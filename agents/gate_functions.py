@@ -8,7 +8,7 @@ from typing import Any
 
 from interlock.agents.callbacks import call_within
 from interlock.agents.policies import ApprovalPolicy
-from interlock.agents.spellings import Readings, Watched
+from interlock.agents.spellings import Readings, Watched, copied
 from interlock.agents.typed import to_json
 from interlock.agents.values import typed_parts
 from interlock.schemas.limits import CHECK_TIMEOUT
@@ -48,7 +48,7 @@ async def ask_gate(
 
     if not typed_parts(values, ""):
         return await ask(copy.deepcopy(values))
-    answer = await ask(Watched(copy.deepcopy(values), read))
+    answer = await ask(Watched(copied(values), read))
     if answer is True:
         return True
     readings = Readings(ask, values, read, answer)

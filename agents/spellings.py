@@ -68,6 +68,11 @@ class Watched(dict[str, Any]):
         return dict(self) != other
 
 
+def copied(values: dict[str, Any]) -> dict[str, Any]:
+    """Made as every trial's arguments are. A set that was copied in another way may have another order."""
+    return _Trial(set()).arguments(values)
+
+
 class Readings:
     """What else a function may have meant than `answer`, which it gave for the real values. `read` is what it read."""
 

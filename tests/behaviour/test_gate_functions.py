@@ -1,5 +1,6 @@
 """Gate functions get the tool's own values, and no way of spelling a comparison lets a call through."""
 
+import asyncio
 import dataclasses
 import datetime
 import enum
@@ -13,6 +14,7 @@ import yaml
 from pydantic import BaseModel
 
 from interlock import Agent, ApprovalPolicy, Scope, Tool, tool
+from interlock.agents.gate_functions import ask_gate
 from tests.behaviour.kit import StrictModel, calls, decide, pause, records, run
 
 ID = "7c9e6679-7425-40de-944b-e07fc1f90ae7"
@@ -193,6 +195,13 @@ def test_a_policy_may_be_looked_up_by_member_and_name_the_value_in_its_message(s
     by_member = {Env.STAGING: LAX}
     assert asked(serve_real, approval=lambda a: by_member.get(a["env"], STRICT)) == {"c0": ("cto",), "c1": ("*",)}
     assert len(asked(serve_real, approval=lambda a: ApprovalPolicy(message=f"Deploy to {a['env']}?"))) == 2
+
+
+def test_a_set_is_previewed_in_one_order_however_its_hashes_collide():
+    for size in range(2, 40):
+        numbers = {64 * n * n for n in reversed(range(size))}
+        preview = ask_gate("preview", lambda a: str(list(a["ports"])), {"ports": numbers}, None)
+        assert asyncio.run(preview) == str(sorted(numbers))
 
 
 def test_a_preview_of_a_set_has_one_order_and_one_of_plain_values_gets_a_plain_dict(serve_real):
