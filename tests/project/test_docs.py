@@ -68,7 +68,7 @@ def output_of(page, folder):
 
 
 def each(pages):
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 @each([page for page in PAGES if blocks(page, "python")])
@@ -96,6 +96,14 @@ def test_relative_links_resolve(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in ROOT.glob("docs/**/*.md") if f"]({page.relative_to(ROOT)}) |" not in readme] == []
+def test_the_manuals_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index.parent / link for link in re.findall(r"\]\((\S+)\) \|", index.read_text())}
+    assert listed | {index} == set(ROOT.glob("docs/**/*.md"))
+
+
+def test_the_architecture_names_files_that_exist():
+    paths = [str(path) for folder in ROOT.glob("[a-z]*/") if folder.name != "build" for path in folder.rglob("*")]
+    named = re.findall(r"`([\w/]+(?:\.py|\.lua|/))`", (ROOT / "docs/architecture.md").read_text())
+    missing = [name for name in named if not any(f"{path}/".count(f"/{name.rstrip('/')}/") for path in paths)]
+    assert named and missing == []

@@ -26,9 +26,17 @@ local function wake_some(name, at_once, count, delay)
   if delay == 0 then ring('timers') end
 end
 
+local function is_over(run)
+  local version, ended, cancelling = unpack(redis.call('HMGET', key.head(run), 'version', 'ended', 'cancelling'))
+  return not version or ended or cancelling
+end
+
+-- The first whose run goes on, and those ahead of it, which have only to be acknowledged.
 local function wake_first(name)
-  local count = redis.call('LLEN', key.waiters(name))
-  if count > 0 then wake_some(name, 1, count, PATIENCE_MS) end
+  local count, first = redis.call('LLEN', key.waiters(name)), 1
+  local function run_of(place) return cjson.decode(redis.call('LINDEX', key.waiters(name), place - 1)).run end
+  while first < math.min(count, WAKE_AT_ONCE) and is_over(run_of(first)) do first = first + 1 end
+  if count > 0 then wake_some(name, first, count, PATIENCE_MS) end
 end
 
 -- Those that still cannot go on come back.
