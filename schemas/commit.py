@@ -7,6 +7,9 @@ from interlock.schemas.listings import Listing
 from interlock.schemas.run import Lock, Op, Run
 from interlock.schemas.steps import Send, Step, addressed
 
+# By role: the name of a value that was sent ahead, and its number of pieces.
+Bulk = dict[str, tuple[str, int]]
+
 
 class Entry(Struct, frozen=True):
     """A stream entry that a worker holds."""
@@ -131,6 +134,7 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     in_parts: bool = False
     new_parts: dict[str, Attached] = {}
     old_parts: list[str] = []
+    bulk: Bulk = {}
     entry: Entry | None = None
     fenced: bool = False
     ack: bool = False

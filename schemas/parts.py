@@ -61,10 +61,10 @@ def split(run: Run, before: Parts, token: str) -> tuple[bytes, Parts]:
     return encode(core), parts
 
 
-def joined(stored: StoredHead, bodies: Mapping[str, bytes]) -> Head:
+def joined(stored: StoredHead, held: bytes, bodies: Mapping[str, bytes]) -> Head:
     """`bodies` are the stored parts, by name."""
     if not bodies:
-        return Head(int(stored.version), decode_run(stored.state), stored.held)
+        return Head(int(stored.version), decode_run(stored.state), held)
     names = {name.rpartition("@")[0]: name for name in sorted(bodies, key=_place)}
     whole: dict[str, Any] = msgspec.json.decode(stored.state, type=dict[str, Raw])
     for path, name in names.items():
@@ -77,7 +77,7 @@ def joined(stored: StoredHead, bodies: Mapping[str, bytes]) -> Head:
             (whole[field][-1] if within else whole)[within[-1] if within else field] = Raw(bodies[name])
     run = decode_run(encode(whole))
     parts = {path: (names[path], value) for path, value in _values(run) if path}
-    return Head(int(stored.version), run, stored.held, parts)
+    return Head(int(stored.version), run, held, parts)
 
 
 def _values(run: Run) -> Iterator[tuple[str, Any]]:

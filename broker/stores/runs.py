@@ -4,8 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Literal, NamedTuple
 
+import msgspec
 from cachetools import LRUCache
+from msgspec import structs
 
+from interlock.broker.stores.bulk import resolved, staged
 from interlock.broker.stores.idempotency import conflict
 from interlock.broker.transport.replicas import Proof, Replicas
 from interlock.broker.transport.script_runner import ScriptRunner
@@ -71,7 +74,11 @@ class RunStore:
         return await self.replicas.secure(ids.partition_of(new.run), "the run", lambda: self._submit(new, digest))
 
     async def _submit(self, new: NewRun, digest: str | None) -> tuple[str, Proof | None]:
-        outcome, *rest = await self._runner.call("submit", ids.partition_of(new.run), given(new=new, digest=digest))
+        values, bulk = await staged(self._runner, new.run, {"held": new.held})
+        input = given(new=structs.replace(new, held=values["held"]), digest=digest, bulk=bulk or None)
+        outcome, *rest = await self._runner.call("submit", ids.partition_of(new.run), input)
+        if outcome == b"unstaged":  # a failover has lost some of it
+            return await self._submit(new, digest)
         if outcome == b"conflict":
             raise conflict("agent, input, scope, metadata, limit or requester")
         detail = rest[0].decode()
@@ -91,33 +98,49 @@ class RunStore:
             commit.new_parts = {name: Attached(encode(value)) for name, value in parts.values() if commit.token in name}
             commit.old_parts = [name for path, (name, _) in before.parts.items() if name not in parts.get(path, ())[:1]]
             self._parts.update(commit.new_parts)
+        held = before.held if commit.held is None else commit.held
+        if sum(map(len, (*commit.records, *commit.new_parts.values(), commit.held or b""))) > MIB:
+            await self._stage(commit)
         outcome, *rest = await self._runner.call("commit", ids.partition_of(run.id), commit)
         if outcome == b"ok":
-            held = before.held if commit.held is None else commit.held
             return Committed("ok", rest[1].decode(), Head(int(rest[0]), run, held, parts))
         if outcome == b"conflict":
             return Committed("conflict", head=await self.open(run.id, StoredHead(*rest[0])))
         return Committed(outcome.decode(), *(each.decode() for each in rest))
 
+    async def _stage(self, commit: Commit) -> None:
+        records = {f"record {commit.first_seq + n}": record for n, record in enumerate(commit.records)}
+        values = records | commit.new_parts | ({"held": commit.held} if commit.held else {})
+        values, commit.bulk = await staged(self._runner, commit.run, values)
+        commit.records, commit.held = [values[role] for role in records], values.get("held", commit.held)
+        commit.new_parts = {name: values[name] for name in commit.new_parts}
+
     async def load(
         self, run_id: str, *, tenant: str | None = None, watcher: str | None = None, held: bool | None = None
     ) -> Head | None:
         input = given(run=run_id, tenant=tenant, watcher=watcher, held=held)
+        earlier = None
         while stored := await self._runner.call("load", ids.partition_of(run_id), input):
             if head := await self.open(run_id, StoredHead(*stored)):
                 return head
+            if stored == earlier:
+                raise msgspec.DecodeError(f"a part of the head of {run_id} is missing")
+            earlier = stored
         return None
 
     async def open(self, run_id: str, stored: StoredHead) -> Head | None:
         """Exactly that head, with its parts. None if it came empty, or a commit has replaced one of them since."""
-        if not stored.names:
-            return joined(stored, {}) if stored.state else None
-        bodies = {name: self._parts.get(name, b"") for name in stored.names.decode().split("|")}
-        missing = [name for name, body in bodies.items() if not body]
-        reads = (self._runner.call("read_part", ids.partition_of(run_id), {"run": run_id, "name": n}) for n in missing)
-        read = dict(zip(missing, await asyncio.gather(*reads), strict=True))
-        self._parts.update(read)
-        return joined(stored, bodies | read) if all(read.values()) else None
+        held = await resolved(self._runner, run_id, stored.held)
+        bodies = {name: self._parts.get(name, b"") for name in stored.names.decode().split("|") if name}
+        if missing := [name for name, body in bodies.items() if not body]:
+            bodies |= zip(missing, await asyncio.gather(*(self._part(run_id, name) for name in missing)), strict=True)
+        whole = stored.state and all(bodies.values()) and (held or not stored.held)
+        return joined(stored, held, bodies) if whole else None
+
+    async def _part(self, run_id: str, name: str) -> bytes:
+        stored = await self._runner.call("read_part", ids.partition_of(run_id), {"run": run_id, "name": name})
+        self._parts[name] = body = await resolved(self._runner, run_id, stored)
+        return body
 
     async def safe_head(self, run_id: str) -> tuple[bool, Run | None]:
         """Whether Redis replicates, and if so the run as a failover would leave it. Waits as long as that takes."""
@@ -131,7 +154,8 @@ class RunStore:
         partition = ids.partition_of(run_id)
         async for rows in read_stream(self._runner, "read_journal", partition, str(after + 1), "+", page, run=run_id):
             for _, stored in rows:
-                yield decode_record(stored)
+                if record := await resolved(self._runner, run_id, stored):  # or retention has just dropped it
+                    yield decode_record(record)
 
     async def request_history(self, request_id: str) -> RequestHistory | None:
         run_id, seq = ids.locate_request(request_id)

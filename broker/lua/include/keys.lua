@@ -62,6 +62,9 @@ local key = setmetatable({}, { __index = function(_, name) return prefix .. fixe
 function key.head(run) return prefix .. run end
 -- Hash: name -> a part of a large head; see schemas/parts.py.
 function key.parts(run) return prefix .. run .. ':parts' end
+-- Hashes: number -> piece of one large value; and role -> the name of such a value. See bulk.lua.
+function key.bulk(run, name) return prefix .. run .. ':bulk:' .. name end
+function key.bulk_roles(run) return prefix .. run .. ':bulk' end
 -- Stream whose entry ids are record numbers.
 function key.journal(run) return prefix .. run .. ':journal' end
 function key.format_1_runs_of(tenant) return prefix .. 'runs:' .. tenant end

@@ -1,6 +1,7 @@
 -- Removes every key of a run. Messages and timers that still name it find nothing, and are dropped.
 -- Input: run, version; for a live run its requests, locks and session.
 -- Result: the decision stream entries whose receipts the caller must delete, as they are in other slots; 0 if the run has changed.
+--@include bulk
 --@include listings
 --@include sessions
 --@include start_guards
@@ -12,6 +13,7 @@ return each_input(function(input)
   if tonumber(version) ~= input.version then return 0 end
 
   redis.call('UNLINK', key.journal(input.run), key.parts(input.run))
+  drop_all_bulk(input.run, '')
   if input.session then pass_session_on(input.session, input.run, tenant) end
   for watcher in string.gmatch(redis.call('HGET', head, 'watchers') or '', '%x+') do notify(watcher, input.run, '') end
   local entries = {}

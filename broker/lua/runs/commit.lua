@@ -8,6 +8,7 @@
 --         {'refused', why}                    a call may not start; see include/start_guards.lua
 -- Events: wakes the run's watchers, the client that waits for a receipt, and the workers of lanes that got work.
 --         Tells all workers of a run that has ended with work under way.
+--@include bulk
 --@include changes
 --@include heads
 --@include new_run
@@ -24,7 +25,10 @@ end
 
 local function write_journal(commit)
   local journal = key.journal(commit.run)
-  if commit.rewrites then redis.call('UNLINK', journal) end
+  if commit.rewrites then
+    redis.call('UNLINK', journal)
+    drop_all_bulk(commit.run, 'record ')
+  end
   table.insert(changed_runs, commit.run)
   for i, record in ipairs(commit.records) do
     redis.call('XADD', journal, whole(commit.first_seq + i - 1) .. '-0', 'record', attached(record))
@@ -39,7 +43,10 @@ end
 local function write_parts(commit, head)
   local parts = key.parts(commit.run)
   for name, body in pairs(commit.new_parts or NONE) do redis.call('HSET', parts, name, attached(body)) end
-  for _, name in ipairs(commit.old_parts or NONE) do redis.call('HDEL', parts, name) end
+  for _, name in ipairs(commit.old_parts or NONE) do
+    redis.call('HDEL', parts, name)
+    drop_bulk(commit.run, name)
+  end
   if commit.in_parts then redis.call('HSET', head, 'in_parts', 1) else redis.call('HDEL', head, 'in_parts') end
 end
 
@@ -148,7 +155,7 @@ return each_input(function(commit)
   local repeated = stale and reply_set_aside(commit)
   if repeated then return repeated end
   if commit.fenced and not owns(commit.entry) then return { 'lost' } end
-  if stale then return { 'conflict', stored_head(commit.run, true) } end
+  if stale or not is_staged(commit.run, commit.bulk) then return { 'conflict', stored_head(commit.run, true) } end
   if commit.records and not follows_journal(commit) then return { 'astray' } end
   local refusal = commit.starts and refuse_start(commit, tenant)
   if refusal then return { 'refused', refusal } end
@@ -204,6 +211,8 @@ return each_input(function(commit)
   elseif worker ~= committer then
     redis.call('HDEL', head, 'wants_decisions', 'opener') -- format 1's name, whose notices are in another form
   end
+  if commit.held then drop_bulk(commit.run, 'held') end
+  keep_bulk(commit.run, commit.bulk)
   if commit.held and attached(commit.held) == '' then
     redis.call('HDEL', head, 'held')
   elseif commit.held then

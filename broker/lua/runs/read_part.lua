@@ -1,2 +1,5 @@
--- Input: run, name. Result: that part of the run's head, or '' if a commit has replaced it.
-return each_input(function(input) return weighed(redis.call('HGET', key.parts(input.run), input.name) or '') end)
+-- Input: run, name; number for a piece of a bulk value. Result: that part or piece, or '' if a commit has replaced it.
+return each_input(function(input)
+  local hash = input.number and key.bulk(input.run, input.name) or key.parts(input.run)
+  return weighed(redis.call('HGET', hash, input.number or input.name) or '')
+end)

@@ -1,8 +1,9 @@
 -- Accepts a run.
--- Input: new (a NewRun); digest, of its body, if it has an idempotency key.
+-- Input: new (a NewRun); digest, of its body, if it has an idempotency key; bulk.
 -- Result: {'ok', run id, 1 if replicas may lack it}, which is an earlier run's id if the key has been used;
 -- or {'conflict'} if that was with another body; or {'busy', id of the run that has the session};
--- or {'full', the tenant's max_queued}.
+-- or {'full', the tenant's max_queued}; or {'unstaged'} if some of its bulk is missing.
+--@include bulk
 --@include new_run
 --@include replication
 
@@ -28,7 +29,9 @@ return each_input(function(input)
   local max_queued = settings_of(new.tenant).max_queued
   if max_queued and value_of(key.queued, new.tenant) >= max_queued then return { 'full', whole(max_queued) } end
 
+  if not is_staged(new.run, input.bulk) then return { 'unstaged' } end
   create_run(new)
+  keep_bulk(new.run, input.bulk)
   for _, run in ipairs(ahead or {}) do
     local cancel = cjson.encode({ op = 'cancel', run = run, note = 'a newer message took over its session' })
     local lane = APPROVAL_LANES .. redis.call('HGET', key.head(run), 'agent')

@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from interlock import Agent, Answer, Approve, CallableGuardrail, Context, Message, Scope, tool
+from interlock import Agent, Answer, Approve, CallableGuardrail, Context, Message, Retention, Scope, tool, verify_audit
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.models.openai_stream import CompletionAssembly
 from interlock.schemas.checkpoints import checkpoints
@@ -98,6 +98,41 @@ def test_a_conversation_too_large_for_one_commit_reaches_its_session_whole(serve
     kept = [(message.content[:2], len(message.content)) for message in client.sessions.load(scope=chat)]
     assert kept == [("go", 2), ("", 0), *((letter * 2, 1_000_000) for letter in "abcd"), ("🙂", 1)]
     assert max(commits) < 1_100_000
+
+
+def test_large_values_go_ahead_of_their_commit_and_leave_with_their_run(serve, commits):
+    got, body = [], "é" * 400_000
+
+    @tool(requires_confirmation=True)
+    def write(body: str):
+        got.append(body)
+
+    model = StrictModel(calls(*[("write", {"body": body})] * 3), body * 3)
+    agent = Agent("ops", model, tools=[write], output_guardrails=[CallableGuardrail(lambda _: True)])
+    result = run(serve(agent), body * 4)
+    client = serve(agent)  # a worker that has none of it in memory
+    for request in client.pending():
+        assert request.arguments == {"body": body}
+        decide(client, request, True)
+    assert (client.get(result.run_id).final_output, got, model.heard[-1][0].content) == (body * 3, [body] * 3, body * 4)
+    assert verify_audit(client.audit(result.run_id)) == []
+    assert max(commits) < 1_100_000
+    serve(agent, retention=Retention(payloads=0.001))
+    until(lambda: client.get(result.run_id).final_output is None)
+    assert verify_audit(client.audit(result.run_id)) == []
+    if not serve.url.startswith("memory"):
+        assert not [key for key in stored(serve) if ":bulk" in key or ":parts" in key]
+
+
+def test_a_large_input_that_is_blocked_or_erased_is_kept_nowhere(serve_real):
+    client = serve_real(Agent("ops", StrictModel(), input_guardrails=[CallableGuardrail(lambda _: False)]))
+    assert run(client, "x" * 2_000_000).status == "blocked"
+    assert not [key for key in stored(serve_real) if ":bulk" in key]
+    serve_real.stop()
+    client.submit("ops", "x" * 2_000_000)
+    assert [key for key in stored(serve_real) if ":bulk" in key]
+    client.tenants.erase("default")
+    assert not [key for key in stored(serve_real) if ":bulk" in key]
 
 
 @pytest.mark.parametrize("first_leaves", [False, True])

@@ -1,0 +1,36 @@
+"""A script holds Redis for as long as it takes to copy its values. So large ones go ahead, in pieces."""
+
+import asyncio
+
+from interlock.broker.transport.script_runner import ScriptRunner
+from interlock.schemas import ids
+from interlock.schemas.codec import Attached
+from interlock.schemas.commit import Bulk
+from interlock.schemas.limits import MIB
+
+_SMALL = 2048
+_POINTER = b"\xff"  # which no text begins with
+
+
+async def staged(runner: ScriptRunner, run_id: str, values: dict[str, Attached]) -> tuple[dict[str, Attached], Bulk]:
+    """The values by role, with a pointer for each that was sent ahead; and what the commit has to keep."""
+    if sum(map(len, values.values())) <= MIB:
+        return values, {}
+    bulk, pieces = {}, []
+    for role, value in values.items():
+        if len(value) > _SMALL:
+            name, starts = ids.new_token(), range(0, len(value), MIB)
+            bulk[role] = name, len(starts)
+            pieces += [{"name": name, "number": at // MIB, "piece": Attached(value[at : at + MIB])} for at in starts]
+    await asyncio.gather(*(runner.call("stage_piece", ids.partition_of(run_id), {"run": run_id} | p) for p in pieces))
+    return values | {role: Attached(_POINTER + f"{name} {n}".encode()) for role, (name, n) in bulk.items()}, bulk
+
+
+async def resolved(runner: ScriptRunner, run_id: str, stored: bytes) -> bytes:
+    """The value, even if only a pointer to it was stored. Empty if that has been deleted since."""
+    if not stored.startswith(_POINTER):
+        return stored
+    name, count = stored[1:].decode().split()
+    inputs = ({"run": run_id, "name": name, "number": number} for number in range(int(count)))
+    pieces = await asyncio.gather(*(runner.call("read_part", ids.partition_of(run_id), each) for each in inputs))
+    return b"".join(pieces) if all(pieces) else b""
