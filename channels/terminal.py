@@ -1,6 +1,5 @@
 """Requests on a terminal: drawing one so that its text is inert, and asking yes or no."""
 
-import json
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,16 +11,14 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from interlock.channels.view import contents
+from interlock.channels.view.fields import answer_fields, choices_of
+from interlock.channels.view.offers import offers
+from interlock.channels.view.text import one_line, value_lines
 from interlock.channels.view.typed_answers import numbered
-from interlock.schemas.requests import PendingAction, Question, RequestKind
+from interlock.schemas.requests import PendingAction, Question
 from interlock.schemas.text import visible
 
-_HEADINGS = {
-    RequestKind.APPROVAL: "Approval needed",
-    RequestKind.QUESTION: "Question",
-    RequestKind.BREAKPOINT: "Breakpoint",
-    RequestKind.IN_DOUBT: "In doubt: this call may already have happened",
-}
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False, "": False}
 # Output for a file or a pipe has no edge to wrap at, and folded lines would defeat grep.
 _PIPE_WIDTH = 200
@@ -48,90 +45,66 @@ def inert(value: object, style: str = "") -> Text:
     return Text(visible(str(value)), style=style, overflow="fold")
 
 
-def one_line(value: object) -> str:
-    """Untrusted text for a place where a line break would let it pose as a line of ours."""
-    return visible(str(value)).replace("\n", "\\n").replace("\t", "\\t")
-
-
-def literal(value: object) -> str:
-    """A value as JSON, so that `"1"` differs from `1` and spaces at the ends show."""
-    return visible(json.dumps(value, ensure_ascii=False))
-
-
 def local_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
-def fields(rows: Iterable[tuple[str, Text]]) -> Table:
+def fields(rows: Iterable[tuple[str, Text | str]]) -> Table:
     """Labels beside values. A value folds inside its own column, so it is never cut and cannot forge a label."""
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")
     for label, value in rows:
-        table.add_row(inert(label), value)
+        table.add_row(inert(label), value if isinstance(value, Text) else inert(value))
     return table
 
 
 def render_request(action: PendingAction) -> Panel:
     """Everything a person needs in order to decide, with the arguments in full."""
     rows = [("asks", inert(action.prompt))]
-    if action.tool_name is not None:
-        rows.append(("tool", inert(one_line(action.tool_name), "bold")))
-    if action.arguments:
-        rows.append(("arguments", _arguments(action.arguments)))
-    if action.preview:
-        rows.append(("preview", inert(action.preview)))
-    if action.question is not None:
-        rows += _question_rows(action.question)
-    owner = f"{action.agent}, tenant {action.scope.tenant}"
-    rows.append(("agent", inert(one_line(f"{owner}, for {action.scope.user}" if action.scope.user else owner))))
-    if action.approvers is not None:
-        rows.append(("approvers", inert(one_line(", ".join(map(approver, action.approvers))))))
-    if action.quorum > 1:
-        voters = f" ({', '.join(action.votes)})" if action.votes else ""
-        rows.append(("votes", inert(one_line(f"{len(action.votes)} of {action.quorum}{voters}"))))
-    for each in action.proposed_results:
-        rows.append(("proposed", inert(one_line(f"{literal(each.text)} ({', '.join(each.by)})"))))
+    if warning := contents.warning(action):
+        rows.append(("warning", inert(warning, "bold red")))
+    rows += map(_section_row, (*contents.asked(action), *contents.decided(action)))
+    if action.question is not None and "answer" in offers(action):
+        rows += _answer_rows(action, action.question)
+    rows += [(label.lower(), inert(fact)) for label, fact in contents.facts(action).items()]
     if action.expires_at is not None:
         rows.append(("expires", inert(local_time(action.expires_at))))
     rows += [("run", inert(action.run_id)), ("request", inert(action.id, "bold"))]
-    heading = Text(_HEADINGS[action.kind], style="bold yellow")
+    return _panel(contents.title(action), rows)
+
+
+def _panel(title: str, rows: list[tuple[str, Text]]) -> Panel:
+    heading = inert(title, "bold yellow")
     return Panel(fields(rows), title=heading, title_align="left", border_style="yellow", expand=False)
 
 
-def approver(name: str) -> str:
-    return "any member" if name == "*" else name
+def _section_row(section: contents.Section) -> tuple[str, Text]:
+    heading, body = section
+    return heading.lower(), inert(body if isinstance(body, str) else "\n".join(value_lines(body)), "cyan")
 
 
-def _arguments(arguments: Mapping[str, Any]) -> Text:
-    return inert("\n".join(f"{one_line(name)} = {literal(value)}" for name, value in arguments.items()), "cyan")
-
-
-def _question_rows(question: Question) -> Iterator[tuple[str, Text]]:
-    if question.form == "review":
-        yield "content", inert(question.details["content"], "cyan")
-    elif isinstance(question.details, dict) and question.details:
-        yield "details", _arguments(question.details)
-    elif question.details is not None:
-        yield "details", inert(literal(question.details))
-    for number, option in enumerate(question.options, 1):
-        names = option.id if option.label == option.id else f"{option.id}: {option.label}"
-        text = f"{names} ({option.description})" if option.description else names
+def _answer_rows(action: PendingAction, question: Question) -> Iterator[tuple[str, Text]]:
+    """A terminal takes the answer as one text, so an object is typed whole."""
+    if not question.options:
+        (field,) = answer_fields(action, most=0)
+        choices = ", ".join(choice.label for choice in choices_of(action))
+        yield "takes", inert(one_line("; ".join(filter(None, (choices, field.hint))) or "text"))
+        return
+    for number, choice in enumerate(choices_of(action), 1):
+        names = choice.value if choice.label == choice.value else f"{choice.value}: {choice.label}"
+        text = f"{names} ({choice.remarks})" if choice.remarks else names
         yield f"option {number}" if numbered(question.options) else "option", inert(one_line(text))
-    if question.form == "input" and question.schema:
-        simple = set(question.schema) == {"type"}
-        yield "takes", inert(one_line(question.schema["type"]) if simple else literal(question.schema))
 
 
 def cli_confirm(tool: Named, parameters: Mapping[str, Any]) -> bool:
     """For `Agent(confirm=cli_confirm)`: asks on the terminal, one call at a time. The end of input is a no."""
     rows = [("tool", inert(one_line(tool.name), "bold"))]
     if parameters:
-        rows.append(("arguments", _arguments(parameters)))
-    heading = Text(_HEADINGS[RequestKind.APPROVAL], style="bold yellow")
+        rows.append(_section_row(("Arguments", parameters)))
     with _PROMPTING:
         console = open_console(stderr=True)
-        console.print(Panel(fields(rows), title=heading, title_align="left", border_style="yellow", expand=False))
+        console.print(_panel("Approval needed", rows))
         return ask_yes_no(console, "Approve?")
 
 

@@ -3,7 +3,6 @@
 Text from a model or a person goes only into `plain_text`, where Slack parses no mention, link or markup.
 """
 
-import json
 from typing import Any
 
 from interlock.schemas.text import visible
@@ -41,11 +40,3 @@ def sections(text: str) -> list[Block]:
     """The whole text, over as many sections as it takes."""
     shown = visible(text) or " "
     return [section(plain(shown[at : at + SECTION_LENGTH])) for at in range(0, len(shown), SECTION_LENGTH)]
-
-
-def json_text(value: Any) -> str:
-    """JSON that hides nothing, and that still parses to the value."""
-    text = json.dumps(value, ensure_ascii=False)
-    if visible(text) == text:
-        return text
-    return "".join(char if visible(char) == char else json.dumps(char)[1:-1] for char in text)

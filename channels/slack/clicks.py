@@ -11,12 +11,15 @@ import msgspec
 from interlock.agents.channel import Deployment
 from interlock.channels.slack import modals
 from interlock.channels.slack.blocks import Block, plain
-from interlock.channels.slack.cards import Press, Verb, choices, may_take_secret, outcome
-from interlock.channels.slack.modals import FieldError, Opened
+from interlock.channels.slack.cards import Press, Verb
+from interlock.channels.slack.modals import Opened
 from interlock.channels.slack.payloads import Click, Submission
 from interlock.channels.slack.replies import Replies
 from interlock.channels.slack.routing import Place, Routing
 from interlock.channels.slack.workspace import Workspace
+from interlock.channels.view.contents import outcome
+from interlock.channels.view.fields import FieldError, choices_of
+from interlock.channels.view.offers import may_take_secret
 from interlock.client.async_client import AsyncClient
 from interlock.schemas.decisions import Answer, Approve, Decision, Outcome, Receipt, Reject, Voter
 from interlock.schemas.errors import InterlockError
@@ -83,7 +86,7 @@ class Clicks:
                 ballot = self._ballot(press, modals.read(press.verb, state.action, typed), voter, submission.trigger_id)
                 await ballot(timeout=0)
         except FieldError as error:
-            return _field_error(error.block_id, str(error))
+            return _field_error(error.name, error.problem)
         except Exception as error:
             log.warning("a form for %s was not confirmed: %r", press.request, error)
             return _field_error(first_field, _UNCONFIRMED)
@@ -106,7 +109,7 @@ class Clicks:
         if press.verb in (Verb.APPROVE, Verb.ALWAYS):
             decision = Approve(always=press.verb is Verb.ALWAYS)
         elif press.verb is Verb.CHOOSE:
-            decision = Answer(choices(action.question)[press.choice][1])
+            decision = Answer(choices_of(action)[press.choice].value)
         elif (await self._deployment.people.recognise(voter, action.scope.tenant)).standing == "member":
             return await self._open(click.trigger_id, opened, state)
         elif press.verb is Verb.SHOW:
@@ -124,8 +127,7 @@ class Clicks:
         verb = opened.press.verb
         if state.settlement is not None and verb is not Verb.SHOW:
             return f"Too late. {outcome(state.settlement)}"
-        asks_for_values = verb is Verb.EDIT or (verb is Verb.ANSWER and state.action.question is not None)
-        if asks_for_values and may_take_secret(state.action, self._deployment):
+        if verb.asks_for_values(state.action) and may_take_secret(state.action, self._deployment):
             return "This may take a credential, so use the inbox and not Slack."
         await self._workspace.open(trigger_id, modals.modal(opened, state))
         return None

@@ -10,12 +10,12 @@ import msgspec
 from interlock.agents.channel import Deployment
 from interlock.broker.stores.idempotency import EventKey
 from interlock.channels.slack.blocks import Block, markup, plain, section
-from interlock.channels.slack.cards import inbox_url, title
 from interlock.channels.slack.clicks import Clicks
 from interlock.channels.slack.payloads import Click, Command, Event, Message, Payload, Submission
 from interlock.channels.slack.replies import Replies
 from interlock.channels.slack.routing import METADATA_KEY, SCOPE_APP, Place, Routing
 from interlock.channels.slack.workspace import REFUSED_TOKEN, SlackError, Workspace
+from interlock.channels.view.contents import inbox_url, title
 from interlock.client.async_client import AsyncClient
 from interlock.schemas.errors import ErrorCode, InterlockError
 from interlock.schemas.requests import PendingAction

@@ -7,10 +7,12 @@ from msgspec import Struct
 
 from interlock.agents.channel import DeliveryError, Deployment
 from interlock.agents.people import SLACK_PREFIX
-from interlock.channels.slack.blocks import Block, context, json_text, markup, plain, section, sections
-from interlock.channels.slack.cards import card, title
+from interlock.channels.slack.blocks import Block, context, markup, plain, section, sections
+from interlock.channels.slack.cards import card
 from interlock.channels.slack.routing import Place, Routing
 from interlock.channels.slack.workspace import SlackError, Workspace
+from interlock.channels.view.contents import title
+from interlock.channels.view.narration import answer_of
 from interlock.schemas.codec import dumps, fingerprint
 from interlock.schemas.notices import Notice, NoticeKind
 from interlock.schemas.requests import PendingAction, RequestState
@@ -191,4 +193,4 @@ def _card_of_call(tool: str | None, call_id: str | None) -> str:
 def _last_words(run: RunResult) -> str:
     if run.error is not None:
         return f"The run ended without an answer ({run.error.code}): {run.error.message}"
-    return run.final_output if isinstance(run.final_output, str) else json_text(run.final_output)
+    return answer_of(run)

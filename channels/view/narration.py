@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from interlock.channels.terminal import literal
+from interlock.channels.view.text import literal
 from interlock.schemas.journal import Kind, Record
-from interlock.schemas.requests import PendingAction
+from interlock.schemas.results import RunResult
 
 _EXCERPT = 400
 _GOOD = frozenset({"completed", "success", "approved", "answered", "resolved"})
@@ -142,17 +142,8 @@ def _call(tool: object, arguments: object) -> str:
     return f"{tool}({_pairs(arguments) if isinstance(arguments, dict) else literal(arguments)})"
 
 
-def answer_in_words(action: PendingAction, value: Any) -> tuple[str, str]:
-    """A heading and the text for a settlement's `value`."""
-    question = action.question
-    text = value if isinstance(value, str) else literal(value)
-    if question is None:
-        return "Recorded result", text
-    if question.form == "review":
-        return "Edited and approved as", text
-    if isinstance(value, bool):
-        return "Answer", "Yes" if value else "No"
-    return "Answer", next((option.label for option in question.options if option.id == value), text)
+def answer_of(run: RunResult) -> str:
+    return run.final_output if isinstance(run.final_output, str) else literal(run.final_output)
 
 
 def excerpt(text: str) -> str:

@@ -4,7 +4,6 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from interlock.schemas.decisions import Reject
 from interlock.schemas.exact import read_exactly
 from interlock.schemas.requests import Option, Question
 
@@ -21,6 +20,8 @@ def typed_answer(question: Question, text: str) -> Any:
     """Raises `ValueError` with what is wanted. The worker checks the value against the whole schema."""
     if question.options:
         return _option(question.options, text)
+    if question.form == "secret":
+        return text.strip()
     schema: dict[str, Any] = {"type": "boolean"} if question.form == "authorize" else question.schema or {}
     branches = _branches(schema, schema.get("$defs", {}))
     word = text.strip()
@@ -78,9 +79,3 @@ def _option(options: tuple[Option, ...], text: str) -> str:
     if matches:
         raise ValueError(f"that fits several options; give one of the ids {', '.join(matches)}")
     raise ValueError(f"choose one of {', '.join(option.id for option in options)}")
-
-
-def refusal(question: Question | None, reason: str) -> Reject:
-    """What a Reject or Decline button sends. Without a reason, a yes-or-no question would read it as the answer no."""
-    declines = question is not None and question.plain
-    return Reject(reason.strip() or ("no reason given" if declines else ""))

@@ -7,9 +7,9 @@ import msgspec
 from litestar import Response, get, post
 from litestar.exceptions import NotFoundException, ValidationException
 
-from interlock.channels.view import typed_answers
-from interlock.channels.web.inbox import edits
-from interlock.channels.web.inbox.fields import Form, read_answer
+from interlock.channels.view import edits
+from interlock.channels.view.fields import Form, answer_fields, read_answer
+from interlock.channels.view.offers import offers, refusal
 from interlock.channels.web.inbox.session import Visit, WebRequest
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Answer, Approve, Decision, Outcome
@@ -18,15 +18,17 @@ from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.tokens import Right
 
 _LISTED = 100
-_STATUS = {
-    Outcome.ACCEPTED: 200,
-    Outcome.COUNTED: 200,
-    Outcome.QUEUED: 202,
-    Outcome.FORBIDDEN: 403,
-    Outcome.UNKNOWN_REQUEST: 404,
-    Outcome.ALREADY_DECIDED: 409,
-    Outcome.EXPIRED: 409,
-    Outcome.INVALID: 422,
+_MISSED = "Your decision did not count"
+# The page's status, and the tone and heading of its notice.
+_RECEIPTS = {
+    Outcome.ACCEPTED: (200, "good", "Your decision settled it"),
+    Outcome.COUNTED: (200, "attention", "Counted, but not settled yet"),
+    Outcome.QUEUED: (202, "attention", "Not confirmed yet"),
+    Outcome.FORBIDDEN: (403, "bad", "You may not decide this"),
+    Outcome.UNKNOWN_REQUEST: (404, "bad", _MISSED),
+    Outcome.ALREADY_DECIDED: (409, "bad", _MISSED),
+    Outcome.EXPIRED: (409, "bad", _MISSED),
+    Outcome.INVALID: (422, "bad", "Your decision was refused"),
 }
 
 
@@ -64,7 +66,8 @@ async def decide(request: WebRequest) -> Response[str]:
     typed = {} if receipt.taken else form
     if receipt.outcome is Outcome.INVALID and form["verdict"] == "edit":
         return _edit_page(visit, state.action, _draft(form), 422, refusal=receipt.message)
-    return _request_page(visit, await _find(visit), _STATUS[receipt.outcome], receipt=receipt, typed=typed)
+    status, *notice = _RECEIPTS[receipt.outcome]
+    return _request_page(visit, await _find(visit), status, receipt=(*notice, receipt.message), typed=typed)
 
 
 @get("/requests/{request_id:str}/edit")
@@ -72,7 +75,7 @@ async def start_edit(request: WebRequest) -> Response[str]:
     visit = await Visit.of(request)
     visit.identity.require(Right.DECIDE)
     state = await _find(visit)
-    if state.settlement or not edits.editable(state.action):
+    if state.settlement or "edit" not in offers(state.action):
         return _request_page(visit, state, 409, problem="This request cannot be edited.")
     return _edit_page(visit, state.action, {"whole": request.query_params.get("whole", "")})
 
@@ -84,12 +87,12 @@ async def review_edit(request: WebRequest) -> Response[str]:
     visit.identity.require(Right.DECIDE)
     state = await _find(visit)
     action = state.action
-    if not edits.editable(action):
+    if "edit" not in offers(action):
         return _request_page(visit, state, 409, problem="This request cannot be edited.")
     if "revise" in form:
         return _edit_page(visit, action, _draft(form))
     try:
-        edit = edits.read_edit(action, form)
+        edit = _edit(action, form)
     except ValueError as error:
         return _edit_page(visit, action, form, 422, problem=str(error))
     # As ASCII JSON, the draft comes back from the page unchanged, so what is sent is what the diff showed.
@@ -103,12 +106,19 @@ def _decision(action: PendingAction, form: Form) -> Decision:
         case "always":
             return Approve(always=True)
         case "reject":
-            return typed_answers.refusal(action.question, form.get("reason", ""))
+            return refusal(action, form.get("reason", ""))
         case "answer":
-            return Answer(read_answer(action, form))
+            return Answer(read_answer(answer_fields(action), form))
         case "edit":
-            return edits.read_edit(action, _draft(form))
+            return _edit(action, _draft(form))
     raise ValueError("the form names no decision")
+
+
+def _edit(action: PendingAction, form: Form) -> Approve | Answer:
+    edit = edits.read_edit(action, form, whole=bool(form.get("whole")))
+    if edit == Approve():
+        raise ValueError("nothing was changed; to approve it as it is, cancel the edit")
+    return edit
 
 
 def _draft(form: Form) -> Form:
@@ -130,11 +140,7 @@ def _request_page(visit: Visit, state: RequestState, status: int = 200, **contex
     return visit.page("request", status, **shown | context)
 
 
-def _edit_page(
-    visit: Visit, action: PendingAction, typed: Form, status: int = 200, *, problem: str = "", refusal: str = ""
-) -> Response[str]:
+def _edit_page(visit: Visit, action: PendingAction, typed: Form, status: int = 200, **context: str) -> Response[str]:
     whole = bool(typed.get("whole"))
-    fields = edits.edit_fields(action, whole=whole)
-    return visit.page(
-        "edit", status, action=action, fields=fields, whole=whole, typed=typed, problem=problem, refusal=refusal
-    )
+    shown = {"action": action, "fields": edits.edit_fields(action, whole=whole), "whole": whole, "refusal": ""}
+    return visit.page("edit", status, typed=typed, **shown | context)

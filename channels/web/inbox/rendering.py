@@ -8,11 +8,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from litestar import MediaType, Response
 from markupsafe import Markup
 
-from interlock.channels.terminal import approver, literal, one_line
-from interlock.channels.view.narration import answer_in_words, excerpt
-from interlock.channels.web.inbox.edits import editable, pretty
-from interlock.channels.web.inbox.fields import answer_fields
-from interlock.channels.web.inbox.wording import RECEIPTS, wording
+from interlock.channels.view import contents
+from interlock.channels.view.fields import answer_fields
+from interlock.channels.view.narration import excerpt
+from interlock.channels.view.offers import offers, suggested
+from interlock.channels.view.text import literal, one_line, pretty
 from interlock.schemas.ids import new_token
 from interlock.schemas.text import visible
 
@@ -47,12 +47,9 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters.update(marked=_marked, pretty=pretty, literal=literal, one_line=one_line, excerpt=excerpt)
-_templates.filters["approver"] = approver
 _templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
-_templates.globals["answer_in_words"] = answer_in_words
-_templates.globals.update(
-    wording=wording, receipt_wording=RECEIPTS, answer_fields=answer_fields, editable=editable, nonce=new_token
-)
+_templates.globals.update(contents=contents, offers=offers, suggested=suggested, answer_fields=answer_fields)
+_templates.globals["nonce"] = new_token
 
 
 def page(template: str, status: int = 200, **context: Any) -> Response[str]:

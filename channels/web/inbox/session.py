@@ -12,8 +12,8 @@ from litestar.exceptions import NotAuthorizedException, PermissionDeniedExceptio
 from litestar.response import Redirect
 
 from interlock.channels.forms import single_fields
+from interlock.channels.view.fields import Form
 from interlock.channels.web.access import LINK_LABEL, Identity, access_of
-from interlock.channels.web.inbox.fields import Form
 from interlock.channels.web.inbox.rendering import HEADERS, page
 from interlock.client.blocking import Client
 from interlock.schemas.scope import DEFAULT_TENANT

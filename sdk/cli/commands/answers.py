@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 from msgspec import structs
 
-from interlock.channels.terminal import fields, inert, one_line
+from interlock.channels.terminal import fields, inert
+from interlock.channels.view.text import one_line
 from interlock.channels.view.typed_answers import typed_answer
 from interlock.cli import options
 from interlock.cli.commands.decisions import report

@@ -8,6 +8,7 @@ import typer
 from msgspec import structs
 
 from interlock.channels.terminal import inert
+from interlock.channels.view.narration import answer_of
 from interlock.cli import options
 from interlock.cli.connection import connect
 from interlock.cli.output import run_views
@@ -172,7 +173,7 @@ def _print_outcome(result: RunResult) -> None:
     if result.interrupt is not None:
         run_views.print_requests(result.interrupt.pendings)
     elif result.status is RunStatus.COMPLETED:
-        console.print(inert(run_views.answer_of(result)), soft_wrap=True)
+        console.print(inert(answer_of(result)), soft_wrap=True)
     elif result.status in LIVE:
         note(f"still {result.status}; follow it with `interlock show {result.run_id}`")
     else:

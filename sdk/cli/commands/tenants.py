@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 from msgspec import structs
 
-from interlock.channels.terminal import fields, inert, one_line
+from interlock.channels.terminal import fields, inert
+from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.connection import connect
 from interlock.cli.output.printing import console, note, print_json, say

@@ -7,7 +7,8 @@ import typer
 from msgspec import structs
 from rich.table import Table
 
-from interlock.channels.terminal import inert, literal, local_time, one_line
+from interlock.channels.terminal import inert, local_time
+from interlock.channels.view.text import literal, one_line
 from interlock.cli import options
 from interlock.cli.commands.runs import Wait, WaitTimeout, see_through
 from interlock.cli.connection import connect

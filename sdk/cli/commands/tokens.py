@@ -6,7 +6,8 @@ import typer
 from msgspec import structs
 from rich.table import Table
 
-from interlock.channels.terminal import local_time, one_line
+from interlock.channels.terminal import local_time
+from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.connection import connect
 from interlock.cli.output.printing import console, note, print_json, say

@@ -11,7 +11,8 @@ from rich.live import Live
 
 from interlock.broker.stores.workers import WorkerCard, WorkerStore
 from interlock.broker.transport.loop_thread import client_loop
-from interlock.channels.terminal import inert, one_line
+from interlock.channels.terminal import inert
+from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.commands.tenants import USAGE_HEADINGS, describe_pause, usage_as_json, usage_row
 from interlock.cli.connection import connect

@@ -4,7 +4,8 @@ import json
 import sys
 from enum import IntEnum
 
-from interlock.channels.terminal import one_line, open_console
+from interlock.channels.terminal import open_console
+from interlock.channels.view.text import one_line
 from interlock.schemas.codec import as_json
 from interlock.schemas.text import without_passwords
 

@@ -6,9 +6,11 @@ from msgspec import structs
 from rich.table import Table
 from rich.text import Text
 
-from interlock.channels.terminal import fields, inert, literal, local_time, one_line, render_request
+from interlock.channels.terminal import fields, inert, local_time, render_request
+from interlock.channels.view.offers import Act, offers
+from interlock.channels.view.text import one_line
 from interlock.cli.output.printing import console, say
-from interlock.schemas.requests import PendingAction, RequestKind
+from interlock.schemas.requests import PendingAction
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import RunStatus
 
@@ -31,10 +33,6 @@ def request_as_json(action: PendingAction) -> dict[str, Any]:
 
 def status_of(run: RunResult) -> Text:
     return inert(run.status, _STATUS_STYLES.get(run.status, "red"))
-
-
-def answer_of(run: RunResult) -> str:
-    return run.final_output if isinstance(run.final_output, str) else literal(run.final_output)
 
 
 def run_table(runs: list[RunResult]) -> Table:
@@ -70,21 +68,18 @@ def print_requests(actions: list[PendingAction]) -> None:
     for action in actions:
         console.print(render_request(action))
     request = actions[0].id if len(actions) == 1 else "REQUEST"
-    hints = {command: label for action in actions for label, command in _ways_to_decide(action)}
-    width = max(map(len, hints.values())) + 2
-    for command, label in hints.items():
-        say(f"{label + ':':<{width}} interlock {command.format(request)}", "dim")
+    hints = dict.fromkeys(
+        (label, _command(action, act).format(request)) for action in actions for act, label in offers(action).items()
+    )
+    width = max(len(label) for label, _ in hints) + 2
+    for label, command in hints:
+        say(f"{label + ':':<{width}} interlock {command}", "dim")
 
 
-def _ways_to_decide(action: PendingAction) -> list[tuple[str, str]]:
-    question, no = action.question, ("No", "reject {} --reason TEXT")
-    if question is not None and question.plain:
-        return [("Answer", "answer {}" if question.credential else "answer {} VALUE"), no]
-    ways = [("Yes", "approve {}"), no]
-    if action.allow_always:
-        ways.append(("Always", "approve {} --always"))
-    if question is not None and question.editable:
-        ways.append(("Edit", "answer {} < FILE"))
-    if action.kind is RequestKind.IN_DOUBT:
-        ways.append(("It ran", "answer {} RESULT"))
-    return ways
+def _command(action: PendingAction, act: Act) -> str:
+    question = action.question
+    if act == "edit":
+        return "answer {} < FILE" if question else "approve {} --arguments JSON"
+    if act == "answer":
+        return "answer {}" if question and question.credential else "answer {} VALUE"
+    return {"approve": "approve {}", "always": "approve {} --always", "reject": "reject {} --reason TEXT"}[act]

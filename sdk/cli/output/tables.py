@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len
 from rich.table import Table
 
-from interlock.channels.terminal import inert, one_line
+from interlock.channels.terminal import inert
+from interlock.channels.view.text import one_line
 
 
 def table(headings: str, rows: Iterable[Sequence[object]]) -> Table:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from rich.table import Table
 from rich.text import Text
 
-from interlock.channels.terminal import inert, one_line
+from interlock.channels.terminal import inert
 from interlock.channels.view.narration import Tone, elapsed, excerpt, rows_of
+from interlock.channels.view.text import one_line
 from interlock.schemas.journal import Record
 
 _STYLES: dict[Tone, str] = {

@@ -38,7 +38,7 @@ def test_a_person_signs_in_edits_approves_and_sees_the_run_finish(site, page):
     action = site.open(service="api", replicas=20, note=note)
 
     page.get_by_role("link", name="Run scale?").click()
-    page.get_by_role("link", name="Edit first").click()
+    page.get_by_role("link", name="Edit").click()
     page.get_by_label("replicas").fill("4")
     page.get_by_role("button", name="Review changes").click()
     page.get_by_role("button", name="Keep editing").click()
@@ -67,7 +67,7 @@ def test_others_decisions_arrive_without_wiping_what_is_typed(site, page):
     reason = page.get_by_label("Reason")
     reason.fill("wait for")
     site.client.decide(action.id, True, by="bob")
-    expect(page.locator("#facts")).to_contain_text("1 of 2: bob")
+    expect(page.locator("#facts")).to_contain_text("1 of 2 (bob)")
     expect(reason).to_be_focused()
     site.client.decide(action.id, False, by="bob")
     expect(page.locator("#status")).to_contain_text("Rejected")

@@ -45,7 +45,7 @@ def test_a_credential_is_neither_echoed_nor_stored(site, alice, redis_server):
 
 def test_a_breakpoint_is_continued(site, alice):
     action = site.open("ask", agent="careful", form="select")
-    assert "Continue the run" in alice.get(f"/requests/{action.id}").text
+    assert "<title>Breakpoint: careful" in alice.get(f"/requests/{action.id}").text
     alice.decide(action, "approve")
     assert site.client.wait(action.run_id, timeout=30).interrupt.pending.kind == "question"
 

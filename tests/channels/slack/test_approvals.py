@@ -13,7 +13,7 @@ from tests.support.waiting import until
 def test_a_card_shows_the_call_and_a_click_runs_it_once(either):
     request = either.call("deploy", service="api")
     card = either.card(request.id)
-    for fact in ("Agent: ops", "Requested by: dana", "Tool: deploy", 'service: "api"\nreplicas: 1', "Votes: 0 of 1"):
+    for fact in ("Agent: ops", "Requested by: dana", "Tool: deploy", 'service = "api"\nreplicas = 1'):
         assert fact in words(card)
     assert (card["channel"], list(buttons(card))) == ("COPS1", ["Approve", "Reject", "Edit"])
     stale = dict(card)
@@ -42,7 +42,7 @@ def test_a_bad_edit_stays_in_its_form_and_a_good_one_changes_only_what_was_typed
     assert either.told(ALICE, lambda: either.slack.submit(view, ALICE, {"replicas": " 3 "})) == "Done: approved."
     either.end(request)
     assert either.effects(request) == [[" api\n", 3]]
-    either.closed_card(request.id, "replicas: 3")
+    either.closed_card(request.id, "replicas = 3")
 
 
 def test_an_edit_with_a_repeated_key_stays_in_its_form(office):
@@ -126,7 +126,7 @@ def test_long_hostile_arguments_ping_nobody_and_can_be_read_in_full(office):
     request = office.call("deploy", service=hostile, replicas=7)
     card = office.card(request.id)
     link = f"<https://inbox.example/requests/{request.id}|Open in the inbox>"
-    assert all(part in words(card) for part in ("[cut]", "\\u202e", "replicas: 7")) and "\u202e" not in words(card)
+    assert all(part in words(card) for part in ("[cut]", "\\u202e", "replicas = 7")) and "\u202e" not in words(card)
     assert (live_parts(card), card["unfurl_links"], card["unfurl_media"]) == ([link], False, False)
     assert json.dumps(hostile) in words(office.slack.click(card, "Show all", BOB)).replace("\n", "")
     assert office.press(card, "Show all", OUTSIDER).startswith("Refused")
@@ -138,7 +138,7 @@ def test_long_hostile_arguments_ping_nobody_and_can_be_read_in_full(office):
 
 def test_a_secret_reaches_the_tool_and_never_slack(office):
     request = office.call("rotate", key="hunter2-hunter2")
-    card = office.card(request.id, 'key: "[secret]"')
+    card = office.card(request.id, 'key = "[secret]"')
     assert "Edit" not in buttons(card)
     office.press(card, "Approve", ALICE)
     office.closed_card(request.id, "Approved")

@@ -13,7 +13,7 @@ from tests.support.slack_server import buttons, words
         ({"form": "yes or no"}, "No", None, "False"),
         ({"form": "select", "options": 3}, "option 2", None, "'option 2'"),
         ({"form": "select", "options": 100}, "Answer", {"Your choice": "option 99"}, "'option 99'"),
-        ({"form": "select", "options": 400}, "Answer", {"Your answer": "Option 399"}, "'option 399'"),
+        ({"form": "select", "options": 400}, "Answer", {"Your choice": "Option 399"}, "'option 399'"),
         ({"form": "number"}, "Answer", {"Your answer": "+4"}, "4"),
         ({"form": "authorize"}, "Approve", None, "True"),
         ({"form": "review"}, "Edit", {"Your version": "better"}, "content='better'"),

@@ -1,12 +1,12 @@
 """Editing a call's arguments or a reviewed text. What the person did not touch comes back exactly as it was."""
 
 import difflib
-import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from interlock.channels.terminal import one_line
-from interlock.channels.web.inbox.fields import Field, Form
+from interlock.channels.view.fields import Field, FieldError, Form
+from interlock.channels.view.offers import offers
+from interlock.channels.view.text import escaped, one_line, pretty
 from interlock.schemas.codec import canonical
 from interlock.schemas.decisions import Answer, Approve
 from interlock.schemas.exact import read_exactly
@@ -19,39 +19,35 @@ class Line(NamedTuple):
     text: str
 
 
-def editable(action: PendingAction) -> bool:
-    return action.allow_edit if action.question is None else action.question.editable
-
-
-def edit_fields(action: PendingAction, *, whole: bool) -> list[Field]:
-    """A field for each argument or, if `whole`, one for them all."""
+def edit_fields(action: PendingAction, *, whole: bool = False) -> list[Field]:
+    """A field for a reviewed text, or for each argument or, if `whole`, one for them all."""
     if action.question is not None:
-        return [Field("content", "Text", text=_as_text(action.question.details["content"]))]
+        return [Field("content", "Your version", text=_shown(action.question.details["content"]), required=True)]
     if whole:
-        return [Field("arguments", "Arguments", "a JSON object", _as_json(action.arguments))]
+        return [Field("arguments", "Arguments", "a JSON object", _shown(action.arguments))]
     return [
-        Field(f"argument-{n}", one_line(name), "text", _as_text(value))
-        if isinstance(value, str)
-        else Field(f"argument-{n}", one_line(name), "JSON", _as_json(value))
+        Field(f"argument-{n}", one_line(name), "text" if isinstance(value, str) else "JSON", _shown(value))
         for n, (name, value) in enumerate(action.arguments.items())
     ]
 
 
-def read_edit(action: PendingAction, form: Form) -> Approve | Answer:
-    """Raises `ValueError` if a field cannot be read, or if nothing was changed."""
-    if not editable(action):
+def read_edit(action: PendingAction, form: Form, *, whole: bool = False) -> Approve | Answer:
+    """A plain approval if nothing was changed. Raises `ValueError`, or `FieldError` if one field is at fault."""
+    if "edit" not in offers(action):
         raise ValueError("this request cannot be edited")
+    fields = edit_fields(action, whole=whole)
     if action.question is not None:
         before = action.question.details["content"]
-        return Answer(_changed(before, _read("Text", before, form.get("content"))))
-    if form.get("whole"):
-        arguments = _read("Arguments", action.arguments, form.get("arguments"))
+        content = _read(fields[0], before, form)
+        return Approve() if content == before else Answer(content)
+    if whole:
+        arguments = _read(fields[0], action.arguments, form)
         if not isinstance(arguments, dict):
-            raise ValueError("the arguments must be a JSON object")
+            raise FieldError(fields[0], "this takes a JSON object")
     else:
-        named = enumerate(action.arguments.items())
-        arguments = {name: _read(name, value, form.get(f"argument-{n}")) for n, (name, value) in named}
-    return Approve(_changed(action.arguments, arguments))
+        named = zip(fields, action.arguments.items(), strict=True)
+        arguments = {name: _read(field, value, form) for field, (name, value) in named}
+    return Approve(None if canonical(arguments) == canonical(action.arguments) else arguments)
 
 
 def diff(action: PendingAction, edit: Approve | Answer) -> Iterator[Line]:
@@ -66,12 +62,6 @@ def diff(action: PendingAction, edit: Approve | Answer) -> Iterator[Line]:
             yield from (Line("added", text) for text in new[new_from:new_to])
 
 
-def pretty(value: object) -> str:
-    """JSON, on one line if that is short."""
-    compact = json.dumps(value, ensure_ascii=False)
-    return compact if len(compact) <= 60 else json.dumps(value, ensure_ascii=False, indent=2)
-
-
 def _lines(arguments: dict[str, Any]) -> list[str]:
     lines = []
     for name, value in arguments.items():
@@ -81,34 +71,26 @@ def _lines(arguments: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _changed(before: Any, after: Any) -> Any:
-    if canonical(before) == canonical(after):
-        raise ValueError("nothing was changed; to approve it as it is, cancel the edit")
-    return after
-
-
-def _as_json(value: object) -> str:
-    return "".join(char if visible(char) == char else json.dumps(char)[1:-1] for char in pretty(value))
-
-
 def _line_end(text: str) -> str:
     return "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
 
 
-def _as_text(text: str) -> str:
-    return visible(text.replace(_line_end(text), "\n"))
+def _shown(value: object) -> str:
+    return visible(value.replace(_line_end(value), "\n")) if isinstance(value, str) else escaped(pretty(value))
 
 
-def _read(label: str, original: Any, typed: str | None) -> Any:
-    if typed is None:
-        raise ValueError(f"{label}: the field is missing")
+def _read(field: Field, original: Any, form: Form) -> Any:
+    if field.name not in form:
+        raise FieldError(field, "the field is missing")
+    typed = form[field.name].replace("\r\n", "\n")
+    if typed == field.text:
+        return original
     if not isinstance(original, str):
         try:
             return read_exactly(typed)
         except ValueError as error:
-            raise ValueError(f"{label}: {error}") from None
-    if typed == _as_text(original):
-        return original
+            wanted = 'this takes JSON, such as 3, true, null, ["a"] or "text" in quotes'
+            raise FieldError(field, f"{wanted} ({error})") from None
     # Hidden characters were spelled out for the field. Those that are still there become themselves again.
     for char in set(original):
         if (spelled := visible(char)) not in original:

@@ -1,0 +1,119 @@
+"""What there is to read about a request. All of it but the headings may hold a model's or a user's text."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from interlock.channels.view.text import literal, one_line
+from interlock.schemas.requests import PendingAction, RequestKind, Settled, Settlement
+
+# A heading, and under it a text or some named values.
+Section = tuple[str, str | Mapping[str, Any]]
+
+# By a question's form, or else by the request's kind.
+_HEADINGS: dict[str, str] = {
+    RequestKind.APPROVAL: "Approval needed",
+    RequestKind.BREAKPOINT: "Breakpoint",
+    RequestKind.IN_DOUBT: "Call in doubt",
+    "select": "Choice",
+    "secret": "Credential needed",
+    "review": "Review",
+    "authorize": "Authorization needed",
+}
+_UNSIGNED_OUTCOMES = {
+    Settled.EXPIRED: "Expired: nobody decided in time",
+    Settled.CANCELLED: "Closed: the run ended or its plan was rejected",
+    Settled.RESOLVED: "No longer in doubt: the call reported its result",
+}
+
+
+def heading(action: PendingAction) -> str:
+    return _HEADINGS.get(action.question.form if action.question else action.kind, "Question")
+
+
+def title(action: PendingAction) -> str:
+    """Made only of names from the app's code, so it may go into a notification or a subject line."""
+    return f"{heading(action)}: {one_line(action.tool_name or action.agent)}"
+
+
+def warning(action: PendingAction) -> str:
+    """What to know before deciding, if anything."""
+    in_doubt = action.kind is RequestKind.IN_DOUBT
+    return "This call may already have happened. Find out before you decide." if in_doubt else ""
+
+
+def facts(action: PendingAction, settlement: Settlement | None = None) -> dict[str, str]:
+    """Who asks and who decides, one line each. Times are left to the channel, which knows the reader's zone."""
+    approvers = ("any member" if name == "*" else name for name in action.approvers or ["operators only"])
+    found = {
+        "Agent": action.agent,
+        "Tool": action.tool_name,
+        "Requested by": action.scope.user or "a program",
+        "Tenant": action.scope.tenant,
+        "Approvers (escalated)" if action.escalated else "Approvers": ", ".join(approvers),
+    }
+    if action.quorum > 1 and (settlement is None or settlement.outcome is Settled.APPROVED):
+        label = "Votes to run it again" if action.kind is RequestKind.IN_DOUBT else "Votes"
+        found[label] = _tally(settlement.by if settlement else action.votes, action.quorum)
+    return {label: one_line(fact) for label, fact in found.items() if fact}
+
+
+def asked(action: PendingAction, settlement: Settlement | None = None) -> Iterator[Section]:
+    """What goes with the prompt."""
+    question = action.question
+    if action.arguments:
+        yield "Arguments" if action.tool_name else "What comes next", action.arguments
+    if action.preview:
+        yield "Preview", action.preview
+    # The details of a choice or of a credential describe its field.
+    if question is None or question.form in ("select", "secret") or question.details in (None, {}, action.prompt):
+        return
+    if question.form == "review":
+        edited = settlement is not None and settlement.outcome is Settled.ANSWERED
+        yield "Before the edit" if edited else "To review", question.details["content"]
+    else:
+        yield "Details", question.details if isinstance(question.details, dict) else literal(question.details)
+
+
+def decided(action: PendingAction, settlement: Settlement | None = None) -> Iterator[Section]:
+    """What people have put in so far."""
+    if settlement is None:
+        if proposed := {_tally(each.by, action.quorum): each.text for each in action.proposed_results}:
+            yield "Proposed results (to agree, record the same)", proposed
+        return
+    if settlement.arguments is not None:
+        yield "Edited and approved as", settlement.arguments
+    if settlement.value is not None:
+        yield _answer(action, settlement.value)
+
+
+def outcome(settlement: Settlement) -> str:
+    if settlement.outcome in _UNSIGNED_OUTCOMES:
+        return _UNSIGNED_OUTCOMES[settlement.outcome]
+    who = f"by {', '.join(settlement.by)} through {settlement.channel}"
+    if settlement.outcome is Settled.SUPERSEDED:
+        return f"Edited {who}. Earlier votes are dropped, and {settlement.successor} takes its place."
+    if settlement.always:
+        who += ", and always for this tool in this session"
+    return f"{settlement.outcome.capitalize()} {who}" + (f": {settlement.note}" if settlement.note else "")
+
+
+def inbox_url(action: PendingAction) -> str | None:
+    base = os.environ.get("INTERLOCK_PUBLIC_URL", "").strip().rstrip("/")
+    return f"{base}/requests/{action.id}" if base else None
+
+
+def _tally(voters: tuple[str, ...], quorum: int) -> str:
+    return f"{len(voters)} of {quorum}" + (f" ({', '.join(voters)})" if voters else "")
+
+
+def _answer(action: PendingAction, value: Any) -> Section:
+    question = action.question
+    text = value if isinstance(value, str) else literal(value)
+    if question is None:
+        return "Recorded result", text
+    if question.form == "review":
+        return "Edited and approved as", text
+    if isinstance(value, bool):
+        return "Answer", "Yes" if value else "No"
+    return "Answer", next((option.label for option in question.options if option.id == value), text)
