@@ -6,11 +6,12 @@ from redis.exceptions import RedisError
 
 from interlock.broker.stores.connection import Connection
 from interlock.broker.transport.script_runner import DIRECTORY
-from interlock.broker.transport.trouble import SILENT, Trouble, diagnose
-from interlock.schemas.errors import InterlockError
+from interlock.broker.transport.topology import SOCKET_TIMEOUT
+from interlock.broker.transport.trouble import SILENT, diagnose
+from interlock.schemas.errors import InterlockError, Trouble
 
 
-async def probe(connection: Connection, *, within: float) -> Trouble | None:
+async def probe(connection: Connection, *, within: float = SOCKET_TIMEOUT) -> Trouble | None:
     """Reads, then writes to each primary and waits for its replicas: a server may answer reads and stall every run."""
     runner = connection.runner
     try:

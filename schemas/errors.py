@@ -1,7 +1,7 @@
 """Stable error codes, and the exceptions that carry them."""
 
 from enum import StrEnum
-from typing import Self
+from typing import NamedTuple, Self
 
 
 class ErrorCode(StrEnum):
@@ -123,6 +123,22 @@ class RedisUnavailableError(InterlockError):
     """Redis cannot be reached, or cannot take writes."""
 
     code = ErrorCode.REDIS_UNAVAILABLE
+    public = ""  # the cause, if it is known, in words that do not give away the server's address
+
+
+class Trouble(NamedTuple):
+    """Why Redis cannot be used, and what to do about it."""
+
+    cause: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.fix}"
+
+    def as_error(self) -> RedisUnavailableError:
+        error = RedisUnavailableError(str(self))
+        error.public = str(self)
+        return error
 
 
 class ModelError(InterlockError):

@@ -2,12 +2,7 @@
 
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.errors import ErrorCode, StateError
-
-
-class EventKey(str):
-    """A key that names an event. The first body wins, and no digest is kept, since anyone could work out this key."""
-
-    __slots__ = ()
+from interlock.schemas.event_key import EventKey
 
 
 def body_digest(key: str | None, *body: object) -> str | None:

@@ -1,28 +1,13 @@
 """The workers that are alive, as their heartbeats in the directory tell."""
 
 import msgspec
-from msgspec import Struct
 
 from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
 from interlock.schemas.codec import dumps
+from interlock.schemas.workers import WorkerCard as WorkerCard
 
 HEARTBEAT_EVERY = 5.0
 _VALID_MS = int(HEARTBEAT_EVERY * 3 * 1000)
-
-
-class WorkerCard(Struct, frozen=True, kw_only=True):
-    """One worker process. `concurrency` is for each stage, and `started` is in seconds since the epoch."""
-
-    id: str
-    host: str
-    pid: int
-    stages: tuple[str, ...]
-    agents: tuple[str, ...]
-    channels: tuple[str, ...]
-    concurrency: int
-    started: float
-    tool_versions: dict[str, tuple[str, ...]] = {}  # by agent
-    secret_keys: tuple[str, ...] = ()  # their names
 
 
 class WorkerStore:

@@ -1,19 +1,8 @@
 """Why a Redis that answers cannot be used, in words that hold no address or password."""
 
-from typing import NamedTuple
-
 from redis import exceptions
 
-from interlock.schemas.errors import RedisUnavailableError
-
-
-class Trouble(NamedTuple):
-    cause: str
-    fix: str
-
-    def __str__(self) -> str:
-        return f"{self.cause}; {self.fix}"
-
+from interlock.schemas.errors import RedisUnavailableError, Trouble
 
 SILENT = Trouble("Redis is not answering", "check that it is running and can be reached")
 REFUSED_USER = Trouble("Redis refuses this user", "check the user, its password and its ACL")

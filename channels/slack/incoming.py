@@ -8,7 +8,6 @@ import re
 import msgspec
 
 from interlock.agents.channel import Deployment
-from interlock.broker.stores.idempotency import EventKey
 from interlock.channels.slack.blocks import Block, markup, plain, section
 from interlock.channels.slack.clicks import Clicks
 from interlock.channels.slack.payloads import Click, Command, Event, Message, Payload, Submission
@@ -18,6 +17,7 @@ from interlock.channels.slack.workspace import REFUSED_TOKEN, SlackError, Worksp
 from interlock.channels.view.contents import inbox_url, title
 from interlock.client.async_client import AsyncClient
 from interlock.schemas.errors import ErrorCode, InterlockError
+from interlock.schemas.event_key import EventKey
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.scope import Scope
 

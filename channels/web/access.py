@@ -7,11 +7,10 @@ from typing import Any
 from litestar.connection import ASGIConnection
 
 from interlock.agents.channel import Deployment
-from interlock.broker.transport.trouble import Trouble
 from interlock.client.async_client import AsyncClient
 from interlock.client.probe import probe
 from interlock.schemas.decisions import Voter
-from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.errors import ErrorCode, StateError, Trouble
 from interlock.schemas.text import person_key
 from interlock.schemas.tokens import Right, Token
 

@@ -10,7 +10,7 @@ from litestar.exceptions import ClientException
 from litestar.handlers import BaseRouteHandler
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.spec import Components, SecurityScheme
-from litestar.params import Parameter
+from litestar.params import HeaderParameter, Parameter
 from litestar.response import ServerSentEvent
 
 from interlock.channels.web.access import Identity, access_of, bearer_of
@@ -42,7 +42,9 @@ from interlock.schemas.tokens import Right
 
 Limit = Annotated[int, Parameter(ge=1, le=1000)]
 Wait = Annotated[float, Parameter(ge=0, le=60, description="Seconds to wait for the outcome.")]
-IdempotencyKey = Annotated[str | None, Parameter(header="Idempotency-Key", min_length=1, max_length=MAX_NAME_LENGTH)]
+IdempotencyKey = Annotated[
+    str | None, HeaderParameter(name="Idempotency-Key", min_length=1, max_length=MAX_NAME_LENGTH)
+]
 
 _UNDER_WAY = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.INTERRUPTED)
 _RECEIPT_STATUSES = {
@@ -133,7 +135,7 @@ async def cancel(request: ApiRequest, run_id: str, data: Cancellation | None = N
 
 @get("/runs/{run_id:str}/events", media_type="text/event-stream", **_route(Right.READ, "follow_run", 404))
 async def events(
-    request: ApiRequest, run_id: str, after: Annotated[int, Parameter(header="Last-Event-ID", ge=0, le=2**31)] = 0
+    request: ApiRequest, run_id: str, after: Annotated[int, HeaderParameter(name="Last-Event-ID", ge=0, le=2**31)] = 0
 ) -> ServerSentEvent:
     """The run's journal and its model's text as server-sent events, until the run ends."""
     caller = _caller(request)

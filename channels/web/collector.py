@@ -8,7 +8,6 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from interlock.agents.spec import AgentSpec
-from interlock.broker.stores.workers import WorkerCard
 from interlock.client.counters import Counters, LaneCounters
 from interlock.schemas.counters import CHANNELS, OTHER, STAGE_TIMES, WAIT_TIME, Histogram, guardrail_label
 from interlock.schemas.decisions import Outcome
@@ -16,6 +15,7 @@ from interlock.schemas.errors import ErrorCode
 from interlock.schemas.requests import RequestKind, Settled
 from interlock.schemas.run import LIVE, RunStatus
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage
+from interlock.schemas.workers import WorkerCard
 
 Series = dict[tuple[str, ...], float]
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from litestar import Request, get
 
-from interlock.broker.transport.trouble import RedisTroubleError
 from interlock.channels.web.access import access_of
 
 
@@ -16,5 +15,5 @@ async def alive() -> dict[str, str]:
 @get("/readyz")
 async def ready(request: Request[Any, Any, Any]) -> dict[str, str]:
     if trouble := await access_of(request).trouble():
-        raise RedisTroubleError(str(trouble))
+        raise trouble.as_error()
     return {"status": "ok"}

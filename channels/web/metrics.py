@@ -7,10 +7,10 @@ from typing import Any
 from litestar import Request, Response, get
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from interlock.broker.stores.workers import WorkerStore
 from interlock.channels.web.access import access_of, bearer_of
 from interlock.channels.web.collector import DeploymentCollector
 from interlock.client.counters import read_counters
+from interlock.client.inspection import live_workers
 from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.scope import DEFAULT_TENANT
 from interlock.schemas.tokens import Right
@@ -22,12 +22,11 @@ _PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-
 @get("/metrics")
 async def scrape(request: Request[Any, Any, Any]) -> Response[bytes]:
     access = access_of(request)
-    connection = access.client.connection
     try:
         async with asyncio.timeout(_READ_WITHIN):
             await _authorize(request)
-            counters = await read_counters(connection, totals=True)
-            workers = await WorkerStore(connection.runner).live()
+            counters = await read_counters(access.client.connection, totals=True)
+            workers = await live_workers(access.client)
     except TimeoutError as error:
         raise RedisUnavailableError from error
     collector = DeploymentCollector(counters, workers, access.deployment.agents.values())

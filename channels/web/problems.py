@@ -7,8 +7,7 @@ from litestar import Request, Response
 from litestar.exceptions import HTTPException
 from msgspec import Struct
 
-from interlock.broker.transport.trouble import RedisTroubleError
-from interlock.schemas.errors import ErrorCode, InterlockError
+from interlock.schemas.errors import ErrorCode, InterlockError, RedisUnavailableError
 from interlock.schemas.text import storable
 
 log = logging.getLogger("interlock.http")
@@ -74,7 +73,8 @@ def problem_response(request: Request[Any, Any, Any], error: Exception) -> Respo
 
 
 def _told(error: InterlockError) -> str:
-    return error.public if isinstance(error, RedisTroubleError) else _MESSAGES.get(error.code, str(error))
+    cause = error.public if isinstance(error, RedisUnavailableError) else ""
+    return cause or _MESSAGES.get(error.code, str(error))
 
 
 def _explained(error: HTTPException) -> str:

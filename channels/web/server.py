@@ -14,6 +14,7 @@ from interlock.channels.web.api import api_router
 from interlock.channels.web.bodies import MAX_BODY_BYTES
 from interlock.channels.web.hosted import Closes, slack_route
 from interlock.channels.web.problems import problem_response
+from interlock.client.reaching import give_up_after
 
 # Seconds that a request waits out a Redis outage before it gets a 503.
 _PATIENCE = 2.0
@@ -38,7 +39,7 @@ def _create(
 
     @asynccontextmanager
     async def lifespan(_: Litestar) -> AsyncIterator[None]:
-        access.client.connection.runner.patience = _PATIENCE
+        give_up_after(access.client, _PATIENCE)
         async with AsyncExitStack() as closing:
             closing.push_async_callback(access.close)
             for channel in hosted:

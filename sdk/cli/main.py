@@ -35,19 +35,11 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-cli.add_typer(demo.commands)
-cli.add_typer(init.commands)
-cli.add_typer(workers.commands)
-cli.add_typer(slack.commands)
-cli.add_typer(runs.commands)
-cli.add_typer(time_travel.commands)
-cli.add_typer(decisions.commands)
-cli.add_typer(answers.commands)
-cli.add_typer(asking.commands)
+# The help lists them in this order.
+for module in (demo, init, workers, slack, runs, time_travel, decisions, answers, asking, doctor, top):
+    cli.add_typer(module.commands)
 cli.add_typer(audit.commands, rich_help_panel="Runs")
 cli.add_typer(tokens.commands, rich_help_panel="Serve an app")
-cli.add_typer(doctor.commands)
-cli.add_typer(top.commands)
 cli.add_typer(tenants.commands, rich_help_panel="Operate")
 cli.add_typer(dead_letters.commands, rich_help_panel="Operate")
 

@@ -3,43 +3,71 @@
 import getpass
 import math
 import os
-from typing import Annotated
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
 from interlock.schemas.person import checked_person
 from interlock.schemas.scope import check_name
 
-_WHERE = "Connection"
+
+def checked_by(check: Callable[[str], object]) -> Callable[[str | None], str | None]:
+    """A callback that trims what was typed, and turns the check's `ValueError` into a usage error."""
+
+    def callback(typed: str | None) -> str | None:
+        if typed is None:
+            return None
+        with usage_errors():
+            check(typed.strip())
+        return typed.strip()
+
+    return callback
 
 
-def name(typed: str | None) -> str | None:
-    """Checks a name or key, such as that of a tenant, user or session."""
-    if typed is None:
-        return None
+@contextmanager
+def usage_errors(hint: str | None = None) -> Iterator[None]:
     try:
-        check_name("it", typed.strip())
+        yield
     except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-    return typed.strip()
+        raise typer.BadParameter(str(error), param_hint=hint) from None
 
 
-def person(typed: str | None) -> str | None:
-    try:
-        return None if typed is None else checked_person("it", typed)
-    except ValueError as error:
-        raise typer.BadParameter(str(error), param_hint="--by") from None
+# For a name or key, such as that of a tenant, user or session.
+name = checked_by(partial(check_name, "it"))
 
 
-def acting(by: str | None) -> str:
+def person(typed: str | None) -> str:
     """`--by`, or else the login name."""
-    return str(by or person(os_user()))
+    with usage_errors("--by"):
+        return checked_person("it", os_user() if typed is None else typed)
 
 
 def seconds(typed: float | None) -> float | None:
     if typed is not None and not 0 < typed < math.inf:
         raise typer.BadParameter("give a number of seconds above zero")
     return typed
+
+
+def duration(help: str, callback: Callable[..., float | None] = seconds, **settings: Any) -> Any:
+    return typer.Option(metavar="SECONDS", help=help, callback=callback, **settings)
+
+
+def named(help: str, **settings: Any) -> Any:
+    return typer.Option(callback=name, help=help, **settings)
+
+
+def _connection(envvar: str, metavar: str, help: str, **settings: Any) -> Any:
+    return typer.Option(envvar=envvar, metavar=metavar, help=help, rich_help_panel="Connection", **settings)
+
+
+def piped_text() -> str:
+    """Raises `UnicodeDecodeError`."""
+    return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
 
 
 def os_user() -> str:
@@ -50,50 +78,33 @@ def os_user() -> str:
 
 
 RedisUrl = Annotated[
-    str | None,
-    typer.Option(
-        "--redis-url",
-        envvar="REDIS_URL",
-        metavar="URL",
-        help="Default: the Redis that `interlock dev` keeps in this folder.",
-        rich_help_panel=_WHERE,
-    ),
+    str | None, _connection("REDIS_URL", "URL", "Default: the Redis that `interlock dev` keeps in this folder.")
 ]
 Namespace = Annotated[
     str | None,
-    typer.Option(
-        "--namespace",
-        envvar="INTERLOCK_NAMESPACE",
-        metavar="NAME",
-        callback=name,
-        help="The app's namespace, if it is not `interlock`.",
-        rich_help_panel=_WHERE,
-    ),
+    _connection("INTERLOCK_NAMESPACE", "NAME", "The app's namespace, if it is not `interlock`.", callback=name),
 ]
 TenantName = Annotated[
-    str | None,
-    typer.Option(
-        "--tenant",
-        envvar="INTERLOCK_TENANT",
-        metavar="NAME",
-        callback=name,
-        help="Act inside this tenant only.",
-        rich_help_panel=_WHERE,
-    ),
+    str | None, _connection("INTERLOCK_TENANT", "NAME", "Act inside this tenant only.", callback=name)
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option("--limit", min=1, help="List at most this many.")]
+LOGIN: Any = None  # the default of `--by`, which its callback turns into the login name
 By = Annotated[
-    str | None,
-    typer.Option(
-        "--by", envvar="INTERLOCK_BY", metavar="NAME", callback=person, help="Who acts. Default: your login name."
-    ),
-]
-WorkerTimeout = Annotated[
-    float, typer.Option("--timeout", metavar="SECONDS", callback=seconds, help="How long to wait for a worker.")
+    str,
+    typer.Option(envvar="INTERLOCK_BY", metavar="NAME", callback=person, help="Who acts. Default: your login name."),
 ]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run id, from `interlock runs`.")]
 RequestId = Annotated[str, typer.Argument(metavar="REQUEST", help="A request id, from `interlock pending`.")]
 AppPath = Annotated[
     str, typer.Argument(metavar="MODULE:APP", envvar="INTERLOCK_APP", help="Where the App is, such as myapp:app.")
 ]
+
+
+@dataclass(frozen=True)
+class Acting:
+    """The options of a command that a worker carries out."""
+
+    by: By = LOGIN
+    timeout: Annotated[float, duration("How long to wait for a worker.")] = 10.0
+    as_json: Json = False

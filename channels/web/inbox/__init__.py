@@ -7,11 +7,10 @@ from litestar import Response, Router
 from litestar.exceptions import HTTPException, NotAuthorizedException
 from litestar.static_files import create_static_files_router
 
-from interlock.broker.transport.trouble import SILENT, RedisTroubleError
 from interlock.channels.web.inbox import deciding, runs, session
 from interlock.channels.web.inbox.rendering import page
 from interlock.channels.web.inbox.session import WebRequest, sign_in_link
-from interlock.schemas.errors import ErrorCode, InterlockError
+from interlock.schemas.errors import ErrorCode, InterlockError, RedisUnavailableError
 
 __all__ = ["routes", "sign_in_link"]
 
@@ -41,8 +40,8 @@ def _refuse(_: WebRequest, error: HTTPException) -> Response[str]:
 def _explain(_: WebRequest, error: InterlockError) -> Response[str]:
     if error.code == ErrorCode.UNKNOWN_RUN:
         return _refusal(HTTPStatus.NOT_FOUND, "There is no such run in your tenant.")
-    if error.code == ErrorCode.REDIS_UNAVAILABLE:
-        cause = error.public if isinstance(error, RedisTroubleError) else SILENT.cause
+    if isinstance(error, RedisUnavailableError):
+        cause = error.public or "Redis is not answering"
         message = f"{cause}. If you sent a decision, it may or may not be stored; reload to find out."
         return _refusal(HTTPStatus.SERVICE_UNAVAILABLE, message)
     status = HTTPStatus.FORBIDDEN if error.code == ErrorCode.FORBIDDEN else HTTPStatus.INTERNAL_SERVER_ERROR

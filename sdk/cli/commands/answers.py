@@ -7,57 +7,48 @@ from typing import Annotated, Any
 import typer
 from msgspec import structs
 
-from interlock.channels.terminal import fields, inert
+from interlock.channels.terminal import fields
+from interlock.channels.view.offers import offers
 from interlock.channels.view.text import one_line
 from interlock.channels.view.typed_answers import typed_answer
 from interlock.cli import options
-from interlock.cli.commands.decisions import report
-from interlock.cli.connection import connect
+from interlock.cli.commands.decisions import decide
+from interlock.cli.connection import Within
+from interlock.cli.option_groups import Commands
 from interlock.cli.output import run_views
 from interlock.cli.output.printing import console, print_json
 from interlock.schemas.decisions import Answer
 from interlock.schemas.errors import StateError
-from interlock.schemas.requests import PendingAction, RequestKind
+from interlock.schemas.requests import PendingAction
 
-commands = typer.Typer()
-_PANEL = "Requests"
+commands = Commands("Requests")
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def answer(
     request_id: options.RequestId,
+    where: Within,
+    acting: options.Acting,
     text: Annotated[
         str | None,
         typer.Argument(metavar="[VALUE]", help="Left out, it is asked for or read from standard input."),
     ] = None,
-    by: options.By = None,
-    timeout: options.WorkerTimeout = 10.0,
-    as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
 ) -> None:
     """Answer a question. For a call in doubt: record its result."""
-    with connect(redis_url, namespace, tenant) as client:
+    with where.connect() as client:
         state = client.request(request_id)
         if state is None:
             raise StateError(f"there is no request {request_id!r:.80}; `interlock pending` lists them")
         action = state.action
         # Nobody is made to type for a closed request. The receipt says how it closed.
         value = None if state.settlement else _value(action, None if text == "-" else text)
-        receipt = client.decide(action.id, Answer(value), by=options.acting(by), timeout=timeout)
-    report(receipt, as_json=as_json)
+        decide(client, action.id, Answer(value), acting)
 
 
-@commands.command(rich_help_panel=_PANEL)
-def stats(
-    as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
-) -> None:
+@commands.command()
+def stats(where: Within, as_json: options.Json = False) -> None:
     """Count requests by kind, tool and outcome."""
-    with connect(redis_url, namespace, tenant) as client:
+    with where.connect() as client:
         found = client.stats()
     latest = found.latest
     if as_json:
@@ -71,12 +62,12 @@ def stats(
     if latest is not None:
         outcome = latest.settlement.outcome if latest.settlement else "pending"
         rows.append(("latest", one_line(f"{latest.action.id}, {outcome}: {latest.action.prompt}")))
-    console.print(fields((label, inert(value)) for label, value in rows))
+    console.print(fields(rows))
 
 
 def _value(action: PendingAction, text: str | None) -> Any:
     question = action.question
-    if question is None and action.kind is not RequestKind.IN_DOUBT:
+    if question is None and "answer" not in offers(action):
         raise StateError(f"this {action.kind} takes no answer; use `interlock approve` or `interlock reject`")
     secret = question is not None and question.credential
     if secret and text is not None:
@@ -96,7 +87,7 @@ def _value(action: PendingAction, text: str | None) -> Any:
 
 def _ask(prompt: str, *, secret: bool) -> str:
     if not sys.stdin.isatty():
-        text = sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
+        text = options.piped_text()
     elif secret:
         text = getpass.getpass(f"{one_line(prompt)} (hidden) ")
     else:

@@ -10,7 +10,8 @@ from typer.core import TyperCommand
 
 from interlock.agents.extras import import_extra
 from interlock.cli import options
-from interlock.cli.connection import connect
+from interlock.cli.connection import Within
+from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import Exit, note, print_json
 from interlock.client.asking import ask_and_wait, served_agent_for
 from interlock.client.async_client import AsyncClient
@@ -19,13 +20,10 @@ from interlock.schemas.scope import DEFAULT_TENANT, Scope
 
 T = TypeVar("T")
 
-commands = typer.Typer()
-_PANEL = "Ask a person"
+commands = Commands("Ask a person")
 
-User = Annotated[str | None, typer.Option(callback=options.name, help="Who asks. Default: your login name.")]
-Timeout = Annotated[
-    float | None, typer.Option(metavar="SECONDS", callback=options.seconds, help="Withdraw a request after this.")
-]
+User = Annotated[str | None, options.named("Who asks. Default: your login name.")]
+Timeout = Annotated[float | None, options.duration("Withdraw a request after this.")]
 
 
 class _HelpOnlyAlone(TyperCommand):
@@ -37,28 +35,22 @@ class _HelpOnlyAlone(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-@commands.command(cls=_HelpOnlyAlone, rich_help_panel=_PANEL)
+@commands.command(cls=_HelpOnlyAlone)
 def ask(
     policy: Annotated[str, typer.Argument(metavar="POLICY", help="One of the app's policies.")],
     action: Annotated[str, typer.Argument(metavar="ACTION", help="What you want to do.")],
+    where: Within,
     detail: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Shown too; repeat it.")] = None,
     user: User = None,
-    by: options.By = None,
-    idempotency_key: Annotated[
-        str | None, typer.Option(callback=options.name, help="The same key gives the same request.")
-    ] = None,
+    by: options.By = options.LOGIN,
+    idempotency_key: Annotated[str | None, options.named("The same key gives the same request.")] = None,
     timeout: Timeout = None,
     as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
 ) -> None:
     """Ask for approval and wait. Exits with 0 only if it is given."""
-    try:
-        asked, scope = Ask.to_approve(action, _details(detail or [])), _scope(tenant, user)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-    with connect(redis_url, namespace, tenant) as client:
+    with options.usage_errors():
+        asked, scope = Ask.to_approve(action, _details(detail or [])), _scope(where, user)
+    with where.connect() as client:
         asking = ask_and_wait(
             client.aio,
             policy,
@@ -66,7 +58,7 @@ def ask(
             scope=scope,
             idempotency_key=idempotency_key,
             timeout=timeout,
-            by=options.acting(by),
+            by=by,
             on_open=lambda run_id: note(f"waiting for a decision in {run_id}; Ctrl-C withdraws the request"),
         )
         result = asyncio.run(_until_signalled(client.aio, asking))
@@ -77,14 +69,12 @@ def ask(
     raise typer.Exit(Exit.OK if result else Exit.FAILED)
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def mcp(
-    policy: Annotated[str, typer.Option(callback=options.name, help="The policy of every request.")],
+    policy: Annotated[str, options.named("The policy of every request.")],
+    where: Within,
     user: User = None,
     timeout: Timeout = None,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
 ) -> None:
     """Serve the MCP tools ask_human and request_authorization on standard input and output."""
     import_extra("mcp", extra="mcp", needed_by="interlock mcp")
@@ -93,17 +83,15 @@ def mcp(
     async def serve(client: AsyncClient) -> None:
         async with client:
             await served_agent_for(client, policy)
-            await serve_stdio(mcp_server(client, policy, _scope(tenant, user), timeout))
+            await serve_stdio(mcp_server(client, policy, _scope(where, user), timeout))
 
-    with connect(redis_url, namespace, tenant) as client:
+    with where.connect() as client:
         asyncio.run(serve(client.aio))
 
 
-def _scope(tenant: str | None, user: str | None) -> Scope:
-    try:
-        return Scope(tenant or DEFAULT_TENANT, user or options.os_user())
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
+def _scope(where: Within, user: str | None) -> Scope:
+    with options.usage_errors():
+        return Scope(where.tenant or DEFAULT_TENANT, user or options.os_user())
 
 
 def _details(pairs: list[str]) -> dict[str, str]:

@@ -12,31 +12,30 @@ import typer
 
 from interlock.channels.terminal import local_time
 from interlock.cli import options
-from interlock.cli.connection import connect
+from interlock.cli.connection import Within
+from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import Exit, complain, note, print_json, say
 from interlock.cli.process.lifetime import Shutdown
-from interlock.cli.process.logs import start_logging
+from interlock.cli.process.logs import Level, Logs
 from interlock.schemas.audit import TRAILER, Line, Verifier
 from interlock.schemas.errors import ConfigurationError
 
-commands = typer.Typer(name="audit", help="Export the audit trail, and verify an export.", no_args_is_help=True)
+commands = Commands(name="audit", help="Export the audit trail, and verify an export.")
 
 
 @commands.command()
 def export(
+    where: Within,
     run_ids: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Default: every run.")] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on writing new records until stopped.")] = False,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="A new file. Default: standard output.")
     ] = None,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
 ) -> None:
     """Write the audit trail as JSON Lines."""
-    start_logging("warning")
+    Logs(Level.WARNING).start()
     shutdown = Shutdown() if follow else None
-    with connect(redis_url, namespace, tenant) as client:
+    with where.connect() as client:
         follow_while = None if shutdown is None else lambda: not shutdown.requested
         lines = client.export_audit(*run_ids or (), follow_while=follow_while)
         first = next(lines)  # an unknown run or a silent Redis leaves no empty file behind

@@ -2,22 +2,21 @@
 
 import shlex
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 
 from interlock.agents.channel import Channel
-from interlock.broker.stores.workers import WorkerCard
-from interlock.broker.transport.durability import durability_problems, is_too_old
-from interlock.broker.transport.trouble import Trouble
 from interlock.cli.commands.tenants import describe_pause
 from interlock.client.counters import Counters
+from interlock.client.inspection import Primary
 from interlock.client.key_survey import KeySurvey
 from interlock.client.tenants import Pause
-from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.errors import ConfigurationError, Trouble
 from interlock.schemas.journal import Chain
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage
 from interlock.schemas.vault import Vault
+from interlock.schemas.workers import WorkerCard
 
 _NEARLY_FULL = 0.9
 _MB = 1 << 20
@@ -30,15 +29,16 @@ class Finding(Struct, frozen=True):
     fix: str | None = None
 
 
-def check_redis(info: dict[str, Any]) -> Iterator[Finding]:
+def check_redis(primary: Primary) -> Iterator[Finding]:
+    info = primary.info
     version = f"version {info['redis_version']}"
-    if is_too_old(info):
+    if primary.too_old:
         yield Finding("redis", "problem", f"{version} is too old", "upgrade to Redis 7.0 or newer")
     else:
         yield Finding("redis", "ok", version)
 
-    if problems := durability_problems(info):
-        message = f"Redis could lose runs: {' and '.join(problems)}"
+    if primary.risks:
+        message = f"Redis could lose runs: {' and '.join(primary.risks)}"
         yield Finding("durability", "problem", message, "change that in redis.conf, and restart Redis")
     elif info.get("aof_last_write_status", "ok") != "ok":
         yield Finding("durability", "problem", "Redis cannot write its append-only file", "free space on its disk")
@@ -59,8 +59,8 @@ def check_writes(trouble: Trouble | None) -> Finding:
     return Finding("writes", "problem", f"runs are stalled: {trouble.cause}", trouble.fix)
 
 
-def check_fsync(policies: set[str]) -> Iterator[Finding]:
-    for policy in sorted(policies - {"always"}):
+def check_fsync(lax_policies: list[str]) -> Iterator[Finding]:
+    for policy in lax_policies:
         message = f"with `appendfsync {policy}`, a power cut can lose accepted runs and make a tool run twice"
         yield Finding("durability", "warning", message, "set `appendfsync always`")
 

@@ -5,58 +5,52 @@ from typing import Annotated
 
 import typer
 
-from interlock.broker.stores.lanes import DeadLetter
-from interlock.channels.terminal import local_time
 from interlock.cli import options
-from interlock.cli.connection import connect
+from interlock.cli.connection import Where
+from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import Exit, complain, console, note, print_json, say
-from interlock.cli.output.tables import table
+from interlock.cli.output.tables import short_time, table
 from interlock.schemas.errors import StateError
 
-commands = typer.Typer(name="dead-letters", help="See, retry and drop what was given up.", no_args_is_help=True)
+commands = Commands(name="dead-letters", help="See, retry and drop what was given up.")
 
 LetterIds = Annotated[list[str], typer.Argument(metavar="ID...", help="Ids from `interlock dead-letters list`.")]
 
 
 @commands.command("list")
-def list_letters(
-    limit: options.Limit = 100,
-    as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-) -> None:
+def list_letters(where: Where, limit: options.Limit = 100, as_json: options.Json = False) -> None:
     """List dead letters, oldest first."""
-    with connect(redis_url, namespace, None) as client:
+    with where.connect() as client:
         found = client.dead_letters.list(limit=limit + 1)
     letters = found[:limit]
     if as_json:
         print_json(letters)
     else:
-        rows = ((each.id, local_time(each.at)[5:19], each.run_id, each.reason) for each in letters)
+        rows = ((each.id, short_time(each.at), each.run_id, each.reason) for each in letters)
         console.print(table("ID SINCE RUN REASON", rows) if letters else "There are no dead letters.")
     if len(found) > limit:
         note("there are more; raise --limit")
 
 
 @commands.command()
-def retry(ids: LetterIds, redis_url: options.RedisUrl = None, namespace: options.Namespace = None) -> None:
+def retry(ids: LetterIds, where: Where) -> None:
     """Send messages again, once their cause is fixed."""
-    with connect(redis_url, namespace, None) as client:
-        _settle_each(ids, client.dead_letters.retry, "Queued")
+    with where.connect() as client:
+        _settle_each(ids, lambda each: client.dead_letters.retry(each).id, "Queued")
 
 
 @commands.command()
-def drop(ids: LetterIds, redis_url: options.RedisUrl = None, namespace: options.Namespace = None) -> None:
+def drop(ids: LetterIds, where: Where) -> None:
     """Remove dead letters for good."""
-    with connect(redis_url, namespace, None) as client:
-        _settle_each(ids, client.dead_letters.drop, "Dropped")
+    with where.connect() as client:
+        _settle_each(ids, lambda each: client.dead_letters.drop(each).id, "Dropped")
 
 
-def _settle_each(ids: list[str], settle: Callable[[str], DeadLetter], done: str) -> None:
+def _settle_each(ids: list[str], settle: Callable[[str], str], done: str) -> None:
     status = Exit.OK
     for letter_id in dict.fromkeys(ids):
         try:
-            say(f"{done} {settle(letter_id).id}.")
+            say(f"{done} {settle(letter_id)}.")
         except StateError as error:
             complain(error)
             status = Exit.FAILED

@@ -6,26 +6,21 @@ import msgspec
 import typer
 
 from interlock.cli import options
-from interlock.cli.connection import connect
+from interlock.cli.connection import Within
+from interlock.cli.option_groups import Commands
 from interlock.cli.output import run_views
 from interlock.cli.output.printing import Exit, complain, note, print_json, say
-from interlock.schemas.decisions import Approve, Outcome, Receipt, Reject
+from interlock.client.blocking import Client
+from interlock.schemas.decisions import Approve, Decision, Outcome, Reject
 from interlock.schemas.exact import read_exactly
 
-commands = typer.Typer()
-_PANEL = "Requests"
+commands = Commands("Requests")
 
 
-@commands.command(rich_help_panel=_PANEL)
-def pending(
-    limit: options.Limit = 100,
-    as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
-) -> None:
+@commands.command()
+def pending(where: Within, limit: options.Limit = 100, as_json: options.Json = False) -> None:
     """List what waits for a person, oldest first."""
-    with connect(redis_url, namespace, tenant) as client:
+    with where.connect() as client:
         found = client.pending(limit=limit + 1)
     if as_json:
         print_json([run_views.request_as_json(each) for each in found[:limit]])
@@ -37,9 +32,11 @@ def pending(
         note(f"these are the oldest {limit}; raise --limit for more")
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def approve(
     request_id: options.RequestId,
+    where: Within,
+    acting: options.Acting,
     arguments: Annotated[
         str | None, typer.Option(metavar="JSON", help="Run with these arguments instead. They replace all others.")
     ] = None,
@@ -47,44 +44,33 @@ def approve(
         bool, typer.Option("--always", help="Also approve this tool for the rest of the session, if its policy allows.")
     ] = False,
     remark: Annotated[str, typer.Option("--note", help="Kept in the journal.")] = "",
-    by: options.By = None,
-    timeout: options.WorkerTimeout = 10.0,
-    as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
 ) -> None:
     """Say yes to a request. For a call in doubt: run it again."""
     decision = Approve(arguments=None if arguments is None else _parse_arguments(arguments), always=always, note=remark)
-    with connect(redis_url, namespace, tenant) as client:
-        receipt = client.decide(request_id, decision, by=options.acting(by), timeout=timeout)
-    report(receipt, as_json=as_json)
+    with where.connect() as client:
+        decide(client, request_id, decision, acting)
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def reject(
     request_id: options.RequestId,
+    where: Within,
+    acting: options.Acting,
     reason: Annotated[str, typer.Option(help="The model reads this.")] = "",
-    by: options.By = None,
-    timeout: options.WorkerTimeout = 10.0,
-    as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
 ) -> None:
     """Say no to a request. For a call in doubt: give it up."""
-    with connect(redis_url, namespace, tenant) as client:
-        receipt = client.decide(request_id, Reject(reason), by=options.acting(by), timeout=timeout)
-    report(receipt, as_json=as_json)
+    with where.connect() as client:
+        decide(client, request_id, Reject(reason), acting)
 
 
-def report(receipt: Receipt, *, as_json: bool) -> None:
-    """Prints what became of a decision, and exits with a status that says the same."""
+def decide(client: Client, request_id: str, decision: Decision, acting: options.Acting) -> None:
+    """Prints what became of the decision, and exits with a status that says the same."""
+    receipt = client.decide(request_id, decision, by=acting.by, timeout=acting.timeout)
     line = f"{receipt.outcome}: {receipt.message}" if receipt.message else str(receipt.outcome)
     if receipt.successor:
         line += f" (the new request is {receipt.successor})"
     queued = receipt.outcome is Outcome.QUEUED
-    if as_json:
+    if acting.as_json:
         print_json(msgspec.structs.asdict(receipt))
     elif receipt.taken or queued:
         say(line, "yellow" if queued else "green")

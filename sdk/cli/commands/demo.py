@@ -14,6 +14,7 @@ from rich.text import Text
 
 from interlock.channels.terminal import ask_yes_no, fields, inert, render_request
 from interlock.cli import options
+from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import console, say
 from interlock.cli.output.timeline import timeline
 from interlock.schemas.decisions import Approve, Reject
@@ -23,11 +24,11 @@ from interlock.schemas.results import RunResult
 if TYPE_CHECKING:
     from interlock import LLM, Client
 
-commands = typer.Typer()
+commands = Commands("Try it")
 _WIDTH = 100
 
 
-@commands.command(rich_help_panel="Try it")
+@commands.command()
 def demo(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Approve without asking, for unattended use.")] = False,
     model: Annotated[
@@ -63,7 +64,7 @@ def _introduce(folder: Path, model: str | None) -> None:
     console.print(Text.assemble(("Interlock demo", "bold"), ": an ops agent whose risky actions wait for you\n"))
     about_model = model or "scripted, so no API key is needed (--model NAME uses a real one)"
     rows = {"model": about_model, "tools": f"real; they act on {folder}", "queue": "in this process; no Redis needed"}
-    console.print(fields((label, inert(value)) for label, value in rows.items()))
+    console.print(fields(rows.items()))
 
 
 def _play(folder: Path, llm: "LLM | None", *, yes: bool) -> None:

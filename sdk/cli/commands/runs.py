@@ -1,8 +1,8 @@
 """`run`, `runs`, `show` and `cancel`."""
 
-import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import dataclass
+from typing import Annotated
 
 import typer
 from msgspec import structs
@@ -10,83 +10,72 @@ from msgspec import structs
 from interlock.channels.terminal import inert
 from interlock.channels.view.narration import answer_of
 from interlock.cli import options
-from interlock.cli.connection import connect
+from interlock.cli.connection import Within
+from interlock.cli.option_groups import Commands
 from interlock.cli.output import run_views
 from interlock.cli.output.printing import Exit, complain, console, note, print_json, say
 from interlock.cli.output.timeline import timeline
+from interlock.client.blocking import Client
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import LIVE, RunStatus
 from interlock.schemas.scope import DEFAULT_TENANT, Scope
 
-if TYPE_CHECKING:
-    from interlock import Client
-
-commands = typer.Typer()
-_PANEL = "Runs"
+commands = Commands("Runs")
 _HINT_AFTER = 5.0
 
-Wait = Annotated[bool, typer.Option(help="With --no-wait, print the run id and return.")]
-WaitTimeout = Annotated[
-    float | None,
-    typer.Option(metavar="SECONDS", callback=options.seconds, help="Stop waiting after this; the run goes on."),
-]
+
+@dataclass(frozen=True)
+class Starting:
+    """The options of a command that starts a run."""
+
+    by: options.By = options.LOGIN
+    wait: Annotated[bool, typer.Option(help="With --no-wait, print the run id and return.")] = True
+    timeout: Annotated[float | None, options.duration("Stop waiting after this; the run goes on.")] = None
+    as_json: options.Json = False
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def run(
     agent: Annotated[str, typer.Argument(metavar="AGENT", callback=options.name, help="The agent's name.")],
     message: Annotated[str, typer.Argument(metavar="INPUT", help="What to tell it; - reads standard input.")],
-    user: Annotated[str | None, typer.Option(callback=options.name, help="Whose run it is.")] = None,
-    session: Annotated[str | None, typer.Option(callback=options.name, help="Share this session's history.")] = None,
-    idempotency_key: Annotated[
-        str | None, typer.Option(callback=options.name, help="The same key gives the same run.")
-    ] = None,
-    by: options.By = None,
-    wait: Wait = True,
-    timeout: WaitTimeout = None,
-    as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
+    where: Within,
+    start: Starting,
+    user: Annotated[str | None, options.named("Whose run it is.")] = None,
+    session: Annotated[str | None, options.named("Share this session's history.")] = None,
+    idempotency_key: Annotated[str | None, options.named("The same key gives the same run.")] = None,
 ) -> None:
     """Start a run, and wait until it ends or needs a person."""
     text = _read_input() if message == "-" else message
-    scope = Scope(tenant or DEFAULT_TENANT, user, session)
-    with connect(redis_url, namespace, tenant) as client:
-        run_id = client.submit(agent, text, scope=scope, idempotency_key=idempotency_key, by=options.acting(by))
-        see_through(client, run_id, wait=wait, timeout=timeout, as_json=as_json)
+    scope = Scope(where.tenant or DEFAULT_TENANT, user, session)
+    with where.connect() as client:
+        run_id = client.submit(agent, text, scope=scope, idempotency_key=idempotency_key, by=start.by)
+        see_through(client, run_id, start)
 
 
-def see_through(client: "Client", run_id: str, *, wait: bool, timeout: float | None, as_json: bool) -> None:
+def see_through(client: Client, run_id: str, start: Starting) -> None:
     """Waits for a new run, prints where it stands, and exits with a status that says the same."""
-    if not wait:
-        if as_json:
-            print_json(run_views.run_as_json(client.get(run_id)))
-        else:
-            say(run_id)
-        return
-    if not as_json:
+    if not start.wait:
+        return print_json(run_views.run_as_json(client.get(run_id))) if start.as_json else say(run_id)
+    if not start.as_json:
         note(f"started {run_id}")
-    result = _wait(client, run_id, timeout)
-    if as_json:
+    result = _wait(client, run_id, start.timeout)
+    if start.as_json:
         print_json(run_views.run_as_json(result))
     else:
         _print_outcome(result)
     raise typer.Exit(_exit_for(result))
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def runs(
+    where: Within,
     status: Annotated[RunStatus | None, typer.Option(case_sensitive=False, help="Only runs in this state.")] = None,
-    agent: Annotated[str | None, typer.Option(callback=options.name, help="Only this agent's runs.")] = None,
+    agent: Annotated[str | None, options.named("Only this agent's runs.")] = None,
     limit: options.Limit = 100,
     as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
 ) -> None:
     """List runs, newest first."""
-    with connect(redis_url, namespace, tenant) as client:
+    with where.connect() as client:
         found = client.runs(status=status, agent=agent, limit=limit + 1)
     if as_json:
         print_json([run_views.run_as_json(each) for each in found[:limit]])
@@ -98,17 +87,15 @@ def runs(
         note(f"these are the newest {limit}; raise --limit for more")
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def show(
     run_id: options.RunId,
+    where: Within,
     full: Annotated[bool, typer.Option("--full", help="Do not shorten long texts.")] = False,
     as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
 ) -> None:
     """Draw a run's timeline."""
-    with connect(redis_url, namespace, tenant) as client:
+    with where.connect() as client:
         result = client.get(run_id)
         records = client.journal(result.run_id)
     if as_json:
@@ -124,21 +111,17 @@ def show(
         run_views.print_requests(result.interrupt.pendings)
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def cancel(
     run_id: options.RunId,
+    where: Within,
+    acting: options.Acting,
     reason: Annotated[str, typer.Option(help="Kept in the journal.")] = "",
-    by: options.By = None,
-    timeout: options.WorkerTimeout = 10.0,
-    as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
 ) -> None:
     """Cancel a run and close its open requests."""
-    with connect(redis_url, namespace, tenant) as client:
-        result = client.cancel(run_id, by=options.acting(by), reason=reason, timeout=timeout)
-    if as_json:
+    with where.connect() as client:
+        result = client.cancel(run_id, by=acting.by, reason=reason, timeout=acting.timeout)
+    if acting.as_json:
         print_json(run_views.run_as_json(result))
     if result.status in LIVE:
         note(f"queued: no worker has cancelled {result.run_id} yet; the next one will")
@@ -146,18 +129,18 @@ def cancel(
     if result.status is not RunStatus.CANCELLED:
         complain(f"{result.run_id} had already ended as {result.status}")
         raise typer.Exit(Exit.FAILED)
-    if not as_json:
+    if not acting.as_json:
         say(f"cancelled {result.run_id}")
 
 
 def _read_input() -> str:
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
+        return options.piped_text()
     except UnicodeDecodeError as error:
         raise typer.BadParameter(f"standard input is not UTF-8 text ({error.reason})", param_hint="INPUT") from None
 
 
-def _wait(client: "Client", run_id: str, timeout: float | None) -> RunResult:
+def _wait(client: Client, run_id: str, timeout: float | None) -> RunResult:
     if timeout is None or timeout > _HINT_AFTER:
         with suppress(TimeoutError):
             return client.wait(run_id, timeout=_HINT_AFTER)

@@ -2,17 +2,16 @@
 
 import asyncio
 import logging
-import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from interlock.cli import options
-from interlock.cli.commands.workers import Level, LogLevel, LogStyle
-from interlock.cli.connection import locate
+from interlock.cli.connection import export_redis_url
+from interlock.cli.option_groups import Commands
 from interlock.cli.process.lifetime import Shutdown, run_then_exit
 from interlock.cli.process.loading import load_app
-from interlock.cli.process.logs import LogFormat, start_logging
+from interlock.cli.process.logs import Logs
 from interlock.schemas.errors import ConfigurationError
 
 if TYPE_CHECKING:
@@ -20,25 +19,22 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("interlock.slack")
 
-commands = typer.Typer()
+commands = Commands("Serve an app")
 _WATCH_INTERVAL = 0.2
 
 
-@commands.command(rich_help_panel="Serve an app")
+@commands.command()
 def slack(
     app: options.AppPath,
+    logs: Logs,
     idle_if_unused: Annotated[
-        bool,
-        typer.Option("--idle-if-unused", help="Wait instead of failing if the app does not use Socket Mode."),
+        bool, typer.Option("--idle-if-unused", help="Wait instead of failing if the app does not use Socket Mode.")
     ] = False,
-    log_level: LogLevel = Level.INFO,
-    log_format: LogStyle = LogFormat.TEXT,
     redis_url: options.RedisUrl = None,
 ) -> None:
     """Take clicks and messages from Slack in Socket Mode. Workers post the cards."""
-    if location := locate(redis_url):
-        os.environ["REDIS_URL"] = location.url
-    start_logging(log_level, log_format)
+    export_redis_url(redis_url)
+    logs.start()
     run_then_exit(lambda: _serve(app, idle_if_unused))
 
 

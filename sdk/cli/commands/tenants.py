@@ -6,29 +6,20 @@ from typing import Annotated, Any
 import typer
 from msgspec import structs
 
-from interlock.channels.terminal import fields, inert
+from interlock.channels.terminal import fields
 from interlock.channels.view.text import one_line
 from interlock.cli import options
-from interlock.cli.connection import connect
+from interlock.cli.connection import Where
+from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import console, note, print_json, say
 from interlock.cli.output.tables import long_table
 from interlock.schemas.scope import check_tool_name
 from interlock.schemas.tenants import EVERY_TENANT, Tenant, TenantUsage
 
-commands = typer.Typer(name="tenants", help="See tenants' usage, limit, pause or erase them.", no_args_is_help=True)
+commands = Commands(name="tenants", help="See tenants' usage, limit, pause or erase them.")
 
 USAGE_HEADINGS = "TENANT WEIGHT ACTIVE QUEUED PENDING RUNS TOKENS COST PAUSED"
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,18}|[0-9]{1,3}([,_][0-9]{3}){1,5}")
-
-
-def _tool(typed: str | None) -> str | None:
-    if typed is None:
-        return None
-    try:
-        check_tool_name(typed.strip())
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-    return typed.strip()
 
 
 def _limit(help: str) -> Any:
@@ -36,15 +27,16 @@ def _limit(help: str) -> Any:
 
 
 Name = Annotated[str, typer.Argument(metavar="TENANT", callback=options.name, help="A tenant, or '*' for every one.")]
-Tool = Annotated[str | None, typer.Option(metavar="NAME", callback=_tool, help="Only calls of this tool.")]
+Tool = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", callback=options.checked_by(check_tool_name), help="Only calls of this tool."),
+]
 
 
 @commands.command("list")
-def list_tenants(
-    as_json: options.Json = False, redis_url: options.RedisUrl = None, namespace: options.Namespace = None
-) -> None:
+def list_tenants(where: Where, as_json: options.Json = False) -> None:
     """List every tenant with its usage."""
-    with connect(redis_url, namespace, None) as client:
+    with where.connect() as client:
         usages = client.tenants.all()
     if as_json:
         print_json([usage_as_json(usage) for usage in usages])
@@ -53,25 +45,22 @@ def list_tenants(
 
 
 @commands.command()
-def show(
-    tenant: Name, as_json: options.Json = False, redis_url: options.RedisUrl = None, namespace: options.Namespace = None
-) -> None:
+def show(tenant: Name, where: Where, as_json: options.Json = False) -> None:
     """Show a tenant's usage and the settings in force."""
-    with connect(redis_url, namespace, None) as client:
+    with where.connect() as client:
         _print(client.tenants.usage(tenant), as_json)
 
 
 @commands.command("set")
 def set_tenant(
     tenant: Name,
+    where: Where,
     weight: Annotated[float | None, typer.Option(help="Its share of busy workers.")] = None,
     max_active: Annotated[str | None, _limit("Runs being worked on at once.")] = None,
     max_queued: Annotated[str | None, _limit("Runs waiting for a worker; more are refused.")] = None,
     runs_per_minute: Annotated[str | None, _limit("Runs started in a minute.")] = None,
     tokens_per_day: Annotated[str | None, _limit("Model tokens in a UTC day.")] = None,
     as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
 ) -> None:
     """Change some of a tenant's settings, at once on every worker. `none` lifts a limit."""
     limits = {
@@ -85,31 +74,25 @@ def set_tenant(
         changes["weight"] = weight
     if not changes:
         raise typer.BadParameter("give a setting to change, such as --weight 2 or --max-active none")
-    try:
+    with options.usage_errors():
         Tenant(**changes)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-    with connect(redis_url, namespace, None) as client:
+    with where.connect() as client:
         client.tenants.set(tenant, **changes)
         _print(client.tenants.usage(tenant), as_json)
 
 
 @commands.command()
-def reset(
-    tenant: Name, as_json: options.Json = False, redis_url: options.RedisUrl = None, namespace: options.Namespace = None
-) -> None:
+def reset(tenant: Name, where: Where, as_json: options.Json = False) -> None:
     """Drop what `set` stored, so that the app's own settings hold again. Pauses stay."""
-    with connect(redis_url, namespace, None) as client:
+    with where.connect() as client:
         client.tenants.reset(tenant)
         _print(client.tenants.usage(tenant), as_json)
 
 
 @commands.command()
-def pause(
-    tenant: Name, tool: Tool = None, redis_url: options.RedisUrl = None, namespace: options.Namespace = None
-) -> None:
+def pause(tenant: Name, where: Where, tool: Tool = None) -> None:
     """Start nothing more of a tenant's, or no more calls of one tool. Work waits, and nothing is lost."""
-    with connect(redis_url, namespace, None) as client:
+    with where.connect() as client:
         client.tenants.pause(tenant, tool=tool)
         say(f"Paused {describe_pause(tenant, tool)}.")
         # In an incident, a mistyped name must not pass for a pause that has taken hold.
@@ -122,11 +105,9 @@ def pause(
 
 
 @commands.command()
-def unpause(
-    tenant: Name, tool: Tool = None, redis_url: options.RedisUrl = None, namespace: options.Namespace = None
-) -> None:
+def unpause(tenant: Name, where: Where, tool: Tool = None) -> None:
     """Lift the pause that was made with the same arguments."""
-    with connect(redis_url, namespace, None) as client:
+    with where.connect() as client:
         before = client.tenants.pauses()
         if (tenant, tool) in before:
             client.tenants.unpause(tenant, tool=tool)
@@ -141,11 +122,10 @@ def unpause(
 @commands.command()
 def erase(
     tenant: Annotated[str, typer.Argument(metavar="TENANT", callback=options.name)],
-    user: Annotated[str | None, typer.Option(callback=options.name, help="Only this user's data.")] = None,
+    where: Where,
+    user: Annotated[str | None, options.named("Only this user's data.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Confirm. This cannot be undone.")] = False,
     as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
 ) -> None:
     """Delete a tenant's runs, audit trail, sessions and tokens, or one user's. Live runs are cancelled first."""
     if tenant == EVERY_TENANT:
@@ -153,7 +133,7 @@ def erase(
     whose = f"tenant {tenant!r}" if user is None else f"user {user!r} of tenant {tenant!r}"
     if not yes:
         raise typer.BadParameter(f"this deletes the data of {whose} for good; add --yes to go ahead")
-    with connect(redis_url, namespace, None) as client:
+    with where.connect() as client:
         erased = client.tenants.erase(tenant, user=user)
     if as_json:
         print_json(erased)
@@ -197,7 +177,7 @@ def _print(usage: TenantUsage, as_json: bool) -> None:
         "in all": f"{usage.runs:,} runs, {usage.llm_calls:,} model calls, {usage.tool_calls:,} tool calls, "
         f"{usage.total_tokens:,} tokens, cost {usage.cost:.4f}",
     }
-    console.print(fields((label, inert(one_line(value))) for label, value in rows.items()))
+    console.print(fields((label, one_line(value)) for label, value in rows.items()))
 
 
 def _parse_limit(name: str, typed: str) -> int | None:

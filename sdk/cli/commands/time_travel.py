@@ -5,55 +5,54 @@ from typing import Annotated
 import msgspec
 import typer
 from msgspec import structs
-from rich.table import Table
 
-from interlock.channels.terminal import inert, local_time
-from interlock.channels.view.text import literal, one_line
+from interlock.channels.view.text import literal
 from interlock.cli import options
-from interlock.cli.commands.runs import Wait, WaitTimeout, see_through
-from interlock.cli.connection import connect
+from interlock.cli.commands.runs import Starting, see_through
+from interlock.cli.connection import Within
+from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import console, print_json, say
+from interlock.cli.output.tables import short_time, table
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.errors import StateError
 from interlock.schemas.exact import read_exactly
 from interlock.schemas.messages import Message
 from interlock.schemas.text import abridged
 
-commands = typer.Typer()
-_PANEL = "Runs"
+commands = Commands("Runs")
 
 
 class _TypedMessage(Message, frozen=True, forbid_unknown_fields=True):
     """A misspelt field would otherwise leave a message empty."""
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def history(
     run_id: options.RunId,
+    where: Within,
     checkpoint: Annotated[
         int | None, typer.Argument(metavar="[CHECKPOINT]", help="Print its messages as JSON, for `fork --edit`.")
     ] = None,
     as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
 ) -> None:
     """List the checkpoints from which a run can be forked."""
-    with connect(redis_url, namespace, tenant) as client:
+    with where.connect() as client:
         found = client.history(run_id)
     if checkpoint is not None:
         print_json(_chosen(found, checkpoint).messages)
     elif as_json:
         print_json(found)
     elif found:
-        console.print(_table(found))
+        console.print(table("CHECKPOINT AFTER AT LAST_MESSAGE", map(_row, found)))
     else:
         say("No checkpoints.")
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def fork(
     run_id: options.RunId,
+    where: Within,
+    start: Starting,
     checkpoint: Annotated[
         int | None,
         typer.Argument(metavar="[CHECKPOINT]", help="From `interlock history`. Default: the first, after the input."),
@@ -65,28 +64,21 @@ def fork(
     message: Annotated[
         str | None, typer.Option("--message", "-m", help="Replace the last user message, and drop what follows it.")
     ] = None,
-    by: options.By = None,
-    wait: Wait = True,
-    timeout: WaitTimeout = None,
-    as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
-    tenant: options.TenantName = None,
 ) -> None:
     """Start a new run from a checkpoint. The original stays as it was."""
     if edit is not None and message is not None:
         raise typer.BadParameter("give either --edit or --message", param_hint="--message")
     messages = None if edit is None else _read_messages(edit)
-    with connect(redis_url, namespace, tenant) as client:
+    with where.connect() as client:
         chosen = _chosen(client.history(run_id), checkpoint)
         if message is not None:
             last = max((n for n, each in enumerate(chosen.messages) if each.role == "user"), default=0)
             messages = [*chosen.messages[:last], Message("user", message)]
         try:
-            forked = client.fork(run_id, chosen, edit=messages, by=options.acting(by))
+            forked = client.fork(run_id, chosen, edit=messages, by=start.by)
         except (ValueError, TypeError) as error:
             raise StateError(f"cannot fork with these messages: {error}") from None
-        see_through(client, forked, wait=wait, timeout=timeout, as_json=as_json)
+        see_through(client, forked, start)
 
 
 def _chosen(known: list[Checkpoint], wanted: int | None) -> Checkpoint:
@@ -108,14 +100,7 @@ def _read_messages(file: typer.FileText) -> list[Message]:
         raise typer.BadParameter(problem, param_hint="--edit") from None
 
 
-def _table(checkpoints: list[Checkpoint]) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for heading in ("CHECKPOINT", "AFTER", "AT"):
-        table.add_column(heading, no_wrap=True)
-    table.add_column("LAST MESSAGE", overflow="fold")
-    for each in checkpoints:
-        last = each.messages[-1]
-        said = [last.content, *(f"wants {call.name}({literal(call.arguments)})" for call in last.tool_calls)]
-        excerpt = one_line(abridged(" ".join(said).strip(), 160))
-        table.add_row(str(each.id), each.after, local_time(each.at)[5:19], inert(excerpt))
-    return table
+def _row(checkpoint: Checkpoint) -> tuple[str, ...]:
+    last = checkpoint.messages[-1]
+    said = [last.content, *(f"wants {call.name}({literal(call.arguments)})" for call in last.tool_calls)]
+    return str(checkpoint.id), checkpoint.after, short_time(checkpoint.at), abridged(" ".join(said).strip(), 160)

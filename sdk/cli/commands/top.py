@@ -9,23 +9,25 @@ import typer
 from rich.console import Group, RenderableType
 from rich.live import Live
 
-from interlock.broker.stores.workers import WorkerCard, WorkerStore
-from interlock.broker.transport.loop_thread import client_loop
 from interlock.channels.terminal import inert
 from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.commands.tenants import USAGE_HEADINGS, describe_pause, usage_as_json, usage_row
-from interlock.cli.connection import connect
+from interlock.cli.connection import Where
+from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import console, print_json
 from interlock.cli.output.run_views import request_as_json
 from interlock.cli.output.tables import age, table
 from interlock.client.async_client import AsyncClient
+from interlock.client.blocking import blocking
 from interlock.client.counters import LaneCounters, read_counters
+from interlock.client.inspection import live_workers
 from interlock.client.tenants import Pause
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.tenants import TenantUsage
+from interlock.schemas.workers import WorkerCard
 
-commands = typer.Typer()
+commands = Commands("Operate")
 
 
 class Overview(NamedTuple):
@@ -37,22 +39,17 @@ class Overview(NamedTuple):
     requests: list[PendingAction]
 
 
-@commands.command(rich_help_panel="Operate")
+@commands.command()
 def top(
+    where: Where,
     once: Annotated[bool, typer.Option("--once", help="Print once and exit, as in a pipe.")] = False,
-    interval: Annotated[float, typer.Option(metavar="SECONDS", callback=options.seconds, help="Between updates.")] = 2,
+    interval: Annotated[float, options.duration("Between updates.")] = 2,
     limit: Annotated[int, typer.Option(min=1, help="Rows in each table.")] = 10,
     as_json: options.Json = False,
-    redis_url: options.RedisUrl = None,
-    namespace: options.Namespace = None,
 ) -> None:
     """Watch queues, workers, the busiest tenants and waiting requests."""
-    with connect(redis_url, namespace, None) as client:
-
-        def read() -> Overview:
-            return client_loop().run(_read(client.aio, limit))
-
-        overview = read()
+    with where.connect() as client:
+        overview = _read(client, limit)
         if as_json:
             print_json(_as_json(overview))
         elif once or not console.is_terminal:
@@ -63,13 +60,14 @@ def top(
                 while True:
                     live.update(_draw(overview, limit), refresh=True)
                     time.sleep(interval)
-                    overview = read()
+                    overview = _read(client, limit)
 
 
+@blocking
 async def _read(client: AsyncClient, limit: int) -> Overview:
     counters, workers, tenants, pauses, requests = await asyncio.gather(
         read_counters(client.connection),
-        WorkerStore(client.connection.runner).live(),
+        live_workers(client),
         client.tenants.busiest(limit),
         client.tenants.pauses(),
         client.pending(limit=limit),

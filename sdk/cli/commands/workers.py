@@ -2,60 +2,27 @@
 
 import logging
 import os
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from interlock.actors.worker.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT
-from interlock.broker.queue.streams_broker import DEFAULT_LEASE
 from interlock.cli import options
-from interlock.cli.connection import locate
+from interlock.cli.connection import export_redis_url
+from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import note
 from interlock.cli.process import data_folder
 from interlock.cli.process.data_folder import DataFolder
 from interlock.cli.process.lifetime import Shutdown, run_then_exit
-from interlock.cli.process.loading import load_app
-from interlock.cli.process.logs import LogFormat, start_logging
-from interlock.cli.process.serving import LOOPBACK, STAGES, WATCH_INTERVAL, WorkerSettings, refuse_contradictions, serve
+from interlock.cli.process.logs import Logs
+from interlock.cli.process.serving import LOOPBACK, STAGES, WATCH_INTERVAL, Pace, WorkerSettings, load_agreeing, serve
 from interlock.cli.process.supervisor import supervise
 from interlock.schemas.scope import DEFAULT_TENANT
 
 log = logging.getLogger("interlock.http")
 
-commands = typer.Typer()
-_PANEL = "Serve an app"
+commands = Commands("Serve an app")
 
 
-class Level(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
-
-
-Concurrency = Annotated[
-    int, typer.Option(envvar="INTERLOCK_CONCURRENCY", min=1, help="Steps in flight, for each stage and process.")
-]
-Lease = Annotated[
-    float,
-    typer.Option(
-        envvar="INTERLOCK_LEASE",
-        metavar="SECONDS",
-        callback=options.seconds,
-        help="How long a silent worker keeps its steps before others take them.",
-    ),
-]
-DrainTimeout = Annotated[
-    float,
-    typer.Option(
-        envvar="INTERLOCK_DRAIN_TIMEOUT",
-        metavar="SECONDS",
-        min=0,
-        callback=lambda typed: typed and options.seconds(typed),
-        help="How long running steps get to finish after SIGTERM.",
-    ),
-]
 Port = Annotated[int, typer.Option(envvar="PORT", min=0, max=65535, help="The HTTP port; 0 takes a free one.")]
 MetricsPort = Annotated[
     int | None,
@@ -63,110 +30,74 @@ MetricsPort = Annotated[
         envvar="INTERLOCK_METRICS_PORT", min=0, max=65535, help="Also serve /metrics here, on loopback, with no token."
     ),
 ]
-LogLevel = Annotated[Level, typer.Option(envvar="INTERLOCK_LOG_LEVEL", case_sensitive=False, help="What to log.")]
-LogStyle = Annotated[LogFormat, typer.Option(envvar="INTERLOCK_LOG_FORMAT", case_sensitive=False, help="How to log.")]
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def worker(
     app: options.AppPath,
+    pace: Pace,
+    logs: Logs,
     processes: Annotated[int, typer.Option(envvar="INTERLOCK_PROCESSES", min=1, help="Worker processes.")] = 1,
-    concurrency: Concurrency = DEFAULT_CONCURRENCY,
     stages: Annotated[
         list[str] | None,
         typer.Option(envvar="INTERLOCK_STAGES", metavar="LIST", help=f"Serve only some of {','.join(STAGES)}."),
     ] = None,
-    lease: Lease = DEFAULT_LEASE,
-    drain_timeout: DrainTimeout = DEFAULT_DRAIN_TIMEOUT,
     ephemeral: Annotated[
         bool,
         typer.Option("--ephemeral", envvar="INTERLOCK_EPHEMERAL", help="Accept a Redis that may lose data, for tests."),
     ] = False,
-    log_level: LogLevel = Level.INFO,
-    log_format: LogStyle = LogFormat.TEXT,
     redis_url: options.RedisUrl = None,
 ) -> None:
     """Serve an app's agents from Redis."""
-    settings = WorkerSettings(
-        app=app,
-        stages=_parse_stages(stages) if stages else None,
-        concurrency=concurrency,
-        lease=lease,
-        drain_timeout=drain_timeout,
-        ephemeral=ephemeral,
-        log_level=log_level,
-        log_format=log_format,
-        redis_chosen=bool(redis_url) and redis_url != os.environ.get("REDIS_URL"),
-    )
-    if location := locate(redis_url):
-        os.environ["REDIS_URL"] = location.url
-    start_logging(log_level, log_format)
+    served = _parse_stages(stages) if stages else None
+    chosen = export_redis_url(redis_url)
+    settings = WorkerSettings(app=app, stages=served, pace=pace, ephemeral=ephemeral, logs=logs, redis_chosen=chosen)
+    logs.start()
     if processes > 1:
         run_then_exit(lambda: supervise(settings, processes))
     run_then_exit(lambda: _serve_here(settings))
 
 
-@commands.command("serve", rich_help_panel=_PANEL)
+@commands.command("serve")
 def serve_http(
     app: options.AppPath,
-    host: Annotated[
-        str, typer.Option(envvar="INTERLOCK_HOST", callback=options.name, help="The address to listen on.")
-    ] = LOOPBACK,
+    logs: Logs,
+    host: Annotated[str, options.named("The address to listen on.", envvar="INTERLOCK_HOST")] = LOOPBACK,
     port: Port = 8000,
     metrics_port: MetricsPort = None,
-    log_level: LogLevel = Level.INFO,
-    log_format: LogStyle = LogFormat.TEXT,
     redis_url: options.RedisUrl = None,
 ) -> None:
     """Serve an app's HTTP API, its inbox and Slack's requests. Workers run separately."""
-    redis_chosen = bool(redis_url) and redis_url != os.environ.get("REDIS_URL")
-    if location := locate(redis_url):
-        os.environ["REDIS_URL"] = location.url
-    start_logging(log_level, log_format)
+    redis_chosen = export_redis_url(redis_url)
+    logs.start()
     run_then_exit(lambda: _serve_http(app, host, port, metrics_port, redis_chosen))
 
 
-@commands.command(rich_help_panel=_PANEL)
+@commands.command()
 def dev(
     app: options.AppPath,
+    pace: Pace,
+    logs: Logs,
     port: Port = 0,
     metrics_port: MetricsPort = None,
-    tenant: Annotated[
-        str | None,
-        typer.Option(envvar="INTERLOCK_TENANT", callback=options.name, help="The tenant of the sign-in link."),
-    ] = None,
-    concurrency: Concurrency = DEFAULT_CONCURRENCY,
-    lease: Lease = DEFAULT_LEASE,
-    drain_timeout: DrainTimeout = DEFAULT_DRAIN_TIMEOUT,
-    log_level: LogLevel = Level.INFO,
-    log_format: LogStyle = LogFormat.TEXT,
+    tenant: Annotated[str | None, options.named("The tenant of the sign-in link.", envvar="INTERLOCK_TENANT")] = None,
 ) -> None:
     """Serve an app on a durable Redis of its own, kept in ./.interlock."""
-    settings = WorkerSettings(
-        app=app,
-        concurrency=concurrency,
-        lease=lease,
-        drain_timeout=drain_timeout,
-        log_level=log_level,
-        log_format=log_format,
-        redis_chosen=True,
-    )
-    start_logging(log_level, log_format)
+    settings = WorkerSettings(app=app, pace=pace, logs=logs, redis_chosen=True)
+    logs.start()
     run_then_exit(lambda: _serve_with_local_redis(settings, port, metrics_port, tenant or DEFAULT_TENANT))
 
 
 def _serve_here(settings: WorkerSettings) -> None:
     shutdown = Shutdown()
-    serve(load_app(settings.app), settings, shutdown)
+    serve(settings.load(), settings, shutdown)
 
 
 def _serve_http(path: str, host: str, port: int, metrics_port: int | None, redis_chosen: bool) -> None:
     from interlock.cli.process.web_server import WebServer
 
     shutdown = Shutdown()
-    app = load_app(path)
-    refuse_contradictions(app, path, redis_chosen=redis_chosen)
-    web = WebServer(app, host, port, metrics_port)
+    web = WebServer(load_agreeing(path, redis_chosen=redis_chosen), host, port, metrics_port)
     with web.running():
         if web.metrics_url:
             log.info("metrics are at %s", web.metrics_url)
@@ -189,9 +120,8 @@ def _serve_with_local_redis(settings: WorkerSettings, port: int, metrics_port: i
         os.environ["REDIS_URL"] = redis.url
         folder.ensure_secret_key()
         folder.export_secret_key()
-        app = load_app(settings.app)
+        app = settings.load()
         folder.write(data_folder.NAMESPACE, app.namespace)
-        refuse_contradictions(app, settings.app, redis_chosen=True)
         web = WebServer(app, LOOPBACK, port, metrics_port)
 
         def watch() -> None:

@@ -10,6 +10,7 @@ from interlock.channels.terminal import fields, inert, local_time, render_reques
 from interlock.channels.view.offers import Act, offers
 from interlock.channels.view.text import one_line
 from interlock.cli.output.printing import console, say
+from interlock.cli.output.tables import short_time, table
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import RunStatus
@@ -36,15 +37,8 @@ def status_of(run: RunResult) -> Text:
 
 
 def run_table(runs: list[RunResult]) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column("RUN", no_wrap=True)
-    table.add_column("STATUS", no_wrap=True)
-    for heading in ("AGENT", "TENANT", "STARTED"):
-        table.add_column(heading, overflow="fold")
-    for run in runs:
-        started = local_time(run.created_at)[5:19]
-        table.add_row(run.run_id, status_of(run), one_line(run.agent), one_line(run.scope.tenant), started)
-    return table
+    rows = ((run.run_id, status_of(run), run.agent, run.scope.tenant, short_time(run.created_at)) for run in runs)
+    return table("RUN STATUS AGENT TENANT STARTED", rows)
 
 
 def run_summary(run: RunResult) -> Table:

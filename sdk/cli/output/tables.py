@@ -4,18 +4,21 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 from rich.table import Table
+from rich.text import Text
 
-from interlock.channels.terminal import inert
+from interlock.channels.terminal import inert, local_time
 from interlock.channels.view.text import one_line
+
+_UNFOLDED = ("ID", "RUN", "STATUS", "CHECKPOINT", "AFTER", "AT")
 
 
 def table(headings: str, rows: Iterable[Sequence[object]]) -> Table:
-    """Cells are inert and fold. A column headed ID stays on one line, so that it can be copied."""
+    """Cells are inert and fold. Ids stay on one line, so that they can be copied. `_` in a heading is a space."""
     drawn = Table(box=None, pad_edge=False, header_style="dim")
     for heading in headings.split():
-        drawn.add_column(heading, overflow="fold", no_wrap=heading == "ID")
+        drawn.add_column(heading.replace("_", " "), overflow="fold", no_wrap=heading in _UNFOLDED)
     for row in rows:
-        drawn.add_row(*(inert(_cell(value)) for value in row))
+        drawn.add_row(*(value if isinstance(value, Text) else inert(_cell(value)) for value in row))
     return drawn
 
 
@@ -31,6 +34,11 @@ def long_table(headings: str, rows: Iterable[Sequence[object]]) -> str:
 
 def _cell(value: object) -> str:
     return f"{value:,}" if type(value) is int else one_line(value)
+
+
+def short_time(seconds: float) -> str:
+    """Without the year and the zone."""
+    return local_time(seconds)[5:19]
 
 
 def age(seconds: float) -> str:

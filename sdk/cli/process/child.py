@@ -11,8 +11,6 @@ from contextlib import suppress
 import msgspec
 
 from interlock.cli.process.lifetime import Shutdown, run_then_exit
-from interlock.cli.process.loading import load_app
-from interlock.cli.process.logs import start_logging
 from interlock.cli.process.serving import WorkerSettings, serve
 from interlock.cli.process.supervisor import READY, REPORT_BYTES
 from interlock.schemas.errors import InterlockError
@@ -24,7 +22,7 @@ def _work() -> None:
     supervisor = socket.socket(fileno=int(sys.argv[1]))
     supervisor.set_inheritable(False)
     settings = msgspec.json.decode(sys.argv[2], type=WorkerSettings)
-    start_logging(settings.log_level, settings.log_format)
+    settings.logs.start()
 
     def drain_when_let_go() -> None:
         with suppress(OSError):
@@ -37,7 +35,7 @@ def _work() -> None:
 
     threading.Thread(target=drain_when_let_go, name="supervisor-watch", daemon=True).start()
     try:
-        serve(load_app(settings.app), settings, shutdown, on_ready=lambda: report(READY))
+        serve(settings.load(), settings, shutdown, on_ready=lambda: report(READY))
     except InterlockError as error:
         report(str(error).encode(errors="backslashreplace"))
 

@@ -2,8 +2,12 @@
 
 import json
 import logging
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+from typing import Annotated
+
+from typer import Option
 
 from interlock.agents.callbacks import masked, running_run, running_tenant
 from interlock.schemas.text import visible
@@ -14,12 +18,30 @@ class LogFormat(StrEnum):
     JSON = "json"
 
 
-def start_logging(level: str, format: str = LogFormat.TEXT) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(JsonFormatter() if format == LogFormat.JSON else TextFormatter())
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    # Other libraries stay at warnings: HTTP clients log each request, and at debug level its body.
-    logging.getLogger("interlock").setLevel(level.upper())
+class Level(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Logs:
+    """The options of a command that logs."""
+
+    log_level: Annotated[Level, Option(envvar="INTERLOCK_LOG_LEVEL", case_sensitive=False, help="What to log.")] = (
+        Level.INFO
+    )
+    log_format: Annotated[
+        LogFormat, Option(envvar="INTERLOCK_LOG_FORMAT", case_sensitive=False, help="How to log.")
+    ] = LogFormat.TEXT
+
+    def start(self) -> None:
+        handler = logging.StreamHandler()
+        handler.setFormatter(JsonFormatter() if self.log_format == LogFormat.JSON else TextFormatter())
+        logging.basicConfig(level=logging.WARNING, handlers=[handler])
+        # Other libraries stay at warnings: HTTP clients log each request, and at debug level its body.
+        logging.getLogger("interlock").setLevel(self.log_level.upper())
 
 
 class TextFormatter(logging.Formatter):

@@ -6,12 +6,18 @@ import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TYPE_CHECKING
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated
 
+import typer
 from msgspec import Struct
 
 from interlock.actors.worker.process import Worker
+from interlock.actors.worker.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT
+from interlock.cli.options import duration, seconds
 from interlock.cli.process.lifetime import Shutdown
+from interlock.cli.process.loading import load_app
+from interlock.cli.process.logs import Logs
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.steps import Stage
 
@@ -25,17 +31,43 @@ WATCH_INTERVAL = 0.5
 LOOPBACK = "127.0.0.1"
 
 
+@dataclass(frozen=True)
+class Pace:
+    """The options of `worker` and `dev` that say how a worker takes and gives back steps."""
+
+    concurrency: Annotated[
+        int, typer.Option(envvar="INTERLOCK_CONCURRENCY", min=1, help="Steps in flight, for each stage and process.")
+    ] = DEFAULT_CONCURRENCY
+    lease: Annotated[
+        float | None,
+        duration(
+            "How long a silent worker keeps its steps before others take them.",
+            envvar="INTERLOCK_LEASE",
+            show_default="10",
+        ),
+    ] = None
+    drain_timeout: Annotated[
+        float,
+        duration(
+            "How long running steps get to finish after SIGTERM.",
+            envvar="INTERLOCK_DRAIN_TIMEOUT",
+            min=0,
+            callback=lambda typed: typed and seconds(typed),
+        ),
+    ] = DEFAULT_DRAIN_TIMEOUT
+
+
 class WorkerSettings(Struct, frozen=True, kw_only=True):
     app: str
     stages: list[str] | None = None
-    concurrency: int
-    lease: float
-    drain_timeout: float
+    pace: Pace
     ephemeral: bool = False
-    log_level: str
-    log_format: str
+    logs: Logs
     # The command line chose the Redis, so an App that names another contradicts it.
     redis_chosen: bool = False
+
+    def load(self) -> "App":
+        return load_agreeing(self.app, redis_chosen=self.redis_chosen)
 
 
 def serve(
@@ -47,14 +79,8 @@ def serve(
     watch: Callable[[], None] = lambda: None,
 ) -> None:
     """Serves until `shutdown` is requested, then drains. A failed worker or `watch` ends it without a drain."""
-    refuse_contradictions(app, settings.app, redis_chosen=settings.redis_chosen)
-    worker = app.worker(
-        stages=settings.stages,
-        concurrency=settings.concurrency,
-        lease=settings.lease,
-        drain_timeout=settings.drain_timeout,
-        ephemeral=settings.ephemeral,
-    )
+    pace = {name: value for name, value in asdict(settings.pace).items() if value is not None}
+    worker = app.worker(stages=settings.stages, ephemeral=settings.ephemeral, **pace)
     worker.start()
     _tune_collector()
     on_ready()
@@ -62,8 +88,8 @@ def serve(
     while not shutdown.wait(WATCH_INTERVAL):
         worker.check()
         watch()
-    log.info("draining for up to %g s; a second signal ends at once", settings.drain_timeout)
-    _drain(worker, settings.drain_timeout)
+    log.info("draining for up to %g s; a second signal ends at once", settings.pace.drain_timeout)
+    _drain(worker, settings.pace.drain_timeout)
     log.info("worker stopped")
 
 
@@ -76,7 +102,9 @@ def _drain(worker: Worker, timeout: float) -> None:
     stopping.result()
 
 
-def refuse_contradictions(app: "App", path: str, *, redis_chosen: bool) -> None:
+def load_agreeing(path: str, *, redis_chosen: bool) -> "App":
+    """Loads the app, and refuses one that contradicts the command's Redis or namespace."""
+    app = load_app(path)
     address = app.client.aio.address
     if redis_chosen and address.url != os.environ["REDIS_URL"]:
         raise ConfigurationError(
@@ -89,6 +117,7 @@ def refuse_contradictions(app: "App", path: str, *, redis_chosen: bool) -> None:
             f"INTERLOCK_NAMESPACE is {wanted!r} but {path} has namespace {app.namespace!r}; "
             f"unset it, or pass namespace={wanted!r} to App(...)"
         )
+    return app
 
 
 def _tune_collector() -> None:

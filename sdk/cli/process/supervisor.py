@@ -98,7 +98,7 @@ def supervise(settings: WorkerSettings, processes: int) -> None:
     finally:
         for slot in slots:
             slot.release()
-        deadline = time.monotonic() + settings.drain_timeout + _EXIT_GRACE
+        deadline = time.monotonic() + settings.pace.drain_timeout + _EXIT_GRACE
         for slot in slots:
             with suppress(subprocess.TimeoutExpired):
                 slot.process.wait(max(0, deadline - time.monotonic()))

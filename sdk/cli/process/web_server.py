@@ -1,16 +1,18 @@
 """The HTTP server, on a thread of its own so that a worker can share the process."""
 
+import asyncio
 import socket
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Coroutine, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 import uvicorn
+import uvloop
 from litestar import Litestar
 
-from interlock.broker.transport.loop_thread import LoopThread
 from interlock.channels.web.hosted import Listens, TakesHttp
 from interlock.channels.web.server import create_metrics_server, create_server
 from interlock.cli.process.serving import LOOPBACK
@@ -54,13 +56,14 @@ class WebServer:
         if metrics_port is not None:
             self._ports.append(_Port(create_metrics_server(app.deployment), LOOPBACK, metrics_port, "--metrics-port"))
             self.metrics_url = f"{self._ports[1].url}/metrics"
-        self.loop_thread = LoopThread("interlock-http")
+        self._loop = uvloop.new_event_loop()
         self._serving: list[Future[None]] = []
         self._listening: list[Future[None]] = []
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        self._serving = [self.loop_thread.start(port.server.serve([port.socket])) for port in self._ports]
+        threading.Thread(target=self._run_loop, name="interlock-http", daemon=True).start()
+        self._serving = [self._start(port.server.serve([port.socket])) for port in self._ports]
         while not all(port.server.started for port in self._ports):
             self.check()
             time.sleep(0.01)
@@ -74,7 +77,7 @@ class WebServer:
             wait(self._serving, timeout=2 * _GRACE)
 
     def listen(self, channels: Iterable[object]) -> None:
-        self._listening += [self.loop_thread.start(each.listen()) for each in channels if isinstance(each, Listens)]
+        self._listening += [self._start(each.listen()) for each in channels if isinstance(each, Listens)]
 
     def check(self) -> None:
         """Raises if the server or a listening channel has ended."""
@@ -82,3 +85,12 @@ class WebServer:
             if work.done():
                 work.result()
                 raise InterlockError("the HTTP server or a channel's listener ended; the log says why")
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> Future[None]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def _run_loop(self) -> None:
+        while True:
+            # asyncio lets these two out of the loop. Whoever awaits the task gets them too, like any error.
+            with suppress(SystemExit, KeyboardInterrupt):
+                self._loop.run_forever()
