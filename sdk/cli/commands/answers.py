@@ -16,7 +16,7 @@ from interlock.cli.commands.decisions import decide
 from interlock.cli.connection import Within
 from interlock.cli.option_groups import Commands
 from interlock.cli.output import run_views
-from interlock.cli.output.printing import console, print_json
+from interlock.cli.output.printing import present
 from interlock.schemas.decisions import Answer
 from interlock.schemas.errors import StateError
 from interlock.schemas.requests import PendingAction
@@ -51,10 +51,7 @@ def stats(where: Within, as_json: options.Json = False) -> None:
     with where.connect() as client:
         found = client.stats()
     latest = found.latest
-    if as_json:
-        shown = latest and {"action": run_views.request_as_json(latest.action), "settlement": latest.settlement}
-        print_json(structs.asdict(found) | {"latest": shown})
-        return
+    shown = latest and {"action": run_views.request_as_json(latest.action), "settlement": latest.settlement}
     rows = [("requests", f"{found.total}, of which {found.pending} pending")]
     for label, counts in (("by kind", found.by_kind), ("by tool", found.by_tool), ("by outcome", found.by_outcome)):
         if counts:
@@ -62,7 +59,7 @@ def stats(where: Within, as_json: options.Json = False) -> None:
     if latest is not None:
         outcome = latest.settlement.outcome if latest.settlement else "pending"
         rows.append(("latest", one_line(f"{latest.action.id}, {outcome}: {latest.action.prompt}")))
-    console.print(fields(rows))
+    present(structs.asdict(found) | {"latest": shown}, fields(rows), as_json=as_json)
 
 
 def _value(action: PendingAction, text: str | None) -> Any:

@@ -8,7 +8,7 @@ import typer
 from interlock.cli import options
 from interlock.cli.connection import Where
 from interlock.cli.option_groups import Commands
-from interlock.cli.output.printing import Exit, complain, console, note, print_json, say
+from interlock.cli.output.printing import Exit, complain, note, present, say
 from interlock.cli.output.tables import short_time, table
 from interlock.schemas.errors import StateError
 
@@ -23,11 +23,8 @@ def list_letters(where: Where, limit: options.Limit = 100, as_json: options.Json
     with where.connect() as client:
         found = client.dead_letters.list(limit=limit + 1)
     letters = found[:limit]
-    if as_json:
-        print_json(letters)
-    else:
-        rows = ((each.id, short_time(each.at), each.run_id, each.reason) for each in letters)
-        console.print(table("ID SINCE RUN REASON", rows) if letters else "There are no dead letters.")
+    rows = ((each.id, short_time(each.at), each.run_id, each.reason) for each in letters)
+    present(letters, table("ID SINCE RUN REASON", rows) if letters else "There are no dead letters.", as_json=as_json)
     if len(found) > limit:
         note("there are more; raise --limit")
 

@@ -55,7 +55,11 @@ def run(
 def see_through(client: Client, run_id: str, start: Starting) -> None:
     """Waits for a new run, prints where it stands, and exits with a status that says the same."""
     if not start.wait:
-        return print_json(run_views.run_as_json(client.get(run_id))) if start.as_json else say(run_id)
+        if start.as_json:
+            print_json(run_views.run_as_json(client.get(run_id)))
+        else:
+            say(run_id)
+        return
     if not start.as_json:
         note(f"started {run_id}")
     result = _wait(client, run_id, start.timeout)

@@ -11,7 +11,7 @@ from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.connection import Where
 from interlock.cli.option_groups import Commands
-from interlock.cli.output.printing import console, note, print_json, say
+from interlock.cli.output.printing import note, present, print_json, say
 from interlock.cli.output.tables import long_table
 from interlock.schemas.scope import check_tool_name
 from interlock.schemas.tenants import EVERY_TENANT, Tenant, TenantUsage
@@ -135,10 +135,8 @@ def erase(
         raise typer.BadParameter(f"this deletes the data of {whose} for good; add --yes to go ahead")
     with where.connect() as client:
         erased = client.tenants.erase(tenant, user=user)
-    if as_json:
-        print_json(erased)
-    else:
-        say(f"Erased {whose}. Runs: {erased.runs:,}, sessions: {erased.sessions:,}, tokens: {erased.tokens:,}.")
+    counts = f"Runs: {erased.runs:,}, sessions: {erased.sessions:,}, tokens: {erased.tokens:,}."
+    present(erased, f"Erased {whose}. {counts}", as_json=as_json)
     if not any(structs.astuple(erased)):
         note(f"warning: {whose} had no runs, sessions or tokens; check the name")
 
@@ -162,9 +160,6 @@ def _paused(usage: TenantUsage) -> str:
 
 
 def _print(usage: TenantUsage, as_json: bool) -> None:
-    if as_json:
-        print_json(usage_as_json(usage))
-        return
     rows = {
         "tenant": usage.tenant,
         "paused": _paused(usage) or "no",
@@ -177,7 +172,7 @@ def _print(usage: TenantUsage, as_json: bool) -> None:
         "in all": f"{usage.runs:,} runs, {usage.llm_calls:,} model calls, {usage.tool_calls:,} tool calls, "
         f"{usage.total_tokens:,} tokens, cost {usage.cost:.4f}",
     }
-    console.print(fields((label, one_line(value)) for label, value in rows.items()))
+    present(usage_as_json(usage), fields((label, one_line(value)) for label, value in rows.items()), as_json=as_json)
 
 
 def _parse_limit(name: str, typed: str) -> int | None:

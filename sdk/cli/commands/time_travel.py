@@ -11,7 +11,7 @@ from interlock.cli import options
 from interlock.cli.commands.runs import Starting, see_through
 from interlock.cli.connection import Within
 from interlock.cli.option_groups import Commands
-from interlock.cli.output.printing import console, print_json, say
+from interlock.cli.output.printing import present, print_json
 from interlock.cli.output.tables import short_time, table
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.errors import StateError
@@ -40,12 +40,9 @@ def history(
         found = client.history(run_id)
     if checkpoint is not None:
         print_json(_chosen(found, checkpoint).messages)
-    elif as_json:
-        print_json(found)
-    elif found:
-        console.print(table("CHECKPOINT AFTER AT LAST_MESSAGE", map(_row, found)))
     else:
-        say("No checkpoints.")
+        drawn = table("CHECKPOINT AFTER AT LAST_MESSAGE", map(_row, found))
+        present(found, drawn if found else "No checkpoints.", as_json=as_json)
 
 
 @commands.command()

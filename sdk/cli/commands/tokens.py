@@ -9,7 +9,7 @@ from interlock.channels.terminal import local_time
 from interlock.cli import options
 from interlock.cli.connection import Where
 from interlock.cli.option_groups import Commands
-from interlock.cli.output.printing import console, note, print_json, say
+from interlock.cli.output.printing import note, present, print_json, say
 from interlock.cli.output.tables import table
 from interlock.schemas.errors import StateError
 from interlock.schemas.scope import DEFAULT_TENANT
@@ -51,11 +51,9 @@ def list_tokens(where: Where, as_json: options.Json = False, tenant: options.Ten
     """List the valid tokens, oldest first."""
     with where.connect() as client:
         tokens = client.tokens.list(tenant=tenant)
-    if as_json:
-        print_json(tokens)
-        return
     rows = ((each.id, each.person, each.tenant, ",".join(each.rights), _expiry(each), each.label) for each in tokens)
-    console.print(table("ID PERSON TENANT RIGHTS EXPIRES LABEL", rows) if tokens else "There are no tokens.")
+    drawn = table("ID PERSON TENANT RIGHTS EXPIRES LABEL", rows)
+    present(tokens, drawn if tokens else "There are no tokens.", as_json=as_json)
 
 
 def _expiry(token: Token) -> str:

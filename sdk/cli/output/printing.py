@@ -4,6 +4,8 @@ import json
 import sys
 from enum import IntEnum
 
+from rich.console import RenderableType
+
 from interlock.channels.terminal import open_console
 from interlock.channels.view.text import one_line
 from interlock.schemas.codec import as_json
@@ -23,6 +25,16 @@ class Exit(IntEnum):
 def print_json(value: object) -> None:
     # ASCII only, so that control and direction-changing characters reach a terminal escaped.
     print(json.dumps(as_json(value), indent=2))
+
+
+def present(value: object, drawn: RenderableType, *, as_json: bool) -> None:
+    """The value for a program, or its drawing for a person. Text is drawn as one line."""
+    if as_json:
+        print_json(value)
+    elif isinstance(drawn, str):
+        say(drawn)
+    else:
+        console.print(drawn)
 
 
 def say(message: object, style: str | None = None) -> None:

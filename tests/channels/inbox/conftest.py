@@ -12,6 +12,7 @@ import httpx2
 import pytest
 
 from interlock import Scope
+from tests.channels.web.served import PLAIN_HTTP
 from tests.support.fleet import ROOT, Fleet
 from tests.support.servers import unused_port
 from tests.support.waiting import until
@@ -64,7 +65,7 @@ def servers(redis_server, tmp_path_factory):
     def answers():
         assert server.poll() is None, log.read_text()
         with contextlib.suppress(httpx2.TransportError):
-            return httpx2.get(f"{url}/sign-in", trust_env=False).is_success
+            return httpx2.get(f"{url}/sign-in", **PLAIN_HTTP).is_success
 
     with contextlib.closing(Fleet(redis_server.url, f"inbox-{port}", folder)) as fleet, log.open("w") as output:
         env = {"PATH": os.environ["PATH"]} | fleet.env | KEYS
@@ -86,7 +87,7 @@ def site(servers):
 
 @pytest.fixture
 def stranger(site):
-    with Visitor(base_url=site.url, follow_redirects=True, trust_env=False, timeout=30) as visitor:
+    with Visitor(base_url=site.url, follow_redirects=True, **PLAIN_HTTP) as visitor:
         yield visitor
 
 

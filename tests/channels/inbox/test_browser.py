@@ -9,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from interlock.channels.web.inbox import sign_in_link
 
 expect.set_options(timeout=30_000)
+# Pages wait two seconds between updates.
+HASTE = "{ const later = setTimeout; window.setTimeout = (act, ms) => later(act, ms === 2000 ? 100 : ms); }"
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +26,7 @@ def page(browser):
     """Fails the test if a script throws or the content security policy blocks anything."""
     errors = []
     with browser.new_page() as page:
+        page.add_init_script(HASTE)
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         yield page

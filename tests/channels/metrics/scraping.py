@@ -9,13 +9,14 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from interlock.cli.process.web_server import WebServer
 from tests import ROOT
+from tests.channels.web.served import PLAIN_HTTP
 from tests.support.servers import unused_port
 
 OPS = ROOT / "ops"
 
 
 def get(server):
-    return httpx.get(server.metrics_url, timeout=30, trust_env=False)
+    return httpx.get(server.metrics_url, **PLAIN_HTTP)
 
 
 @contextlib.contextmanager
@@ -57,7 +58,7 @@ class Prometheus:
     def query(self, expression):
         """The values that it gives, or none while Prometheus starts."""
         try:
-            reply = httpx.get(f"http://{self.address}/api/v1/query", params={"query": expression}, trust_env=False)
+            reply = httpx.get(f"http://{self.address}/api/v1/query", params={"query": expression}, **PLAIN_HTTP)
         except httpx.TransportError:
             return []
         if reply.status_code == 503:

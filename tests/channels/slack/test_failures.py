@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -128,9 +129,12 @@ def test_with_redis_down_nothing_shows_success_and_the_retried_event_starts_its_
     office.redis.kill()
     try:
         for slack.transport in ("http", "socket"):
-            assert "could not confirm" in office.press(card, "Approve", ALICE)
-            assert "could not confirm" in slack.submit(view, BOB, {"Reason": "no"})[0]
-            assert not slack.deliver(event, [0])
+            with ThreadPoolExecutor() as pool:  # each waits out Slack's deadline
+                pressed = pool.submit(office.press, card, "Approve", ALICE)
+                submitted = pool.submit(slack.submit, view, BOB, {"Reason": "no"})
+                assert not slack.deliver(event, [0])
+            assert "could not confirm" in pressed.result()
+            assert "could not confirm" in submitted.result()[0]
     finally:
         office.redis.start()
     assert slack.deliver(event, [1, 2, 3])

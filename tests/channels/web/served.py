@@ -11,11 +11,13 @@ from tests.support.fleet import ROOT
 from tests.support.waiting import until
 
 RIGHTS = ("read", "submit", "decide", "cancel", "audit")
+# Loading the certificate store takes longer than a request here, and none uses TLS.
+PLAIN_HTTP = {"timeout": 30, "trust_env": False, "verify": False}
 
 
 def is_ready(url):
     try:
-        return httpx.get(f"{url}/readyz", trust_env=False).status_code == 200
+        return httpx.get(f"{url}/readyz", **PLAIN_HTTP).status_code == 200
     except httpx.TransportError:
         return False
 
@@ -48,4 +50,6 @@ class Served:
         return run_id, self.fleet.client.wait(run_id, timeout=30).interrupt.pending.id
 
     def _client(self, headers):
-        return httpx.Client(base_url=self.url, headers=headers, timeout=30, trust_env=False)
+        # Nobody closes these, so they keep no connection.
+        limits = httpx.Limits(max_keepalive_connections=0)
+        return httpx.Client(base_url=self.url, headers=headers, limits=limits, **PLAIN_HTTP)

@@ -1,18 +1,48 @@
-"""Running the real command in a folder of its own, as a user would."""
+"""Running the command in a folder of its own, as a user would."""
 
 import json
+import logging
 import os
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+import tempfile
+from contextlib import chdir, suppress
 from pathlib import Path
+from unittest import mock
 
 import psutil
+import pytest
+from typer.testing import CliRunner
 
+from interlock.cli.main import main
+from interlock.cli.output.printing import console
 from tests.support.waiting import until
 
 SCRIPTS = Path(sys.executable).parent
+SERVING = ("worker", "dev", "serve", "slack")
+
+
+def interlock(*arguments, stdin=""):
+    """Runs the command in this process, and gives what `subprocess.run` would."""
+    log = logging.getLogger("interlock")
+    level, width, console.width = log.level, console.width, 200
+    try:
+        with (
+            mock.patch.object(sys, "argv", ["interlock", *arguments]),
+            mock.patch.object(log, "handlers", list(log.handlers)),
+            CliRunner().isolation(input=stdin) as (stdout, stderr, _),
+        ):
+            with pytest.raises(SystemExit) as ended:
+                main()
+            sys.stdout.flush()
+            sys.stderr.flush()
+            return subprocess.CompletedProcess(
+                arguments, ended.value.code, *(each.getvalue().decode() for each in (stdout, stderr))
+            )
+    finally:
+        log.setLevel(level)
+        console.width = width
 
 
 def gone(process):
@@ -91,6 +121,19 @@ class Shell:
             service.kill()
 
     def __call__(self, *arguments, stdin="", **env):
+        """In this process, unless the command takes its process over."""
+        run = self.in_a_process if arguments[0] in SERVING else self.here
+        return run(*arguments, stdin=stdin, **env)
+
+    def here(self, *arguments, stdin="", **env):
+        with (
+            chdir(self.folder),
+            mock.patch.dict(os.environ, self.env | env, clear=True),
+            mock.patch.object(tempfile, "tempdir", None),
+        ):
+            return interlock(*arguments, stdin=stdin)
+
+    def in_a_process(self, *arguments, stdin="", **env):
         command = [SCRIPTS / "interlock", *arguments]
         return subprocess.run(
             command, cwd=self.folder, env=self.env | env, input=stdin, capture_output=True, text=True, timeout=60

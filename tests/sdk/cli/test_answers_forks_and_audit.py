@@ -7,9 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from interlock import Client, Option, cli_confirm
-from interlock.channels.view.typed_answers import typed_answer
-from interlock.schemas.requests import Question
+from interlock import Client, cli_confirm
 from tests.sdk.cli.shell import Shell, error_line
 from tests.support.waiting import until
 
@@ -79,30 +77,6 @@ def test_a_feed_verifies_however_it_was_saved_until_it_is_edited(served, client)
     assert served.json("audit", "verify", "saved.jsonl") == served.json("audit", "verify", "feed.jsonl")
     assert "edited" in served("audit", "verify", "-", stdin=text.replace("meanwhile", "never")).stderr
     assert "File exists" in error_line(served("audit", "export", "--output", "feed.jsonl"))
-
-
-@pytest.mark.parametrize(
-    ("schema", "typed", "value"),
-    [
-        ({"type": "string"}, "007", "007"),
-        ({"type": "integer"}, "007", 7),
-        ({"type": "boolean"}, " Yes ", True),
-        ({"anyOf": [{"type": "boolean"}, {"type": "null"}]}, "N", False),
-        ({"$ref": "#/$defs/Size", "$defs": {"Size": {"enum": ["Big", "1"]}}}, "big ", "Big"),
-        ({"type": "object"}, '{"a": 1}', {"a": 1}),
-        (None, "plain words", "plain words"),
-    ],
-)
-def test_typed_text_becomes_the_schemas_type(schema, typed, value):
-    converted = typed_answer(Question(form="input", schema=schema), typed)
-    assert (converted, type(converted)) == (value, type(value))
-
-
-def test_a_number_is_no_position_among_numeric_options():
-    question = Question(form="select", options=(Option("2", "Two"), Option("4", "Four")))
-    assert [typed_answer(question, typed) for typed in ("2", " four")] == ["2", "4"]
-    with pytest.raises(ValueError, match="choose one of 2, 4"):
-        typed_answer(question, "1")
 
 
 def test_cli_confirm_asks_one_at_a_time_and_takes_the_end_of_input_as_no(monkeypatch, capsys):

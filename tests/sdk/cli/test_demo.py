@@ -20,7 +20,8 @@ ROTATED = {"app.log.1", "app.log.2"}
     ids=["unattended", "unclear then yes", "no", "end of input"],
 )
 def test_files_are_deleted_only_after_a_yes(shell, flags, typed, left):
-    done = shell("demo", "--keep", *flags, stdin=typed)
+    run = shell.in_a_process if flags else shell.here  # one of them also shows that the process ends
+    done = run("demo", "--keep", *flags, stdin=typed)
     assert (done.returncode, done.stderr) == (0, "")
     assert {path.name for path in shell.folder.glob("interlock-demo-*/*")} == left
     for expected in ("scripted", "blocked", "Approval needed"):

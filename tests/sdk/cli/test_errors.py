@@ -56,7 +56,7 @@ def test_a_wrong_app_names_the_fix(shell, path, fix):
 
 @pytest.mark.parametrize(("flag", "value"), [("--stages", "model,tols"), ("--lease", "nan"), ("--processes", "0")])
 def test_a_bad_setting_is_a_usage_error(shell, flag, value):
-    done = shell("worker", "shop:app", flag, value)
+    done = shell.here("worker", "shop:app", flag, value)
     assert done.returncode == 2
     assert flag in done.stderr
 

@@ -13,7 +13,7 @@ FILES = {"myapp.py", "test_myapp.py", "Procfile", ".env.example", ".gitignore"}
 
 
 def test_a_new_project_passes_its_tests_with_no_redis(shell):
-    assert shell("init", "new folder/bot").returncode == 0
+    assert shell.in_a_process("init", "new folder/bot").returncode == 0
     project = shell.folder / "new folder/bot"
     assert {path.name for path in project.iterdir()} == FILES
     command = [sys.executable, "-m", "pytest", "-q", "-W", "error::pytest.PytestWarning"]

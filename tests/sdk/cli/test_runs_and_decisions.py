@@ -22,7 +22,7 @@ def finished(served):
 
 
 def test_run_prints_only_the_answer_on_stdout(served):
-    done = served("run", "echo", "-", stdin="\ufeffhéllo")
+    done = served.in_a_process("run", "echo", "-", stdin="\ufeffhéllo")
     assert (done.returncode, done.stdout) == (0, "héllo\n")
 
 
