@@ -81,7 +81,8 @@ class Clicks:
                     return _field_error(first_field, _UNKNOWN)
                 # An edited call may have other approvers than this request has.
                 every_group = [f"group:{name}" for name in self._workspace.user_groups]
-                approvers = every_group if press.verb is Verb.EDIT else state.action.approvers or ()
+                edits_call = press.verb is Verb.EDIT and state.action.question is None
+                approvers = every_group if edits_call else state.action.approvers or ()
                 voter = await self._workspace.voter(user, approvers)
                 ballot = self._ballot(press, modals.read(press.verb, state.action, typed), voter, submission.trigger_id)
                 await ballot(timeout=0)

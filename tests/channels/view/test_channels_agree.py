@@ -7,12 +7,14 @@ import pytest
 
 from interlock import Approve
 from interlock.channels.slack import modals
-from interlock.channels.slack.cards import Verb, card
+from interlock.channels.slack.cards import Press, Verb, card
+from interlock.channels.slack.routing import Place
 from interlock.channels.view.fields import FieldError
 from interlock.channels.web.inbox.rendering import page
 from interlock.cli.output.run_views import print_requests
 from interlock.schemas.requests import RequestState
 from tests.channels.view.requests import KINDS, question, request, review
+from tests.support.block_kit import check_view
 from tests.support.slack_server import buttons, words
 
 
@@ -56,6 +58,15 @@ def test_each_channel_lists_an_enums_values(capsys):
     assert list(buttons(slack_card(action))) == ["small", "large", "Decline"]
     assert inbox_page(action).count('type="radio"') == 2
     assert "small, large" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("properties", "inputs"), [(2, 2), (99, 99), (100, 1)])
+def test_slack_has_a_field_for_each_property_that_fits_in_a_form(properties, inputs):
+    parts = {f"p{n}": {"type": "boolean" if n % 2 else "string"} for n in range(properties)}
+    action = question(schema={"type": "object", "properties": parts})
+    view = modals.modal(modals.Opened(Press(Verb.ANSWER, action.id, ""), Place("C1")), RequestState(action))
+    check_view(view)
+    assert [block["type"] for block in view["blocks"]] == ["section", *["input"] * inputs]
 
 
 def test_slack_keeps_a_field_that_it_could_not_show_or_that_its_client_trimmed():
