@@ -11,8 +11,9 @@ from interlock.agents.policies import ApprovalPolicy
 from interlock.agents.policy_agent import with_policies
 from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec, with_sub_agents
-from interlock.broker.queue.streams_broker import DEFAULT_LEASE, StreamsBroker
+from interlock.broker.queue.streams_broker import StreamsBroker
 from interlock.client.blocking import Client
+from interlock.schemas.limits import DEFAULT_LEASE
 from interlock.schemas.tenants import Tenant
 from interlock.search import ConversationSearch
 

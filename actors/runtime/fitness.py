@@ -2,12 +2,13 @@
 
 from interlock.actors.runtime.job import Job
 from interlock.actors.runtime.services import Services
-from interlock.broker.stores.workers import WorkerCard, WorkerStore
+from interlock.broker.stores.workers import WorkerStore
 from interlock.client.key_survey import waiting_runs
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.run import Call, CallState, Op
 from interlock.schemas.steps import stage_of
 from interlock.schemas.vault import SET_A_SECRET_KEY
+from interlock.schemas.workers import WorkerCard
 
 _WRITE_NO_RECORD = (Op.NOTIFY, Op.POST_RECEIPT, Op.DROP_PAYLOADS, Op.DELETE)
 _NEED_NO_SECRET = (Op.CANCEL, Op.EXPIRE, Op.REMIND, Op.ESCALATE)

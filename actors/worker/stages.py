@@ -32,7 +32,7 @@ from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.queue.streams_broker import HandOff, StreamsBroker
 from interlock.broker.stores.directory import AgentCard
 from interlock.broker.stores.lanes import Delivery
-from interlock.broker.stores.workers import HEARTBEAT_EVERY, WorkerCard, WorkerStore
+from interlock.broker.stores.workers import HEARTBEAT_EVERY, WorkerStore
 from interlock.broker.transport.durability import durability_problems, is_too_old, server_infos
 from interlock.broker.transport.loop_thread import LoopThread
 from interlock.broker.transport.script_runner import PASSING_ERRORS
@@ -41,6 +41,7 @@ from interlock.schemas.run import FORMAT
 from interlock.schemas.scope import check_name
 from interlock.schemas.steps import ANY_AGENT, INDEX, NOTIFY, Stage, lane
 from interlock.schemas.tenants import Tenant
+from interlock.schemas.workers import WorkerCard
 
 log = logging.getLogger("interlock.worker")
 

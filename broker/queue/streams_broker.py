@@ -18,11 +18,11 @@ from interlock.broker.transport.loop_thread import LoopThread, client_loop
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.address import Address
 from interlock.schemas.errors import RedisUnavailableError
+from interlock.schemas.limits import DEFAULT_LEASE
 from interlock.schemas.steps import Send
 
 T = TypeVar("T")
 
-DEFAULT_LEASE = 10.0
 _QUEUE_PARTITION = 0
 
 

@@ -10,7 +10,7 @@ from litestar.exceptions import ClientException
 from litestar.handlers import BaseRouteHandler
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.spec import Components, SecurityScheme
-from litestar.params import Parameter
+from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 from litestar.response import ServerSentEvent
 
 from interlock.channels.web.access import Identity, access_of, bearer_of
@@ -35,16 +35,19 @@ from interlock.schemas.decisions import Outcome, Receipt
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.limits import MAX_NAME_LENGTH
 from interlock.schemas.requests import PendingAction, RequestState
-from interlock.schemas.results import RunResult
-from interlock.schemas.run import RunStatus
+from interlock.schemas.results import RunResult, RunSummary
+from interlock.schemas.run import LIVE, RunStatus
 from interlock.schemas.scope import Scope
 from interlock.schemas.tokens import Right
 
-Limit = Annotated[int, Parameter(ge=1, le=1000)]
-Wait = Annotated[float, Parameter(ge=0, le=60, description="Seconds to wait for the outcome.")]
-IdempotencyKey = Annotated[str | None, Parameter(header="Idempotency-Key", min_length=1, max_length=MAX_NAME_LENGTH)]
+Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
+Wait = Annotated[float, QueryParameter(ge=0, le=60, description="Seconds to wait for the outcome.")]
+Name = Annotated[str | None, QueryParameter(min_length=1, max_length=MAX_NAME_LENGTH)]
+After = Annotated[str | None, QueryParameter(description="The last id of the page before.")]
+IdempotencyKey = Annotated[
+    str | None, HeaderParameter(name="Idempotency-Key", min_length=1, max_length=MAX_NAME_LENGTH)
+]
 
-_UNDER_WAY = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.INTERRUPTED)
 _RECEIPT_STATUSES = {
     Outcome.ACCEPTED: 200,
     Outcome.COUNTED: 200,
@@ -92,7 +95,7 @@ def _caller(request: ApiRequest) -> Identity:
 
 
 @post("/runs", status_code=202, **_route(Right.SUBMIT, "submit_run", 409, 413, 422, 429))
-async def submit(request: ApiRequest, data: Submission, key: IdempotencyKey = None) -> Response[Submitted]:
+async def submit(request: ApiRequest, data: JSONBody[Submission], key: IdempotencyKey = None) -> Response[Submitted]:
     """Stores a run for the token's person. The same key and body from this person give the same run."""
     caller = _caller(request)
     agents = [name for name in access_of(request).deployment.agents if policy_of(name) is None]
@@ -109,31 +112,40 @@ async def submit(request: ApiRequest, data: Submission, key: IdempotencyKey = No
     return Response(Submitted(run_id), headers={"Location": f"/v1/runs/{run_id}"})
 
 
-@get("/runs", **_route(Right.READ, "list_runs"))
+@get("/runs", **_route(Right.READ, "list_runs", 404))
 async def list_runs(
-    request: ApiRequest, status: RunStatus | None = None, agent: str | None = None, limit: Limit = 100
-) -> Response[list[RunResult]]:
+    request: ApiRequest,
+    status: FromQuery[RunStatus | None] = None,
+    agent: FromQuery[str | None] = None,
+    user: Name = None,
+    after: After = None,
+    limit: Limit = 100,
+) -> Response[list[RunSummary]]:
     """The tenant's runs, newest first."""
-    return respond(await _caller(request).client.runs(status=status, agent=agent, limit=limit))
+    return respond(await _caller(request).client.runs(status=status, agent=agent, user=user, after=after, limit=limit))
 
 
 @get("/runs/{run_id:str}", **_route(Right.READ, "get_run", 404))
-async def read_run(request: ApiRequest, run_id: str) -> Response[RunResult]:
+async def read_run(request: ApiRequest, run_id: FromPath[str]) -> Response[RunResult]:
     """Where a run stands."""
     return respond(await _caller(request).client.get(run_id))
 
 
 @post("/runs/{run_id:str}/cancel", status_code=200, **_route(Right.CANCEL, "cancel_run", 404, 413, queued=dict))
-async def cancel(request: ApiRequest, run_id: str, data: Cancellation | None = None) -> Response[dict[str, str]]:
+async def cancel(
+    request: ApiRequest, run_id: FromPath[str], data: JSONBody[Cancellation | None] = None
+) -> Response[dict[str, str]]:
     """Ends a run and closes its requests. Gives its id and status only, since the token may lack the read right."""
     caller = _caller(request)
     result = await caller.client.cancel(run_id, by=caller.voter, reason=data.reason if data else "")
-    return respond({"run_id": result.run_id, "status": result.status}, 202 if result.status in _UNDER_WAY else 200)
+    return respond({"run_id": result.run_id, "status": result.status}, 202 if result.status in LIVE else 200)
 
 
 @get("/runs/{run_id:str}/events", media_type="text/event-stream", **_route(Right.READ, "follow_run", 404))
 async def events(
-    request: ApiRequest, run_id: str, after: Annotated[int, Parameter(header="Last-Event-ID", ge=0, le=2**31)] = 0
+    request: ApiRequest,
+    run_id: FromPath[str],
+    after: Annotated[int, HeaderParameter(name="Last-Event-ID", ge=0, le=2**31)] = 0,
 ) -> ServerSentEvent:
     """The run's journal and its model's text as server-sent events, until the run ends."""
     caller = _caller(request)
@@ -142,13 +154,15 @@ async def events(
 
 
 @get("/runs/{run_id:str}/audit", **_route(Right.AUDIT, "audit_run", 404))
-async def audit(request: ApiRequest, run_id: str) -> list[dict[str, Any]]:
+async def audit(request: ApiRequest, run_id: FromPath[str]) -> list[dict[str, Any]]:
     """A run's audit records and the trailer that seals them."""
     return await _caller(request).client.audit(run_id)
 
 
 @post("/asks", status_code=200, **_route(Right.SUBMIT, "ask", 409, 413, 422, 429, queued=AskResult))
-async def ask(request: ApiRequest, data: Asking, key: IdempotencyKey = None, wait: Wait = 0) -> Response[AskResult]:
+async def ask(
+    request: ApiRequest, data: JSONBody[Asking], key: IdempotencyKey = None, wait: Wait = 0
+) -> Response[AskResult]:
     """Asks for approval under a named policy. Only `approved` in the body says yes; the status code never does."""
     caller = _caller(request)
     try:
@@ -162,7 +176,7 @@ async def ask(request: ApiRequest, data: Asking, key: IdempotencyKey = None, wai
 
 
 @get("/asks/{run_id:str}", **_route(Right.SUBMIT, "get_ask", 404, queued=AskResult))
-async def read_ask(request: ApiRequest, run_id: str, wait: Wait = 0) -> Response[AskResult]:
+async def read_ask(request: ApiRequest, run_id: FromPath[str], wait: Wait = 0) -> Response[AskResult]:
     """Where one of the token's person's own asks stands."""
     caller = _caller(request)
     run = await caller.client.get(run_id)
@@ -175,14 +189,16 @@ def _standing(result: AskResult) -> Response[AskResult]:
     return respond(result, 202 if result.status is AskStatus.PENDING else 200)
 
 
-@get("/requests", **_route(Right.READ, "list_pending"))
-async def pending(request: ApiRequest, limit: Limit = 100) -> Response[list[PendingAction]]:
+@get("/requests", **_route(Right.READ, "list_pending", 404))
+async def pending(
+    request: ApiRequest, agent: Name = None, tool: Name = None, after: After = None, limit: Limit = 100
+) -> Response[list[PendingAction]]:
     """The tenant's open requests, oldest first."""
-    return respond(await _caller(request).client.pending(limit=limit))
+    return respond(await _caller(request).client.pending(agent=agent, tool=tool, after=after, limit=limit))
 
 
 @get("/requests/{request_id:str}", **_route(Right.READ, "get_request", 404))
-async def read_request(request: ApiRequest, request_id: str) -> Response[RequestState]:
+async def read_request(request: ApiRequest, request_id: FromPath[str]) -> Response[RequestState]:
     """A request, with how it closed if it has."""
     found = await _caller(request).client.request(request_id)
     if found is None:
@@ -196,7 +212,10 @@ async def read_request(request: ApiRequest, request_id: str) -> Response[Request
     **_route(Right.DECIDE, "decide", 404, 409, 410, 413, 422, queued=Receipt),
 )
 async def decide(
-    request: ApiRequest, request_id: str, data: Approval | Rejection | Reply, key: IdempotencyKey = None
+    request: ApiRequest,
+    request_id: FromPath[str],
+    data: JSONBody[Approval | Rejection | Reply],
+    key: IdempotencyKey = None,
 ) -> Response[Receipt]:
     """Decides as the token's person. With `digest`, the decision counts only for a request with that digest."""
     caller = _caller(request)

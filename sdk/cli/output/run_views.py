@@ -6,10 +6,13 @@ from msgspec import structs
 from rich.table import Table
 from rich.text import Text
 
-from interlock.channels.terminal import fields, inert, literal, local_time, one_line, render_request
+from interlock.channels.terminal import fields, inert, local_time, render_request
+from interlock.channels.view.offers import Act, offers
+from interlock.channels.view.text import one_line
 from interlock.cli.output.printing import console, say
-from interlock.schemas.requests import PendingAction, RequestKind
-from interlock.schemas.results import RunResult
+from interlock.cli.output.tables import short_time, table
+from interlock.schemas.requests import PendingAction
+from interlock.schemas.results import RunResult, RunSummary
 from interlock.schemas.run import RunStatus
 
 _STATUS_STYLES = {
@@ -20,7 +23,7 @@ _STATUS_STYLES = {
 }
 
 
-def run_as_json(run: RunResult) -> dict[str, Any]:
+def run_as_json(run: RunSummary) -> dict[str, Any]:
     """The run with every field of its scope and usage, which the stored form omits when they are defaults."""
     return structs.asdict(run) | {"scope": structs.asdict(run.scope), "usage": structs.asdict(run.usage)}
 
@@ -29,24 +32,13 @@ def request_as_json(action: PendingAction) -> dict[str, Any]:
     return structs.asdict(action) | {"scope": structs.asdict(action.scope)}
 
 
-def status_of(run: RunResult) -> Text:
+def status_of(run: RunSummary) -> Text:
     return inert(run.status, _STATUS_STYLES.get(run.status, "red"))
 
 
-def answer_of(run: RunResult) -> str:
-    return run.final_output if isinstance(run.final_output, str) else literal(run.final_output)
-
-
-def run_table(runs: list[RunResult]) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column("RUN", no_wrap=True)
-    table.add_column("STATUS", no_wrap=True)
-    for heading in ("AGENT", "TENANT", "STARTED"):
-        table.add_column(heading, overflow="fold")
-    for run in runs:
-        started = local_time(run.created_at)[5:19]
-        table.add_row(run.run_id, status_of(run), one_line(run.agent), one_line(run.scope.tenant), started)
-    return table
+def run_table(runs: list[RunSummary]) -> Table:
+    rows = ((run.run_id, status_of(run), run.agent, run.scope.tenant, short_time(run.created_at)) for run in runs)
+    return table("RUN STATUS AGENT TENANT STARTED", rows)
 
 
 def run_summary(run: RunResult) -> Table:
@@ -70,21 +62,18 @@ def print_requests(actions: list[PendingAction]) -> None:
     for action in actions:
         console.print(render_request(action))
     request = actions[0].id if len(actions) == 1 else "REQUEST"
-    hints = {command: label for action in actions for label, command in _ways_to_decide(action)}
-    width = max(map(len, hints.values())) + 2
-    for command, label in hints.items():
-        say(f"{label + ':':<{width}} interlock {command.format(request)}", "dim")
+    hints = dict.fromkeys(
+        (label, _command(action, act).format(request)) for action in actions for act, label in offers(action).items()
+    )
+    width = max(len(label) for label, _ in hints) + 2
+    for label, command in hints:
+        say(f"{label + ':':<{width}} interlock {command}", "dim")
 
 
-def _ways_to_decide(action: PendingAction) -> list[tuple[str, str]]:
-    question, no = action.question, ("No", "reject {} --reason TEXT")
-    if question is not None and question.plain:
-        return [("Answer", "answer {}" if question.credential else "answer {} VALUE"), no]
-    ways = [("Yes", "approve {}"), no]
-    if action.allow_always:
-        ways.append(("Always", "approve {} --always"))
-    if question is not None and question.editable:
-        ways.append(("Edit", "answer {} < FILE"))
-    if action.kind is RequestKind.IN_DOUBT:
-        ways.append(("It ran", "answer {} RESULT"))
-    return ways
+def _command(action: PendingAction, act: Act) -> str:
+    question = action.question
+    if act == "edit":
+        return "answer {} < FILE" if question else "approve {} --arguments JSON"
+    if act == "answer":
+        return "answer {}" if question and question.credential else "answer {} VALUE"
+    return {"approve": "approve {}", "always": "approve {} --always", "reject": "reject {} --reason TEXT"}[act]

@@ -54,13 +54,13 @@ class WebServer:
         if metrics_port is not None:
             self._ports.append(_Port(create_metrics_server(app.deployment), LOOPBACK, metrics_port, "--metrics-port"))
             self.metrics_url = f"{self._ports[1].url}/metrics"
-        self.loop_thread = LoopThread("interlock-http")
         self._serving: list[Future[None]] = []
         self._listening: list[Future[None]] = []
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        self._serving = [self.loop_thread.start(port.server.serve([port.socket])) for port in self._ports]
+        self._thread = LoopThread("interlock-http")
+        self._serving = [self._thread.start(port.server.serve([port.socket])) for port in self._ports]
         while not all(port.server.started for port in self._ports):
             self.check()
             time.sleep(0.01)
@@ -74,7 +74,7 @@ class WebServer:
             wait(self._serving, timeout=2 * _GRACE)
 
     def listen(self, channels: Iterable[object]) -> None:
-        self._listening += [self.loop_thread.start(each.listen()) for each in channels if isinstance(each, Listens)]
+        self._listening += [self._thread.start(each.listen()) for each in channels if isinstance(each, Listens)]
 
     def check(self) -> None:
         """Raises if the server or a listening channel has ended."""

@@ -9,6 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from interlock.channels.web.inbox import sign_in_link
 
 expect.set_options(timeout=30_000)
+# Pages wait two seconds between updates.
+HASTE = "{ const later = setTimeout; window.setTimeout = (act, ms) => later(act, ms === 2000 ? 100 : ms); }"
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +26,7 @@ def page(browser):
     """Fails the test if a script throws or the content security policy blocks anything."""
     errors = []
     with browser.new_page() as page:
+        page.add_init_script(HASTE)
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         yield page
@@ -38,7 +41,7 @@ def test_a_person_signs_in_edits_approves_and_sees_the_run_finish(site, page):
     action = site.open(service="api", replicas=20, note=note)
 
     page.get_by_role("link", name="Run scale?").click()
-    page.get_by_role("link", name="Edit first").click()
+    page.get_by_role("link", name="Edit").click()
     page.get_by_label("replicas").fill("4")
     page.get_by_role("button", name="Review changes").click()
     page.get_by_role("button", name="Keep editing").click()
@@ -67,7 +70,7 @@ def test_others_decisions_arrive_without_wiping_what_is_typed(site, page):
     reason = page.get_by_label("Reason")
     reason.fill("wait for")
     site.client.decide(action.id, True, by="bob")
-    expect(page.locator("#facts")).to_contain_text("1 of 2: bob")
+    expect(page.locator("#facts")).to_contain_text("1 of 2 (bob)")
     expect(reason).to_be_focused()
     site.client.decide(action.id, False, by="bob")
     expect(page.locator("#status")).to_contain_text("Rejected")
