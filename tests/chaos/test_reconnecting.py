@@ -14,9 +14,10 @@ def test_clients_workers_and_the_server_carry_on_after_redis_is_killed(tmp_path,
         RedisServer(tmp_path / "redis") as redis,
         ThreadPoolExecutor() as threads,
         contextlib.closing(Fleet(redis.url, namespace, tmp_path)) as fleet,
+        contextlib.ExitStack() as callers,
     ):
         worker, served, client = fleet.start("deploys", lease=10), Served(fleet), fleet.client
-        caller = served.caller()
+        caller = callers.enter_context(contextlib.closing(served.caller()))
         run_id, request = served.paused(caller)
         client.decide(request, True, by="alice")
         until(fleet.effects)

@@ -60,10 +60,11 @@ class SlackServer:
         self.faults = defaultdict(list)  # by method: 429, 500 or an error code, for its next calls
         self._triggers, self._acks = {}, {}
         self._numbers = itertools.count(1)
-        self._loop = asyncio.new_event_loop()
 
     def __enter__(self):
-        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._keep_running, daemon=True)
+        self._thread.start()
         app = web.Application()
         app.add_routes([web.post("/api/{method}", self._api), web.get("/socket", self._socket)])
         self._runner = web.AppRunner(app, shutdown_timeout=0.1)
@@ -76,6 +77,7 @@ class SlackServer:
     def __exit__(self, *_):
         self._run(self._runner.cleanup())
         self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
 
     def stamp(self):
         return f"{int(time.time())}.{next(self._numbers):06}"
@@ -160,6 +162,10 @@ class SlackServer:
 
     def ask_to_reconnect(self):
         self._run(self.sockets[-1].send_json({"type": "disconnect", "reason": "refresh_requested"}))
+
+    def _keep_running(self):
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:  # which ends what is left, and closes the loop
+            runner.get_loop().run_forever()
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
