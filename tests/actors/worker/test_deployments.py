@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from interlock import App, Client
+from interlock.broker.stores.workers import WorkerStore
+from interlock.broker.transport.loop_thread import client_loop
 from interlock.schemas.errors import ConfigurationError
 from tests.support.fleet import Fleet
 from tests.support.servers import RedisServer
@@ -64,12 +66,22 @@ def test_a_deadline_passes_after_a_redis_restart_with_no_other_traffic(tmp_path,
         assert not any(line.startswith("refund") for line in fleet.effects())
 
 
+def with_workers(fleet, use):
+    async def call():
+        return await use(WorkerStore(fleet.client.aio.connection.runner))
+
+    return client_loop().run(call())
+
+
 def approved_after_a_deploy(fleet, change):
     fleet.start("deploys")
     run_id, request = paused(fleet, "ops")
+    (killed,) = with_workers(fleet, WorkerStore.live)
     fleet.kill_all()
     fleet.start("deploys_changed", CHANGE=change)
     assert fleet.client.decide(request.id, True, by="alice").outcome == "accepted"
+    # The call is left to the killed worker until its heartbeat lapses, which would take 15 s.
+    with_workers(fleet, lambda workers: workers.beat(killed, valid_ms=300))
     return fleet.client.wait(run_id, timeout=30)
 
 
