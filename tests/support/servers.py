@@ -1,7 +1,9 @@
 """Real Redis servers on loopback."""
 
 import contextlib
+import itertools
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -16,10 +18,21 @@ CONFIG = ROOT / "ops" / "redis.conf"
 PROGRAM = os.environ.get("INTERLOCK_TEST_REDIS_SERVER", "redis-server")
 
 
+def own_ports():
+    """Below those that the kernel hands out, and apart for each xdist process, so nobody takes one that is promised."""
+    process = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(20000 + process, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    return itertools.islice(itertools.cycle(ports), secrets.randbelow(len(ports)), None)
+
+
+PORTS = own_ports()
+
+
 def unused_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in PORTS:
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 class RedisServer:
