@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import uuid
 
@@ -6,7 +7,33 @@ import pytest
 
 from interlock import App
 from tests.support.fleet import Fleet
+from tests.support.in_memory import scripts_answered
+from tests.support.scheduling import Scheduling, turn_of
 from tests.support.servers import RedisCluster, RedisServer
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Modules and tests last as long as the process, and each full collection would spend 0.2 s on them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=turn_of)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return Scheduling(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
+def pytest_generate_tests(metafunc):
+    if "redis_url" in metafunc.fixturenames and metafunc.definition.get_closest_marker("also_in_memory"):
+        metafunc.parametrize("redis_url", ["fakeredis", "redis"], indirect=True)
 
 
 @pytest.fixture(autouse=True)
@@ -25,9 +52,9 @@ def secret_key(no_outside_settings, monkeypatch):
 
 @pytest.fixture(scope="session")
 def redis_server(tmp_path_factory):
-    """One server, or with INTERLOCK_TEST_CLUSTER=1 a cluster of three."""
+    """One server, or with INTERLOCK_TEST_CLUSTER=1 a cluster of three. No test kills it, so it need not sync."""
     kind = RedisCluster if os.environ.get("INTERLOCK_TEST_CLUSTER") == "1" else RedisServer
-    with kind(tmp_path_factory.mktemp("redis")) as server:
+    with kind(tmp_path_factory.mktemp("redis"), "--appendfsync", "no") as server:
         yield server
 
 
@@ -36,9 +63,16 @@ def namespace():
     return f"test-{uuid.uuid4().hex[:12]}"
 
 
-@pytest.fixture(params=["fakeredis", "redis"])
+@pytest.fixture
 def redis_url(request, namespace):
-    return f"memory://{namespace}" if request.param == "fakeredis" else request.getfixturevalue("redis_server").url
+    """Real Redis. A test marked `also_in_memory(*scripts)` gets fakeredis too, and must run those Lua scripts there."""
+    if getattr(request, "param", "redis") == "redis":
+        yield request.getfixturevalue("redis_server").url
+        return
+    with scripts_answered() as answered:
+        yield f"memory://{namespace}"
+    missed = {script for mark in request.node.iter_markers("also_in_memory") for script in mark.args} - answered
+    assert not missed, f"the test's mark names scripts that it did not run on fakeredis: {sorted(missed)}"
 
 
 class Deployment:
@@ -74,7 +108,7 @@ class Deployment:
 
 @pytest.fixture
 def serve(redis_url, namespace):
-    """`client = serve(agent, ...)`, on fakeredis and on real Redis."""
+    """`client = serve(agent, ...)`, on the Redis at `redis_url`."""
     with Deployment(redis_url, namespace) as deployment:
         yield deployment
 

@@ -235,6 +235,7 @@ def test_many_tenants_waiting_for_one_model_leave_slots_for_other_agents(serve):
     finish(client, [client.submit("free", "go")])
 
 
+@pytest.mark.also_in_memory("is_held")
 def test_a_pause_holds_steps_that_wait_for_a_permit(serve):
     model = Turnstile()
     client = serve(Agent("ops", Limited(model, name="key", max_concurrent=1)))
@@ -255,6 +256,7 @@ def test_an_app_replaces_only_its_own_declarations(serve):
     assert [client.tenants.usage(name).settings.weight for name in "abc"] == [5, 1, 4]
 
 
+@pytest.mark.also_in_memory("configure", "read_settings")
 def test_setting_one_field_leaves_the_others_to_whoever_sets_them(serve):
     client = serve(Agent("ops", StrictModel()))
     client.tenants.set("a", weight=2)

@@ -74,6 +74,7 @@ def test_bad_input_to_the_store_is_refused_and_changes_nothing(serve):
     assert sessions.load(scope=CHAT) == TURN[:1]
 
 
+@pytest.mark.also_in_memory("open_session", "read_session", "trim_session")
 def test_every_window_and_every_prune_leaves_a_conversation_that_the_model_accepts(serve):
     sizes, model = range(12), StrictModel()
     client = serve(Agent("ops", model), *(Agent(f"window{n}", model, history_window=n) for n in sizes))

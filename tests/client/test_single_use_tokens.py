@@ -1,8 +1,11 @@
 import asyncio
 
+import pytest
+
 from interlock import AsyncClient
 
 
+@pytest.mark.also_in_memory("save_token", "revoke_token")
 def test_of_simultaneous_revocations_one_succeeds(redis_url, namespace):
     async def race():
         async with AsyncClient(redis_url, namespace=namespace) as client:

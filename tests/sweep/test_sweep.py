@@ -19,7 +19,8 @@ from tests.sweep.trial import Trial
 
 pytestmark = [
     pytest.mark.timeout(400),
-    pytest.mark.filterwarnings("ignore:coroutine .* was never awaited"),  # a worker that dies drops its steps
+    # A worker that dies drops these before they have begun.
+    pytest.mark.filterwarnings(r"ignore:coroutine '(Dispatcher\._(open|work)|.*\.mend)' was never awaited"),
 ]
 
 AT_ONCE = 32

@@ -61,6 +61,7 @@ def test_progress_is_not_repeated_when_a_tool_is_entered_again(serve):
     assert [record.payload["text"] for record in records(client, request.run_id, "progress")] == ["before", "eu"]
 
 
+@pytest.mark.also_in_memory("open_outbox", "save_outbox", "finish_outbox", "close_outbox")
 def test_an_outage_holds_up_no_run_and_loses_no_notice_or_note(serve):
     tries, back = [], threading.Event()
 
@@ -165,6 +166,7 @@ class Hung(Channel):
         self.runs.append(notice.run.run_id)
 
 
+@pytest.mark.also_in_memory("overflow")
 def test_a_hung_channel_takes_a_share_of_the_slots_and_its_backlog_outlives_the_worker(serve):
     hung, listener, agent = Hung(), Listener(), Agent("ops", StrictModel())
     options = {"channels": [hung, listener], "worker": {"concurrency": 32, "drain_timeout": 0}}

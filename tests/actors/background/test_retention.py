@@ -96,6 +96,7 @@ def test_erasing_a_tenant_leaves_only_its_place_in_the_directory(serve_real):
 
 
 @pytest.mark.parametrize("after", [None, Retention(runs=0.01), Retention(runs=3600)])
+@pytest.mark.also_in_memory("sweep", "keep_run")
 def test_a_deploy_does_not_delete_what_was_waiting_for_its_archive(serve, monkeypatch, after):
     monkeypatch.setattr("interlock.actors.background.retention._NOT_YET_MS", 50)
     monkeypatch.setattr("interlock.actors.worker.stages.SWEEP_EVERY", 3600)
@@ -155,6 +156,7 @@ def test_a_result_that_comes_after_the_payloads_went_goes_too(serve, monkeypatch
     assert verify_audit(client.audit(run_id)) == []
 
 
+@pytest.mark.also_in_memory("delete_run", "delivering", "list_runs", "read_tokens", "read_workers")
 def test_erasure_waits_for_a_call_that_holds_an_exclusive_key(serve, monkeypatch):
     monkeypatch.setattr("interlock.client.erasure._GRACE", 0.5)
     agent, begun, go_on = slow_mailer(exclusive=lambda arguments: "k")

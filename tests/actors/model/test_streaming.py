@@ -39,6 +39,7 @@ def through(events, kind):
     return seen
 
 
+@pytest.mark.also_in_memory("read_journal")
 def test_events_replay_the_journal_and_resume_from_any_id(serve):
     client = serve(mailer("a")[0])
     run_id = decide(client, pause(client), True).run_id
@@ -99,6 +100,7 @@ def test_async_followers_respond_too(serve, source):
     assert (asyncio.run(follow()), sent) == ("run_ended", ["a"])
 
 
+@pytest.mark.also_in_memory("publish_delta")
 def test_text_arrives_while_the_model_is_writing(serve):
     go_on = threading.Event()
     agent = Agent("ops", Typist("H\u00e9 \U0001f600", go_on, " there", "!"))

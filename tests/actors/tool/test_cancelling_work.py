@@ -48,6 +48,7 @@ class Stalling:
             self.open -= 1
 
 
+@pytest.mark.also_in_memory("model_permits", "read_usage")
 def test_cancelling_aborts_the_model_call_frees_its_permit_and_counts_it(serve):
     model = Stalling()
     client = serve(Agent("ops", Limited(model, name="key", max_concurrent=1)))

@@ -1,4 +1,4 @@
-"""What Dramatiq expects of a broker, on fakeredis and on real Redis."""
+"""What Dramatiq expects of a broker."""
 
 import threading
 import time
@@ -26,6 +26,7 @@ def receive(consumer):
     return until(lambda: next(consumer))
 
 
+@pytest.mark.also_in_memory("ack")
 def test_messages_arrive_in_order_and_leave_when_acknowledged(broker):
     sent = [broker.enqueue(message(n, "é\n", [], 2**60)) for n in range(5)]
     consumer = broker.consume("default", prefetch=5, timeout=20)
@@ -95,6 +96,7 @@ def test_one_message_delayed_twice_arrives_twice(broker, work):
     assert notes == ["water the plants"] * 2
 
 
+@pytest.mark.also_in_memory("give_back", "forget_consumers")
 def test_a_stopping_worker_gives_back_what_it_has_not_begun(connect, redis_url, work):
     broker, done, go = connect(redis_url, lease=600), [], threading.Event()
 
@@ -150,6 +152,7 @@ def test_a_message_for_an_unknown_actor_is_a_dead_letter(broker, work):
     assert (notes, len(broker.dead_letters("default"))) == (["next"], 1)
 
 
+@pytest.mark.also_in_memory("send", "bury", "dead_letters", "flush_queue", "queue_size")
 def test_flush_drops_waiting_delayed_and_dead_messages_of_one_queue(broker, work):
     notes, note = noting(broker)
     note.send("dead")
@@ -180,6 +183,7 @@ def test_flush_all_empties_every_declared_queue(broker):
         broker.join(queue, timeout=0)
 
 
+@pytest.mark.also_in_memory("renew")
 def test_the_heartbeat_keeps_a_message_past_its_lease(connect, redis_url):
     owner, other = connect(redis_url, lease=0.6), connect(redis_url, lease=0.6)
     owner.enqueue(message("slow"))
