@@ -29,7 +29,8 @@ PORTS = own_ports()
 
 
 def unused_port():
-    for port in PORTS:
+    while True:
+        port = next(PORTS)
         with contextlib.suppress(OSError), socket.socket() as probe:
             probe.bind(("127.0.0.1", port))
             return port
