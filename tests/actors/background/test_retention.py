@@ -11,6 +11,11 @@ from tests.support.kit import StrictModel, decide, mailer, mails, pause, run, st
 from tests.support.waiting import until
 
 
+@pytest.fixture(autouse=True)
+def frequent_sweeps(monkeypatch):
+    monkeypatch.setattr("interlock.actors.worker.stages.SWEEP_EVERY", 0.05)
+
+
 def run_keys(deployment):
     return {key: value for key, value in stored(deployment).items() if "run_0" in f"{key}{value}"}
 
@@ -143,8 +148,7 @@ def slow_mailer(**options):
     return Agent("ops", StrictModel(mails("a")), tools=[mail]), begun, go_on
 
 
-def test_a_result_that_comes_after_the_payloads_went_goes_too(serve, monkeypatch):
-    monkeypatch.setattr("interlock.actors.worker.stages.SWEEP_EVERY", 0.05)
+def test_a_result_that_comes_after_the_payloads_went_goes_too(serve):
     agent, begun, go_on = slow_mailer()
     client = serve(agent, retention=Retention(payloads=0.01))
     run_id = client.submit("ops", "go")
