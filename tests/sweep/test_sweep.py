@@ -23,7 +23,7 @@ pytestmark = [
     pytest.mark.filterwarnings(r"ignore:coroutine '(Dispatcher\._(open|work)|.*\.mend)' was never awaited"),
 ]
 
-AT_ONCE = 32
+AT_ONCE = 16  # few enough that leases hold while other tests take most of the processor
 AT_EVERY_WRITE = (Fault.DIE_BEFORE, Fault.DIE_AFTER, Fault.LOSE_REPLY)
 # These and a run's first step are the same in every scenario, so the first two that make such a write stand for all.
 HOUSEKEEPING = {"publish_agents", "heartbeat", "configure", "renew", "sweep", "resend_lost", "XGROUP CREATE"}
