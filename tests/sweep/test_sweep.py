@@ -19,10 +19,11 @@ from tests.sweep.trial import Trial
 
 pytestmark = [
     pytest.mark.timeout(400),
-    pytest.mark.filterwarnings("ignore:coroutine .* was never awaited"),  # a worker that dies drops its steps
+    # A worker that dies drops these before they have begun.
+    pytest.mark.filterwarnings(r"ignore:coroutine '(Dispatcher\._(open|work)|.*\.mend)' was never awaited"),
 ]
 
-AT_ONCE = 32
+AT_ONCE = 16  # few enough that leases hold while other tests take most of the processor
 AT_EVERY_WRITE = (Fault.DIE_BEFORE, Fault.DIE_AFTER, Fault.LOSE_REPLY)
 # These and a run's first step are the same in every scenario, so the first two that make such a write stand for all.
 HOUSEKEEPING = {"publish_agents", "heartbeat", "configure", "renew", "sweep", "resend_lost", "XGROUP CREATE"}

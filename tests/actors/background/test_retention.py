@@ -11,6 +11,11 @@ from tests.support.kit import StrictModel, decide, mailer, mails, pause, run, st
 from tests.support.waiting import until
 
 
+@pytest.fixture(autouse=True)
+def frequent_sweeps(monkeypatch):
+    monkeypatch.setattr("interlock.actors.worker.stages.SWEEP_EVERY", 0.05)
+
+
 def run_keys(deployment):
     return {key: value for key, value in stored(deployment).items() if "run_0" in f"{key}{value}"}
 
@@ -96,6 +101,7 @@ def test_erasing_a_tenant_leaves_only_its_place_in_the_directory(serve_real):
 
 
 @pytest.mark.parametrize("after", [None, Retention(runs=0.01), Retention(runs=3600)])
+@pytest.mark.also_in_memory("sweep", "keep_run")
 def test_a_deploy_does_not_delete_what_was_waiting_for_its_archive(serve, monkeypatch, after):
     monkeypatch.setattr("interlock.actors.background.retention._NOT_YET_MS", 50)
     monkeypatch.setattr("interlock.actors.worker.stages.SWEEP_EVERY", 3600)
@@ -142,8 +148,7 @@ def slow_mailer(**options):
     return Agent("ops", StrictModel(mails("a")), tools=[mail]), begun, go_on
 
 
-def test_a_result_that_comes_after_the_payloads_went_goes_too(serve, monkeypatch):
-    monkeypatch.setattr("interlock.actors.worker.stages.SWEEP_EVERY", 0.05)
+def test_a_result_that_comes_after_the_payloads_went_goes_too(serve):
     agent, begun, go_on = slow_mailer()
     client = serve(agent, retention=Retention(payloads=0.01))
     run_id = client.submit("ops", "go")
@@ -155,6 +160,7 @@ def test_a_result_that_comes_after_the_payloads_went_goes_too(serve, monkeypatch
     assert verify_audit(client.audit(run_id)) == []
 
 
+@pytest.mark.also_in_memory("delete_run", "delivering", "list_runs", "read_tokens", "read_workers")
 def test_erasure_waits_for_a_call_that_holds_an_exclusive_key(serve, monkeypatch):
     monkeypatch.setattr("interlock.client.erasure._GRACE", 0.5)
     agent, begun, go_on = slow_mailer(exclusive=lambda arguments: "k")
