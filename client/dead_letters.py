@@ -2,11 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Callable
 
 import msgspec
 
-from interlock.broker.stores.connection import Connection
+from interlock.broker.stores.connection import Facet
 from interlock.broker.stores.lanes import DeadLetter
 from interlock.broker.stores.runs import given
 from interlock.schemas.errors import StateError
@@ -18,11 +17,8 @@ _ID = re.compile(r"([0-9]{1,4})/([!-~]+)/([0-9]{1,18}-[0-9]{1,18})")
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-class AsyncDeadLetters:
+class AsyncDeadLetters(Facet):
     """They belong to the operator: a client that is confined to a tenant sees none."""
-
-    def __init__(self, connection: Callable[[], Connection]) -> None:
-        self._connection = connection
 
     async def retry(self, letter_id: str) -> DeadLetter:
         """Puts the message back in its lane and removes the letter, in one step."""

@@ -5,11 +5,7 @@ import time
 from collections.abc import AsyncIterator
 
 from interlock.broker.stores.connection import Connection
-from interlock.broker.stores.outboxes import OutboxStore
-from interlock.broker.stores.removals import RemovalStore
 from interlock.broker.stores.runs import PAGE
-from interlock.broker.stores.settings import SettingsStore
-from interlock.broker.stores.workers import WorkerStore
 from interlock.client.tokens import AsyncTokens
 from interlock.schemas import ids
 from interlock.schemas.limits import TOOL_TIMEOUT
@@ -30,9 +26,9 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
         return user is None or (scope.user is not None and person_key(scope.user) == person_key(user))
 
     revoked = await _revoke_tokens(connection, tenant, user)  # first, so that their holders start nothing more
-    store, runs, sessions = RemovalStore(connection.runner), 0, 0
+    store, runs, sessions = connection.removals, 0, 0
     for partition in await connection.directory.partitions(tenant):
-        workers = await WorkerStore(connection.runner).live()
+        workers = await connection.workers.live()
         served = {agent for card in workers if Stage.APPROVAL in card.stages for agent in card.agents}
         async for page in _pages(connection, partition, tenant, user):
             live = [run for run in page if run.status in LIVE and run.agent in served]
@@ -47,10 +43,9 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
         await asyncio.gather(*(store.delete_session(partition, scope) for scope in scopes))
         sessions += len(scopes)
         if user is None:
-            settings = SettingsStore(connection.runner)
-            for tool, whose in await settings.paused_tools(partition):
+            for tool, whose in await connection.settings.paused_tools(partition):
                 if whose == tenant:
-                    await settings.change(partition, {f"tool {tool} {tenant}": ""})
+                    await connection.settings.change(partition, {f"tool {tool} {tenant}": ""})
             await store.forget_tenant(partition, tenant)
     return Erased(runs, sessions, revoked)
 
@@ -81,10 +76,10 @@ async def _cancel(connection: Connection, run: RunSummary) -> None:
 
 async def _delete(connection: Connection, run_id: str, deadline: float) -> None:
     while head := await connection.runs.load(run_id):
-        busy = not head.run.ended or await OutboxStore(connection.runner).delivering(run_id)
+        busy = not head.run.ended or await connection.outboxes.delivering(run_id)
         # Deleting the run would free its exclusive key while the call that holds it is still at work.
         running = head.run.locks and deadline and time.monotonic() < deadline + TOOL_TIMEOUT
         if running or (busy and time.monotonic() < deadline):
             await asyncio.sleep(0.05)
-        elif await RemovalStore(connection.runner).delete_run(head.run, version=head.version):
+        elif await connection.removals.delete_run(head.run, version=head.version):
             return

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from interlock.broker.stores.workers import WorkerStore
 from interlock.broker.transport.durability import durability_problems, fsync_policies, is_too_old, server_infos
 from interlock.client.async_client import AsyncClient
 from interlock.client.key_survey import KeySurvey, survey_keys
@@ -22,7 +21,7 @@ class Primary(NamedTuple):
 
 async def live_workers(client: AsyncClient) -> list[WorkerCard]:
     """Oldest first."""
-    return await WorkerStore(client.connection.runner).live()
+    return await client.connection.workers.live()
 
 
 async def primaries(client: AsyncClient) -> list[Primary]:
@@ -36,6 +35,4 @@ async def lax_fsync_policies(client: AsyncClient) -> list[str]:
 
 
 async def try_keys(client: AsyncClient, chain: Chain) -> KeySurvey:
-    connection = client.connection
-    partitions = await connection.directory.partitions(None)
-    return await survey_keys(connection.runner, partitions, connection.vault, chain, requests=_REQUESTS_TRIED)
+    return await survey_keys(client.connection, chain, requests=_REQUESTS_TRIED)

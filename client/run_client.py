@@ -10,8 +10,8 @@ from msgspec import structs
 from interlock.broker.stores import ballots
 from interlock.broker.stores.connection import Connection
 from interlock.broker.stores.idempotency import body_digest
-from interlock.broker.stores.workers import WorkerStore
 from interlock.broker.transport.replicas import Proof
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.client.dead_letters import AsyncDeadLetters
 from interlock.client.following import follow
 from interlock.client.sessions import AsyncSessions
@@ -74,7 +74,7 @@ class RunClient:
         if self._lender is not None and self.tenant is not None:
             return self._lender.connection.confined_to(self.tenant)
         if self._connection is None or self._connection.loop is not asyncio.get_running_loop():
-            self._connection = Connection.to(self.address, self.tenant)
+            self._connection = Connection(ScriptRunner(self.address), self.tenant)
         return self._connection
 
     async def __aenter__(self) -> Self:
@@ -165,7 +165,7 @@ class RunClient:
         lineage = await connection.lineage(run)
         voter = None if by is None else self._voter(by)
         # A run whose agent is no longer deployed can still be cancelled.
-        agent = run.agent if await WorkerStore(connection.runner).serves(Stage.APPROVAL, run.agent) else ANY_AGENT
+        agent = run.agent if await connection.workers.serves(Stage.APPROVAL, run.agent) else ANY_AGENT
         send = cancellation_of(run.id, agent, by=voter, note=storable(reason)[:2000])
         partition = ids.partition_of(run.id)
 

@@ -1,12 +1,12 @@
 """`client.sessions`: reading and keeping conversation history."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import datetime
 
 import msgspec
 from msgspec import structs
 
-from interlock.broker.stores.connection import Connection
+from interlock.broker.stores.connection import Facet
 from interlock.broker.stores.sessions import Stored
 from interlock.broker.transport.replicas import Proof
 from interlock.schemas import ids
@@ -18,11 +18,8 @@ from interlock.schemas.scope import Scope
 from interlock.schemas.text import storable
 
 
-class AsyncSessions:
+class AsyncSessions(Facet):
     """A scope matches exactly. With `all_scopes=True`, so does each scope of its tenant that has the fields it sets."""
-
-    def __init__(self, connection: Callable[[], Connection]) -> None:
-        self._connection = connection
 
     async def append(self, message: Message, *, scope: Scope) -> None:
         """Adds a message to the session. It passes no guardrail."""

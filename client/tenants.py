@@ -2,14 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import structs
 
-from interlock.broker.stores.connection import Connection
-from interlock.broker.stores.settings import SettingsStore
+from interlock.broker.stores.connection import Facet
 from interlock.client.erasure import erase
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import ErrorCode, StateError
@@ -22,11 +20,8 @@ class Pause(NamedTuple):
     tool: str | None
 
 
-class AsyncTenants:
+class AsyncTenants(Facet):
     """`"*"` stands for every tenant. A client that is confined to a tenant cannot change its settings."""
-
-    def __init__(self, connection: Callable[[], Connection]) -> None:
-        self._connection = connection
 
     async def set(self, tenant: str, settings: Tenant | None = None, /, **changes: Any) -> Tenant:
         """Sets all settings, or only those named, over those of `App(tenants=...)`. Returns those now in force."""
@@ -69,7 +64,7 @@ class AsyncTenants:
         connection = self._connection()
         tenant = connection.confine(tenant) or DEFAULT_TENANT
         (partition,) = await connection.directory.partitions(tenant) or [0]
-        return await self._usage(partition, tenant, await SettingsStore(connection.runner).paused_tools(partition))
+        return await self._usage(partition, tenant, await connection.settings.paused_tools(partition))
 
     async def all(self) -> list[TenantUsage]:
         """Every tenant that has had a run or been given settings, by name."""
@@ -92,7 +87,7 @@ class AsyncTenants:
     async def pauses(self) -> list[Pause]:
         """The pauses in force, each with the arguments that made it."""
         connection = self._connection()
-        store, found = SettingsStore(connection.runner), set()
+        store, found = connection.settings, set()
         for partition in await connection.directory.partitions(connection.tenant) or [0]:
             for field in await store.read(partition):
                 kind, _, rest = field.partition(" ")
@@ -105,7 +100,7 @@ class AsyncTenants:
         return sorted(seen, key=lambda pause: (pause.tenant, pause.tool or ""))
 
     async def _usages(self, placed: dict[str, int]) -> list[TenantUsage]:
-        store = SettingsStore(self._connection().runner)
+        store = self._connection().settings
         paused = {partition: await store.paused_tools(partition) for partition in {*placed.values()}}
         return await asyncio.gather(*(self._usage(at, name, paused[at]) for name, at in placed.items()))
 
@@ -131,7 +126,7 @@ class AsyncTenants:
         if connection.tenant is not None:
             raise StateError("a client that is confined to a tenant cannot change settings", code=ErrorCode.FORBIDDEN)
         check_name("tenant", tenant)
-        directory, store = connection.directory, SettingsStore(connection.runner)
+        directory, store = connection.directory, connection.settings
         if tenant == EVERY_TENANT:
             await store.change(0, {field: value}, merge=merge)  # first, since a newer partition copies from it
             partitions = (await directory.partitions(None))[1:]

@@ -4,12 +4,12 @@ import hashlib
 import hmac
 import re
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 from msgspec import Struct
 
-from interlock.broker.stores.connection import Connection
+from interlock.broker.stores.connection import Connection, Facet
 from interlock.broker.transport.replicas import Proof
 from interlock.broker.transport.script_runner import DIRECTORY
 from interlock.schemas.codec import dumps
@@ -29,11 +29,8 @@ class _Stored(Struct, frozen=True):
     sha256: str
 
 
-class AsyncTokens:
+class AsyncTokens(Facet):
     """A client that is confined to a tenant can use none of these."""
-
-    def __init__(self, connection: Callable[[], Connection]) -> None:
-        self._connection = connection
 
     async def create(
         self,

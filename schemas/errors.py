@@ -120,10 +120,13 @@ class ConfigurationError(InterlockError):
 
 
 class RedisUnavailableError(InterlockError):
-    """Redis cannot be reached, or cannot take writes."""
+    """Redis cannot be reached, or cannot take writes. `public` is the cause, in words that hold no address."""
 
     code = ErrorCode.REDIS_UNAVAILABLE
-    public = ""  # the cause, if it is known, in words that do not give away the server's address
+
+    def __init__(self, message: str = "", public: str = "") -> None:
+        super().__init__(message)
+        self.public = public
 
 
 class Trouble(NamedTuple):
@@ -134,11 +137,6 @@ class Trouble(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.cause}; {self.fix}"
-
-    def as_error(self) -> RedisUnavailableError:
-        error = RedisUnavailableError(str(self))
-        error.public = str(self)
-        return error
 
 
 class ModelError(InterlockError):

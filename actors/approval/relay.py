@@ -9,7 +9,6 @@ from redis.exceptions import RedisClusterException, RedisError
 
 from interlock.actors.runtime.services import Services
 from interlock.broker.stores import ballots
-from interlock.broker.stores.connection import Connection
 from interlock.broker.stores.decision_stream import RECEIPT_SECONDS
 from interlock.schemas import ids
 from interlock.schemas.codec import fingerprint
@@ -31,7 +30,7 @@ class Relay:
     def __init__(self, services: Services) -> None:
         self._stream = services.decision_stream
         self._scheduler = services.scheduler
-        self._connection = Connection(services.scheduler.runner)
+        self._connection = services.connection
         self._in_hand: set[bytes] = set()
         self._by_partition: Counter[int | None] = Counter()
 

@@ -2,7 +2,6 @@
 
 from interlock.actors.runtime.job import Job
 from interlock.actors.runtime.services import Services
-from interlock.broker.stores.workers import WorkerStore
 from interlock.client.key_survey import waiting_runs
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.run import Call, CallState, Op
@@ -28,7 +27,7 @@ async def check_keys_at_start(services: Services) -> None:
             f"agent {takers[0]} has a tool that takes a secret, which must be encrypted; {SET_A_SECRET_KEY}"
         )
     for partition in () if services.plain_setup.chain.keyed else services.scheduler.partitions:
-        for run in await waiting_runs(services.scheduler.runner, partition, _REQUESTS_LOOKED_AT):
+        for run in await waiting_runs(services.connection, partition, _REQUESTS_LOOKED_AT):
             if run.seal and run.agent in services.agents:
                 raise ConfigurationError(
                     f"the journal of waiting run {run.id} is keyed; set INTERLOCK_AUDIT_KEY, or it would not verify"
@@ -73,7 +72,7 @@ async def leave_to_other_code(job: Job, calls: list[Call]) -> None:
 
 async def _peers(job: Job) -> list[WorkerCard]:
     scheduler, stage = job.services.scheduler, stage_of(job.step.op)
-    workers = await WorkerStore(scheduler.runner).live()
+    workers = await job.services.workers.live()
     return [
         each
         for each in workers

@@ -14,11 +14,8 @@ from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec
 from interlock.broker.queue.permits import Permits, Quota
 from interlock.broker.queue.scheduler import Scheduler
+from interlock.broker.stores.connection import Connection
 from interlock.broker.stores.decision_stream import DecisionStream
-from interlock.broker.stores.outboxes import OutboxStore
-from interlock.broker.stores.removals import RemovalStore
-from interlock.broker.stores.runs import RunStore
-from interlock.broker.stores.sessions import SessionStore
 from interlock.broker.transport.script_runner import DIRECTORY
 from interlock.models.limited import Limited
 from interlock.schemas.codec import dumps
@@ -26,7 +23,6 @@ from interlock.schemas.journal import Chain, Record
 from interlock.schemas.notices import NoticeKind, notice_kind
 from interlock.schemas.run import Op, Run
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Send, Step, lane
-from interlock.schemas.vault import Vault
 
 
 class Services:
@@ -38,16 +34,14 @@ class Services:
         self.channels = channels
         self.retention = retention
         self.in_hand: Counter[str] = Counter()  # slow work by whose it is, so that nobody's takes every slot
-        self.removals = RemovalStore(scheduler.runner)
-        self.outboxes = OutboxStore(scheduler.runner)
         self.scheduler = scheduler
-        self.runs = RunStore(scheduler.runner)
+        self.connection = stores = Connection(scheduler.runner)
+        self.runs, self.sessions, self.vault = stores.runs, stores.sessions, stores.vault
+        self.outboxes, self.removals, self.workers = stores.outboxes, stores.removals, stores.workers
         self.ended_runs = EndedRuns(scheduler.listener, self.runs)
         self.started_at = scheduler.runner.now(DIRECTORY)
         self.decision_stream = DecisionStream(scheduler.runner)
-        self.sessions = SessionStore(scheduler.runner)
         self.transcripts = Transcripts(self.runs, self.sessions)
-        self.vault = Vault.for_url(scheduler.runner.address.url)
         self.plain_setup = Setup(Chain.from_environment())
         self.setups = {name: self._setup_of(agent) for name, agent in agents.items()}
         self.undiscovered = {name for name, agent in agents.items() if agent.mcp_servers}

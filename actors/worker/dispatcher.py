@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
@@ -86,7 +86,7 @@ class Dispatcher:
         self._dispatch = Dispatch(self._begin, tool.start_early)
 
     def deliver(self, delivery: Delivery) -> None:
-        self._spawn(delivery, self._open(delivery))
+        self._spawn(delivery, lambda: self._open(delivery))
 
     async def drain(self, timeout: float) -> None:
         """Stops reading and lets the steps in hand finish. The rest are given back when their prefetcher closes."""
@@ -112,12 +112,12 @@ class Dispatcher:
             await spans.flush()
 
     def _begin(self, job: Job) -> None:
-        self._spawn(job.delivery, self._work(job))
+        self._spawn(job.delivery, lambda: self._work(job))
 
-    def _spawn(self, delivery: Delivery, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, delivery: Delivery, work: Callable[[], Awaitable[None]]) -> None:
         async def then_release() -> None:
             try:
-                await work
+                await work()
             except BaseException as error:
                 if self._abandoning and isinstance(error, asyncio.CancelledError):
                     raise  # still held, so that closing the prefetcher gives it back

@@ -1,17 +1,21 @@
-"""Everything that a client needs on one event loop."""
+"""Every store, on one event loop."""
 
 import asyncio
 import copy
+from collections.abc import Callable
 
 from interlock.broker.stores.directory import Directory
 from interlock.broker.stores.lanes import LaneStore
 from interlock.broker.stores.listings import ListStore
+from interlock.broker.stores.outboxes import OutboxStore
+from interlock.broker.stores.removals import RemovalStore
 from interlock.broker.stores.runs import RunStore
 from interlock.broker.stores.sessions import SessionStore
+from interlock.broker.stores.settings import SettingsStore
+from interlock.broker.stores.workers import WorkerStore
 from interlock.broker.transport.listener import Listener
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
-from interlock.schemas.address import Address
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.parts import Head
 from interlock.schemas.run import Run
@@ -31,13 +35,13 @@ class Connection:
         self.lists = ListStore(runner, self.runs)
         self.lanes = LaneStore(runner)
         self.sessions = SessionStore(runner)
+        self.outboxes = OutboxStore(runner)
+        self.removals = RemovalStore(runner)
+        self.settings = SettingsStore(runner)
+        self.workers = WorkerStore(runner)
         self.directory = Directory(runner)
         self.listener = Listener(runner, ids.new_token())
         self.vault = Vault.for_url(runner.address.url)
-
-    @classmethod
-    def to(cls, address: Address, tenant: str | None) -> "Connection":
-        return cls(ScriptRunner(address), tenant)
 
     def confined_to(self, tenant: str) -> "Connection":
         """A view that shares this connection's sockets."""
@@ -76,3 +80,10 @@ class Connection:
         scope = scope or Scope()
         tenant = self.confine(None if scope.tenant == Scope().tenant else scope.tenant) or scope.tenant
         return Scope(tenant, scope.user, scope.session, scope.agent, scope.app)
+
+
+class Facet:
+    """A group of a client's calls, such as `client.tokens`. It uses the client's connection for the running loop."""
+
+    def __init__(self, connection: Callable[[], Connection]) -> None:
+        self._connection = connection

@@ -15,7 +15,7 @@ from redis.exceptions import RedisError, ResponseError
 from interlock.broker.transport import trouble
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.broker.transport.scripts import arguments_of, load_script
-from interlock.broker.transport.trouble import RedisTroubleError, Unconfirmed, diagnose
+from interlock.broker.transport.trouble import Unconfirmed, diagnose
 from interlock.schemas.errors import RedisUnavailableError
 from interlock.schemas.ids import partition_of
 
@@ -68,7 +68,7 @@ class Replicas:
                     f"{diagnose(error) or trouble.SILENT}. The primary has stored {what}, "
                     "so it may still take effect, but a failover could lose it"
                 )
-                raise RedisTroubleError(f"cannot use Redis at {self._runner.address}: {public}", public) from error
+                raise RedisUnavailableError(f"cannot use Redis at {self._runner.address}: {public}", public) from error
 
     async def try_write(self, partition: int) -> None:
         """Writes once, as far as the replicas. Raises redis-py's errors."""

@@ -13,7 +13,7 @@ from redis.asyncio.connection import AbstractConnection
 from interlock.broker.transport.direct_connections import DirectConnections
 from interlock.broker.transport.scripts import arguments_of, load_script
 from interlock.broker.transport.topology import connect
-from interlock.broker.transport.trouble import RedisTroubleError, diagnose
+from interlock.broker.transport.trouble import diagnose
 from interlock.schemas.address import Address
 from interlock.schemas.errors import ConfigurationError, InterlockError, RedisUnavailableError
 
@@ -99,7 +99,7 @@ class ScriptRunner:
         if isinstance(error, exceptions.AuthenticationError | exceptions.NoPermissionError):
             return ConfigurationError(f"Redis at {self.address} refused this user; check REDIS_URL ({error})")
         if trouble := diagnose(error):
-            return RedisTroubleError(f"cannot use Redis at {self.address}: {trouble}", str(trouble))
+            return RedisUnavailableError(f"cannot use Redis at {self.address}: {trouble}", str(trouble))
         advice = "it has stopped answering" if self._reached else "start it or fix REDIS_URL"
         return RedisUnavailableError(f"cannot use Redis at {self.address}; {advice} ({error})")
 

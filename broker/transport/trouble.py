@@ -2,7 +2,7 @@
 
 from redis import exceptions
 
-from interlock.schemas.errors import RedisUnavailableError, Trouble
+from interlock.schemas.errors import Trouble
 
 SILENT = Trouble("Redis is not answering", "check that it is running and can be reached")
 REFUSED_USER = Trouble("Redis refuses this user", "check the user, its password and its ACL")
@@ -49,14 +49,6 @@ class Unconfirmed(exceptions.RedisError):
     def __init__(self, trouble: Trouble) -> None:
         super().__init__(str(trouble))
         self.trouble = trouble
-
-
-class RedisTroubleError(RedisUnavailableError):
-    """One whose cause is known. `public` may be shown to callers who must not learn the server's address."""
-
-    def __init__(self, message: str, public: str = "") -> None:
-        super().__init__(message)
-        self.public = public or message
 
 
 def diagnose(error: object) -> Trouble | None:

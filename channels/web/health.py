@@ -5,6 +5,7 @@ from typing import Any
 from litestar import Request, get
 
 from interlock.channels.web.access import access_of
+from interlock.schemas.errors import RedisUnavailableError
 
 
 @get("/healthz")
@@ -15,5 +16,5 @@ async def alive() -> dict[str, str]:
 @get("/readyz")
 async def ready(request: Request[Any, Any, Any]) -> dict[str, str]:
     if trouble := await access_of(request).trouble():
-        raise trouble.as_error()
+        raise RedisUnavailableError(str(trouble), str(trouble))
     return {"status": "ok"}

@@ -53,6 +53,7 @@ def test_pages_of_runs_add_up_to_the_whole_under_every_filter(desk):
                     assert pages(desk.runs, "run_id", 3, **filters) == expected, filters
 
 
+@pytest.mark.also_in_memory("list_page")
 def test_pages_of_requests_add_up_to_the_whole_under_every_filter(desk):
     everything = desk.pending()
     assert len(everything) == 9
@@ -87,6 +88,7 @@ def test_a_page_that_cannot_be_placed_is_refused(serve):
     assert client.runs(limit=0) == []
 
 
+@pytest.mark.also_in_memory("list_page")
 def test_a_run_is_listed_as_interrupted_for_as_long_as_its_sub_agent_waits(serve):
     def above(name, agent):
         model = StrictModel(calls((agent.name, {"input": "go"})))

@@ -20,7 +20,6 @@ from tests.sweep.trial import Trial
 pytestmark = [
     pytest.mark.timeout(400),
     # A worker that dies drops these before they have begun.
-    pytest.mark.filterwarnings(r"ignore:coroutine '(Dispatcher\._(open|work)|.*\.mend)' was never awaited"),
 ]
 
 AT_ONCE = 16  # few enough that leases hold while other tests take most of the processor

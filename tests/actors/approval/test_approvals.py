@@ -32,7 +32,7 @@ def test_parallel_approvals_keep_their_own_answers_in_every_order(serve):
         assert [result.is_error for result in agent.llm.results] == [True, False, False]
 
 
-@pytest.mark.also_in_memory("read_directory", "publish_agents", "heartbeat", "tick", "resend_lost", "list_pending")
+@pytest.mark.also_in_memory("read_directory", "publish_agents", "heartbeat", "tick", "resend_lost", "list_page")
 def test_the_model_reads_the_reason_for_a_rejection(serve):
     agent, sent = mailer("a")
     client = serve(agent)

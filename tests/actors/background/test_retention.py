@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 
 from interlock import Agent, Message, Retention, Scope, StateError, tool, verify_audit
+from interlock.actors.runtime.committer import PutOff
 from interlock.broker.stores.removals import RemovalStore
 from tests.support.kit import StrictModel, decide, mailer, mails, pause, run, stored
 from tests.support.waiting import until
@@ -48,7 +49,7 @@ def test_ended_runs_leave_no_key_and_live_ones_stay(serve_real):
 
 
 def test_nothing_is_dropped_until_the_archive_has_it(serve, monkeypatch):
-    monkeypatch.setattr("interlock.actors.background.retention._NOT_YET_MS", 50)
+    monkeypatch.setattr("interlock.actors.background.retention._NOT_YET", PutOff(50))
     tries = []
 
     def archive(records):
@@ -103,7 +104,7 @@ def test_erasing_a_tenant_leaves_only_its_place_in_the_directory(serve_real):
 @pytest.mark.parametrize("after", [None, Retention(runs=0.01), Retention(runs=3600)])
 @pytest.mark.also_in_memory("sweep", "keep_run")
 def test_a_deploy_does_not_delete_what_was_waiting_for_its_archive(serve, monkeypatch, after):
-    monkeypatch.setattr("interlock.actors.background.retention._NOT_YET_MS", 50)
+    monkeypatch.setattr("interlock.actors.background.retention._NOT_YET", PutOff(50))
     monkeypatch.setattr("interlock.actors.worker.stages.SWEEP_EVERY", 3600)
     agent, tries, kept, keep_run = Agent("ops", StrictModel()), [], [], RemovalStore.keep_run
 
@@ -160,7 +161,7 @@ def test_a_result_that_comes_after_the_payloads_went_goes_too(serve):
     assert verify_audit(client.audit(run_id)) == []
 
 
-@pytest.mark.also_in_memory("delete_run", "delivering", "list_runs", "read_tokens", "read_workers")
+@pytest.mark.also_in_memory("delete_run", "delivering", "list_page", "read_tokens", "read_workers")
 def test_erasure_waits_for_a_call_that_holds_an_exclusive_key(serve, monkeypatch):
     monkeypatch.setattr("interlock.client.erasure._GRACE", 0.5)
     agent, begun, go_on = slow_mailer(exclusive=lambda arguments: "k")

@@ -100,6 +100,7 @@ def test_a_conversation_too_large_for_one_commit_reaches_its_session_whole(serve
     assert max(commits) < 1_100_000
 
 
+@pytest.mark.also_in_memory("stage_piece", "read_part")
 def test_large_values_go_ahead_of_their_commit_and_leave_with_their_run(serve, commits):
     got, body = [], "é" * 400_000
 
@@ -158,6 +159,7 @@ def test_waiters_on_one_key_take_it_in_turn_without_a_stampede(serve_real, commi
     assert len(commits) < 4 * len(runs)
 
 
+@pytest.mark.also_in_memory("tick")
 def test_a_waiter_that_is_denied_at_its_turn_holds_up_nobody(serve):
     free, started = threading.Event(), []
 
