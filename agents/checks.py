@@ -1,7 +1,11 @@
-"""Checks on what users pass to constructors. Each error names the field."""
+"""Checks on what users pass to constructors, and on the extras that they need. Each error names what is at fault."""
 
+import importlib
 import math
 from collections.abc import Iterable
+from types import ModuleType
+
+from interlock.schemas.errors import ConfigurationError
 
 MAX_WAIT_SECONDS = 10 * 365 * 86400
 
@@ -40,3 +44,13 @@ def names(field: str, value: object) -> tuple[str, ...]:
     if not all(isinstance(name, str) and name.strip() for name in found):
         raise ValueError(f"{field} must hold only names, not {found!r}")
     return tuple(name.strip() for name in found)
+
+
+def import_extra(module: str, *, extra: str, needed_by: str) -> ModuleType:
+    """Import `module`, or say which extra installs it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ConfigurationError(
+            f"{needed_by} needs the {error.name} package: run pip install '.[{extra}]' in a clone of Interlock"
+        ) from error

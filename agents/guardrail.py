@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from interlock.agents.callbacks import call_user
+from interlock.agents.callbacks import call_user, call_within
 from interlock.agents.checks import check_flag
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.schemas.errors import StateError
@@ -133,8 +133,7 @@ async def screen(guardrails: Sequence[Guardrail], text: str, setting: Setting | 
 async def _result_of(guardrail: Guardrail, text: str, setting: Setting | None) -> GuardrailResult:
     token = _setting.set(setting)
     try:
-        async with asyncio.timeout(guardrail.timeout):
-            result = await call_user(guardrail.acheck, text)
+        result = await call_within(guardrail.timeout, guardrail.acheck, text)
         if isinstance(result, GuardrailResult):
             return result
         trouble = f"returned {type(result).__name__}, not a GuardrailResult"

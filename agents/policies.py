@@ -1,15 +1,19 @@
 """What an agent may do, how much it may spend, and who must agree."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import KW_ONLY, dataclass, fields
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from interlock.agents.checks import check_callable, check_flag, check_number, check_wait, names
 from interlock.schemas.requests import Terms
 from interlock.schemas.run import Limits
 from interlock.schemas.text import person_key
+
+_PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
+_WRITTEN = re.compile(rf"\s*(\d+)\s*(?:/|per)\s*({'|'.join(_PERIODS)})\s*", re.IGNORECASE)
 
 
 class ToolEffect(StrEnum):
@@ -139,3 +143,20 @@ class ApprovalPolicy:
 def _approver(name: str) -> str:
     kind, _, group = person_key(name).partition(":")
     return f"group:{group.strip()}" if kind.strip() == "group" and group else person_key(name)
+
+
+class RateLimit(NamedTuple):
+    """A number of times in a period."""
+
+    times: int
+    seconds: float
+
+    @classmethod
+    def parse(cls, field: str, given: object) -> Self:
+        if isinstance(given, str) and (written := _WRITTEN.fullmatch(given)):
+            given = int(written[1]), _PERIODS[written[2].lower()]
+        if not isinstance(given, tuple | list) or len(given) != 2:
+            raise ValueError(f"{field} must look like '3/minute' or (3, 60), not {given!r}")
+        check_number(f"{field}'s count", given[0] or 0, whole=True)
+        check_number(f"{field}'s seconds", given[1] or 0)
+        return cls(*given)

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol, runtime_checkable
 
-from interlock.agents.extras import import_extra
+from interlock.agents.checks import import_extra
 from interlock.schemas.errors import ConfigurationError
 
 _FILES = ("tokenizer.json", "onnx/model.onnx")

@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 from mcp.types import INVALID_PARAMS, ErrorData, JSONRPCError
 
-from interlock.channels.view.typed_answers import meant_as_json
+from interlock.channels.view.fields import meant_as_json
 from interlock.client.asking import ask_and_wait
 from interlock.client.async_client import AsyncClient
 from interlock.schemas.asks import Ask, AskResult

@@ -12,10 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from interlock.channels.view import contents
-from interlock.channels.view.fields import answer_fields, choices_of
+from interlock.channels.view.fields import answer_fields, choices_of, numbered
 from interlock.channels.view.offers import offers
 from interlock.channels.view.text import one_line, value_lines
-from interlock.channels.view.typed_answers import numbered
 from interlock.schemas.requests import PendingAction, Question
 from interlock.schemas.text import visible
 

@@ -23,25 +23,22 @@ async def discover(servers: Sequence[MCPTools], taken: Collection[str]) -> list[
     """All servers or none, so that every worker arrives at the same names."""
     listings = await asyncio.gather(*(connection_to(server).tools() for server in servers))
     found = [
-        (place, listed, re.sub(r"[^a-zA-Z0-9_-]", "_", servers[place].prefix + listed.name))
-        for place, listing in enumerate(listings)
+        (server, listed, re.sub(r"[^a-zA-Z0-9_-]", "_", server.prefix + listed.name))
+        for server, listing in zip(servers, listings, strict=True)
         for listed in listing
     ]
     claims = Counter([*taken, *(plain for _, _, plain in found)])
     tools: list[Tool] = []
-    for place, listed, plain in found:
+    for server, listed, plain in found:
         name = plain
         # No server keeps a contested name, so a call that was approved for one tool cannot reach a newcomer.
         if claims[plain] > 1 or not 0 < len(plain) <= _LONGEST_NAME:
-            name = (
-                f"{plain[: _LONGEST_NAME - _SUFFIX - 1]}_{fingerprint(servers[place].identity, listed.name)[:_SUFFIX]}"
-            )
+            suffix = fingerprint(server.identity, listed.name)[:_SUFFIX]
+            name = f"{plain[: _LONGEST_NAME - _SUFFIX - 1]}_{suffix}"
         try:
             if name != plain and name in claims:
                 raise ValueError(f"the name {name} is taken")
-            tools.append(ServerTool(servers[place], listed, name, also_denied_as={plain, listed.name}))
+            tools.append(ServerTool(server, listed, name, also_denied_as={plain, listed.name}))
         except Exception as error:
-            log.warning(
-                "the tool %.130r of %s is left out: %s", listed.name, servers[place].label, describe_error(error)
-            )
+            log.warning("the tool %.130r of %s is left out: %s", listed.name, server.label, describe_error(error))
     return tools

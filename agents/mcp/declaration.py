@@ -9,8 +9,7 @@ from typing import Any
 
 from yarl import URL
 
-from interlock.agents.checks import check_flag, check_number
-from interlock.agents.extras import import_extra
+from interlock.agents.checks import check_flag, check_number, import_extra
 from interlock.agents.policies import ApprovalPolicy
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.limits import TOOL_TIMEOUT

@@ -13,12 +13,14 @@ _SHORTEST_SECRET = 8
 def may_have_key(base_url: str, *meant_for: str) -> bool:
     """One process may use several providers of one API, and the key of one must not reach another."""
     url = urlsplit(base_url)
-    if any(url[:2] == urlsplit(other)[:2] for other in meant_for):
-        return True
+    return any(url[:2] == urlsplit(other)[:2] for other in meant_for) or is_loopback(url.hostname or "")
+
+
+def is_loopback(host: str) -> bool:
     try:
-        return ipaddress.ip_address(url.hostname or "").is_loopback
+        return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return url.hostname == "localhost"
+        return host == "localhost"
 
 
 def masked(text: str, credentials: Iterable[str]) -> str:

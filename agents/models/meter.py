@@ -1,12 +1,23 @@
 """What a model call has used so far. A provider reports that only at the end, and bills a call that is cut short."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
+from typing import Any
 
+import msgspec
+from msgspec import structs
+
+from interlock.models.prices import Metered, Tariff
 from interlock.schemas.codec import encode
+from interlock.schemas.limits import MAX_REPLY_BYTES, check_size
 from interlock.schemas.messages import Message, ToolSpec, Usage
 
 _BYTES_PER_TOKEN = 4
+# A server may send the same reasoning under several of these.
+_REASONING = frozenset({"reasoning", "reasoning_content", "reasoning_details"})
+_GENERATED = _REASONING | {"content", "text", "refusal", "thinking", "summary", "arguments", "input", "partial_json"}
+_NOTHING = Metered(input=0, output=0)
 
 
 def estimated_tokens(size: int) -> int:
@@ -28,3 +39,57 @@ class Meter:
 
 # Set while the model actor waits for a call.
 running_meter: ContextVar[Meter | None] = ContextVar("interlock_meter", default=None)
+
+
+class Consumption:
+    """What one call to a remote model has used, kept up to date for when it is cut short."""
+
+    def __init__(self, tariff: Tariff) -> None:
+        self.reported: Callable[[], Metered] = lambda: _NOTHING
+        self._final: Usage | None = None
+        self._tariff = tariff
+        self._size = 0
+        self._meter = running_meter.get()
+        if self._meter is not None:
+            self._meter.refine = self._refine
+
+    def add(self, received: dict[str, Any]) -> None:
+        """Counts an event or a whole body. Only here can a model be stopped that reasons without end."""
+        size = _generated_size(received)
+        self._size += size
+        if self._meter is not None:
+            self._meter.received += size
+        check_size("the model's reply", self._size, MAX_REPLY_BYTES)
+
+    def finish(self, metered: Metered) -> Usage | None:
+        """Takes the server's last word, which holds even if the reply cannot be used."""
+        # No call uses no tokens: zeros are how some servers say that they do not count.
+        if metered.input or metered.output or metered.total or metered.cost is not None:
+            self._final = self._tariff.usage(metered)
+        return self._final
+
+    def _refine(self, estimate: Usage) -> Usage:
+        if self._final is not None:
+            return self._final
+        so_far = _NOTHING
+        with suppress(msgspec.ValidationError):
+            so_far = self.reported()
+        read, written = so_far.input or estimate.input_tokens, max(so_far.output, estimate.output_tokens)
+        return self._tariff.usage(structs.replace(so_far, input=read, output=written, total=0, cost=None))
+
+
+def _generated_size(value: object, name: str = "") -> int:
+    """The bytes of text, reasoning and arguments, in either API's format."""
+    if isinstance(value, str):
+        return len(value.encode()) if name in _GENERATED else 0
+    if isinstance(value, list):
+        return sum(map(_generated_size, value))
+    if not isinstance(value, dict):
+        return 0
+    size = reasoning = 0
+    for field, item in value.items():
+        if field in _REASONING:
+            reasoning = max(reasoning, _generated_size(item, field))
+        elif field in _GENERATED or isinstance(item, dict | list):
+            size += _generated_size(item, field)
+    return size + reasoning

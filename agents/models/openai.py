@@ -1,14 +1,12 @@
 """OpenAI's Chat Completions API, and the servers that imitate it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from interlock.models.arguments import InlineArguments
 from interlock.models.openai_stream import CompletionAssembly
 from interlock.models.openai_wire import read_completion, read_usage, write_request
-from interlock.models.prices import Metered
 from interlock.models.remote import RemoteModel
-from interlock.schemas.messages import LLMResponse, Message, ToolSpec
+from interlock.models.wire import InlineArguments
 
 
 class OpenAIChat(RemoteModel):
@@ -20,15 +18,9 @@ class OpenAIChat(RemoteModel):
     _stream_fields: ClassVar[Mapping[str, Any]] = {"stream": True, "stream_options": {"include_usage": True}}
     _assembly = CompletionAssembly
     _inline_arguments = InlineArguments("arguments")
+    _write = staticmethod(write_request)
+    _read = staticmethod(read_completion)
+    _read_usage = staticmethod(read_usage)
 
     def _sdk_client(self, **settings: Any) -> Any:
         return self._sdk.AsyncOpenAI(**settings)
-
-    def _write(self, options: dict[str, Any], messages: Sequence[Message], tools: Sequence[ToolSpec]) -> dict[str, Any]:
-        return write_request(options, messages, tools)
-
-    def _read(self, body: dict[str, Any]) -> LLMResponse:
-        return read_completion(body)
-
-    def _read_usage(self, body: dict[str, Any]) -> Metered:
-        return read_usage(body)

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from interlock.models.arguments import arguments_text, is_closed
 from interlock.models.endings import standing_reason
 from interlock.models.openai_wire import OPAQUE_CALL_FIELDS, OPAQUE_MESSAGE_FIELDS, Function, Reply, pick
+from interlock.models.wire import arguments_text, is_closed
 
 
 class _Choice(Struct):

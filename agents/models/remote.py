@@ -12,17 +12,15 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import structs
 
-from interlock.agents.checks import check_flag, check_number
-from interlock.agents.extras import import_extra
+from interlock.agents.checks import check_flag, check_number, import_extra
 from interlock.models import failures
-from interlock.models.arguments import InlineArguments, read_call
 from interlock.models.clients import ClientPerLoop
-from interlock.models.consumption import Consumption
 from interlock.models.credentials import masked, may_have_key
 from interlock.models.endings import used_every_token
 from interlock.models.failures import Outlook
+from interlock.models.meter import Consumption
 from interlock.models.prices import Metered, Price, Tariff
-from interlock.models.wire import Assembly
+from interlock.models.wire import Assembly, InlineArguments, read_call
 from interlock.schemas.codec import encode
 from interlock.schemas.errors import ConfigurationError, ModelError
 from interlock.schemas.messages import LLMResponse, Message, ToolSpec
@@ -49,6 +47,9 @@ class RemoteModel(ABC):
     _stream_fields: ClassVar[Mapping[str, Any]]
     _assembly: ClassVar[Callable[[], Assembly]]
     _inline_arguments: ClassVar[InlineArguments]
+    _write: Callable[[dict[str, Any], Sequence[Message], Sequence[ToolSpec]], dict[str, Any]]  # the request's body
+    _read: Callable[[dict[str, Any]], LLMResponse]  # with its calls' arguments still as they were sent
+    _read_usage: Callable[[dict[str, Any]], Metered]
 
     def __init__(
         self,
@@ -166,17 +167,6 @@ class RemoteModel(ABC):
 
     @abstractmethod
     def _sdk_client(self, **settings: Any) -> Any: ...
-
-    @abstractmethod
-    def _write(self, options: dict[str, Any], messages: Sequence[Message], tools: Sequence[ToolSpec]) -> dict[str, Any]:
-        """The request's body."""
-
-    @abstractmethod
-    def _read(self, body: dict[str, Any]) -> LLMResponse:
-        """The reply, with its calls' arguments still as they were sent."""
-
-    @abstractmethod
-    def _read_usage(self, body: dict[str, Any]) -> Metered: ...
 
     def _connect(self, timeout: float) -> Any:
         return self._sdk_client(

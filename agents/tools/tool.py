@@ -7,9 +7,8 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 
 from interlock.agents.callbacks import call_user
 from interlock.agents.checks import check_callable, check_flag, check_number, names
-from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
+from interlock.agents.policies import ApprovalPolicy, Policy, RateLimit, ToolEffect
 from interlock.agents.tools.context import Context
-from interlock.agents.tools.rate_limit import RateLimit
 from interlock.agents.tools.signature import Signature
 from interlock.agents.values.secrets import has_secrets, without_secret_defaults
 from interlock.schemas.codec import fingerprint

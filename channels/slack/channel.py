@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from interlock.agents.channel import Channel, Deployment
-from interlock.agents.checks import names
-from interlock.agents.extras import import_extra
+from interlock.agents.checks import import_extra, names
 from interlock.agents.people import SLACK_PREFIX
 from interlock.agents.spec import SubAgent
 from interlock.channels.slack.app_checks import check_app

@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl
 import msgspec
 from slack_sdk.signature import SignatureVerifier
 
-from interlock.channels.forms import single_fields
 from interlock.channels.slack.incoming import Incoming, NotTaken, ack_deadline
 from interlock.channels.slack.payloads import parse
+from interlock.channels.view.fields import single_fields
 from interlock.schemas.codec import encode
 from interlock.schemas.exact import read_exactly
 

@@ -55,13 +55,9 @@ class Access:
         """None unless the secret is that of a valid token. `channel` is the name under which decisions are audited."""
         token = await self.client.tokens.verify(secret)
         # A link works once, at sign-in. Taken here, it would work any number of times without being spent.
-        return None if token is None or token.label == LINK_LABEL else self.identity(token, channel=channel)
-
-    def identity(self, token: Token, *, channel: str = "http") -> Identity:
+        if token is None or token.label == LINK_LABEL:
+            return None
         return Identity(token, self.client.confined_to(token.tenant, channel=channel))
-
-    async def close(self) -> None:
-        await self.client.close()
 
 
 def access_of(request: ASGIConnection[Any, Any, Any, Any]) -> Access:

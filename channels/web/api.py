@@ -13,7 +13,7 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 from litestar.response import ServerSentEvent
 
-from interlock.channels.web.access import Identity, access_of, bearer_of
+from interlock.channels.web.access import access_of, bearer_of
 from interlock.channels.web.bodies import (
     ApiRequest,
     Approval,
@@ -89,15 +89,10 @@ async def _authenticate(connection: ASGIConnection[Any, Any, Any, Any], handler:
     connection.scope["auth"] = identity
 
 
-def _caller(request: ApiRequest) -> Identity:
-    identity: Identity = request.auth
-    return identity
-
-
 @post("/runs", status_code=202, **_route(Right.SUBMIT, "submit_run", 409, 413, 422, 429))
 async def submit(request: ApiRequest, data: JSONBody[Submission], key: IdempotencyKey = None) -> Response[Submitted]:
     """Stores a run for the token's person. The same key and body from this person give the same run."""
-    caller = _caller(request)
+    caller = request.auth
     agents = [name for name in access_of(request).deployment.agents if policy_of(name) is None]
     if data.agent not in agents:
         message = f"there is no agent named {data.agent!r}; use one of: {', '.join(sorted(agents))}"
@@ -122,13 +117,13 @@ async def list_runs(
     limit: Limit = 100,
 ) -> Response[list[RunSummary]]:
     """The tenant's runs, newest first."""
-    return respond(await _caller(request).client.runs(status=status, agent=agent, user=user, after=after, limit=limit))
+    return respond(await request.auth.client.runs(status=status, agent=agent, user=user, after=after, limit=limit))
 
 
 @get("/runs/{run_id:str}", **_route(Right.READ, "get_run", 404))
 async def read_run(request: ApiRequest, run_id: FromPath[str]) -> Response[RunResult]:
     """Where a run stands."""
-    return respond(await _caller(request).client.get(run_id))
+    return respond(await request.auth.client.get(run_id))
 
 
 @post("/runs/{run_id:str}/cancel", status_code=200, **_route(Right.CANCEL, "cancel_run", 404, 413, queued=dict))
@@ -136,7 +131,7 @@ async def cancel(
     request: ApiRequest, run_id: FromPath[str], data: JSONBody[Cancellation | None] = None
 ) -> Response[dict[str, str]]:
     """Ends a run and closes its requests. Gives its id and status only, since the token may lack the read right."""
-    caller = _caller(request)
+    caller = request.auth
     result = await caller.client.cancel(run_id, by=caller.voter, reason=data.reason if data else "")
     return respond({"run_id": result.run_id, "status": result.status}, 202 if result.status in LIVE else 200)
 
@@ -148,7 +143,7 @@ async def events(
     after: Annotated[int, HeaderParameter(name="Last-Event-ID", ge=0, le=2**31)] = 0,
 ) -> ServerSentEvent:
     """The run's journal and its model's text as server-sent events, until the run ends."""
-    caller = _caller(request)
+    caller = request.auth
     run = await caller.client.get(run_id)
     return ServerSentEvent(event_stream(access_of(request), caller, run.run_id, after))
 
@@ -156,7 +151,7 @@ async def events(
 @get("/runs/{run_id:str}/audit", **_route(Right.AUDIT, "audit_run", 404))
 async def audit(request: ApiRequest, run_id: FromPath[str]) -> list[dict[str, Any]]:
     """A run's audit records and the trailer that seals them."""
-    return await _caller(request).client.audit(run_id)
+    return await request.auth.client.audit(run_id)
 
 
 @post("/asks", status_code=200, **_route(Right.SUBMIT, "ask", 409, 413, 422, 429, queued=AskResult))
@@ -164,7 +159,7 @@ async def ask(
     request: ApiRequest, data: JSONBody[Asking], key: IdempotencyKey = None, wait: Wait = 0
 ) -> Response[AskResult]:
     """Asks for approval under a named policy. Only `approved` in the body says yes; the status code never does."""
-    caller = _caller(request)
+    caller = request.auth
     try:
         asked = Ask.to_approve(data.action, data.details)
     except ValueError as error:
@@ -178,7 +173,7 @@ async def ask(
 @get("/asks/{run_id:str}", **_route(Right.SUBMIT, "get_ask", 404, queued=AskResult))
 async def read_ask(request: ApiRequest, run_id: FromPath[str], wait: Wait = 0) -> Response[AskResult]:
     """Where one of the token's person's own asks stands."""
-    caller = _caller(request)
+    caller = request.auth
     run = await caller.client.get(run_id)
     if run.scope.user != caller.token.person or policy_of(run.agent) is None:
         raise StateError(code=ErrorCode.UNKNOWN_RUN)
@@ -194,13 +189,13 @@ async def pending(
     request: ApiRequest, agent: Name = None, tool: Name = None, after: After = None, limit: Limit = 100
 ) -> Response[list[PendingAction]]:
     """The tenant's open requests, oldest first."""
-    return respond(await _caller(request).client.pending(agent=agent, tool=tool, after=after, limit=limit))
+    return respond(await request.auth.client.pending(agent=agent, tool=tool, after=after, limit=limit))
 
 
 @get("/requests/{request_id:str}", **_route(Right.READ, "get_request", 404))
 async def read_request(request: ApiRequest, request_id: FromPath[str]) -> Response[RequestState]:
     """A request, with how it closed if it has."""
-    found = await _caller(request).client.request(request_id)
+    found = await request.auth.client.request(request_id)
     if found is None:
         raise StateError(code=ErrorCode.UNKNOWN_REQUEST)
     return respond(found)
@@ -218,7 +213,7 @@ async def decide(
     key: IdempotencyKey = None,
 ) -> Response[Receipt]:
     """Decides as the token's person. With `digest`, the decision counts only for a request with that digest."""
-    caller = _caller(request)
+    caller = request.auth
     receipt = await caller.client.decide(
         request_id, data.decision(), by=caller.voter, digest=data.digest, idempotency_key=key
     )

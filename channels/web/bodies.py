@@ -6,6 +6,7 @@ from litestar import Request, Response
 from litestar.exceptions import ClientException
 from msgspec import Meta, Struct, structs
 
+from interlock.channels.web.access import Identity
 from interlock.schemas.decisions import Answer, Approve, Reject
 from interlock.schemas.exact import read_exactly
 from interlock.schemas.limits import MAX_NAME_LENGTH, MIB
@@ -18,7 +19,7 @@ MAX_BODY_BYTES = 8 * MIB
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 
 
-class ApiRequest(Request[Any, Any, Any]):
+class ApiRequest(Request[Any, Identity, Any]):
     async def body(self) -> bytes:
         """An empty body is an object with no fields."""
         return await super().body() or b"{}"

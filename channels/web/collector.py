@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -71,9 +72,8 @@ class DeploymentCollector(Collector):
         yield _counter("runs", "Runs that have ended.", "status", ended)
         errors = self._counted("error", product(_RUN_ERRORS))
         yield _counter("run_errors", "Runs that ended without an answer.", "code", errors)
-        yield _counter(
-            "model_retries", "Model calls that failed and were tried again.", "", self._counted("retry", [()])
-        )
+        retries = self._counted("retry", [()])
+        yield _counter("model_retries", "Model calls that failed and were tried again.", "", retries)
         times: dict[tuple[str, ...], Histogram] = {(stage,): each for stage, each in STAGE_TIMES.items()}
         yield self._histogram("stage_duration_seconds", "From a step being due to its last commit.", "stage", times)
 
@@ -188,15 +188,14 @@ def _zeros(known: Iterable[tuple[str, ...]]) -> Series:
     return defaultdict(float, dict.fromkeys(known, 0.0))
 
 
-def _counter(name: str, text: str, labels: str, series: Series) -> Metric:
-    return _filled(CounterMetricFamily(f"interlock_{name}", text, labels=labels.split()), series)
-
-
-def _gauge(name: str, text: str, labels: str, series: Series) -> Metric:
-    return _filled(GaugeMetricFamily(f"interlock_{name}", text, labels=labels.split()), series)
-
-
-def _filled(family: CounterMetricFamily | GaugeMetricFamily, series: Series) -> Metric:
+def _family(
+    kind: type[CounterMetricFamily | GaugeMetricFamily], name: str, text: str, labels: str, series: Series
+) -> Metric:
+    family = kind(f"interlock_{name}", text, labels=labels.split())
     for values, value in series.items():
         family.add_metric([str(each) for each in values], value)
     return family
+
+
+_counter = partial(_family, CounterMetricFamily)
+_gauge = partial(_family, GaugeMetricFamily)

@@ -1,7 +1,6 @@
 """`/metrics`, and who may read it."""
 
 import asyncio
-import ipaddress
 from typing import Any
 
 from litestar import Request, Response, get
@@ -11,6 +10,7 @@ from interlock.channels.web.access import access_of, bearer_of
 from interlock.channels.web.collector import DeploymentCollector
 from interlock.client.counters import read_counters
 from interlock.client.inspection import live_workers
+from interlock.models.credentials import is_loopback
 from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.scope import DEFAULT_TENANT
 from interlock.schemas.tokens import Right
@@ -52,12 +52,4 @@ def _came_directly(request: Request[Any, Any, Any]) -> bool:
     if any(header in request.headers for header in _PROXY_HEADERS):
         return False
     host = request.headers.get("host", "").lower()
-    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-    return name == "localhost" or _is_loopback(name)
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return False
+    return is_loopback(host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0])

@@ -1,30 +1,81 @@
-"""The ASGI applications."""
+"""The ASGI applications: their routes, and what they do for channels that take HTTP requests or hold connections."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, Protocol, runtime_checkable
 
-from litestar import Litestar
+from litestar import Litestar, Request, Response, get, post
 from litestar.datastructures import State
+from litestar.handlers import HTTPRouteHandler
 from litestar.types import ControllerRouterHandler
 
 from interlock.agents.channel import Channel, Deployment
-from interlock.channels.web import health, inbox, metrics
-from interlock.channels.web.access import Access
+from interlock.channels.web import inbox, metrics
+from interlock.channels.web.access import Access, access_of
 from interlock.channels.web.api import api_router
 from interlock.channels.web.bodies import MAX_BODY_BYTES
-from interlock.channels.web.hosted import Closes, slack_route
 from interlock.channels.web.problems import problem_response
 from interlock.client.reaching import give_up_after
+from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.limits import MIB
 
 # Seconds that a request waits out a Redis outage before it gets a 503.
 _PATIENCE = 2.0
 
 
+@runtime_checkable
+class TakesHttp(Protocol):
+    async def handle_http(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, Mapping[str, str], bytes]:
+        """Header names are lower-case. Answers 401 unless the request is signed for this channel."""
+
+
+@runtime_checkable
+class Listens(Protocol):
+    async def listen(self) -> None:
+        """Runs until it is cancelled."""
+
+
+@runtime_checkable
+class Closes(Protocol):
+    async def aclose(self) -> None: ...
+
+
+def _slack_route(channels: Sequence[Channel]) -> HTTPRouteHandler:
+    takers = [channel for channel in channels if isinstance(channel, TakesHttp)]
+
+    @post("/slack/events", request_max_body_size=2 * MIB)
+    async def slack_events(request: Request[Any, Any, Any]) -> Response[bytes]:
+        body, headers = await request.body(), dict(request.headers.items())
+        for channel in takers:
+            status, given, content = await channel.handle_http(body, headers)
+            if status != 401:
+                sent = {name.lower(): value for name, value in given.items()}
+                return Response(
+                    content, status_code=status, media_type=sent.pop("content-type", "text/plain"), headers=sent
+                )
+        raise StateError("the signature is wrong or stale", code=ErrorCode.UNAUTHENTICATED)
+
+    return slack_events
+
+
+# The health checks need no token.
+@get("/healthz")
+async def alive() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+@get("/readyz")
+async def ready(request: Request[Any, Any, Any]) -> dict[str, str]:
+    if trouble := await access_of(request).trouble():
+        raise trouble.as_error()
+    return {"status": "ok"}
+
+
 def create_server(deployment: Deployment, channels: Iterable[Channel]) -> Litestar:
     """For the public port. No request shows whether a proxy passed it on, so `/metrics` always needs a token."""
     hosted = list(channels)
-    routes: list[ControllerRouterHandler] = [health.alive, health.ready, metrics.scrape, api_router()]
-    return _create(deployment, [*routes, slack_route(hosted), *inbox.routes()], hosted, open_metrics=False)
+    routes: list[ControllerRouterHandler] = [alive, ready, metrics.scrape, api_router()]
+    return _create(deployment, [*routes, _slack_route(hosted), *inbox.routes()], hosted, open_metrics=False)
 
 
 def create_metrics_server(deployment: Deployment) -> Litestar:
@@ -41,7 +92,7 @@ def _create(
     async def lifespan(_: Litestar) -> AsyncIterator[None]:
         give_up_after(access.client, _PATIENCE)
         async with AsyncExitStack() as closing:
-            closing.push_async_callback(access.close)
+            closing.push_async_callback(access.client.close)
             for channel in hosted:
                 if isinstance(channel, Closes):
                     closing.push_async_callback(channel.aclose)

@@ -9,7 +9,6 @@ import sys
 import typer
 
 from interlock.cli.commands import (
-    answers,
     asking,
     audit,
     dead_letters,
@@ -18,9 +17,7 @@ from interlock.cli.commands import (
     doctor,
     init,
     runs,
-    slack,
     tenants,
-    time_travel,
     tokens,
     top,
     workers,
@@ -36,7 +33,7 @@ cli = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 # The help lists them in this order.
-for module in (demo, init, workers, slack, runs, time_travel, decisions, answers, asking, doctor, top):
+for module in (demo, init, workers, runs, decisions, asking, doctor, top):
     cli.add_typer(module.commands)
 cli.add_typer(audit.commands, rich_help_panel="Runs")
 cli.add_typer(tokens.commands, rich_help_panel="Serve an app")

@@ -16,7 +16,7 @@ from interlock import Agent, ConfigurationError, Option, verify_audit
 from interlock.broker.transport.urls import read_url
 from interlock.channels.slack.payloads import parse
 from interlock.channels.slack.signed_http import respond
-from interlock.channels.view.typed_answers import typed_answer
+from interlock.channels.view.fields import typed_answer
 from interlock.schemas.codec import encode
 from interlock.schemas.decision_entry import read_decision_entry
 from interlock.schemas.requests import Question

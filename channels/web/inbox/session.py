@@ -11,8 +11,7 @@ from litestar import Request, Response, get, post
 from litestar.exceptions import NotAuthorizedException, PermissionDeniedException, ValidationException
 from litestar.response import Redirect
 
-from interlock.channels.forms import single_fields
-from interlock.channels.view.fields import Form
+from interlock.channels.view.fields import Form, single_fields
 from interlock.channels.web.access import LINK_LABEL, Identity, access_of
 from interlock.channels.web.inbox.rendering import HEADERS, page
 from interlock.client.blocking import Client

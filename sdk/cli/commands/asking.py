@@ -8,10 +8,9 @@ from typing import Annotated, Any, TypeVar
 import typer
 from typer.core import TyperCommand
 
-from interlock.agents.extras import import_extra
+from interlock.agents.checks import import_extra
 from interlock.cli import options
 from interlock.cli.connection import Within
-from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import Exit, note, print_json
 from interlock.client.asking import ask_and_wait, served_agent_for
 from interlock.client.async_client import AsyncClient
@@ -20,7 +19,7 @@ from interlock.schemas.scope import DEFAULT_TENANT, Scope
 
 T = TypeVar("T")
 
-commands = Commands("Ask a person")
+commands = options.Commands("Ask a person")
 
 User = Annotated[str | None, options.named("Who asks. Default: your login name.")]
 Timeout = Annotated[float | None, options.duration("Withdraw a request after this.")]

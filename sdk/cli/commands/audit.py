@@ -13,14 +13,13 @@ import typer
 from interlock.channels.terminal import local_time
 from interlock.cli import options
 from interlock.cli.connection import Within
-from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import Exit, complain, note, print_json, say
 from interlock.cli.process.lifetime import Shutdown
 from interlock.cli.process.logs import Level, Logs
 from interlock.schemas.audit import TRAILER, Line, Verifier
 from interlock.schemas.errors import ConfigurationError
 
-commands = Commands(name="audit", help="Export the audit trail, and verify an export.")
+commands = options.Commands(name="audit", help="Export the audit trail, and verify an export.")
 
 
 @commands.command()

@@ -7,12 +7,10 @@ import typer
 
 from interlock.cli import options
 from interlock.cli.connection import Where
-from interlock.cli.option_groups import Commands
-from interlock.cli.output.printing import Exit, complain, note, present, say
-from interlock.cli.output.tables import short_time, table
+from interlock.cli.output.printing import Exit, complain, note, present, say, short_time, table
 from interlock.schemas.errors import StateError
 
-commands = Commands(name="dead-letters", help="See, retry and drop what was given up.")
+commands = options.Commands(name="dead-letters", help="See, retry and drop what was given up.")
 
 LetterIds = Annotated[list[str], typer.Argument(metavar="ID...", help="Ids from `interlock dead-letters list`.")]
 

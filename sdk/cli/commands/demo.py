@@ -6,25 +6,23 @@ import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from rich.rule import Rule
 from rich.text import Text
 
+from interlock import LLM, Client
 from interlock.channels.terminal import ask_yes_no, fields, inert, render_request
 from interlock.cli import options
-from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import console, say
-from interlock.cli.output.timeline import timeline
+from interlock.cli.output.run_views import timeline
+from interlock.models import OpenAIChat
 from interlock.schemas.decisions import Approve, Reject
 from interlock.schemas.errors import StateError
 from interlock.schemas.results import RunResult
 
-if TYPE_CHECKING:
-    from interlock import LLM, Client
-
-commands = Commands("Try it")
+commands = options.Commands("Try it")
 _WIDTH = 100
 
 
@@ -42,7 +40,7 @@ def demo(
     """Watch an agent ask before it deletes files. Needs no Redis and no API key."""
     if base_url and not model:
         raise typer.BadParameter("it needs --model NAME as well", param_hint="--base-url")
-    llm = _real_model(model, base_url) if model else None
+    llm = OpenAIChat(model, base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY")) if model else None
     logging.getLogger("interlock").addHandler(logging.NullHandler())  # the demo says itself what went wrong
     console.width = min(console.width, _WIDTH)
     folder = Path(tempfile.mkdtemp(prefix="interlock-demo-"))
@@ -54,12 +52,6 @@ def demo(
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _real_model(name: str, base_url: str | None) -> "LLM":
-    from interlock.models import OpenAIChat
-
-    return OpenAIChat(name, base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY"))
-
-
 def _introduce(folder: Path, model: str | None) -> None:
     console.print(Text.assemble(("Interlock demo", "bold"), ": an ops agent whose risky actions wait for you\n"))
     about_model = model or "scripted, so no API key is needed (--model NAME uses a real one)"
@@ -67,7 +59,7 @@ def _introduce(folder: Path, model: str | None) -> None:
     console.print(fields(rows.items()))
 
 
-def _play(folder: Path, llm: "LLM | None", *, yes: bool) -> None:
+def _play(folder: Path, llm: LLM | None, *, yes: bool) -> None:
     from interlock.cli.commands import demo_agent
 
     demo_agent.fill(folder)
@@ -113,7 +105,7 @@ def _heading(title: str) -> None:
 class _Narrator:
     """Draws a run's journal as it grows."""
 
-    def __init__(self, client: "Client", run_id: str) -> None:
+    def __init__(self, client: Client, run_id: str) -> None:
         self._client = client
         self._run_id = run_id
         self._drawn = 0

@@ -1,30 +1,46 @@
-"""`doctor`: whether a deployment is fit to serve."""
+"""`doctor`: whether a deployment is fit to serve. Whatever is wrong comes with its fix."""
 
-from typing import TYPE_CHECKING, Annotated
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
 
 import typer
+from msgspec import Struct
 
+from interlock import App
+from interlock.agents.channel import Channel
+from interlock.channels.slack import Slack
 from interlock.cli import options
-from interlock.cli.commands import checkup
-from interlock.cli.commands.checkup import Finding
+from interlock.cli.commands.tenants import describe_pause
 from interlock.cli.connection import Where, export_redis_url
-from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import Exit, print_json, say
 from interlock.cli.process.serving import load_agreeing
 from interlock.client import inspection
 from interlock.client.async_client import AsyncClient
 from interlock.client.blocking import blocking
-from interlock.client.counters import read_counters
+from interlock.client.counters import Counters, read_counters
+from interlock.client.inspection import Primary
+from interlock.client.key_survey import KeySurvey
 from interlock.client.probe import probe
-from interlock.schemas.errors import ConfigurationError, InterlockError
+from interlock.client.tenants import Pause
+from interlock.schemas.errors import ConfigurationError, InterlockError, Trouble
 from interlock.schemas.journal import Chain
+from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage
 from interlock.schemas.text import without_passwords
+from interlock.schemas.vault import Vault
+from interlock.schemas.workers import WorkerCard
 
-if TYPE_CHECKING:
-    from interlock import App
-
-commands = Commands("Operate")
+commands = options.Commands("Operate")
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
+_NEARLY_FULL = 0.9
+_MB = 1 << 20
+
+
+class Finding(Struct, frozen=True):
+    check: str
+    status: Literal["ok", "warning", "problem"]
+    message: str
+    fix: str | None = None
 
 
 @commands.command()
@@ -59,7 +75,7 @@ def doctor(
     raise typer.Exit(Exit.FAILED if problems else Exit.OK)
 
 
-def _load(path: str, where: Where) -> "App":
+def _load(path: str, where: Where) -> App:
     """Finds the app's Redis as a worker would."""
     app, namespace = load_agreeing(path, redis_chosen=export_redis_url(where.redis_url)), where.namespace
     if namespace not in (None, app.namespace):
@@ -72,18 +88,153 @@ async def _examine(client: AsyncClient, app: "App | None", path: str, findings: 
     connection = client.connection
     workers = await inspection.live_workers(client)
     for primary in await inspection.primaries(client):
-        findings += checkup.check_redis(primary)
-    findings += checkup.check_fsync(await inspection.lax_fsync_policies(client))
+        findings += _check_redis(primary)
+    findings += _check_fsync(await inspection.lax_fsync_policies(client))
     trouble = await probe(connection)
-    findings.append(checkup.check_writes(trouble))
+    findings.append(_check_writes(trouble))
     counters = await read_counters(connection)
     if workers or trouble is None:  # a heartbeat is a write, so live workers vanish from a Redis that takes none
-        findings += checkup.check_workers(workers, counters, set(app.deployment.agents if app else ()), path)
-    findings += checkup.check_pauses(await client.tenants.pauses())
-    findings.append(checkup.check_dead_letters(counters))
+        findings += _check_workers(workers, counters, set(app.deployment.agents if app else ()), path)
+    findings += _check_pauses(await client.tenants.pauses())
+    findings.append(_check_dead_letters(counters))
     chain = Chain.from_environment()
     survey = await inspection.try_keys(client, chain)
     takers = [name for name, agent in app.deployment.agents.items() if agent.takes_secrets] if app else []
-    findings += checkup.check_keys(connection.vault, chain, survey, takers)
-    findings += checkup.check_workers_keys(connection.vault, workers)
-    findings += await checkup.check_channels(app.channels if app else {}, workers)
+    findings += _check_keys(connection.vault, chain, survey, takers)
+    findings += _check_workers_keys(connection.vault, workers)
+    findings += await _check_channels(app.channels if app else {}, workers)
+
+
+def _check_redis(primary: Primary) -> Iterator[Finding]:
+    info = primary.info
+    version = f"version {info['redis_version']}"
+    if primary.too_old:
+        yield Finding("redis", "problem", f"{version} is too old", "upgrade to Redis 7.0 or newer")
+    else:
+        yield Finding("redis", "ok", version)
+
+    if primary.risks:
+        message = f"Redis could lose runs: {' and '.join(primary.risks)}"
+        yield Finding("durability", "problem", message, "change that in redis.conf, and restart Redis")
+    elif info.get("aof_last_write_status", "ok") != "ok":
+        yield Finding("durability", "problem", "Redis cannot write its append-only file", "free space on its disk")
+    else:
+        yield Finding("durability", "ok", "an append-only file, and no eviction")
+
+    used, most = info["used_memory"], info.get("maxmemory", 0)
+    message = f"{used / _MB:,.0f} MB used" + (f" of {most / _MB:,.0f} MB" if most else ", with no maxmemory")
+    if most and used >= most * _NEARLY_FULL:
+        yield Finding("memory", "problem", f"{message}; all work stops when it is full", "raise maxmemory")
+    else:
+        yield Finding("memory", "ok", message)
+
+
+def _check_writes(trouble: Trouble | None) -> Finding:
+    if trouble is None:
+        return Finding("writes", "ok", "Redis takes them, and any replicas confirm them")
+    return Finding("writes", "problem", f"runs are stalled: {trouble.cause}", trouble.fix)
+
+
+def _check_fsync(lax_policies: list[str]) -> Iterator[Finding]:
+    for policy in lax_policies:
+        message = f"with `appendfsync {policy}`, a power cut can lose accepted runs and make a tool run twice"
+        yield Finding("durability", "warning", message, "set `appendfsync always`")
+
+
+def _check_workers(workers: list[WorkerCard], counters: Counters, expected: set[str], app: str) -> Iterator[Finding]:
+    """An agent that was once deployed matters only while work waits for it."""
+    start = f"start `interlock worker {app}`"
+    if not workers:
+        yield Finding("workers", "problem", "no worker is alive", start)
+    served = {(stage, agent) for each in workers for stage in each.stages for agent in (*each.agents, ANY_AGENT)}
+    deployed = {agent for each in workers for agent in each.agents}
+    for agent in sorted(deployed | expected) if workers else ():
+        if missing := [stage for stage in Stage if (stage, agent) not in served]:
+            message = f"no worker serves {', '.join(missing)} for agent {agent}"
+            yield Finding("workers", "problem", message, f"{start} with --stages {','.join(missing)}")
+        else:
+            count = sum(agent in each.agents for each in workers)
+            yield Finding("workers", "ok", f"every stage of agent {agent} is served (workers: {count})")
+
+    served |= {(NOTIFY, agent) for each in workers if each.channels for agent in (*each.agents, ANY_AGENT)}
+    for lane in counters.lanes:
+        held_up = lane.waiting + lane.in_flight
+        if held_up and lane.stage in (*Stage, NOTIFY) and (lane.stage, lane.agent) not in served:
+            message = f"nobody serves {lane.stage} for agent {lane.agent} (steps waiting: {held_up:,})"
+            if lane.stage == NOTIFY:
+                fix = "start a worker whose app has this agent and its channels, with the approval stage"
+            elif lane.agent == ANY_AGENT:
+                fix = f"{start} with the approval stage"
+            else:
+                fix = f"start a worker that has it, or cancel the runs in `interlock runs --agent {lane.agent}`"
+            yield Finding("queues", "problem", message, fix)
+
+
+def _check_pauses(pauses: list[Pause]) -> Iterator[Finding]:
+    for tenant, tool in pauses:
+        arguments = [*(["--tool", tool] if tool else []), *(["--"] if tenant.startswith("-") else []), tenant]
+        fix = f"interlock tenants unpause {shlex.join(arguments)}"
+        yield Finding("pauses", "warning", f"{describe_pause(tenant, tool)} is paused", fix)
+    if not pauses:
+        yield Finding("pauses", "ok", "none")
+
+
+def _check_dead_letters(counters: Counters) -> Finding:
+    if count := sum(lane.dead_letters for lane in counters.lanes):
+        fix = "see why with `interlock dead-letters list`, then retry or drop them"
+        return Finding("dead letters", "problem", f"{count:,} given up", fix)
+    return Finding("dead letters", "ok", "none")
+
+
+def _check_keys(vault: Vault, chain: Chain, survey: KeySurvey, takers: list[str]) -> Iterator[Finding]:
+    """`takers` are the app's agents that have a tool with a secret."""
+    for check, variable, is_set, risk, needing in (
+        ("secret key", "INTERLOCK_SECRET_KEY", vault.keyed, "credentials cannot be asked for or given", survey.locked),
+        ("audit key", "INTERLOCK_AUDIT_KEY", chain.keyed, "the audit trail could be rewritten", survey.unverifiable),
+    ):
+        if needing:
+            message = f"no key here fits {needing[0]} (runs found like it: {len(needing):,})"
+            yield Finding(check, "problem", message, f"put the key that wrote it in {variable} or {variable}_FALLBACKS")
+        elif is_set:
+            yield Finding(check, "ok", f"{variable} is set here, and the keys fit the stored runs that were tried")
+        else:
+            fix = "set it to the output of `openssl rand -hex 32`, the same everywhere"
+            needed = check == "secret key" and takers
+            risk = f"no worker for agent {takers[0]} can start" if needed else risk
+            yield Finding(check, "problem" if needed else "warning", f"{variable} is not set here, so {risk}", fix)
+
+
+def _check_workers_keys(vault: Vault, workers: list[WorkerCard]) -> Iterator[Finding]:
+    lacking = [each for each in workers if each.secret_keys and vault.keyed and vault.name not in each.secret_keys]
+    if lacking:
+        message = f"worker {lacking[0].id} cannot open what is encrypted here (workers like it: {len(lacking)})"
+        yield Finding("secret key", "problem", message, "give workers and clients the same keys")
+
+
+async def _check_channels(channels: Mapping[str, Channel], workers: list[WorkerCard]) -> list[Finding]:
+    findings = []
+    for name, channel in channels.items():
+        try:
+            channel.check()
+            findings.append(await _ask_slack(channel) or Finding(name, "ok", "its settings are complete"))
+        except ConfigurationError as error:
+            findings.append(Finding(name, "problem", "a setting is missing or wrong", str(error)))
+        approving = [each for each in workers if Stage.APPROVAL in each.stages]
+        if approving and not any(name in each.channels for each in approving):
+            findings.append(Finding(name, "problem", "no live worker has this channel", "restart the workers"))
+    return findings
+
+
+async def _ask_slack(channel: Channel) -> Finding | None:
+    if not isinstance(channel, Slack):
+        return None
+    from interlock.channels.slack.workspace import REFUSED_TOKEN, SlackError
+
+    try:
+        return Finding(channel.name, "ok", f"Slack takes the bot token, for workspace {await channel.verify()}")
+    except SlackError as error:
+        if error.reason in REFUSED_TOKEN:
+            fix = "set SLACK_BOT_TOKEN to the Bot User OAuth Token under OAuth & Permissions"
+        else:
+            fix = "check that this machine reaches Slack, and SLACK_API_URL if it is set"
+        return Finding(channel.name, "problem", str(error), fix)

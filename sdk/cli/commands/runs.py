@@ -1,26 +1,31 @@
-"""`run`, `runs`, `show` and `cancel`."""
+"""`run`, `runs`, `show`, `cancel`, `history` and `fork`."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
+import msgspec
 import typer
 from msgspec import structs
 
 from interlock.channels.terminal import inert
 from interlock.channels.view.narration import answer_of
+from interlock.channels.view.text import literal
 from interlock.cli import options
 from interlock.cli.connection import Within
-from interlock.cli.option_groups import Commands
 from interlock.cli.output import run_views
-from interlock.cli.output.printing import Exit, complain, console, note, print_json, say
-from interlock.cli.output.timeline import timeline
+from interlock.cli.output.printing import Exit, complain, console, note, present, print_json, say, short_time, table
 from interlock.client.blocking import Client
+from interlock.schemas.checkpoints import Checkpoint
+from interlock.schemas.errors import StateError
+from interlock.schemas.exact import read_exactly
+from interlock.schemas.messages import Message
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import LIVE, RunStatus
 from interlock.schemas.scope import DEFAULT_TENANT, Scope
+from interlock.schemas.text import abridged
 
-commands = Commands("Runs")
+commands = options.Commands("Runs")
 _HINT_AFTER = 5.0
 
 
@@ -49,10 +54,10 @@ def run(
     scope = Scope(where.tenant or DEFAULT_TENANT, user, session)
     with where.connect() as client:
         run_id = client.submit(agent, text, scope=scope, idempotency_key=idempotency_key, by=start.by)
-        see_through(client, run_id, start)
+        _see_through(client, run_id, start)
 
 
-def see_through(client: Client, run_id: str, start: Starting) -> None:
+def _see_through(client: Client, run_id: str, start: Starting) -> None:
     """Waits for a new run, prints where it stands, and exits with a status that says the same."""
     if not start.wait:
         if start.as_json:
@@ -83,12 +88,9 @@ def runs(
     """List runs, newest first."""
     with where.connect() as client:
         found = client.runs(status=status, agent=agent, user=user, after=after, limit=limit + 1)
-    if as_json:
-        print_json([run_views.run_as_json(each) for each in found[:limit]])
-    elif found:
-        console.print(run_views.run_table(found[:limit]))
-    else:
-        say("No runs.")
+    page = found[:limit]
+    drawn = run_views.run_table(page) if page else "No runs."
+    present([run_views.run_as_json(each) for each in page], drawn, as_json=as_json)
     if len(found) > limit:
         note(f"there are more than these {limit}; raise --limit, or go on with --after {found[limit - 1].run_id}")
 
@@ -111,7 +113,7 @@ def show(
         return
     console.print(run_views.run_summary(result))
     console.print()
-    console.print(timeline(records, full=full))
+    console.print(run_views.timeline(records, full=full))
     if result.interrupt is not None:
         console.print()
         run_views.print_requests(result.interrupt.pendings)
@@ -175,3 +177,85 @@ def _exit_for(result: RunResult) -> Exit:
     if result.status in LIVE:
         return Exit.UNFINISHED
     return Exit.OK if result.status is RunStatus.COMPLETED else Exit.FAILED
+
+
+class _TypedMessage(Message, frozen=True, forbid_unknown_fields=True):
+    """A misspelt field would otherwise leave a message empty."""
+
+
+@commands.command()
+def history(
+    run_id: options.RunId,
+    where: Within,
+    checkpoint: Annotated[
+        int | None, typer.Argument(metavar="[CHECKPOINT]", help="Print its messages as JSON, for `fork --edit`.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the checkpoints from which a run can be forked."""
+    with where.connect() as client:
+        found = client.history(run_id)
+    if checkpoint is not None:
+        print_json(_chosen(found, checkpoint).messages)
+    elif as_json:
+        print_json([{"id": each.id, "after": each.after, "at": each.at, "messages": each.messages} for each in found])
+    else:
+        console.print(table("CHECKPOINT AFTER AT LAST_MESSAGE", map(_row, found)) if found else "No checkpoints.")
+
+
+@commands.command()
+def fork(
+    run_id: options.RunId,
+    where: Within,
+    start: Starting,
+    checkpoint: Annotated[
+        int | None,
+        typer.Argument(metavar="[CHECKPOINT]", help="From `interlock history`. Default: the first, after the input."),
+    ] = None,
+    edit: Annotated[
+        typer.FileText | None,
+        typer.Option(metavar="FILE", encoding="utf-8-sig", help="The new messages as JSON; - reads standard input."),
+    ] = None,
+    message: Annotated[
+        str | None, typer.Option("--message", "-m", help="Replace the last user message, and drop what follows it.")
+    ] = None,
+) -> None:
+    """Start a new run from a checkpoint. The original stays as it was."""
+    if edit is not None and message is not None:
+        raise typer.BadParameter("give either --edit or --message", param_hint="--message")
+    messages = None if edit is None else _read_messages(edit)
+    with where.connect() as client:
+        chosen = _chosen(client.history(run_id), checkpoint)
+        if message is not None:
+            last = max((n for n, each in enumerate(chosen.messages) if each.role == "user"), default=0)
+            messages = [*chosen.messages[:last], Message("user", message)]
+        try:
+            forked = client.fork(run_id, chosen, edit=messages, by=start.by)
+        except (ValueError, TypeError) as error:
+            raise StateError(f"cannot fork with these messages: {error}") from None
+        _see_through(client, forked, start)
+
+
+def _chosen(known: list[Checkpoint], wanted: int | None) -> Checkpoint:
+    for checkpoint in known:
+        if wanted in (None, checkpoint.id):
+            return checkpoint
+    choices = ", ".join(str(each.id) for each in known)
+    raise StateError(
+        f"there is no checkpoint {wanted}; the run has {choices}" if known else "the run has no checkpoint"
+    )
+
+
+def _read_messages(file: typer.FileText) -> list[Message]:
+    try:
+        typed = msgspec.convert(read_exactly(file.read()), list[_TypedMessage])
+        return [Message(**structs.asdict(each)) for each in typed]
+    except ValueError as error:
+        problem = f"give a JSON list of messages, as `interlock history RUN CHECKPOINT` prints ({error})"
+        raise typer.BadParameter(problem, param_hint="--edit") from None
+
+
+def _row(checkpoint: Checkpoint) -> tuple[str, ...]:
+    last = checkpoint.last_message
+    said = [last.content, *(f"wants {call.name}({literal(call.arguments)})" for call in last.tool_calls)]
+    return str(checkpoint.id), checkpoint.after, short_time(checkpoint.at), abridged(" ".join(said).strip(), 160)

@@ -10,13 +10,11 @@ from interlock.channels.terminal import fields
 from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.connection import Where
-from interlock.cli.option_groups import Commands
-from interlock.cli.output.printing import note, present, print_json, say
-from interlock.cli.output.tables import long_table
+from interlock.cli.output.printing import long_table, note, present, print_json, say
 from interlock.schemas.scope import check_tool_name
 from interlock.schemas.tenants import EVERY_TENANT, Tenant, TenantUsage
 
-commands = Commands(name="tenants", help="See tenants' usage, limit, pause or erase them.")
+commands = options.Commands(name="tenants", help="See tenants' usage, limit, pause or erase them.")
 
 USAGE_HEADINGS = "TENANT WEIGHT ACTIVE QUEUED PENDING RUNS TOKENS COST PAUSED"
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,18}|[0-9]{1,3}([,_][0-9]{3}){1,5}")

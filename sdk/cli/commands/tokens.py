@@ -8,14 +8,12 @@ from msgspec import structs
 from interlock.channels.terminal import local_time
 from interlock.cli import options
 from interlock.cli.connection import Where
-from interlock.cli.option_groups import Commands
-from interlock.cli.output.printing import note, present, print_json, say
-from interlock.cli.output.tables import table
+from interlock.cli.output.printing import note, present, print_json, say, table
 from interlock.schemas.errors import StateError
 from interlock.schemas.scope import DEFAULT_TENANT
 from interlock.schemas.tokens import Right, Token
 
-commands = Commands(name="tokens", help="Make and revoke bearer tokens for the HTTP API.")
+commands = options.Commands(name="tokens", help="Make and revoke bearer tokens for the HTTP API.")
 
 
 @commands.command()

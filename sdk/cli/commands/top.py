@@ -14,10 +14,8 @@ from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.commands.tenants import USAGE_HEADINGS, describe_pause, usage_as_json, usage_row
 from interlock.cli.connection import Where
-from interlock.cli.option_groups import Commands
-from interlock.cli.output.printing import console, print_json
+from interlock.cli.output.printing import age, console, print_json, table
 from interlock.cli.output.run_views import request_as_json
-from interlock.cli.output.tables import age, table
 from interlock.client.async_client import AsyncClient
 from interlock.client.blocking import blocking
 from interlock.client.counters import LaneCounters, read_counters
@@ -27,7 +25,7 @@ from interlock.schemas.requests import PendingAction
 from interlock.schemas.tenants import TenantUsage
 from interlock.schemas.workers import WorkerCard
 
-commands = Commands("Operate")
+commands = options.Commands("Operate")
 
 
 class Overview(NamedTuple):

@@ -1,26 +1,29 @@
-"""`worker`, `serve` and `dev`: the commands that serve an app."""
+"""`worker`, `serve`, `dev` and `slack`: the commands that serve an app."""
 
+import asyncio
 import logging
 import os
 from typing import Annotated
 
 import typer
 
+from interlock.channels.slack import Slack
 from interlock.cli import options
 from interlock.cli.connection import export_redis_url
-from interlock.cli.option_groups import Commands
 from interlock.cli.output.printing import note
 from interlock.cli.process import data_folder
 from interlock.cli.process.data_folder import DataFolder
 from interlock.cli.process.lifetime import Shutdown, run_then_exit
+from interlock.cli.process.loading import load_app
 from interlock.cli.process.logs import Logs
 from interlock.cli.process.serving import LOOPBACK, STAGES, WATCH_INTERVAL, Pace, WorkerSettings, load_agreeing, serve
 from interlock.cli.process.supervisor import supervise
+from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.scope import DEFAULT_TENANT
 
 log = logging.getLogger("interlock.http")
 
-commands = Commands("Serve an app")
+commands = options.Commands("Serve an app")
 
 
 Port = Annotated[int, typer.Option(envvar="PORT", min=0, max=65535, help="The HTTP port; 0 takes a free one.")]
@@ -30,6 +33,7 @@ MetricsPort = Annotated[
         envvar="INTERLOCK_METRICS_PORT", min=0, max=65535, help="Also serve /metrics here, on loopback, with no token."
     ),
 ]
+_LISTENER_INTERVAL = 0.2
 
 
 @commands.command()
@@ -150,3 +154,47 @@ def _parse_stages(typed: list[str]) -> list[str]:
         message = f"{','.join(typed)!r} is not a list of stages; choose from {', '.join(STAGES)}"
         raise typer.BadParameter(message, param_hint="--stages")
     return [stage for stage in STAGES if stage in names]
+
+
+@commands.command()
+def slack(
+    app: options.AppPath,
+    logs: Logs,
+    idle_if_unused: Annotated[
+        bool, typer.Option("--idle-if-unused", help="Wait instead of failing if the app does not use Socket Mode.")
+    ] = False,
+    redis_url: options.RedisUrl = None,
+) -> None:
+    """Take clicks and messages from Slack in Socket Mode. Workers post the cards."""
+    export_redis_url(redis_url)
+    logs.start()
+    run_then_exit(lambda: _serve_slack(app, idle_if_unused))
+
+
+def _serve_slack(path: str, idle_if_unused: bool) -> None:
+    shutdown = Shutdown()
+    channels = [channel for channel in load_app(path).channels.values() if isinstance(channel, Slack)]
+    listeners = [channel for channel in channels if channel.has_app_token]
+    if not listeners:
+        if channels:
+            problem = "SLACK_APP_TOKEN is not set, and Socket Mode needs it"
+        else:
+            problem = f'{path} has no Slack channel; add channels=[Slack(channel="C0123ABCD")] to its App'
+        if not idle_if_unused:
+            raise ConfigurationError(problem)
+        logging.getLogger("interlock.slack").info("idle: %s", problem)
+    asyncio.run(_listen(listeners, shutdown))
+
+
+async def _listen(channels: list[Slack], shutdown: Shutdown) -> None:
+    tasks = [asyncio.create_task(channel.listen()) for channel in channels]
+    try:
+        while not await asyncio.to_thread(shutdown.wait, _LISTENER_INTERVAL):
+            for task in tasks:
+                if task.done():
+                    task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.gather(*(channel.aclose() for channel in channels))

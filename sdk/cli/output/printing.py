@@ -1,17 +1,22 @@
-"""What commands hand back: text, JSON, one-line errors and exit codes."""
+"""What commands hand back: text, tables, JSON, one-line errors and exit codes."""
 
 import json
 import sys
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 
+from rich.cells import cell_len
 from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
 
-from interlock.channels.terminal import open_console
+from interlock.channels.terminal import inert, local_time, open_console
 from interlock.channels.view.text import one_line
 from interlock.schemas.codec import as_json
 from interlock.schemas.text import without_passwords
 
 console = open_console()
+_UNFOLDED = ("ID", "RUN", "STATUS", "CHECKPOINT", "AFTER", "AT")
 
 
 class Exit(IntEnum):
@@ -49,3 +54,39 @@ def note(message: object) -> None:
 
 def complain(problem: object) -> None:
     note(without_passwords(f"error: {problem}"))
+
+
+def table(headings: str, rows: Iterable[Sequence[object]]) -> Table:
+    """Cells are inert and fold. Ids stay on one line, so that they can be copied. `_` in a heading is a space."""
+    drawn = Table(box=None, pad_edge=False, header_style="dim")
+    for heading in headings.split():
+        drawn.add_column(heading.replace("_", " "), overflow="fold", no_wrap=heading in _UNFOLDED)
+    for row in rows:
+        drawn.add_row(*(value if isinstance(value, Text) else inert(_cell(value)) for value in row))
+    return drawn
+
+
+def long_table(headings: str, rows: Iterable[Sequence[object]]) -> str:
+    """Unfolded columns, for thousands of rows, which Rich would take seconds to lay out."""
+    lines = [headings.split(), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    padded = (
+        (cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)) for line in lines
+    )
+    return "\n".join("  ".join(line).rstrip() for line in padded)
+
+
+def _cell(value: object) -> str:
+    return f"{value:,}" if type(value) is int else one_line(value)
+
+
+def short_time(seconds: float) -> str:
+    """Without the year and the zone."""
+    return local_time(seconds)[5:19]
+
+
+def age(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{max(seconds, 0):.0f}s"

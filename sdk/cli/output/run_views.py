@@ -1,5 +1,6 @@
 """Runs, drawn for a person or laid out as JSON."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import structs
@@ -7,10 +8,11 @@ from rich.table import Table
 from rich.text import Text
 
 from interlock.channels.terminal import fields, inert, local_time, render_request
+from interlock.channels.view.narration import Tone, elapsed, excerpt, rows_of
 from interlock.channels.view.offers import Act, offers
 from interlock.channels.view.text import one_line
-from interlock.cli.output.printing import console, say
-from interlock.cli.output.tables import short_time, table
+from interlock.cli.output.printing import console, say, short_time, table
+from interlock.schemas.journal import Record
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.results import RunResult, RunSummary
 from interlock.schemas.run import RunStatus
@@ -20,6 +22,16 @@ _STATUS_STYLES = {
     RunStatus.RUNNING: "cyan",
     RunStatus.INTERRUPTED: "yellow",
     RunStatus.COMPLETED: "green",
+}
+_TONE_STYLES: dict[Tone, str] = {
+    "plain": "",
+    "quiet": "dim",
+    "input": "cyan",
+    "model": "magenta",
+    "tool": "blue",
+    "attention": "yellow",
+    "good": "green",
+    "bad": "red",
 }
 
 
@@ -77,3 +89,16 @@ def _command(action: PendingAction, act: Act) -> str:
     if act == "answer":
         return "answer {}" if question and question.credential else "answer {} VALUE"
     return {"approve": "approve {}", "always": "approve {} --always", "reject": "reject {} --reason TEXT"}[act]
+
+
+def timeline(records: Sequence[Record], *, skip: int = 0, full: bool = False) -> Table:
+    """The records after the first `skip`, timed from the start of the run."""
+    table = Table.grid(padding=(0, 1))
+    table.add_column(justify="right", style="dim", no_wrap=True, min_width=7)
+    table.add_column(no_wrap=True, min_width=13)
+    table.add_column(overflow="fold")
+    for record in records[skip:]:
+        for row in rows_of(record):
+            label = Text(f"● {one_line(row.label)}", style=_TONE_STYLES[row.tone])
+            table.add_row(elapsed(record.at - records[0].at), label, inert(row.text if full else excerpt(row.text)))
+    return table

@@ -5,17 +5,12 @@ import os
 import sys
 import traceback
 from types import ModuleType
-from typing import TYPE_CHECKING
 
+from interlock import Agent, App
 from interlock.schemas.errors import ConfigurationError
 
-if TYPE_CHECKING:
-    from interlock import App
 
-
-def load_app(path: str) -> "App":
-    from interlock import Agent, App
-
+def load_app(path: str) -> App:
     typed_module, _, attribute = (part.strip() for part in path.partition(":"))
     # Shell completion gives ./pkg/myapp.py where pkg.myapp is meant.
     module_name = typed_module.removeprefix("./").removesuffix(".py").replace("/", ".")

@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from msgspec import Struct
 
+from interlock import App
 from interlock.actors.worker.process import Worker
 from interlock.actors.worker.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT
 from interlock.cli.options import duration, seconds
@@ -21,9 +22,6 @@ from interlock.cli.process.logs import Logs
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.limits import DEFAULT_LEASE
 from interlock.schemas.steps import Stage
-
-if TYPE_CHECKING:
-    from interlock import App
 
 log = logging.getLogger("interlock.worker")
 
@@ -62,12 +60,12 @@ class WorkerSettings(Struct, frozen=True, kw_only=True):
     # The command line chose the Redis, so an App that names another contradicts it.
     redis_chosen: bool = False
 
-    def load(self) -> "App":
+    def load(self) -> App:
         return load_agreeing(self.app, redis_chosen=self.redis_chosen)
 
 
 def serve(
-    app: "App",
+    app: App,
     settings: WorkerSettings,
     shutdown: Shutdown,
     *,
@@ -97,7 +95,7 @@ def _drain(worker: Worker, timeout: float) -> None:
     stopping.result()
 
 
-def load_agreeing(path: str, *, redis_chosen: bool) -> "App":
+def load_agreeing(path: str, *, redis_chosen: bool) -> App:
     """Loads the app, and refuses one that contradicts the command's Redis or namespace."""
     app = load_app(path)
     address = app.client.aio.address

@@ -1,15 +1,22 @@
-"""Several worker processes, kept alive by this one."""
+"""Several worker processes, kept alive by this one.
+
+Each runs this module with the arguments SOCKET SETTINGS. Over the socket it reports once, READY or why it could not
+start. When the supervisor's end closes, it drains.
+"""
 
 import logging
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 
-from interlock.cli.process.lifetime import Shutdown
-from interlock.cli.process.serving import WorkerSettings
+import msgspec
+
+from interlock.cli.process.lifetime import Shutdown, run_then_exit
+from interlock.cli.process.serving import WorkerSettings, serve
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import InterlockError
 
@@ -39,14 +46,7 @@ class _Slot:
         self._line.setblocking(False)
         with theirs:
             # -P: a file in the current folder must not shadow a module that Interlock itself imports.
-            command = [
-                sys.executable,
-                "-P",
-                "-m",
-                "interlock.cli.process.child",
-                str(theirs.fileno()),
-                dumps(self._settings),
-            ]
+            command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), dumps(self._settings)]
             self.process = subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL)
         self._started_at = time.monotonic()
         self._restart_at: float | None = None
@@ -107,3 +107,31 @@ def supervise(settings: WorkerSettings, processes: int) -> None:
 
 def _ending(status: int) -> str:
     return f"status {status}" if status >= 0 else str(signal.strsignal(-status))
+
+
+def _work() -> None:
+    # Process managers signal the whole group, so a signal here may follow the supervisor's word. Only it aborts.
+    shutdown = Shutdown(abortable=False)
+    supervisor = socket.socket(fileno=int(sys.argv[1]))
+    supervisor.set_inheritable(False)
+    settings = msgspec.json.decode(sys.argv[2], type=WorkerSettings)
+    settings.logs.start()
+
+    def drain_when_let_go() -> None:
+        with suppress(OSError):
+            supervisor.recv(1)
+        shutdown.request()
+
+    def report(message: bytes) -> None:
+        with suppress(OSError):
+            supervisor.sendall(message[:REPORT_BYTES])
+
+    threading.Thread(target=drain_when_let_go, name="supervisor-watch", daemon=True).start()
+    try:
+        serve(settings.load(), settings, shutdown, on_ready=lambda: report(READY))
+    except InterlockError as error:
+        report(str(error).encode(errors="backslashreplace"))
+
+
+if __name__ == "__main__":
+    run_then_exit(_work)

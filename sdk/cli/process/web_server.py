@@ -5,19 +5,15 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import uvicorn
 from litestar import Litestar
 
+from interlock import App
 from interlock.broker.transport.loop_thread import LoopThread
-from interlock.channels.web.hosted import Listens, TakesHttp
-from interlock.channels.web.server import create_metrics_server, create_server
+from interlock.channels.web.server import Listens, TakesHttp, create_metrics_server, create_server
 from interlock.cli.process.serving import LOOPBACK
 from interlock.schemas.errors import ConfigurationError, InterlockError
-
-if TYPE_CHECKING:
-    from interlock import App
 
 _GRACE = 5
 
@@ -44,7 +40,7 @@ class _Port:
 class WebServer:
     """With a `metrics_port`, it also serves `/metrics` there, on loopback and without a token."""
 
-    def __init__(self, app: "App", host: str, port: int, metrics_port: int | None = None) -> None:
+    def __init__(self, app: App, host: str, port: int, metrics_port: int | None = None) -> None:
         for channel in app.channels.values():
             if isinstance(channel, TakesHttp):
                 channel.check()

@@ -4,9 +4,8 @@ import pytest
 
 from interlock import Answer, Approve, Option
 from interlock.channels.view.edits import edit_fields, read_edit
-from interlock.channels.view.fields import FieldError, answer_fields, choices_of, read_answer
+from interlock.channels.view.fields import FieldError, answer_fields, choices_of, read_answer, typed_answer
 from interlock.channels.view.text import literal, value_lines
-from interlock.channels.view.typed_answers import typed_answer
 from interlock.schemas.requests import Question
 from tests.channels.view.requests import question, request, review, select
 
