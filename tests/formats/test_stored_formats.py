@@ -9,9 +9,31 @@ from tests.conftest import Deployment
 from tests.formats import desk
 from tests.formats.dump import load
 from tests.support.kit import decide, ended
-from tests.support.servers import RedisServer
+from tests.support.servers import RedisServer, raw_client
 
 ENDED = {"approved": "completed", "chat": "completed", "cancelled": "cancelled"}
+
+
+def assert_lists_agree(client):
+    found = [client.get(each.run_id) for each in client.runs()]
+    assert len(found) >= 12
+    for status in ("queued", "running", "interrupted", "completed"):
+        expected = [each.run_id for each in found if each.status == status]
+        assert [each.run_id for each in client.runs(tenant="acme", user="ann", status=status)] == expected
+    assert client.pending(tool="mail") == [each for each in client.pending() if each.tool_name == "mail"]
+
+
+@pytest.mark.also_in_memory("list_format_1", "index_format_1")
+def test_listing_runs_of_format_1_leaves_them_for_its_workers(redis_url):
+    fixture = json.loads(Path(__file__).with_name("format-1.json").read_bytes())
+    heads = {key: typed for key, typed in fixture["keys"].items() if "stream" not in typed}
+    with raw_client(redis_url) as raw, Client(redis_url, namespace="format-1") as client:
+        heads = {key.replace("interlock:", "format-1:", 1): typed for key, typed in heads.items()}
+        load(raw, heads)
+        assert_lists_agree(client)
+        for key, typed in heads.items():
+            for field, value in typed.get("hash", {}).items():
+                assert raw.hget(key, field).decode() == value
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
@@ -28,6 +50,7 @@ def test_every_stored_format_opens_and_resumes(number, tmp_path, monkeypatch):
         asked = {name: result.interrupt.pending for name, result in found.items() if result.interrupted}
         assert {request.id for request in client.pending()} == {request.id for request in asked.values()}
         assert asked["doubt"].kind == "in_doubt"
+        assert_lists_agree(client)
         assert verify_audit(client.export_audit()) == []
 
         # The deadline is made due, so that the outcome is the same on any date.
@@ -50,3 +73,4 @@ def test_every_stored_format_opens_and_resumes(number, tmp_path, monkeypatch):
         assert ended(client, client.fork(runs["chat"], client.history(runs["chat"])[0])).final_output == "first answer"
         assert verify_audit(client.export_audit()) == []
         assert client.pending() == []
+        assert_lists_agree(client)

@@ -83,7 +83,8 @@ class Office:
         return until(replies)
 
     def runs_in(self, ts):
-        return [run for run in self.client.runs(limit=None) if (run.scope.session or "").endswith(ts)]
+        listed = self.client.runs(limit=None)
+        return [self.client.get(run.run_id) for run in listed if (run.scope.session or "").endswith(ts)]
 
     def end(self, request):
         return until(lambda: (run := self.client.get(request.root_run_id)).stop_reason and not run.interrupted and run)

@@ -30,7 +30,7 @@ def test_its_procfile_serves_a_gated_run(connected):
     web.wait_for("server ready")
     request = connected.pause("ops", "Billing is stuck")
     assert connected("approve", request["id"]).returncode == 0
-    until(lambda: connected.json("runs")[0]["final_output"] == "billing restarted")
+    until(lambda: connected.json("show", connected.json("runs")[0]["run_id"])["final_output"] == "billing restarted")
 
 
 def test_the_environment_chooses_a_real_model(tmp_path, monkeypatch):
