@@ -79,7 +79,7 @@ def test_resume_without_a_scope_needs_exactly_one_waiting_run(serve):
     with pytest.raises(StateError, match="no run"):
         agent.resume(True)
     first, _ = agent.run("one"), agent.run("two")
-    with pytest.raises(StateError, match="2 runs"):
+    with pytest.raises(StateError, match="several runs"):
         agent.resume(True)
     agent.resume(False, scope=first.interrupt.scope)
     assert agent.resume(True).status == "completed"

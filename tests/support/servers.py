@@ -9,8 +9,10 @@ import socket
 import subprocess
 from pathlib import Path
 
+import fakeredis
 import redis
 
+from interlock.broker.transport.topology import _memory_servers
 from tests import ROOT
 from tests.support.waiting import until
 
@@ -153,6 +155,9 @@ def in_sync(primary, replicas):
 
 def raw_client(url, **options):
     """redis-py's own client, as another program would connect."""
+    if url.startswith("memory://"):
+        server = _memory_servers.setdefault(url, fakeredis.FakeServer(version=(7,)))
+        return fakeredis.FakeRedis(server=server, **options)
     if url.startswith("redis+cluster://"):
         return redis.RedisCluster.from_url(url.replace("+cluster", "").split(",")[0], protocol=2, **options)
     return redis.Redis.from_url(url, **options)

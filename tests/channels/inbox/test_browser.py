@@ -70,7 +70,7 @@ def test_others_decisions_arrive_without_wiping_what_is_typed(site, page):
     reason = page.get_by_label("Reason")
     reason.fill("wait for")
     site.client.decide(action.id, True, by="bob")
-    expect(page.locator("#facts")).to_contain_text("1 of 2: bob")
+    expect(page.locator("#facts")).to_contain_text("1 of 2 (bob)")
     expect(reason).to_be_focused()
     site.client.decide(action.id, False, by="bob")
     expect(page.locator("#status")).to_contain_text("Rejected")
