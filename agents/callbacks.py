@@ -10,6 +10,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from types import CodeType
 from typing import Any
 
 from interlock.schemas.text import abridged, storable, without_passwords
@@ -75,7 +76,8 @@ os.register_at_fork(after_in_child=_threads.__init__)  # type: ignore[misc]
 async def call_user(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Awaits an async function, and runs any other in a thread. `sys.exit()` in one is an error like any other."""
     try:
-        if inspect.iscoroutinefunction(fn):
+        code = getattr(fn, "__code__", None)  # a short way to the usual answer
+        if (type(code) is CodeType and code.co_flags & inspect.CO_COROUTINE) or inspect.iscoroutinefunction(fn):
             return await fn(*args, **kwargs)
         context = contextvars.copy_context()
         result = await asyncio.wrap_future(_threads.submit(lambda: context.run(fn, *args, **kwargs)))

@@ -104,15 +104,15 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     held: Attached | None = None  # empty to delete it
     opened: dict[str, str] = {}  # by listing, the request's tool
     closed: dict[str, str] = {}
-    timers: list[Timer] = []
-    stopped_timers: list[str] = []
-    sends: list[Send] = []
+    timers: tuple[Timer, ...] = ()
+    stopped_timers: tuple[str, ...] = ()
+    sends: tuple[Send, ...] = ()
     next: Send | None = None
     withdrawn: Send | None = None  # the step that an ended run may have left in a backlog
-    starts: list[str] = []  # the tools whose calls it starts
+    starts: tuple[str, ...] = ()  # the tools whose calls it starts
     rate: Rate | None = None
     lock: Lock | None = None
-    unlocks: list[Lock] = []
+    unlocks: tuple[Lock, ...] = ()
     child: NewRun | None = None
     reply: Reply | None = None
     spent: dict[str, float] = {}
@@ -121,7 +121,7 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     ended: bool = False
     late: bool = False  # it adds records to a run that had ended
     cuts_short: bool = False  # the run ends while some worker may be busy with it
-    ancestors: list[str] = []
+    ancestors: tuple[str, ...] = ()
     listing: Listing | None = None
     # What to send again if it goes missing, where that is not `next`; see resend_lost.lua.
     awaits: Send | None = None
@@ -144,4 +144,4 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     notify: dict[str, Send] = {}
     session: SessionEnd | None = None
     metrics: dict[str, int] = {}
-    tallies: list[str] = []
+    tallies: tuple[str, ...] = ()

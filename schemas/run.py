@@ -1,12 +1,11 @@
 """A run's head: the checkpoint that every step starts from. Only a transition changes one, and only its own copy."""
 
 from collections.abc import Sequence
-from copy import copy
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.requests import PendingAction, Request, Terms
@@ -144,7 +143,7 @@ class Limits(Struct, frozen=True, omit_defaults=True):
     def tightened(self, other: "Limits") -> "Limits":
         if other == NO_LIMITS:
             return self
-        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(other), strict=True)
+        pairs = zip(structs.astuple(self), structs.astuple(other), strict=True)
         return Limits(*(min((each for each in pair if each is not None), default=None) for pair in pairs))
 
 
@@ -255,10 +254,12 @@ class Run(Struct, omit_defaults=True, kw_only=True):
 
     def copy(self) -> "Run":
         """Shares all that no transition changes in place, such as arguments."""
-        run = copy(self)
-        run.calls, run.requests = list(map(copy, self.calls)), list(map(copy, self.requests))
-        run.usage, run.locks, run.still_running = copy(self.usage), {**self.locks}, {**self.still_running}
-        return run
+        return structs.replace(
+            self,
+            calls=[*map(structs.replace, self.calls)],
+            requests=[*map(structs.replace, self.requests)],
+            usage=structs.replace(self.usage),
+        )
 
     def show(self, request: Request) -> PendingAction:
         return request.shown(self.id, self.ancestors[0].id if self.ancestors else self.id, self.agent, self.scope)

@@ -43,7 +43,7 @@ SUSPICION = (0, 0, 1, 32)
 
 
 def stage_of(op: Op) -> Stage:
-    return MAIN_LINE[op if op in MAIN_LINE else None][0]
+    return MAIN_LINE.get(op, MAIN_LINE[None])[0]
 
 
 def lane(stage: str, agent: str) -> str:

@@ -12,7 +12,8 @@ from interlock.schemas.messages import Message, ToolCall
 
 def size_of(message: Message) -> int:
     """About what it takes in memory."""
-    return len(encode((message.tool_calls, message.opaque))) + sys.getsizeof(message.content) + 400
+    extras = len(encode((message.tool_calls, message.opaque))) if message.tool_calls or message.opaque else 0
+    return extras + sys.getsizeof(message.content) + 400
 
 
 class Transcript:

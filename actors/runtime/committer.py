@@ -12,7 +12,8 @@ from interlock.broker.stores.lanes import Delivery
 from interlock.schemas.commit import Commit
 from interlock.schemas.counters import metrics_of, tallies_of
 from interlock.schemas.parts import Head
-from interlock.schemas.steps import Stage, Step, addressed, lane
+from interlock.schemas.run import Op
+from interlock.schemas.steps import Stage, Step, lane, stage_of
 
 T = TypeVar("T")
 
@@ -82,30 +83,20 @@ class Committer:
         """Lets several tasks commit."""
         self._turns = self._turns or asyncio.Lock()
 
-    async def commit(
+    def commit(
         self, transition: Callable[[Change], T], setup: Setup, options: Options, successor: Successor
-    ) -> tuple[T, Change]:
-        """Computes the transition again from the newer head whenever another commit came first."""
-
-        async def until_stored() -> tuple[T, Change]:
-            while True:
-                before = self.head
-                change = Change(before.run, self._services.scheduler.runner.now(self._delivery.partition), setup)
-                result = transition(change)
-                if not change.touched or await self._store(change, before, options, successor):
-                    return result, change
-
+    ) -> Awaitable[tuple[T, Change]]:
         if (turns := self._turns) is None:
-            return await until_stored()
+            return self._until_stored(transition, setup, options, successor)
 
         async def in_turn() -> tuple[T, Change]:
             async with turns:
-                return await until_stored()
+                return await self._until_stored(transition, setup, options, successor)
 
         # A user's task may be cancelled at any await. Its commit still has to finish, or the next step could be lost.
         task = self._services.spawn(in_turn())
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
-        return await asyncio.shield(task)  # type: ignore[no-any-return]
+        return asyncio.shield(task)
 
     async def reload(self) -> None:
         head = await self._services.runs.load(self._step.run, held=True)
@@ -123,22 +114,35 @@ class Committer:
         elif handled is None and not self._acknowledged and not self._step.awaited_by(self.head.run):
             await lanes.ack(self._delivery)
 
+    async def _until_stored(
+        self, transition: Callable[[Change], T], setup: Setup, options: Options, successor: Successor
+    ) -> tuple[T, Change]:
+        """Computes the transition again from the newer head whenever another commit came first."""
+        while True:
+            before = self.head
+            change = Change(before.run, self._services.scheduler.runner.now(self._delivery.partition), setup)
+            result = transition(change)
+            if not change.touched or await self._store(change, before, options, successor):
+                return result, change
+
     async def _store(self, change: Change, before: Head, options: Options, successor: Successor) -> bool:
         """False if the transition must be computed again. A next step that there is room for stays in this worker."""
         services, scheduler = self._services, self._services.scheduler
-        following = addressed(change.next, change.run) if change.next else None
-        prefetcher = scheduler.prefetchers.get(following.lane) if following else None
+        next_lane = lane(stage_of(change.next.op), change.run.agent) if change.next else ""
+        prefetcher = scheduler.prefetchers.get(next_lane)
         prefetcher = prefetcher if prefetcher is not None and prefetcher.reserve() else None
         kept = begun = None
         try:
-            if prefetcher is not None and self._may_start_early:
+            if prefetcher is not None and change.run.op is Op.RUN_TOOLS and self._may_start_early:
                 begun = await successor.start_early(change)
-            commit = await self._completed(change, options)
+            commit = self._completed(change, options)
+            if commit.ended and change.run.in_session:
+                commit.session = await services.transcripts.session_end(change)
             commit.keep_next = prefetcher is not None
             outcome, detail, head = await services.runs.commit(commit, before, change.run)
-            if outcome == "ok" and detail and following:
+            if outcome == "ok" and detail:
                 row = detail.encode(), b"", b"1", change.run.scope.tenant.encode()
-                kept = Delivery.of(self._delivery.partition, following.lane, scheduler.consumer, row)
+                kept = Delivery.of(self._delivery.partition, next_lane, scheduler.consumer, row)
         finally:
             if prefetcher is not None:
                 prefetcher.end_reservation(kept)
@@ -154,7 +158,7 @@ class Committer:
             successor.hand_on(kept, change.next, self.head, begun)
         return True
 
-    async def _completed(self, change: Change, options: Options) -> Commit:
+    def _completed(self, change: Change, options: Options) -> Commit:
         """The transition's effects, and what only this worker knows."""
         services, step, run = self._services, self._step, change.run
         commit = change.close(step)
@@ -164,9 +168,7 @@ class Committer:
         commit.notify = services.notifications(run, change.records)
         commit.metrics = metrics_of(change.records, commit.closed, step, run, commit.entry, self._acknowledged)
         if commit.opened or commit.closed:
-            commit.tallies = tallies_of(change.records)
-        if commit.ended and run.in_session:
-            commit.session = await services.transcripts.session_end(change)
+            commit.tallies = tuple(tallies_of(change.records))
         return commit
 
     async def _turned_down(self, outcome: str, detail: str, *, has_head: bool, started_early: bool) -> None:

@@ -99,15 +99,15 @@ class Job:
                 await self._tell_error(run.error.code, run.error.message)
         return result
 
-    async def advance(self, transition: Callable[[Change], T]) -> T:
+    def advance(self, transition: Callable[[Change], T]) -> Awaitable[T]:
         """Commits a main-line transition, if the run still waits for this step and this worker still holds it."""
 
         def if_current(change: Change) -> T:
-            if not self.current:
+            if not self.step.awaited_by(change.before):
                 raise Overtaken
             return transition(change)
 
-        return await self.commit(if_current)
+        return self.commit(if_current)
 
     async def end(self, ending: Ending, first: Callable[[Change], object] | None = None) -> None:
         ending = ending._replace(message=self.scrub(ending.message))

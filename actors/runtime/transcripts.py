@@ -1,6 +1,6 @@
 """A worker's cache of conversations. A failover can take back a journal's last records, so hashes say what is valid."""
 
-from cachetools import LRUCache
+from collections import OrderedDict
 
 from interlock.actors.transitions.change import Change
 from interlock.broker.stores.runs import RunStore
@@ -20,10 +20,8 @@ class Transcripts:
     def __init__(self, runs: RunStore, sessions: SessionStore) -> None:
         self._runs = runs
         self._sessions = sessions
-        # One that is larger than the whole cache has it to itself, or each of its turns would read all of it again.
-        self._cached: LRUCache[str, Transcript] = LRUCache(
-            MAX_CACHED_BYTES, lambda each: min(each.size + each.history_size + 400, MAX_CACHED_BYTES)
-        )
+        self._cached: OrderedDict[str, Transcript] = OrderedDict()
+        self._size = 0
 
     async def conversation(self, run: Run) -> list[Message]:
         """The session's history, then the run's own messages."""
@@ -31,7 +29,7 @@ class Transcripts:
         if transcript.history is None:
             transcript.history = await self._sessions.history(run) if run.history else []
             transcript.history_size = sum(map(size_of, transcript.history))
-        self._cached[run.id] = transcript
+        self._keep(run.id, transcript)
         return transcript.history + transcript.messages
 
     async def session_end(self, change: Change) -> SessionEnd:
@@ -49,17 +47,17 @@ class Transcripts:
 
     def committed(self, change: Change) -> None:
         run = change.run
-        transcript = self._cached.pop(run.id, None) or Transcript()
+        transcript = self._pop(run.id)
         if run.resting:
             transcript.history, transcript.history_size = None, 0  # the session may be pruned during the wait
         if not run.ended:
             for record in change.records if transcript.chain == change.before.chain else ():
                 transcript.add(record)
-            self._cached[run.id] = transcript
+            self._keep(run.id, transcript)
 
     async def _caught_up(self, run_id: str, chain: str) -> Transcript:
         """Takes the transcript out of the cache."""
-        transcript = self._cached.pop(run_id, None) or Transcript()
+        transcript = self._pop(run_id)
         if transcript.chain == chain:
             return transcript
         records = [record async for record in self._runs.journal(run_id, after=max(transcript.seq - 1, 0))]
@@ -68,3 +66,17 @@ class Transcripts:
         for record in records:
             transcript.add(record)
         return transcript
+
+    def _pop(self, run_id: str) -> Transcript:
+        transcript = self._cached.pop(run_id, None) or Transcript()
+        self._size -= transcript.size + transcript.history_size
+        return transcript
+
+    def _keep(self, run_id: str, transcript: Transcript) -> None:
+        if run_id in self._cached:
+            self._pop(run_id)
+        if transcript.size:
+            self._cached[run_id] = transcript
+            self._size += transcript.size + transcript.history_size
+        while self._size > MAX_CACHED_BYTES and len(self._cached) > 1:
+            self._pop(next(iter(self._cached)))

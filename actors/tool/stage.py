@@ -20,7 +20,7 @@ from interlock.agents.spec import AgentSpec, SubAgent
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token
 from interlock.schemas.parts import Head
-from interlock.schemas.run import CallState, Op, Run
+from interlock.schemas.run import CallState, Run
 
 
 class _Start:
@@ -68,7 +68,7 @@ async def start_early(job: Job, change: Change) -> Begun | None:
     Only where the gates run none of the user's code, since the step that is committing would have to wait for that.
     """
     run, agent = change.run, job.agent
-    if change.next is None or change.next.op is not Op.RUN_TOOLS or run.ancestors or not agent.has_fixed_gates:
+    if change.next is None or run.ancestors or not agent.has_fixed_gates:
         return None
     for call in (run.calls[index] for index in _next_calls(agent, run)):
         if not ((tool := agent.tools.get(call.tool)) and tool.has_fixed_gates and agent.has_version(call.version)):

@@ -143,9 +143,9 @@ def take_key(change: Change, index: int, key: str) -> None:
     """Redis refuses the commit if another call holds this exclusive key."""
     call = change.run.calls[index]
     if call.lock is not None and call.lock.key != key:  # a deploy has changed the key
-        change.effects.unlocks.append(call.lock)
+        change.effects.unlocks += (call.lock,)
     change.effects.lock = call.lock = Lock(key, f"{change.run.id}-{change.run.turn_seq}-{index}")
-    change.effects.starts.append(call.tool)
+    change.effects.starts += (call.tool,)
 
 
 def would_start(change: Change, rulings: dict[int, Ruling], limits: Limits) -> bool:
@@ -242,7 +242,7 @@ def _over_budget(change: Change, call: Call, cleared: Cleared, limits: Limits) -
 def _ask_again(change: Change, index: int, cleared: Cleared) -> None:
     call = change.run.calls[index]
     if call.lock is not None and call.started is None:  # taken only to check the preview
-        change.effects.unlocks.append(call.lock)
+        change.effects.unlocks += (call.lock,)
         call.lock = None
     if call.grant is None:
         ask_approval(change, index, cleared)
@@ -260,7 +260,7 @@ def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, li
     if call.started is None:
         change.spend(tool_calls=1, cost=cleared.cost)
         change.effects.rate = cleared.rate
-    change.effects.starts.append(call.tool)
+    change.effects.starts += (call.tool,)
     if cleared.exclusive is not None:
         take_key(change, index, cleared.exclusive)
     call.state, call.attempt, call.defaults = CallState.RUNNING, attempt, cleared.defaults

@@ -109,13 +109,13 @@ class Change:
             self.effects.withdrawn = self.awaited()
 
     def send(self, step: Step) -> None:
-        self.effects.sends.append(addressed(step, self.run))
+        self.effects.sends += (addressed(step, self.run),)
 
     def set_timer(self, step: Step, due: int) -> None:
-        self.effects.timers.append(Timer(dumps(addressed(step, self.run)), due))
+        self.effects.timers += (Timer(dumps(addressed(step, self.run)), due),)
 
     def stop_timer(self, step: Step) -> None:
-        self.effects.stopped_timers.append(dumps(addressed(step, self.run)))
+        self.effects.stopped_timers += (dumps(addressed(step, self.run)),)
 
     def awaited(self) -> Send | None:
         """The message without which the run would never go on."""
@@ -152,7 +152,8 @@ class Change:
         effects.resting, effects.ended = run.resting, run.ended and not before.ended
         effects.late = before.ended and bool(self.records)
         effects.cuts_short = effects.ended and (not step.main_line or bool(run.still_running))
-        effects.ancestors = [ancestor.id for ancestor in run.ancestors]
+        if run.ancestors:
+            effects.ancestors = tuple(ancestor.id for ancestor in run.ancestors)
         return effects
 
     def _reply(self, receipt: Receipt, ballot: str, client: str | None) -> Reply:

@@ -44,14 +44,13 @@ def end(change: Change, ending: Ending) -> None:
     for request in list(run.requests):
         settle(change, request, Settled.CANCELLED)
     if child := run.child:
-        change.effects.sends.append(
-            to_relative(Step(Op.CANCEL, child.id, by=ending.by, note="its parent run ended"), child)
-        )
+        cancel = Step(Op.CANCEL, child.id, by=ending.by, note="its parent run ended")
+        change.effects.sends += (to_relative(cancel, child),)
     for index, call in enumerate(run.calls):
         if call.state is CallState.RUNNING and call.attempt:  # its body goes on
-            run.still_running[index] = call.tool
+            run.still_running = run.still_running | {index: call.tool}
             if call.lock:
-                run.locks[call.attempt], call.lock = call.lock, None
+                run.locks, call.lock = run.locks | {call.attempt: call.lock}, None
         if call.state is not CallState.DONE:
             fate = (
                 "while this call was under way, so its outcome is unknown" if call.started else "before this call ran"
@@ -73,7 +72,7 @@ def tell_parent(change: Change, spent: RunUsage) -> None:
     if change.run.ancestors:
         parent = change.run.ancestors[-1]
         step = Step(Op.CHILD_ENDED, parent.id, int(change.before.ended), child=change.run.id, spent=spent)
-        change.effects.sends.append(message := to_relative(step, parent))
+        change.effects.sends += ((message := to_relative(step, parent)),)
         change.effects.parent_awaits = None if change.before.ended else message
 
 
@@ -92,10 +91,9 @@ def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str,
 def let_go(change: Change, index: int | None = None, attempt: str | None = None) -> None:
     """A call that outlived its run is over now: this attempt, or with None, whichever lost its worker."""
     run = change.run
-    for held_by in [each for each in run.locks if attempt in (None, each)]:
-        change.effects.unlocks.append(run.locks.pop(held_by))
-    for place in [each for each in run.still_running if index in (None, each)]:
-        del run.still_running[place]
+    change.effects.unlocks += tuple(lock for held_by, lock in run.locks.items() if attempt in (None, held_by))
+    run.locks = {held_by: lock for held_by, lock in run.locks.items() if attempt not in (None, held_by)}
+    run.still_running = {place: tool for place, tool in run.still_running.items() if index not in (None, place)}
 
 
 def abandon(change: Change, ending: Ending) -> None:

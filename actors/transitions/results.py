@@ -45,6 +45,6 @@ def _conclude(change: Change, index: int, kind: Kind, facts: dict[str, Any], pay
     if call.started is not None and call.tool in change.setup.after:
         change.run.owed += (f"after {call.tool}",)
     if call.lock is not None:
-        change.effects.unlocks.append(call.lock)
+        change.effects.unlocks += (call.lock,)
     call.state, call.defaults, call.version = CallState.DONE, (), ""
     call.arguments = call.sealed = call.grant = call.started = call.lock = None

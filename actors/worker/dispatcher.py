@@ -122,7 +122,6 @@ class Dispatcher:
                 if self._abandoning and isinstance(error, asyncio.CancelledError):
                     raise  # still held, so that closing the prefetcher gives it back
                 log.exception("entry %s of %s is left for another try", delivery.entry.id, delivery.entry.lane)
-            _log_as(None, None)  # releasing may start the prefetcher's task, which would inherit them
             if prefetcher := self._services.scheduler.prefetchers.get(delivery.entry.lane):
                 prefetcher.release(delivery)
 

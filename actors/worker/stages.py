@@ -99,7 +99,7 @@ class Stages(dramatiq.Middleware):
         """Declares the actor that keeps the search index."""
         self._retriever, queue = retriever, queue_of(INDEX)
         self.broker.hand_offs[queue] = HandOff([lane(INDEX, ANY_AGENT)], INDEXING_AT_ONCE)
-        dramatiq.actor(broker=self.broker, actor_name=queue, queue_name=queue, max_retries=0)(self._hand_to_indexer)
+        dramatiq.actor(broker=self.broker, actor_name=queue, queue_name=queue, max_retries=0)(self._hand_off)
 
     def before_worker_boot(self, broker: dramatiq.Broker, worker: Any) -> None:
         try:
@@ -130,13 +130,14 @@ class Stages(dramatiq.Middleware):
             raise ValueError(f"App.channels has two channels named {channel.name!r}; give each a name of its own")
         channel.attach(self.deployment)
 
-    def _hand_off(self, delivery: Delivery) -> None:
+    def _hand_off(self, *deliveries: Delivery) -> None:
         if serving := self._serving:
-            serving[0].loop.call_soon_threadsafe(serving[1].deliver, delivery)
+            serving[0].loop.call_soon_threadsafe(self._deliver, serving[1], deliveries)
 
-    def _hand_to_indexer(self, delivery: Delivery) -> None:
-        if (serving := self._serving) and self._indexer:
-            serving[0].loop.call_soon_threadsafe(self._indexer.deliver, delivery)
+    def _deliver(self, dispatcher: Dispatcher, deliveries: Iterable[Delivery]) -> None:
+        for delivery in deliveries:
+            indexer = self._indexer if delivery.entry.lane == lane(INDEX, ANY_AGENT) else None
+            (indexer or dispatcher).deliver(delivery)
 
     async def _start(self, scheduler: Scheduler, stages: list[Stage]) -> Dispatcher:
         await self._check_redis(scheduler)

@@ -26,9 +26,9 @@ CLOSE_TIMEOUT = 3.0
 
 
 class StreamMessage(MessageProxy):
-    def __init__(self, message: Message[object], delivery: Delivery) -> None:
+    def __init__(self, message: Message[object], *deliveries: Delivery) -> None:
         super().__init__(message)
-        self.delivery = delivery
+        self.deliveries = deliveries
 
 
 class StreamsConsumer(Consumer):
@@ -64,11 +64,12 @@ class StreamsConsumer(Consumer):
             return None
 
     def ack(self, message: MessageProxy) -> None:
-        self._settle(_delivery(message), self._scheduler.lanes.ack(_delivery(message)))
+        (delivery,) = _deliveries(message)
+        self._settle(delivery, self._scheduler.lanes.ack(delivery))
 
     def nack(self, message: MessageProxy) -> None:
         # Dramatiq has logged why, at a level that suits the cause: an exception in `throws` is no trouble.
-        self._bury(_delivery(message), "rejected by its actor", logging.INFO)
+        self._bury(_deliveries(message)[0], "rejected by its actor", logging.INFO)
 
     def requeue(self, messages: Iterable[MessageProxy]) -> None:
         async def give_back(deliveries: list[Delivery]) -> None:
@@ -79,7 +80,7 @@ class StreamsConsumer(Consumer):
                     self._prefetcher.release(delivery)
 
         with suppress(TimeoutError):
-            self._loop_thread.run(give_back([_delivery(message) for message in messages]))
+            self._loop_thread.run(give_back([each for message in messages for each in _deliveries(message)]))
 
     def close(self) -> None:
         if not self._closed:
@@ -119,20 +120,22 @@ class StreamsConsumer(Consumer):
 
 
 class HandOffConsumer(StreamsConsumer):
-    """Serves a stage. Its actor passes each delivery to the event loop, where the step's commit acknowledges it."""
+    """Serves a stage. Its actor passes deliveries to the event loop, where each step's commit acknowledges it."""
 
     def ack(self, message: MessageProxy) -> None:
         """Dramatiq calls this when the actor returns, which is before the step has run."""
 
     def nack(self, message: MessageProxy) -> None:
         """Some middleware refused the message. A step cannot be dropped, so it comes back later."""
-        self._settle(_delivery(message), self._scheduler.lanes.give_back(_delivery(message), delay_ms=1000))
+        for delivery in _deliveries(message):
+            self._settle(delivery, self._scheduler.lanes.give_back(delivery, delay_ms=1000))
 
     def _open(self, delivery: Delivery) -> MessageProxy:
-        name = self._queue_name
-        return StreamMessage(Message(name, name, (delivery,), {}, {}, delivery.entry.id), delivery)
+        """One message takes all that have arrived, since each costs two changes of thread."""
+        name, all_here = self._queue_name, (delivery, *(self._arrived.get() for _ in range(self._arrived.qsize())))
+        return StreamMessage(Message(name, name, all_here, {}, {}, delivery.entry.id), *all_here)
 
 
-def _delivery(message: MessageProxy) -> Delivery:
+def _deliveries(message: MessageProxy) -> tuple[Delivery, ...]:
     assert isinstance(message, StreamMessage)
-    return message.delivery
+    return message.deliveries

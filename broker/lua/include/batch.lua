@@ -14,6 +14,11 @@ local function begins(text, start) return string.sub(text, 1, #start) == start e
 
 local NONE = {}
 
+local function within(outer, name)
+  outer[name] = outer[name] or {}
+  return outer[name]
+end
+
 -- Redis serves nobody else while a script runs, so one that has read this much leaves the rest for its next call.
 local room_left = 1048576
 local function has_room() return room_left > 0 end

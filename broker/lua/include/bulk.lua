@@ -8,6 +8,7 @@ end
 
 local function keep_bulk(run, bulk)
   for role, each in pairs(bulk or NONE) do
+    redis.call('HSET', key.head(run), 'has_bulk', '1')
     redis.call('PERSIST', key.bulk(run, each[1]))
     redis.call('HSET', key.bulk_roles(run), role, each[1])
   end

@@ -3,8 +3,8 @@
 local sums = {}
 
 local function add_to(hash, name, amount)
-  sums[hash] = sums[hash] or {}
-  sums[hash][name] = (sums[hash][name] or 0) + amount
+  local amounts = within(sums, hash)
+  amounts[name] = (amounts[name] or 0) + amount
 end
 
 local function value_of(hash, name)

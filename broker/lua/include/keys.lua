@@ -47,7 +47,10 @@ local fixed = {
   token_expiries = 'token-expiries', -- sorted set: token id -> when it expires
 }
 -- A script uses few of them, and pays for each that it builds.
-local key = setmetatable({}, { __index = function(_, name) return prefix .. fixed[name] end })
+local key = setmetatable({}, { __index = function(built, name)
+  built[name] = prefix .. fixed[name]
+  return built[name]
+end })
 
 -- Hash: `state` (the head), `version`, `agent`, `tenant`, `held` (unchecked text), `watchers`, `last` (commit),
 -- `committer` (the worker that made it), `wants_decisions` (set if that worker does), `cancelling`, `ended`, and
@@ -57,7 +60,8 @@ local key = setmetatable({}, { __index = function(_, name) return prefix .. fixe
 -- `idempotency`, `dead` (where its dead letters are) and `receipt:<ballot>` for each receipt that may quote a value.
 -- `digest` and `digest:<ballot>` stand for the bodies that its idempotency keys came with.
 -- For lists: `scopes`, `listed` (its status there) and `waits_below` (the sub-agents' runs that wait for a person).
--- `in_parts` is set if `state` is only the core. `saved` counts its messages that its session has already.
+-- `in_parts` is set if `state` is only the core, and `has_bulk` if it may have some.
+-- `saved` counts its messages that its session has already.
 -- For resend_lost.lua: `awaits` (its outstanding message), `waits_in` (a list of waiters) and `resent` (a count).
 function key.head(run) return prefix .. run end
 -- Hash: name -> a part of a large head; see schemas/parts.py.

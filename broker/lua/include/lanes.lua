@@ -64,7 +64,7 @@ local function fields_of(entry)
 end
 
 local function owns(entry)
-  return #pending(entry.lane, entry.id, entry.id, 1, entry.consumer) == 1
+  return #pending(entry.lane, entry.id, entry.id, '1', entry.consumer) == 1
 end
 
 local function stored_fields(entry)
@@ -72,11 +72,13 @@ local function stored_fields(entry)
   return found and fields_of(found)
 end
 
-local function remove(entry)
-  local stream = key.stream(entry.lane)
-  redis.call('XACK', stream, GROUP, entry.id)
-  if redis.call('XDEL', stream, entry.id) == 1 and entry.tenant ~= '' then free_slot(entry.tenant) end
+local function remove_all(lane, tenant, ids)
+  redis.call('XACK', key.stream(lane), GROUP, unpack(ids))
+  local removed = redis.call('XDEL', key.stream(lane), unpack(ids))
+  if removed > 0 and tenant ~= '' then free_slots(tenant, removed) end
 end
+
+local function remove(entry) remove_all(entry.lane, entry.tenant, { entry.id }) end
 
 local function add_dead_letter(lane, fields, reason)
   local id = redis.call('XADD', key.dead(lane), 'MAXLEN', '~', MAX_DEAD_LETTERS, '*', 'body', fields.body or '',

@@ -1,55 +1,70 @@
 -- The indexes that lists read. A member is '<scope> <agent> <kind> <id>', with tabs between, and all have one score.
 -- A run's kind is its status, and a request's its tool. A head names its scopes; see schemas/listings.py.
-local function change_index(command, index, scopes, entry)
-  local arguments = {}
-  for scope in string.gmatch(scopes, '[^ !]+') do
-    if command == 'ZADD' then table.insert(arguments, '0') end
-    table.insert(arguments, scope .. '\t' .. entry)
+local MEMBERS_AT_ONCE = 2000
+local changes = {} -- index -> member -> whether it is in. A batch's are written together.
+
+on_finish(function()
+  for index, members in pairs(changes) do
+    local adding, removing = {}, {}
+    for member, present in pairs(members) do
+      local list = present and adding or removing
+      if present then list[#list + 1] = '0' end
+      list[#list + 1] = member
+    end
+    for command, list in pairs({ ZADD = adding, ZREM = removing }) do
+      for from = 1, #list, MEMBERS_AT_ONCE do
+        redis.call(command, index, unpack(list, from, math.min(from + MEMBERS_AT_ONCE - 1, #list)))
+      end
+    end
   end
-  redis.call(command, index, unpack(arguments))
-end
+end)
 
-local function index_run(command, run, scopes, agent, status)
-  if status ~= 'interrupted' then scopes = string.match(scopes, '^[^!]*') end
-  change_index(command, key.run_index, scopes, agent .. '\t' .. status .. '\t' .. run)
-end
-
--- Only by tenant and for all, which are the first two scopes.
-local function index_requests(command, requests, scopes, agent)
-  for listing, tool in pairs(scopes and requests or NONE) do
-    change_index(command, key.request_index, string.match(scopes, '^%S+ %x+'), agent .. '\t' .. tool .. '\t' .. listing)
+local function index_run(present, run, scopes, agent, status)
+  local members = within(changes, key.run_index)
+  for only_waiting, scope in string.gmatch(scopes, '(!?)([^ !]+)') do
+    if only_waiting == '' or status == 'interrupted' then
+      members[scope .. '\t' .. agent .. '\t' .. status .. '\t' .. run] = present
+    end
   end
 end
 
--- A run whose sub-agent waits for a person is listed as interrupted too.
-local function list_run(run, listing)
-  local head = key.head(run)
-  local scopes, agent, was, below = unpack(redis.call('HMGET', head, 'scopes', 'agent', 'listed', 'waits_below'))
-  scopes = scopes or listing.scopes
-  if not scopes then return end
+-- By tenant and for all, which are the first two scopes.
+local function index_requests(present, requests, tenant, scopes, agent)
+  local members, of_tenant = within(changes, key.request_index), scopes and string.match(scopes, ' (%x+)')
+  for listing, tool in pairs(requests) do
+    within(changes, key.pending)[listing], within(changes, key.pending_of(tenant))[listing] = present, present
+    local entry = '\t' .. agent .. '\t' .. tool .. '\t' .. listing
+    if scopes then members['*' .. entry], members[of_tenant .. entry] = present, present end
+  end
+end
+
+local relist
+
+-- Returns its status in the index, for the head's `listed`. While its sub-agent waits for a person, so does a run.
+local function list_run(run, listing, scopes, agent, was, below)
   local status = listing.status == 'running' and (below or '') ~= '' and 'interrupted' or listing.status
-  if status ~= was then
-    if was then index_run('ZREM', run, scopes, agent, was) end
-    index_run('ZADD', run, scopes, agent, status)
-    redis.call('HSET', head, 'listed', status, unpack(was and NONE or { 'scopes', scopes }))
-  end
-  index_requests('ZADD', listing.requests, scopes, agent)
+  if was then index_run(false, run, scopes, agent, was) end
+  index_run(true, run, scopes, agent, status)
   for _, ancestor in ipairs(listing.ancestors or NONE) do
     local state, others = unpack(redis.call('HMGET', key.head(ancestor), 'state', 'waits_below'))
     if state then
       local waiting = string.gsub(others or '', run, '') .. (listing.status == 'interrupted' and run or '')
       redis.call('HSET', key.head(ancestor), 'waits_below', waiting)
-      list_run(ancestor, { status = cjson.decode(state).status })
+      relist(ancestor, { status = cjson.decode(state).status })
     end
   end
+  return status
 end
 
-local function close_requests(requests, tenant, scopes, agent)
-  for listing in pairs(requests) do
-    redis.call('ZREM', key.pending, listing)
-    redis.call('ZREM', key.pending_of(tenant), listing)
-  end
-  index_requests('ZREM', requests, scopes, agent)
+-- The long way, for a run whose head is not at hand or that may be in no index yet.
+function relist(run, listing)
+  local head = key.head(run)
+  local scopes, agent, was, below, tenant =
+    unpack(redis.call('HMGET', head, 'scopes', 'agent', 'listed', 'waits_below', 'tenant'))
+  scopes = scopes or listing.scopes
+  if not scopes then return end
+  redis.call('HSET', head, 'scopes', scopes, 'listed', list_run(run, listing, scopes, agent, was, below))
+  index_requests(true, listing.requests or NONE, tenant, scopes, agent)
 end
 
 local function leave_format_1_lists(run, tenant)

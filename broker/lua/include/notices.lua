@@ -3,10 +3,7 @@ local notices, rung = {}, {}
 
 local function channel_of(listener) return namespace .. ':notices:' .. listener end
 
-local function notify(listener, topic, text)
-  notices[listener] = notices[listener] or {}
-  table.insert(notices[listener], topic .. ' ' .. text)
-end
+local function notify(listener, topic, text) table.insert(within(notices, listener), topic .. ' ' .. text) end
 
 -- Tells the workers that a lane has work, or with 'timers' that a timer is due sooner than they thought.
 local function ring(lane)

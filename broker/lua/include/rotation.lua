@@ -41,8 +41,8 @@ end
 
 local freed = {}
 
-local function free_slot(tenant)
-  add_to(key.active, tenant, -1)
+local function free_slots(tenant, count)
+  add_to(key.active, tenant, -count)
   freed[tenant] = true
 end
 

@@ -4,7 +4,7 @@
 return each_input(function(input)
   local version, tenant = unpack(redis.call('HMGET', key.head(input.run), 'version', 'tenant'))
   if tonumber(version or 0) ~= input.version then return 0 end
-  list_run(input.run, input.listing)
+  relist(input.run, input.listing)
   if input.final then leave_format_1_lists(input.run, tenant) end
   return 1
 end)

@@ -45,7 +45,7 @@ local function uncount(send, lanes)
   local in_streams = 0
   for _, lane in ipairs(lanes) do in_streams = in_streams + (scan(lane).tenants[send.tenant] or 0) end
   if value_of(key.active, send.tenant) > in_streams then
-    free_slot(send.tenant)
+    free_slots(send.tenant, 1)
   else
     count_queued(send.lane, send.tenant, -1)
   end

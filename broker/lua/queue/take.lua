@@ -3,7 +3,7 @@
 -- Result: { 1 if more may wait, virtual time that passed, { delivery_row, ... } }
 --@include heads
 --@include lanes
--- A decision or an ordinary message may be large, so they are read a few at a time.
+-- A decision or an ordinary message may be large, so they are read a few at a time. Admitted steps never are.
 local READ_AT_ONCE = 8
 
 local function suspicion(deliveries) return SUSPICION[math.min(deliveries, #SUSPICION)] end
@@ -67,15 +67,16 @@ local function admit(lane, room)
     end
   end
   if clock ~= started then redis.call('HSET', key.clocks, lane, clock) end
-  return clock - started
+  return clock - started, room
 end
 
 return each_input(function(input)
   local taken = {}
   if input.lease then reclaim(input, taken) end
-  local passed, more = admit(input.lane, input.count - #taken), true
-  while more and #taken < input.count and has_room() do
-    local wanted = math.min(READ_AT_ONCE, input.count - #taken)
+  local passed, unused = admit(input.lane, input.count - #taken)
+  local admitted, more = input.count - unused, true
+  while more and #taken < input.count and (has_room() or #taken < admitted) do
+    local wanted = math.min(math.max(READ_AT_ONCE, admitted - #taken), input.count - #taken)
     local entries = read_new(input.lane, input.consumer, wanted)
     for _, entry in ipairs(entries) do table.insert(taken, delivery_row(entry[1], fields_of(entry), 1)) end
     more = #entries == wanted

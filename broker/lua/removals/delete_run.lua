@@ -28,8 +28,8 @@ return each_input(function(input)
   redis.call('DEL', head)
   for _, index in ipairs({ key.working, key.ended(agent), key.bare(agent) }) do redis.call('ZREM', index, input.run) end
   leave_format_1_lists(input.run, tenant)
-  if listed then index_run('ZREM', input.run, scopes, agent, listed) end
-  close_requests(input.requests, tenant, scopes, agent)
+  if listed then index_run(false, input.run, scopes, agent, listed) end
+  index_requests(false, input.requests, tenant, scopes, agent)
   for _, lock in ipairs(input.locks) do unlock(lock) end
   if idempotency then redis.call('DEL', key.idempotency(idempotency)) end
   for id, lane in string.gmatch(dead or '', '(%S+) ([^\n]+)') do

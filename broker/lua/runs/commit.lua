@@ -67,13 +67,25 @@ end)
 
 local function open_requests(requests, tenant, scopes, agent)
   local newest = ''
-  for listing in pairs(requests) do
-    redis.call('ZADD', key.pending, '0', listing)
-    redis.call('ZADD', key.pending_of(tenant), '0', listing)
-    if listing > newest then newest = listing end
-  end
+  for listing in pairs(requests) do newest = listing > newest and listing or newest end
   latest[key.tallies], latest[key.tallies_of(tenant)] = newest, newest
-  index_requests('ZADD', requests, scopes, agent)
+  index_requests(true, requests, tenant, scopes, agent)
+end
+
+local done, claiming, claimant = {}, {}, nil -- by lane: each tenant's finished entries; how many are yet to be claimed
+on_finish(function()
+  for lane, count in pairs(claiming) do
+    if count > 0 then read_new(lane, claimant, count) end
+  end
+  for lane, tenants in pairs(done) do
+    for tenant, ids in pairs(tenants) do remove_all(lane, tenant, ids) end
+  end
+end)
+
+-- With the rest of the batch, unless the next step needs the slot that this frees.
+local function acknowledge(entry)
+  if settings_of(entry.tenant).max_active then return remove(entry) end
+  table.insert(within(within(done, entry.lane), entry.tenant), entry.id)
 end
 
 -- The next step still passes through its stream, claimed by this worker, so a crash leaves it to be reclaimed.
@@ -84,9 +96,13 @@ local function send_next(commit)
     return ''
   end
   local id = append(send)
-  if read_new(send.lane, commit.entry.consumer, 1)[1][1] == id then return id end
-  ring(send.lane)
-  return ''
+  -- Once one has proved that no entry is unread ahead of it, those behind it in the batch are claimed together.
+  if not claiming[send.lane] and read_new(send.lane, commit.entry.consumer, '1')[1][1] ~= id then
+    ring(send.lane)
+    return ''
+  end
+  claiming[send.lane], claimant = (claiming[send.lane] or -1) + 1, commit.entry.consumer
+  return id
 end
 
 local function note_parents_message(send)
@@ -144,8 +160,9 @@ end
 
 return each_input(function(commit)
   local head = key.head(commit.run)
-  local version, last, committer, tenant, watchers, awaited, cancelling, agent, scopes = unpack(redis.call('HMGET',
-    head, 'version', 'last', 'committer', 'tenant', 'watchers', 'awaits', 'cancelling', 'agent', 'scopes'))
+  local version, last, committer, tenant, watchers, awaited, cancelling, agent, scopes, listed, below, has_bulk =
+    unpack(redis.call('HMGET', head, 'version', 'last', 'committer', 'tenant', 'watchers', 'awaits', 'cancelling',
+      'agent', 'scopes', 'listed', 'waits_below', 'has_bulk'))
   if not version then return { 'gone' } end
   -- Sent twice because the reply was lost: give the same reply.
   if last and string.sub(last, 1, #commit.token) == commit.token then
@@ -162,17 +179,23 @@ return each_input(function(commit)
 
   -- A version is a time, not a count: after a failover has lost commits, a count could come to an old value again.
   version = whole(math.max(version + 1, now))
-  -- A full Redis refuses a script only at a first write that allocates, so this one comes first.
-  local worker = commit.entry and commit.entry.consumer or ''
-  redis.call('HSET', head, 'version', version, 'committer', worker)
-  if last and worker ~= committer then set_reply_aside(commit, last, whole(commit.version)) end
+  -- A full Redis refuses a script only at a first write that allocates, so a record or the version comes first.
+  if commit.rewrites or not commit.records then redis.call('HSET', head, 'version', version) end
   if commit.records then write_journal(commit) end
+  local worker = commit.entry and commit.entry.consumer or ''
+  if last and worker ~= committer then set_reply_aside(commit, last, whole(commit.version)) end
   if commit.new_parts or commit.old_parts then write_parts(commit, head) end
   if commit.late then note_late_record(commit.run) end
-  if commit.listing then list_run(commit.run, commit.listing) end
-  if commit.listing and commit.listing.scopes then leave_format_1_lists(commit.run, tenant) end
+  local fields = { 'version', version, 'state', attached(commit.state) }
+  local function set(name, value) fields[#fields + 1], fields[#fields + 2] = name, value end
+  if commit.listing and commit.listing.scopes then
+    relist(commit.run, commit.listing)
+    leave_format_1_lists(commit.run, tenant)
+  elseif commit.listing and scopes then
+    set('listed', list_run(commit.run, commit.listing, scopes, agent, listed, below))
+  end
   if commit.opened then open_requests(commit.opened, tenant, scopes, agent) end
-  if commit.closed then close_requests(commit.closed, tenant, scopes, agent) end
+  if commit.closed then index_requests(false, commit.closed, tenant, scopes, agent) end
   for _, lock in ipairs(commit.unlocks or NONE) do unlock(lock) end
   for channel, send in pairs(commit.notify or NONE) do
     local last_seq = whole(commit.first_seq + #commit.records - 1)
@@ -187,43 +210,41 @@ return each_input(function(commit)
   if commit.dead then
     bury(commit.entry, commit.dead)
   elseif commit.ack then
-    remove(commit.entry)
+    acknowledge(commit.entry)
   end
   if commit.withdrawn then withdraw(commit.withdrawn) end
   for _, send in ipairs(commit.sends or NONE) do enqueue(send) end
   local kept = commit.next and send_next(commit) or ''
 
-  local awaits, state = commit.next or commit.awaits, attached(commit.state)
-  if awaits then
-    redis.call('HSET', head, 'state', state, 'last', commit.token .. kept, 'awaits', cjson.encode(awaits))
+  set('last', commit.token .. kept)
+  if commit.next or commit.awaits then
+    set('awaits', cjson.encode(commit.next or commit.awaits))
     if not awaited then watch_over(commit.run) end
-  else
-    redis.call('HSET', head, 'state', state, 'last', commit.token .. kept)
-    if awaited and commit.awaits_nothing then redis.call('HDEL', head, 'awaits') end
-    if (awaited and commit.awaits_nothing and not cancelling) or commit.ended then
-      redis.call('ZREM', key.working, commit.run)
-    end
+  elseif awaited and commit.awaits_nothing then
+    redis.call('HDEL', head, 'awaits')
+  end
+  if commit.ended or (awaited and commit.awaits_nothing and not cancelling) then
+    redis.call('ZREM', key.working, commit.run)
   end
   if commit.parent_awaits then note_parents_message(commit.parent_awaits) end
   if commit.cuts_short then notify('workers', 'ended', commit.run) end
-  if commit.opener then
-    redis.call('HSET', head, 'wants_decisions', 1)
-  elseif worker ~= committer then
-    redis.call('HDEL', head, 'wants_decisions', 'opener') -- format 1's name, whose notices are in another form
-  end
-  if commit.held then drop_bulk(commit.run, 'held') end
+  if worker ~= committer then set('committer', worker) end
+  if commit.opener then set('wants_decisions', '1') end
+  -- `opener` is format 1's name for it, whose notices have another form.
+  if last and worker ~= committer then redis.call('HDEL', head, 'wants_decisions', 'opener') end
+  if commit.held and has_bulk then drop_bulk(commit.run, 'held') end
   keep_bulk(commit.run, commit.bulk)
-  if commit.held and attached(commit.held) == '' then
+  if commit.ended then
+    set('ended', '1')
+    redis.call('HDEL', head, 'held', 'watchers', 'wants_decisions', 'cancelling')
+    redis.call('ZADD', key.ended(agent), whole(now), commit.run)
+  elseif commit.held and attached(commit.held) == '' then
     redis.call('HDEL', head, 'held')
   elseif commit.held then
-    redis.call('HSET', head, 'held', attached(commit.held))
+    set('held', attached(commit.held))
   end
+  redis.call('HSET', head, unpack(fields))
   if commit.reply then give_receipt(commit.reply, head) end
   wake_watchers(commit, watchers or '', version)
-  if commit.ended then
-    redis.call('HDEL', head, 'watchers', 'wants_decisions', 'cancelling')
-    redis.call('HSET', head, 'ended', 1)
-    redis.call('ZADD', key.ended(agent), whole(now), commit.run)
-  end
   return { 'ok', version, kept }
 end)
