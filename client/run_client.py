@@ -104,7 +104,10 @@ class RunClient:
         A key that the tenant has used before returns that earlier run's id, or raises if anything else differs.
         """
         new, digest = await self._new_run(agent, input, scope, by, idempotency_key, metadata, run_policy)
-        return await self.connection.runs.submit(new, digest=digest)
+        connection = self.connection
+        if idempotency_key is None:  # with a key, it may be another run that is watched by nobody
+            connection.listener.expect(new.run)
+        return await connection.runs.submit(new, digest=digest)
 
     async def get(self, run_id: str) -> RunResult:
         """Where the run stands now."""

@@ -3,10 +3,12 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from interlock.broker.stores.connection import Connection
 from interlock.schemas import ids
 from interlock.schemas.errors import RedisUnavailableError
+from interlock.schemas.parts import Head
 from interlock.schemas.run import Run, decode_run
 
 # Notices do the waking. This is for the ones that get lost.
@@ -28,21 +30,27 @@ async def wait_until(
     """Returns the run and the children that it waits for. Carries on through an outage."""
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     await connection.listener.ready()
-    with connection.listener.mailbox(ids.parse_run_id(run_id) or "") as mailbox:
-        version, run, *_ = await connection.find(run_id, watcher=connection.listener.name)
-        lineage = await connection.lineage(run)
-        while not done(lineage):
+    listener, topic = connection.listener, ids.parse_run_id(run_id) or ""
+    with listener.mailbox(topic) as mailbox:
+        # A run that this client has just submitted will say when it rests, so there is no need to look before that.
+        fresh = topic.encode() in listener.unheard and connection.tenant is None
+        head = None if fresh else await connection.find(run_id, watcher=listener.name)
+        lineage = await connection.lineage(head.run) if head else []
+        while not lineage or not done(lineage):
             left = deadline - time.monotonic()
-            if left <= 0:
-                raise TimeoutError(f"run {run.id} is still {run.status} after {timeout} seconds")
-            notices = await mailbox.take(min(left, POLL))
-            heard, _, state = (notices[-1] if notices else b"").partition(b" ")
-            try:
-                if heard.isdigit() and int(heard) > version:
-                    version, run = int(heard), decode_run(state)
-                elif not heard.isdigit() or not all(notices):
-                    version, run, *_ = await connection.find(run_id, watcher=connection.listener.name)
-                lineage = await connection.lineage(run)
-            except RedisUnavailableError:
-                continue
+            if left <= 0 and not fresh:
+                status = head.run.status if head else "out of reach"
+                raise TimeoutError(f"run {topic} is still {status} after {timeout} seconds")
+            fresh = False
+            with suppress(RedisUnavailableError):
+                heard = _heard(await mailbox.take(min(left, POLL)))
+                if heard is None or head is None or heard.version > head.version:
+                    head = heard or await connection.find(run_id, watcher=listener.name)
+                lineage = await connection.lineage(head.run)
     return lineage
+
+
+def _heard(notices: list[bytes]) -> Head | None:
+    """The head that the last notice brought, unless it or another only says to look."""
+    version, _, state = (notices[-1] if notices else b"").partition(b" ")
+    return Head(int(version), decode_run(state)) if version.isdigit() and all(notices) else None

@@ -4,11 +4,10 @@ A part's name is `<path>@<token of the commit that wrote it>`, so a name always 
 """
 
 from collections.abc import Iterator, Mapping
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Raw, structs
+from msgspec import Raw, Struct, structs
 
 from interlock.schemas.codec import encode
 from interlock.schemas.requests import Request
@@ -28,13 +27,13 @@ _APART: dict[type, dict[str, Any]] = {
 Parts = Mapping[str, tuple[str, object]]
 
 
-class Head(NamedTuple):
+class Head(Struct, frozen=True):
     """`held` is text that no guardrail has seen yet."""
 
     version: int
     run: Run
     held: bytes = b""
-    parts: Parts = MappingProxyType({})
+    parts: Parts = {}
 
 
 class StoredHead(NamedTuple):

@@ -40,7 +40,7 @@ class Transcript:
         elif record.kind is Kind.INPUT:
             self._insert(len(self.messages), Message("user", payload["text"]))
         elif record.kind is Kind.MODEL_REPLY:
-            calls = msgspec.convert(payload.get("tool_calls", ()), tuple[ToolCall, ...])
+            calls = tuple(ToolCall(**call) for call in payload.get("tool_calls", ()))
             self._insert(len(self.messages), Message("assistant", payload["text"], calls, opaque=record.opaque))
             self._answered = []
         elif record.kind in (Kind.CALL_FINISHED, Kind.CALL_DENIED):

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from msgspec import Struct
+
 from interlock.actors.runtime.services import Services
 from interlock.actors.transitions.change import Change, Setup
 from interlock.agents.callbacks import Unwind
@@ -58,7 +60,7 @@ class Successor(Protocol):
     def hand_on(self, delivery: Delivery, step: Step, head: Head, begun: Any) -> None: ...
 
 
-class Options(NamedTuple):
+class Options(Struct):
     """Unless `fenced`, a worker that has lost its lease may commit. With `dead`, the entry becomes a dead letter.
 
     A main-line entry is acknowledged once its step is over; any other by its `last` commit.
@@ -78,6 +80,10 @@ class Committer:
         self._acknowledged = False
         self._may_start_early = True
         self._turns: asyncio.Lock | None = None
+
+    @property
+    def is_finished(self) -> bool:
+        return self._acknowledged and self._turns is None
 
     def share(self) -> None:
         """Lets several tasks commit."""

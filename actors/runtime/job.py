@@ -56,6 +56,7 @@ class Job:
         self.scrub = self.secrets.scrub
         self.setup = services.setups.get(head.run.agent, services.plain_setup)
         self.begun: Begun | None = None
+        self.next: Job | None = None  # the next step, to be done once this one's handler has returned
         self.findings: dict[int, Finding] = {}  # what the gates made of the turn that this very job opens
         self._dispatch = dispatch
         self._error_told = False
@@ -134,7 +135,10 @@ class Job:
     def hand_on(self, delivery: Delivery, step: Step, head: Head, begun: Begun | None) -> None:
         job = self.following(delivery, step, head)
         job.begun = begun
-        self._dispatch.begin(job)
+        if self.committer.is_finished:
+            self.next = job
+        else:
+            self._dispatch.begin(job)
 
     async def _tell_error(self, code: ErrorCode, message: str) -> None:
         if not self._error_told and self.run.agent in self.services.agents:

@@ -86,7 +86,7 @@ class Dispatcher:
         self._dispatch = Dispatch(self._begin, tool.start_early)
 
     def deliver(self, delivery: Delivery) -> None:
-        self._spawn(delivery, lambda: self._open(delivery))
+        self._services.spawn(self._see_through(delivery, None))
 
     async def drain(self, timeout: float) -> None:
         """Stops reading and lets the steps in hand finish. The rest are given back when their prefetcher closes."""
@@ -112,22 +112,28 @@ class Dispatcher:
             await spans.flush()
 
     def _begin(self, job: Job) -> None:
-        self._spawn(job.delivery, lambda: self._work(job))
+        self._services.spawn(self._see_through(job.delivery, job))
 
-    def _spawn(self, delivery: Delivery, work: Callable[[], Awaitable[None]]) -> None:
-        async def then_release() -> None:
+    async def _see_through(self, delivery: Delivery, job: Job | None) -> None:
+        """Goes on with each next step that this one leaves to it, which saves a task."""
+        while True:
             try:
-                await work()
+                if job := job or await self._open(delivery):
+                    await self._work(job)
             except BaseException as error:
                 if self._abandoning and isinstance(error, asyncio.CancelledError):
                     raise  # still held, so that closing the prefetcher gives it back
                 log.exception("entry %s of %s is left for another try", delivery.entry.id, delivery.entry.lane)
+                if job and job.next:
+                    self._begin(job.next)
+                job = None
             if prefetcher := self._services.scheduler.prefetchers.get(delivery.entry.lane):
                 prefetcher.release(delivery)
+            if job is None or job.next is None:
+                return
+            delivery, job = job.next.delivery, job.next
 
-        self._services.spawn(then_release())
-
-    async def _open(self, delivery: Delivery) -> None:
+    async def _open(self, delivery: Delivery) -> Job | None:
         runs = self._services.runs
         _log_as(None, delivery.entry.tenant)
         try:
@@ -142,10 +148,10 @@ class Dispatcher:
             log.error("entry %s of %s cannot be read and is a dead letter", delivery.entry.id, delivery.entry.lane)
             await self._lanes.bury(delivery, f"undecodable: {type(error).__name__}")
         else:
-            if head is None or head.run.id != step.run:
-                await self._lanes.ack(delivery)  # the run has been deleted
-            else:
-                await self._work(Job(self._services, delivery, step, head, self._dispatch))
+            if head is not None and head.run.id == step.run:
+                return Job(self._services, delivery, step, head, self._dispatch)
+            await self._lanes.ack(delivery)  # the run has been deleted
+        return None
 
     async def _work(self, job: Job) -> None:
         _log_as(job.run.id, job.run.scope.tenant, job.scrub)

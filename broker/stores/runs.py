@@ -75,7 +75,7 @@ class RunStore:
 
     async def _submit(self, new: NewRun, digest: str | None) -> tuple[str, Proof | None]:
         values, bulk = await staged(self._runner, new.run, {"held": new.held})
-        input = given(new=structs.replace(new, held=values["held"]), digest=digest, bulk=bulk or None)
+        input = given(new=structs.replace(new, held=values["held"]) if bulk else new, digest=digest, bulk=bulk or None)
         outcome, *rest = await self._runner.call("submit", ids.partition_of(new.run), input)
         if outcome == b"unstaged":  # a failover has lost some of it
             return await self._submit(new, digest)
@@ -130,12 +130,13 @@ class RunStore:
 
     async def open(self, run_id: str, stored: StoredHead) -> Head | None:
         """Exactly that head, with its parts. None if it came empty, or a commit has replaced one of them since."""
-        held = await resolved(self._runner, run_id, stored.held)
-        bodies = {name: self._parts.get(name, b"") for name in stored.names.decode().split("|") if name}
+        held = stored.held and await resolved(self._runner, run_id, stored.held)
+        if not stored.names:
+            return joined(stored, held, {}) if stored.state and (held or not stored.held) else None
+        bodies = {name: self._parts.get(name, b"") for name in stored.names.decode().split("|")}
         if missing := [name for name, body in bodies.items() if not body]:
             bodies |= zip(missing, await asyncio.gather(*(self._part(run_id, name) for name in missing)), strict=True)
-        whole = stored.state and all(bodies.values()) and (held or not stored.held)
-        return joined(stored, held, bodies) if whole else None
+        return joined(stored, held, bodies) if all(bodies.values()) and (held or not stored.held) else None
 
     async def _part(self, run_id: str, name: str) -> bytes:
         stored = await self._runner.call("read_part", ids.partition_of(run_id), {"run": run_id, "name": name})

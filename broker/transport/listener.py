@@ -15,6 +15,7 @@ Handler = Callable[[bytes], None]
 
 _PING_AFTER = 5.0
 _LEAVE_TIMEOUT = 1.0
+_MOST_UNHEARD = 10_000
 
 
 class Listener:
@@ -23,6 +24,7 @@ class Listener:
         self._channels = [f"{runner.address.namespace}:notices:{each}" for each in (name, *more_names)]
         self._runner = runner
         self._handlers: dict[bytes, list[Handler]] = {}
+        self.unheard: set[bytes] = set()  # see `expect`
         self._tried = asyncio.Event()
         self._left = asyncio.Event()
         self._subscription: PubSub | None = None
@@ -36,6 +38,11 @@ class Listener:
 
     def add(self, topic: str, handler: Handler) -> None:
         self._handlers.setdefault(topic.encode(), []).append(handler)
+
+    def expect(self, topic: str) -> None:
+        """Keeps the topic in `unheard` for as long as it is certain that no notice has come for it."""
+        if self._subscription is not None and self._tried.is_set() and len(self.unheard) < _MOST_UNHEARD:
+            self.unheard.add(topic.encode())
 
     @contextmanager
     def mailbox(self, *topics: str) -> Iterator["Mailbox"]:
@@ -68,6 +75,7 @@ class Listener:
             with suppress(RedisError, OSError):
                 await self._listen()
             self._subscription = None
+            self.unheard.clear()
             self._tried.set()
             await asyncio.sleep(0.25)
 
@@ -93,10 +101,12 @@ class Listener:
     def _dispatch(self, lines: bytes) -> None:
         for line in lines.split(b"\n"):
             topic, _, text = line.partition(b" ")
+            self.unheard.discard(topic)
             for handler in self._handlers.get(topic, ()):
                 handler(text)
 
     def _subscribed(self) -> None:
+        self.unheard.clear()
         if self._tried.is_set():
             for handler in [handler for handlers in self._handlers.values() for handler in handlers]:
                 handler(b"")

@@ -64,3 +64,17 @@ def test_the_async_client_drives_many_runs_at_once(serve):
 
     assert asyncio.run(approve_all()) == ["completed"] * 10
     assert len(sent) == 10
+
+
+def test_a_wait_for_a_run_just_submitted_times_out_and_misses_no_rest(serve):
+    agent, _ = mailer("ann")
+    client = serve(agent)
+    pause(client)  # from here on the client is subscribed
+    serve.stop()
+    run_id = client.submit("ops", "go")
+    for timeout in (0, 0.05):
+        with pytest.raises(TimeoutError, match="still queued"):
+            client.wait(run_id, timeout=timeout)
+    other = serve(agent)
+    request = other.wait(run_id, timeout=PATIENCE).interrupt.pending
+    assert decide(other, request, True).status == client.wait(run_id, timeout=0).status == "completed"

@@ -245,6 +245,8 @@ return each_input(function(commit)
   end
   redis.call('HSET', head, unpack(fields))
   if commit.reply then give_receipt(commit.reply, head) end
-  wake_watchers(commit, watchers or '', version)
+  if commit.resting or commit.opened or string.find(watchers or '', '+', 1, true) then
+    wake_watchers(commit, watchers or '', version)
+  end
   return { 'ok', version, kept }
 end)
