@@ -4,9 +4,8 @@ import msgspec
 from msgspec import structs
 
 from interlock.actors.gates.discovery import learn_tools
-from interlock.actors.gates.guardrail_setting import setting_of
 from interlock.actors.gates.planning import Plan
-from interlock.actors.gates.replies import checked_reply
+from interlock.actors.gates.replies import checked_reply, setting_of
 from interlock.actors.runtime.hooks import Halt, tell
 from interlock.actors.runtime.job import Job
 from interlock.actors.transitions import turns

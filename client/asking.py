@@ -7,12 +7,12 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from interlock.broker.stores.idempotency import conflict
 from interlock.client.run_client import RunClient
 from interlock.client.waiting import has_ended, wait_until
 from interlock.schemas.asks import POLICY_PREFIX, Ask, AskResult, AskStatus, policy_of
 from interlock.schemas.codec import canonical, fingerprint
 from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.idempotency import conflict
 from interlock.schemas.journal import Kind
 from interlock.schemas.requests import RequestState, Settled
 from interlock.schemas.run import LIVE, RunStatus
@@ -77,10 +77,8 @@ async def open_ask(
     # In a session the ask would queue behind the very run that may be waiting for it.
     scope = Scope(given.tenant, given.user, None, given.agent, given.app)
     mark = {"ask": fingerprint(agent, ask, scope)}
-    own_key = key and fingerprint("ask", key)
-    run_id = await client.submit(
-        agent, canonical(ask).decode(), scope=scope, idempotency_key=own_key, metadata=mark, by=by
-    )
+    text, own_key = canonical(ask).decode(), key and fingerprint("ask", key)
+    run_id = await client.submit(agent, text, scope=scope, idempotency_key=own_key, metadata=mark, by=by)
     # A key that was stored in format 1 has no digest for `submit` to compare.
     if key is not None and (await client.get(run_id)).metadata != mark:
         raise conflict("policy, action, details or user")

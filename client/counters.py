@@ -6,7 +6,7 @@ from collections import defaultdict
 from msgspec import Struct, field
 
 from interlock.broker.stores.connection import Connection
-from interlock.schemas.errors import ErrorCode, StateError
+from interlock.broker.stores.runs import by_name
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage, lane
 
 
@@ -45,16 +45,13 @@ class Counters(Struct):
 
 async def read_counters(connection: Connection, *, totals: bool = False) -> Counters:
     """Sums all partitions. If any of them cannot be read it raises, since a part would pass for the whole."""
-    if connection.tenant is not None:
-        raise StateError("a client that is confined to a tenant cannot read the deployment", code=ErrorCode.FORBIDDEN)
+    runner = connection.unconfined("cannot read the deployment").runner
     listing = await connection.directory.read()
     counters = Counters(sorted(listing.cards))
     known = [lane(stage, agent) for stage in (*Stage, NOTIFY) for agent in counters.agents]
     known += [lane(Stage.APPROVAL, ANY_AGENT), lane(NOTIFY, ANY_AGENT)]
     input = {"lanes": known, "totals": totals}
-    replies = await asyncio.gather(
-        *(connection.runner.call("read_counters", at, input) for at in range(listing.partitions))
-    )
+    replies = await asyncio.gather(*(runner.call("read_counters", at, input) for at in range(listing.partitions)))
 
     lanes: dict[bytes, LaneCounters] = {}
     for rows, pending, oldest, counts, tallies, usage, tenants in replies:
@@ -79,5 +76,4 @@ async def read_counters(connection: Connection, *, totals: bool = False) -> Coun
 
 
 def _numbers(flat: list[bytes]) -> dict[str, float]:
-    pairs = zip(flat[::2], flat[1::2], strict=True)
-    return {name.decode(): float(value) for name, value in pairs if name != b"latest"}  # a request's id, in tallies
+    return {name: float(value) for name, value in by_name(flat).items() if name != "latest"}  # a request, in tallies

@@ -43,9 +43,8 @@ class AsyncDeadLetters(Facet):
     async def _find(self, letter_id: str) -> DeadLetter:
         connection = self._connection()
         if connection.tenant is None and (parts := _ID.fullmatch(letter_id.strip())):
-            partition, lane, entry = int(parts[1]), parts[2], parts[3]
-            if row := await connection.runner.call("read_dead_letter", partition, {"lane": lane, "id": entry}):
-                return DeadLetter.of(partition, lane, entry, *(field.decode(errors="replace") for field in row))
+            for letter in await connection.lanes.dead_letters(int(parts[1]), limit=1, lane=parts[2], id=parts[3]):
+                return letter
         raise _unknown(letter_id)
 
     async def _check_retry(self, letter: DeadLetter) -> None:

@@ -2,15 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from functools import partial
 
 from interlock.broker.stores.connection import Connection
 from interlock.broker.stores.runs import PAGE
+from interlock.client.listing import first
 from interlock.client.tokens import AsyncTokens
-from interlock.schemas import ids
 from interlock.schemas.limits import TOOL_TIMEOUT
 from interlock.schemas.listings import owned_by
-from interlock.schemas.results import RunSummary
 from interlock.schemas.run import LIVE
 from interlock.schemas.scope import Scope
 from interlock.schemas.steps import Stage, cancellation_of
@@ -30,15 +29,14 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
     for partition in await connection.directory.partitions(tenant):
         workers = await connection.workers.live()
         served = {agent for card in workers if Stage.APPROVAL in card.stages for agent in card.agents}
-        async for page in _pages(connection, partition, tenant, user):
-            live = [run for run in page if run.status in LIVE and run.agent in served]
-            await asyncio.gather(*(_cancel(connection, run) for run in live))
-        deadline = time.monotonic() + _GRACE
-        async for page in _pages(connection, partition, tenant, user):
-            await asyncio.gather(
-                *(_delete(connection, run.run_id, deadline if run.agent in served else 0) for run in page)
-            )
-            runs += len(page)
+        listed = partial(connection.lists.runs, partition, owned_by(tenant, user))
+        live = [run async for run in listed() if run.status in LIVE and run.agent in served]
+        sends = (cancellation_of(run.run_id, run.agent, note="its data is being erased") for run in live)
+        await asyncio.gather(*(connection.lanes.send(partition, send) for send in sends))
+        deadline, last = time.monotonic() + _GRACE, None
+        while page := await first(PAGE, listed(after=last)):
+            deleting = (_delete(connection, run.run_id, deadline if run.agent in served else 0) for run in page)
+            runs, last = runs + len(await asyncio.gather(*deleting)), page[-1].run_id
         scopes = [scope for scope in await connection.sessions.scopes(partition, tenant) if theirs(scope)]
         await asyncio.gather(*(store.delete_session(partition, scope) for scope in scopes))
         sessions += len(scopes)
@@ -55,23 +53,6 @@ async def _revoke_tokens(connection: Connection, tenant: str, user: str | None) 
     tokens = AsyncTokens(lambda: unconfined)
     held = [token for token in await tokens.list(tenant=tenant) if user is None or token.person == person_key(user)]
     return sum([await tokens.revoke(token.id) for token in held])
-
-
-async def _pages(
-    connection: Connection, partition: int, tenant: str, user: str | None
-) -> AsyncIterator[list[RunSummary]]:
-    page = []
-    async for run in connection.lists.runs(partition, owned_by(tenant, user)):
-        page.append(run)
-        if len(page) == PAGE:
-            yield page
-            page = []
-    yield page
-
-
-async def _cancel(connection: Connection, run: RunSummary) -> None:
-    send = cancellation_of(run.run_id, run.agent, note="its data is being erased")
-    await connection.lanes.send(ids.partition_of(run.run_id), send)
 
 
 async def _delete(connection: Connection, run_id: str, deadline: float) -> None:

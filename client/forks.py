@@ -4,17 +4,16 @@ import copy
 from collections.abc import Callable, Sequence
 
 from interlock.broker.stores.connection import Connection
+from interlock.client.run_client import current_trace
 from interlock.client.sessions import checked_message
-from interlock.client.trace_context import current_trace
 from interlock.schemas import ids
 from interlock.schemas.checkpoints import Checkpoint, Seed, checkpoints
 from interlock.schemas.codec import dumps, encode, started_call
 from interlock.schemas.commit import NewRun
-from interlock.schemas.conversation import check_conversation
 from interlock.schemas.errors import StateError
 from interlock.schemas.journal import Kind
 from interlock.schemas.limits import MAX_SEED_BYTES, check_size
-from interlock.schemas.messages import Message
+from interlock.schemas.messages import Message, check_conversation
 from interlock.schemas.run import FORMAT, Fork, Run
 from interlock.schemas.scope import Scope
 

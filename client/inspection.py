@@ -1,10 +1,19 @@
-"""What an operator reads about a whole deployment, for `doctor`, `top`, `/metrics` and `/readyz`."""
+"""How operators' programs reach a deployment, and what they read of it: `doctor`, `top`, `/metrics`, `/readyz`."""
 
+import asyncio
 from typing import Any, NamedTuple
 
+from redis.exceptions import RedisError
+
+from interlock.broker.stores.connection import Connection
 from interlock.broker.transport.durability import durability_problems, fsync_policies, is_too_old, server_infos
+from interlock.broker.transport.script_runner import DIRECTORY
+from interlock.broker.transport.topology import SOCKET_TIMEOUT
+from interlock.broker.transport.trouble import SILENT, diagnose
+from interlock.broker.transport.urls import read_url
 from interlock.client.async_client import AsyncClient
 from interlock.client.key_survey import KeySurvey, survey_keys
+from interlock.schemas.errors import InterlockError, Trouble
 from interlock.schemas.journal import Chain
 from interlock.schemas.workers import WorkerCard
 
@@ -36,3 +45,28 @@ async def lax_fsync_policies(client: AsyncClient) -> list[str]:
 
 async def try_keys(client: AsyncClient, chain: Chain) -> KeySurvey:
     return await survey_keys(client.connection, chain, requests=_REQUESTS_TRIED)
+
+
+def checked_url(typed: str | None) -> str:
+    """Empty if none was typed. Raises `ConfigurationError` for a malformed one, and connects to nothing."""
+    if url := (typed or "").strip():
+        read_url(url)
+    return url
+
+
+def give_up_after(client: AsyncClient, seconds: float) -> None:
+    """On this event loop, the client's calls fail once Redis has been away for so long."""
+    client.connection.runner.patience = seconds
+
+
+async def probe(connection: Connection, *, within: float = SOCKET_TIMEOUT) -> Trouble | None:
+    """Reads, then writes to each primary and waits for its replicas: a server may answer reads and stall every run."""
+    runner = connection.runner
+    try:
+        async with asyncio.timeout(within):
+            partitions = (*range((await connection.directory.read()).partitions), DIRECTORY)
+            one_for_each = {await runner.topology.server_of(runner.prefix(each)): each for each in partitions}
+            await asyncio.gather(*map(connection.replicas.try_write, one_for_each.values()))
+    except (RedisError, OSError, InterlockError) as error:
+        return diagnose(error) or diagnose(error.__cause__) or SILENT
+    return None

@@ -1,6 +1,7 @@
 """The heart of the client: submitting a run, following it, and deciding its requests."""
 
 import asyncio
+import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from typing import Any, Protocol, Self
@@ -9,7 +10,6 @@ from msgspec import structs
 
 from interlock.broker.stores import ballots
 from interlock.broker.stores.connection import Connection
-from interlock.broker.stores.idempotency import body_digest
 from interlock.broker.transport.replicas import Proof
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.client.dead_letters import AsyncDeadLetters
@@ -17,7 +17,6 @@ from interlock.client.following import follow
 from interlock.client.sessions import AsyncSessions
 from interlock.client.tenants import AsyncTenants
 from interlock.client.tokens import AsyncTokens
-from interlock.client.trace_context import current_trace
 from interlock.client.waiting import has_ended, rests, wait_until
 from interlock.schemas import ids
 from interlock.schemas.address import Address
@@ -26,13 +25,13 @@ from interlock.schemas.commit import NewRun
 from interlock.schemas.decisions import Ballot, Decision, Receipt, Voter, as_decision
 from interlock.schemas.events import Event
 from interlock.schemas.exact import exactly
+from interlock.schemas.idempotency import body_digest
 from interlock.schemas.journal import Record
 from interlock.schemas.limits import MAX_INPUT_BYTES, MAX_METADATA_BYTES, check_nesting, check_size
-from interlock.schemas.person import checked_person
 from interlock.schemas.requests import RequestState
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import FORMAT, NO_LIMITS, Limits, Run
-from interlock.schemas.scope import Scope, check_agent_name, check_name
+from interlock.schemas.scope import Scope, check_agent_name, check_name, checked_person
 from interlock.schemas.steps import ANY_AGENT, Stage, cancellation_of
 from interlock.schemas.text import storable
 
@@ -278,3 +277,13 @@ def _checked_metadata(metadata: dict[str, Any] | None) -> dict[str, Any]:
         return dict(exactly(metadata))
     except ValueError as error:
         raise ValueError(f"metadata must fit in JSON: {error}") from None
+
+
+def current_trace() -> dict[str, str]:
+    """W3C trace headers for the current span. A process that has not imported OpenTelemetry has none."""
+    headers: dict[str, str] = {}
+    if "opentelemetry.trace" in sys.modules:
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        TraceContextTextMapPropagator().inject(headers)
+    return headers

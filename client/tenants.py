@@ -8,9 +8,9 @@ import msgspec
 from msgspec import structs
 
 from interlock.broker.stores.connection import Facet
+from interlock.broker.stores.runs import by_name, read_hash
 from interlock.client.erasure import erase
 from interlock.schemas.codec import dumps
-from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.scope import DEFAULT_TENANT, Scope, check_name, check_tool_name
 from interlock.schemas.tenants import EVERY_TENANT, Erased, Tenant, TenantUsage
 
@@ -49,15 +49,14 @@ class AsyncTenants(Facet):
         connection = self._connection()
         Scope(tenant, user)  # checks both names
         connection.confine(tenant)
-        if user is None and connection.tenant is not None:
-            raise StateError("a client that is confined to a tenant can erase only users", code=ErrorCode.FORBIDDEN)
+        if user is None:
+            connection.unconfined("can erase only users")
         return await erase(connection, tenant, user)
 
     async def known_tools(self) -> frozenset[str]:
         """The tools of every published agent."""
-        return frozenset(
-            tool for card in (await self._connection().directory.read()).cards.values() for tool in card.tools
-        )
+        cards = (await self._connection().directory.read()).cards
+        return frozenset(tool for card in cards.values() for tool in card.tools)
 
     async def usage(self, tenant: str | None = None) -> TenantUsage:
         """The tenant's totals, load, pauses and the settings in force."""
@@ -78,11 +77,12 @@ class AsyncTenants(Facet):
         connection = self._connection()
         if connection.tenant is not None:
             return [usage for usage in [await self.usage()] if usage.active or usage.queued]
-        loads: Counter[tuple[bytes, int]] = Counter()
+        loads: Counter[tuple[str, int]] = Counter()
         for partition in await connection.directory.partitions(None):
-            for flat in await connection.runner.call("read_loads", partition, {}):
-                loads.update({(name, partition): int(n) for name, n in zip(flat[::2], flat[1::2], strict=True)})
-        return await self._usages({name.decode(): partition for (name, partition), _ in loads.most_common(limit)})
+            for counted in ("active", "queued"):
+                steps = await read_hash(connection.runner, partition, counted)
+                loads.update({(name, partition): int(n) for name, n in steps.items()})
+        return await self._usages({name: partition for (name, partition), _ in loads.most_common(limit)})
 
     async def pauses(self) -> list[Pause]:
         """The pauses in force, each with the arguments that made it."""
@@ -108,7 +108,7 @@ class AsyncTenants(Facet):
         reply = await self._connection().runner.call("read_usage", partition, {"tenant": tenant})
         stored, totals, tokens_today, active, queued, pending = reply
         settings = msgspec.json.decode(stored)
-        spent = {name.decode(): float(value) for name, value in zip(totals[::2], totals[1::2], strict=True)}
+        spent = {name: float(value) for name, value in by_name(totals).items()}
         fields = spent | {
             "tenant": tenant,
             "paused": bool(settings.pop("paused", False)),
@@ -122,9 +122,7 @@ class AsyncTenants(Facet):
         return msgspec.convert(fields, TenantUsage, strict=False)
 
     async def _change(self, tenant: str, field: str, value: str, *, merge: bool = False) -> None:
-        connection = self._connection()
-        if connection.tenant is not None:
-            raise StateError("a client that is confined to a tenant cannot change settings", code=ErrorCode.FORBIDDEN)
+        connection = self._connection().unconfined("cannot change settings")
         check_name("tenant", tenant)
         directory, store = connection.directory, connection.settings
         if tenant == EVERY_TENANT:

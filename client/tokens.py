@@ -13,9 +13,7 @@ from interlock.broker.stores.connection import Connection, Facet
 from interlock.broker.transport.replicas import Proof
 from interlock.broker.transport.script_runner import DIRECTORY
 from interlock.schemas.codec import dumps
-from interlock.schemas.errors import ErrorCode, StateError
-from interlock.schemas.person import checked_person
-from interlock.schemas.scope import DEFAULT_TENANT, check_name
+from interlock.schemas.scope import DEFAULT_TENANT, check_name, checked_person
 from interlock.schemas.tokens import IssuedToken, Right, Token
 
 MAX_LIFETIME = 100 * 365 * 86400
@@ -87,9 +85,8 @@ class AsyncTokens(Facet):
         connection = self._unconfined()
 
         async def write() -> tuple[bool, Proof]:
-            return bool(await connection.runner.call("revoke_token", DIRECTORY, {"id": token.id})), {
-                "revoked": token.id
-            }
+            removed = await connection.runner.call("revoke_token", DIRECTORY, {"id": token.id})
+            return bool(removed), {"revoked": token.id}
 
         return await connection.replicas.secure(DIRECTORY, "the revocation", write)
 
@@ -98,10 +95,7 @@ class AsyncTokens(Facet):
         return [msgspec.json.decode(each, type=_Stored) for each in found]
 
     def _unconfined(self) -> Connection:
-        connection = self._connection()
-        if connection.tenant is not None:
-            raise StateError("a client that is confined to a tenant cannot manage tokens", code=ErrorCode.FORBIDDEN)
-        return connection
+        return self._connection().unconfined("cannot manage tokens")
 
     async def list(self, *, tenant: str | None = None) -> list[Token]:
         """The valid tokens, oldest first."""

@@ -5,7 +5,7 @@ from typing import Any
 from interlock.schemas.decisions import Answer, Approve, Ballot, Decision, Reject, Voter
 from interlock.schemas.exact import read_exactly
 from interlock.schemas.limits import MAX_DECISION_BYTES, MAX_NAME_LENGTH
-from interlock.schemas.person import checked_person
+from interlock.schemas.scope import checked_person
 
 _COMMON = ("request", "verdict", "by")
 _OPTIONAL = {"approve": ("reason", "arguments"), "reject": ("reason",), "answer": ("value",)}

@@ -162,17 +162,8 @@ class OutcomeUnknownError(InterlockError):
     code = ErrorCode.TOOL_ERROR
 
 
-_RUN_ERRORS = {
-    kind.code: kind
-    for kind in (
-        GuardrailTripwireError,
-        RunLimitExceeded,
-        RunCancelled,
-        HumanInputTimeoutError,
-        HumanInputFailedError,
-        ModelError,
-    )
-}
+_ENDING = (GuardrailTripwireError, RunLimitExceeded, RunCancelled, HumanInputTimeoutError, HumanInputFailedError)
+_RUN_ERRORS = {kind.code: kind for kind in (*_ENDING, ModelError)}
 
 
 def error_for(code: ErrorCode, message: str) -> InterlockError:

@@ -92,9 +92,8 @@ class Chain:
         return any(each.seal(run_id, seq, last) == seal for each in self.known.values())
 
     def link(self, run_id: str, previous: str, record: Record) -> str:
-        return self.hash(
-            [run_id, previous, record.seq, record.kind, record.at, record.facts, record.digest_of_payload()]
-        )
+        payload = record.digest_of_payload()
+        return self.hash([run_id, previous, record.seq, record.kind, record.at, record.facts, payload])
 
     def seal(self, run_id: str, seq: int, last: str) -> str:
         """Marks a record as a run's last. No record holds it, so a journal that was cut short cannot show one."""

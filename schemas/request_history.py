@@ -5,12 +5,14 @@ import msgspec
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.requests import Request, Settled, Settlement, Vote
 
+REQUEST_FACTS = ("call", "tool", "digest", "terms", "breakpoint")
+
 
 def opened_request(record: Record) -> Request:
     """The request that a `request_opened` record holds. Only its facts remain once payloads have been dropped."""
     facts = record.facts
     known = {"id": facts["request"], "kind": facts["request_kind"], "opened_at": record.at}
-    kept = {name: facts[name] for name in ("call", "tool", "digest", "terms", "breakpoint") if name in facts}
+    kept = {name: facts[name] for name in REQUEST_FACTS if name in facts}
     return msgspec.convert((record.payload or {}) | known | kept, Request)
 
 

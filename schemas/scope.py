@@ -1,4 +1,4 @@
-"""Whose run it is."""
+"""Whose run it is, and the checks on names that come from outside."""
 
 import re
 
@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.limits import MAX_NAME_LENGTH
-from interlock.schemas.text import storable
+from interlock.schemas.text import person_key, storable
 
 DEFAULT_TENANT = "default"
 # The strictest rule among the providers.
@@ -56,3 +56,11 @@ def check_agent_name(name: object) -> None:
 def check_tool_name(name: object) -> None:
     if not isinstance(name, str) or not _TOOL_NAME.fullmatch(name):
         raise ValueError(f"tool name {name!r:.80} must be 1 to 64 ASCII letters, digits, '_' or '-'")
+
+
+def checked_person(field: str, name: str) -> str:
+    """The name's one spelling. Raises `ValueError` for one that shows nothing, which could pass for anyone."""
+    check_name(field, name.strip() if isinstance(name, str) else name)
+    if not (key := person_key(name)):
+        raise ValueError(f"{field} must be a name, not only invisible characters")
+    return key

@@ -67,11 +67,4 @@ class App:
         ephemeral: bool = False,
     ) -> Worker:
         """A worker in this process, to start and stop or to use in a `with` block. One at a time for each app."""
-        return Worker(
-            self._stages,
-            stages=stages,
-            concurrency=concurrency,
-            lease=lease,
-            drain_timeout=drain_timeout,
-            ephemeral=ephemeral,
-        )
+        return Worker(self._stages, stages, concurrency, lease, drain_timeout, ephemeral)

@@ -57,9 +57,8 @@ async def _let_code_decide(job: Job, request: Request) -> None:
         ballot = Ballot.of(new_token(), request.id, decision, voter)
         receipt = await apply_ballot(job, ballot, Reading(), cast_at=job.now, last=False)
         if receipt is not None and receipt.outcome is Outcome.INVALID:
-            raise Halt(
-                failure(ErrorCode.HUMAN_INPUT_FAILED, f"{voter.name} gave a refused decision: {receipt.message}")
-            )
+            reason = f"{voter.name} gave a refused decision: {receipt.message}"
+            raise Halt(failure(ErrorCode.HUMAN_INPUT_FAILED, reason))
 
 
 async def _ask_hook(job: Job, pending: PendingAction) -> Decision | None:
@@ -84,6 +83,6 @@ async def _ask_confirm(job: Job, pending: PendingAction) -> Decision:
     except Exception as error:
         log_failure("confirm raised", error)
         return Reject(f"confirm raised {describe_error(error)}")
-    return (
-        as_decision(said) if isinstance(said, bool) else Reject(f"confirm returned {type(said).__name__}, not a bool")
-    )
+    if isinstance(said, bool):
+        return as_decision(said)
+    return Reject(f"confirm returned {type(said).__name__}, not a bool")

@@ -5,7 +5,7 @@ from typing import Any
 
 from interlock.actors.gates import examination
 from interlock.actors.gates.concealing import conceal, hidden_in
-from interlock.actors.gates.guardrail_setting import setting_of
+from interlock.actors.gates.replies import setting_of
 from interlock.actors.runtime.job import Job
 from interlock.actors.transitions import turns
 from interlock.actors.transitions.calls import Ruling

@@ -71,9 +71,8 @@ class Broadcast:
 
     async def _send(self, text: str) -> None:
         run, start = self._job.run, self._sent
-        followers = await self._job.services.runs.publish_delta(
-            run.id, Delta(run.seq, self._attempt, start, text[start:])
-        )
+        delta = Delta(run.seq, self._attempt, start, text[start:])
+        followers = await self._job.services.runs.publish_delta(run.id, delta)
         # A new follower needs the beginning. The others skip what they have.
         self._sent = 0 if start and followers != self._followers else len(text)
         self._followers = followers

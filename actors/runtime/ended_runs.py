@@ -5,8 +5,8 @@ from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
+from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.stores.runs import RunStore
-from interlock.broker.transport.listener import Listener
 from interlock.schemas.errors import InterlockError
 
 # The news can overtake the step that it concerns.
@@ -18,12 +18,12 @@ class RunEnded(Exception):
 
 
 class EndedRuns:
-    def __init__(self, listener: Listener, runs: RunStore) -> None:
+    def __init__(self, scheduler: Scheduler, runs: RunStore) -> None:
+        self._scheduler = scheduler
         self._runs = runs
         self._watchers: dict[str, list[Callable[[], None]]] = {}
         self._recent: OrderedDict[str, None] = OrderedDict()
-        self._catching_up: set[asyncio.Task[None]] = set()
-        listener.add("ended", self._on_notice)
+        scheduler.listener.add("ended", self._on_notice)
 
     def watch(self, run_id: str, tell: Callable[[], None]) -> Callable[[], None]:
         """Returns the function that stops watching."""
@@ -72,9 +72,7 @@ class EndedRuns:
         # The subscription was down, and notices may have been missed.
         self._recent.clear()
         for watched in self._watchers:
-            task = asyncio.create_task(self._look_up(watched))
-            self._catching_up.add(task)
-            task.add_done_callback(self._catching_up.discard)
+            self._scheduler.spawn(self._look_up(watched))
 
     async def _look_up(self, run_id: str) -> None:
         with suppress(InterlockError):

@@ -71,10 +71,6 @@ async def leave_to_other_code(job: Job, calls: list[Call]) -> None:
 
 
 async def _peers(job: Job) -> list[WorkerCard]:
-    scheduler, stage = job.services.scheduler, stage_of(job.step.op)
+    me, stage = job.services.scheduler.consumer, stage_of(job.step.op)
     workers = await job.services.workers.live()
-    return [
-        each
-        for each in workers
-        if each.id != scheduler.consumer and stage in each.stages and job.run.agent in each.agents
-    ]
+    return [each for each in workers if each.id != me and stage in each.stages and job.run.agent in each.agents]

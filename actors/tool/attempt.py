@@ -2,13 +2,14 @@
 
 import asyncio
 import inspect
+from collections.abc import Collection
 from contextlib import suppress
+from typing import Any
 
 from interlock.actors.runtime.committer import Overtaken
 from interlock.actors.runtime.hooks import log_failure
 from interlock.actors.runtime.job import Job
 from interlock.actors.tool import middleware
-from interlock.actors.tool.patience import wait_patiently
 from interlock.actors.tool.tool_host import ToolHost
 from interlock.actors.tool.tool_results import Report, UnkeptResult
 from interlock.actors.transitions import calls, running_call
@@ -22,6 +23,7 @@ from interlock.agents.tracing import UNTRACED, tracing
 from interlock.agents.values.secrets import find_secrets
 from interlock.schemas.codec import as_json
 from interlock.schemas.errors import ErrorCode, HumanInputError, OutcomeUnknownError
+from interlock.schemas.limits import TOOL_TIMEOUT
 from interlock.schemas.requests import Request
 from interlock.schemas.text import abridged
 
@@ -30,6 +32,7 @@ _LATE_RESULT_SECONDS = 3600
 
 # A result, a question for a person, or the reason why there is neither.
 Outcome = Report | Request | str
+_SLICES = 8
 
 
 class Attempt:
@@ -135,3 +138,13 @@ class Attempt:
     async def _conclude_late(self, body: asyncio.Task[Outcome]) -> None:
         with suppress(TimeoutError, Overtaken):
             await self._conclude(await asyncio.wait_for(body, _LATE_RESULT_SECONDS))
+
+
+async def wait_patiently(futures: Collection[asyncio.Future[Any]], timeout: float | None) -> None:
+    """Waits for the first of `futures`. A stall, however long, costs only the slice of the timeout that it falls in."""
+    loop = asyncio.get_running_loop()
+    began = loop.time()
+    for _ in range(_SLICES):
+        done, _ = await asyncio.wait(futures, timeout=timeout and timeout / _SLICES, return_when="FIRST_COMPLETED")
+        if done or loop.time() - began > (timeout or 0) + TOOL_TIMEOUT:
+            return

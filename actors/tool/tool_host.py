@@ -23,15 +23,9 @@ from interlock.agents.tools.context import Response
 from interlock.agents.tools.tool import Tool
 from interlock.agents.values.secrets import has_secrets
 from interlock.agents.values.typed import to_json
+from interlock.schemas import errors
 from interlock.schemas.codec import digest, encode, fingerprint
-from interlock.schemas.errors import (
-    ConfigurationError,
-    ErrorCode,
-    HumanInputTimeoutError,
-    InterlockError,
-    OutcomeUnknownError,
-    StateError,
-)
+from interlock.schemas.errors import ErrorCode, HumanInputTimeoutError, InterlockError, OutcomeUnknownError, StateError
 from interlock.schemas.journal import Kind
 from interlock.schemas.limits import MAX_ARGUMENTS_BYTES, MAX_RESULT_BYTES, check_nesting, check_size
 from interlock.schemas.requests import Question, Request, RequestKind, Settled, Terms
@@ -137,7 +131,9 @@ class ToolHost:
             raise StateError("a question cannot be asked inside ctx.step, which must run only once; ask before it")
         credential = has_secrets(question.schema)
         if credential and not self._job.services.vault.keyed:
-            raise ConfigurationError("asking for a secret needs INTERLOCK_SECRET_KEY, the same on workers and clients")
+            raise errors.ConfigurationError(
+                "asking for a secret needs INTERLOCK_SECRET_KEY, the same on workers and clients"
+            )
         terms = self._terms_for(question, approval, timeout)
         if credential and terms.quorum > 1:
             raise ValueError("a secret is given by one person, so its policy cannot have a quorum")

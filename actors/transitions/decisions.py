@@ -262,11 +262,8 @@ def _edit(
     under_new_terms = structs.replace(request, terms=cleared.terms, escalated=request.escalated and same_terms)
     # The editor has not seen the preview of the new arguments, so with one even they must vote again.
     counts = cleared.preview is None and objection(voter, under_new_terms, run.scope) is None
-    votes = (
-        (Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known, None, claimed),)
-        if counts
-        else ()
-    )
+    vote = Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known, None, claimed)
+    votes = (vote,) if counts else ()
 
     if counts and cleared.terms.quorum == 1:
         request.votes = under_new_terms.votes = votes

@@ -8,6 +8,7 @@ import msgspec
 from interlock.actors.transitions.change import Change
 from interlock.schemas import ids
 from interlock.schemas.journal import Kind
+from interlock.schemas.request_history import REQUEST_FACTS
 from interlock.schemas.requests import Request, Settled, Terms
 from interlock.schemas.run import CallState, Op
 from interlock.schemas.steps import Step
@@ -24,9 +25,7 @@ def open_request(change: Change, request: Request) -> Request:
     request.opened_at = change.now
     plain = msgspec.to_builtins(request)
     facts = {"request": request.id, "request_kind": request.kind.value}
-    facts |= {
-        name: plain[name] for name in ("call", "tool", "digest", "terms", "breakpoint") if plain.get(name, {}) != {}
-    }
+    facts |= {name: plain[name] for name in REQUEST_FACTS if plain.get(name, {}) != {}}
     change.record(Kind.REQUEST_OPENED, facts, {name: plain[name] for name in _IN_PAYLOAD if name in plain} or None)
     run.requests.append(request)
     change.effects.opened[request.listing] = request.tool or ""

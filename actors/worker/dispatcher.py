@@ -90,11 +90,8 @@ class Dispatcher:
 
     async def drain(self, timeout: float) -> None:
         """Stops reading and lets the steps in hand finish. The rest are given back when their prefetcher closes."""
-        prefetchers = [
-            prefetcher
-            for lane, prefetcher in self._services.scheduler.prefetchers.items()
-            if not lane.startswith("queue:")
-        ]
+        by_lane = self._services.scheduler.prefetchers
+        prefetchers = [each for lane, each in by_lane.items() if not lane.startswith("queue:")]
         for prefetcher in prefetchers:
             prefetcher.reading = False
         tasks, loop = self._services.tasks, asyncio.get_running_loop()
@@ -221,6 +218,5 @@ async def _resolve_breakpoint_terms(job: Job) -> None:
     try:
         job.setup = job.setup._replace(breakpoint_terms=(await job.agent.approval_for(job.run.scope)).terms)
     except Exception as error:
-        raise Halt(
-            failure(ErrorCode.CHECK_FAILED, f"the agent's approval function raised {describe_error(error)}")
-        ) from error
+        reason = f"the agent's approval function raised {describe_error(error)}"
+        raise Halt(failure(ErrorCode.CHECK_FAILED, reason)) from error

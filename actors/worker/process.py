@@ -25,7 +25,6 @@ class Worker:
     def __init__(
         self,
         actors: Stages,
-        *,
         stages: Iterable[str] | None = None,
         concurrency: int = DEFAULT_CONCURRENCY,
         lease: float = DEFAULT_LEASE,

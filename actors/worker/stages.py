@@ -27,7 +27,6 @@ from interlock.agents.people import People
 from interlock.agents.retention import Retention
 from interlock.agents.retriever import Retriever
 from interlock.agents.spec import DEFAULT_POLICY, AgentSpec
-from interlock.broker.queue.lost_steps import resend_lost_steps
 from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.queue.streams_broker import HandOff, StreamsBroker
 from interlock.broker.stores.directory import AgentCard
@@ -169,7 +168,7 @@ class Stages(dramatiq.Middleware):
             await scheduler.directory.declare(self.tenants, list(self.agents))
         await publish()
         scheduler.repeat(publish, HEARTBEAT_EVERY)
-        scheduler.repeat(partial(resend_lost_steps, scheduler), scheduler.lease / 2)
+        scheduler.repeat(scheduler.resend_lost_steps, scheduler.lease / 2)
         if Stage.APPROVAL in stages:
             scheduler.repeat(Relay(services).pass_on, 1)
             if self.retention != Retention():

@@ -13,8 +13,7 @@ from dramatiq.errors import DecodeError
 
 from interlock.broker.queue.prefetcher import Prefetcher
 from interlock.broker.queue.scheduler import Scheduler
-from interlock.broker.stores.bodies import from_body
-from interlock.broker.stores.lanes import Delivery
+from interlock.broker.stores.lanes import Delivery, from_body
 from interlock.broker.transport.loop_thread import LoopThread
 from interlock.schemas.errors import InterlockError
 from interlock.schemas.limits import MAX_DELIVERIES

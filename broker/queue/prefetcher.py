@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import Context
+from typing import NamedTuple
 
 from interlock.broker.stores.lanes import Delivery, LaneStore
 from interlock.schemas.errors import InterlockError
@@ -20,30 +21,25 @@ _STALLED_AFTER = 0.5
 Source = tuple[int, str]  # partition and lane
 
 
+class Taker(NamedTuple):
+    """What a worker's prefetchers share."""
+
+    store: LaneStore
+    consumer: str
+    lease_ms: int
+    suspects: set[Delivery]
+    reclaiming: asyncio.Lock
+
+
 class Prefetcher:
     """Lives on the worker's loop. Sources with work are served in order of virtual time, as tenants are in a lane."""
 
-    def __init__(
-        self,
-        store: LaneStore,
-        *,
-        lanes: Sequence[str],
-        capacity: int,
-        consumer: str,
-        lease_ms: int,
-        suspects: set[Delivery],
-        reclaiming: asyncio.Lock,
-        deliver: Callable[[Delivery], None],
-    ) -> None:
+    def __init__(self, taker: Taker, lanes: Sequence[str], capacity: int, deliver: Callable[[Delivery], None]) -> None:
         self.lanes = lanes
         self.capacity = capacity
         self.held: dict[tuple[int, str, str], Delivery] = {}
         self.reading = True
-        self._store = store
-        self._consumer = consumer
-        self._lease_ms = lease_ms
-        self._suspects = suspects
-        self._reclaiming = reclaiming
+        self._store, self._consumer, self._lease_ms, self._suspects, self._reclaiming = taker
         self._deliver = deliver
         self._reserved = 0
         self._lent = 0

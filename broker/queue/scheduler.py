@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from interlock.broker.queue.prefetcher import Prefetcher
+from interlock.broker.queue.prefetcher import Prefetcher, Taker
 from interlock.broker.stores.directory import Directory
 from interlock.broker.stores.lanes import Delivery, LaneStore
 from interlock.broker.transport.listener import Listener, Mailbox
@@ -20,6 +20,7 @@ from interlock.broker.transport.topology import stop_task
 from interlock.schemas.address import Address
 from interlock.schemas.ids import new_token
 from interlock.schemas.steps import Stage
+from interlock.schemas.steps import lane as lane_of
 
 log = logging.getLogger("interlock.worker")
 
@@ -41,8 +42,7 @@ class Scheduler:
         self.other_leases: list[Callable[[ScriptRunner], Awaitable[object]]] = []  # each renews over a given runner
         self._spawned: set[asyncio.Task[None]] = set()
         self._returning: set[asyncio.Task[None]] = set()
-        self._suspects: set[Delivery] = set()
-        self._reclaiming = asyncio.Lock()
+        self._taker = Taker(self.lanes, self.consumer, int(lease * 1000), set(), asyncio.Lock())
         self._alarms: dict[int, Mailbox] = {}
         self._loops: list[asyncio.Task[None]] = []
 
@@ -81,16 +81,7 @@ class Scheduler:
         self.listener.add("entry", on_entry)
 
     def open_prefetcher(self, lanes: Sequence[str], capacity: int, deliver: Callable[[Delivery], None]) -> Prefetcher:
-        prefetcher = Prefetcher(
-            self.lanes,
-            lanes=lanes,
-            capacity=capacity,
-            consumer=self.consumer,
-            lease_ms=int(self.lease * 1000),
-            suspects=self._suspects,
-            reclaiming=self._reclaiming,
-            deliver=deliver,
-        )
+        prefetcher = Prefetcher(self._taker, lanes, capacity, deliver)
         self.prefetchers |= dict.fromkeys(lanes, prefetcher)
         for alarm in self._alarms.values():
             alarm.put(b"")
@@ -151,11 +142,22 @@ class Scheduler:
             for lane in list(self.prefetchers):
                 if not lane.startswith(f"{Stage.APPROVAL}:"):
                     # Also those that it has yet to learn of, from a reply that it cannot read now.
-                    yield lanes.renew_all(partition, lane, consumer=self.consumer)
+                    yield lanes.renew(partition, lane, self.consumer)
                 elif lane in held:  # decisions that are handed over meanwhile are better off with another worker
-                    yield lanes.renew(partition, lane, consumer=self.consumer, ids=held[lane])
+                    yield lanes.renew(partition, lane, self.consumer, held[lane])
         for renew in list(self.other_leases):
             yield renew(runner)
+
+    async def resend_lost_steps(self) -> None:
+        """Mends runs whose queue entry is gone. A shard that is down keeps no other from being looked at."""
+        agents = (await self.directory.read()).cards
+        input = {"age": int(self.lease * 1000), "lanes": [lane_of(stage, name) for stage in Stage for name in agents]}
+
+        async def mend(partition: int) -> None:
+            for run_id in await asyncio.wait_for(self.runner.call("resend_lost", partition, input), self.lease):
+                log.warning("the queue entry of %s had gone, and has been sent again", run_id.decode())
+
+        await asyncio.gather(*map(mend, self.partitions), return_exceptions=True)
 
     async def _find_partitions(self) -> None:
         for partition in await self.directory.partitions(None):
@@ -182,10 +184,8 @@ class Scheduler:
         return survey.next_timer
 
     async def _renew(self, partition: int) -> None:
-        held = self._held_in(partition)
-        await asyncio.gather(
-            *(self.lanes.renew(partition, lane, consumer=self.consumer, ids=ids) for lane, ids in held.items())
-        )
+        held = self._held_in(partition).items()
+        await asyncio.gather(*(self.lanes.renew(partition, name, self.consumer, ids) for name, ids in held))
 
     def _held_in(self, partition: int) -> dict[str, list[str]]:
         held = defaultdict(list)

@@ -12,8 +12,7 @@ from dramatiq.errors import BrokerConnectionError, QueueJoinTimeout
 from interlock.broker.queue.consumer import HandOffConsumer, StreamsConsumer
 from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.queue.watchdog import Watchdog
-from interlock.broker.stores.bodies import to_body
-from interlock.broker.stores.lanes import DeadLetter, LaneStore
+from interlock.broker.stores.lanes import DeadLetter, LaneStore, to_body
 from interlock.broker.transport.loop_thread import LoopThread, client_loop
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.address import Address

@@ -7,7 +7,6 @@ import msgspec
 from msgspec import structs
 
 from interlock.broker.stores.connection import Connection
-from interlock.broker.stores.idempotency import body_digest, conflict
 from interlock.broker.stores.runs import Queued
 from interlock.broker.transport.replicas import Proof
 from interlock.schemas import ids
@@ -15,6 +14,7 @@ from interlock.schemas.codec import dumps
 from interlock.schemas.decisions import UNKNOWN, Ballot, Outcome, Receipt
 from interlock.schemas.errors import ConfigurationError, InterlockError
 from interlock.schemas.exact import exactly
+from interlock.schemas.idempotency import body_digest, conflict
 from interlock.schemas.limits import MAX_DECISION_BYTES, check_nesting, check_size
 from interlock.schemas.parts import StoredHead
 from interlock.schemas.run import Op

@@ -73,6 +73,11 @@ class Connection:
             raise StateError(f"this client is confined to tenant {self.tenant!r}", code=ErrorCode.FORBIDDEN)
         return self.tenant if tenant is None else tenant
 
+    def unconfined(self, what: str) -> "Connection":
+        if self.tenant is not None:
+            raise StateError(f"a client that is confined to a tenant {what}", code=ErrorCode.FORBIDDEN)
+        return self
+
     def own_scope(self, scope: Scope | None) -> Scope:
         """A confined client reads a scope that names no tenant as one of its own."""
         if scope is not None and not isinstance(scope, Scope):

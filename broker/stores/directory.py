@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from interlock.broker.stores.runs import by_name, read_hash
 from interlock.broker.stores.settings import SettingsStore
 from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
 from interlock.schemas.codec import dumps
@@ -52,8 +53,7 @@ class Directory:
 
     async def read(self) -> Published:
         partitions, agents, retired = await self._runner.call("read_directory", DIRECTORY, {})
-        pairs = zip(agents[::2], agents[1::2], strict=True)
-        cards = {name.decode(): msgspec.json.decode(card, type=AgentCard) for name, card in pairs}
+        cards = {name: msgspec.json.decode(card, type=AgentCard) for name, card in by_name(agents).items()}
         self._published = Published(partitions, cards, msgspec.json.decode(retired, type=frozenset[str]))
         self._read_at = time.monotonic()
         return self._published
@@ -113,13 +113,8 @@ class Directory:
 
     async def tenants(self) -> dict[str, int]:
         """Every tenant, with its partition."""
-        found: dict[str, int] = {}
-        cursor = 0
-        while True:
-            following, page = await self._runner.call("list_tenants", DIRECTORY, {"cursor": str(cursor)})
-            found |= {name.decode(): int(partition) for name, partition in zip(page[::2], page[1::2], strict=True)}
-            if not (cursor := int(following)):
-                return found
+        placed = await read_hash(self._runner, DIRECTORY, "tenants", in_pages=True)
+        return {name: int(partition) for name, partition in placed.items()}
 
     def _configured_partitions(self) -> int:
         setting = os.environ.get("INTERLOCK_PARTITIONS", "").strip() or str(self._runner.topology.default_partitions)

@@ -1,18 +1,21 @@
 """Typed calls to the scripts that move messages."""
 
+import base64
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from interlock.broker.stores.bodies import from_body
 from interlock.broker.stores.runs import given
-from interlock.broker.transport.script_runner import ScriptRunner
+from interlock.broker.transport.script_runner import Store
 from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Entry
 from interlock.schemas.ids import new_token
 from interlock.schemas.parts import StoredHead
 from interlock.schemas.steps import SUSPICION, Send
+
+_MARK = b"interlock+base64:"
 
 
 class Delivery(Struct, eq=False):
@@ -79,10 +82,7 @@ class DeadLetter(Struct, frozen=True):
         return from_body(self.body.encode())
 
 
-class LaneStore:
-    def __init__(self, runner: ScriptRunner) -> None:
-        self._runner = runner
-
+class LaneStore(Store):
     async def send(self, partition: int, send: Send, *, delay_ms: int = 0) -> None:
         await self._runner.call("send", partition, {"token": new_token(), "send": dumps(send), "delay": delay_ms})
 
@@ -96,18 +96,13 @@ class LaneStore:
 
     async def tick(self, partition: int, *, lanes: list[str], lease_ms: int) -> Survey:
         next_timer, waiting, abandoned = await self._runner.call("tick", partition, {"lanes": lanes, "lease": lease_ms})
-        return Survey(
-            None if next_timer < 0 else next_timer / 1000,
-            [lane.decode() for lane in waiting],
-            [lane.decode() for lane in abandoned],
-        )
+        due_in = None if next_timer < 0 else next_timer / 1000
+        return Survey(due_in, [lane.decode() for lane in waiting], [lane.decode() for lane in abandoned])
 
-    async def renew(self, partition: int, lane: str, *, consumer: str, ids: list[str]) -> None:
-        ids = sorted(ids, key=lambda id: tuple(map(int, id.split("-"))))
-        await self._runner.call("renew", partition, {"lane": lane, "consumer": consumer, "ids": ids})
-
-    async def renew_all(self, partition: int, lane: str, *, consumer: str) -> None:
-        await self._runner.call("renew", partition, {"lane": lane, "consumer": consumer})
+    async def renew(self, partition: int, lane: str, consumer: str, ids: list[str] | None = None) -> None:
+        """Without `ids`, all of the consumer's entries."""
+        ids = ids and sorted(ids, key=lambda id: tuple(map(int, id.split("-"))))
+        await self._runner.call("renew", partition, given(lane=lane, consumer=consumer, ids=ids))
 
     async def ack(self, delivery: Delivery) -> None:
         await self._runner.call("ack", delivery.partition, delivery.entry)
@@ -131,6 +126,18 @@ class LaneStore:
     async def flush(self, partition: int, lane: str) -> None:
         await self._runner.call("flush_queue", partition, {"lane": lane})
 
-    async def dead_letters(self, partition: int, *, limit: int) -> list[DeadLetter]:
-        rows = await self._runner.call("dead_letters", partition, {"limit": limit})
+    async def dead_letters(self, partition: int, *, limit: int, **only: str) -> list[DeadLetter]:
+        rows = await self._runner.call("dead_letters", partition, {"limit": limit} | only)
         return [DeadLetter.of(partition, *(field.decode(errors="replace") for field in row)) for row in rows]
+
+
+def to_body(encoded: bytes) -> str:
+    """An ordinary Dramatiq message as text, which is all that the scripts carry. An encoder may give any bytes."""
+    if not encoded.startswith(_MARK):
+        with suppress(UnicodeDecodeError):
+            return encoded.decode()
+    return (_MARK + base64.b64encode(encoded)).decode()
+
+
+def from_body(body: bytes) -> bytes:
+    return base64.b64decode(body.removeprefix(_MARK), validate=True) if body.startswith(_MARK) else body

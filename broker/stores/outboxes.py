@@ -4,16 +4,13 @@ import msgspec
 
 from interlock.broker.stores.lanes import Delivery
 from interlock.broker.stores.runs import given
-from interlock.broker.transport.script_runner import ScriptRunner
+from interlock.broker.transport.script_runner import Store
 from interlock.schemas import ids
 from interlock.schemas.codec import dumps
 from interlock.schemas.notices import Outbox
 
 
-class OutboxStore:
-    def __init__(self, runner: ScriptRunner) -> None:
-        self._runner = runner
-
+class OutboxStore(Store):
     async def open(self, delivery: Delivery, run_id: str, channel: str) -> Outbox | None:
         """None while another entry is delivering this run's notices to the channel."""
         input = {"entry": delivery.entry, "run": run_id, "channel": channel}

@@ -2,17 +2,14 @@
 
 from interlock.broker.stores.decision_stream import receipt_key
 from interlock.broker.stores.runs import given
-from interlock.broker.transport.script_runner import ScriptRunner
+from interlock.broker.transport.script_runner import Store
 from interlock.schemas import ids
 from interlock.schemas.commit import Entry
 from interlock.schemas.run import Run
 from interlock.schemas.scope import Scope
 
 
-class RemovalStore:
-    def __init__(self, runner: ScriptRunner) -> None:
-        self._runner = runner
-
+class RemovalStore(Store):
     async def sweep(
         self,
         partition: int,

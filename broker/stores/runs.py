@@ -9,7 +9,6 @@ from cachetools import LRUCache
 from msgspec import structs
 
 from interlock.broker.stores.bulk import resolved, staged
-from interlock.broker.stores.idempotency import conflict
 from interlock.broker.transport.replicas import Proof, Replicas
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
@@ -17,6 +16,7 @@ from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.commit import Commit, NewRun
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.events import Delta
+from interlock.schemas.idempotency import conflict
 from interlock.schemas.journal import Kind, Record, decode_record
 from interlock.schemas.limits import MIB
 from interlock.schemas.parts import Head, StoredHead, joined, split
@@ -49,6 +49,23 @@ class Queued(NamedTuple):
 def given(**fields: object) -> dict[str, object]:
     """A script's input without its Nones, which Lua would read as true."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def by_name(flat: list[bytes]) -> dict[str, bytes]:
+    """A hash, which Redis gives as names and values in turn."""
+    return {name.decode(): value for name, value in zip(flat[::2], flat[1::2], strict=True)}
+
+
+async def read_hash(
+    runner: ScriptRunner, partition: int, name: str, tenant: str | None = None, *, in_pages: bool = False
+) -> dict[str, str]:
+    found: dict[str, str] = {}
+    cursor = "0" if in_pages else None
+    while True:
+        following, flat = await runner.call("read_hash", partition, given(name=name, tenant=tenant, cursor=cursor))
+        found |= {field: value.decode() for field, value in by_name(flat).items()}
+        if (cursor := str(int(following))) == "0":
+            return found
 
 
 async def read_stream(
@@ -185,5 +202,4 @@ class RunStore:
         return bytes(await self._runner.call("publish_delta", ids.partition_of(run_id), input))
 
     async def tallies(self, partition: int, *, tenant: str | None) -> dict[str, str]:
-        flat = [each.decode() for each in await self._runner.call("read_tallies", partition, given(tenant=tenant))]
-        return dict(zip(flat[::2], flat[1::2], strict=True))
+        return await read_hash(self._runner, partition, "tallies_of" if tenant else "tallies", tenant)

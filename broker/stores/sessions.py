@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from interlock.broker.stores.runs import PAGE, given, read_stream
-from interlock.broker.transport.script_runner import ScriptRunner
+from interlock.broker.stores.runs import PAGE, by_name, given, read_hash, read_stream
+from interlock.broker.transport.script_runner import Store
 from interlock.schemas import ids
 from interlock.schemas.codec import Attached, dumps, encode
-from interlock.schemas.conversation import repaired
-from interlock.schemas.messages import Message
+from interlock.schemas.messages import Message, repaired
 from interlock.schemas.run import Run, SessionStart
 from interlock.schemas.scope import Scope
 
@@ -26,15 +25,11 @@ class Stored(NamedTuple):
         return int(self.id.partition("-")[0]) / 1000
 
 
-class SessionStore:
-    def __init__(self, runner: ScriptRunner) -> None:
-        self._runner = runner
-
+class SessionStore(Store):
     async def open(self, run: Run, window: int | None) -> SessionStart:
         input = given(key=run.scope.key(), window=window)
         first, last, grants = await self._runner.call("open_session", ids.partition_of(run.id), input)
-        pairs = zip(grants[::2], grants[1::2], strict=True)
-        always = {name.decode(): msgspec.json.decode(by, type=tuple[str, ...]) for name, by in pairs}
+        always = {name: msgspec.json.decode(by, type=tuple[str, ...]) for name, by in by_name(grants).items()}
         return SessionStart((first.decode(), last.decode()) if last else None, always)
 
     async def history(self, run: Run) -> list[Message]:
@@ -60,11 +55,5 @@ class SessionStore:
         return int(await self._runner.call("trim_session", partition, input))
 
     async def scopes(self, partition: int, tenant: str) -> set[Scope]:
-        found: set[Scope] = set()
-        cursor = "0"
-        while True:
-            following, page = await self._runner.call("list_sessions", partition, {"tenant": tenant, "cursor": cursor})
-            found.update(msgspec.json.decode(scope, type=Scope) for scope in page[1::2])
-            cursor = following.decode() if isinstance(following, bytes) else str(following)
-            if cursor == "0":
-                return found
+        stored = await read_hash(self._runner, partition, "sessions_of", tenant, in_pages=True)
+        return {msgspec.json.decode(scope, type=Scope) for scope in stored.values()}

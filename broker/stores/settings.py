@@ -2,18 +2,15 @@
 
 from collections.abc import Mapping
 
-from interlock.broker.transport.script_runner import ScriptRunner
+from interlock.broker.stores.runs import read_hash
+from interlock.broker.transport.script_runner import Store
 from interlock.schemas.codec import dumps
 from interlock.schemas.tenants import EVERY_TENANT, Tenant
 
 
-class SettingsStore:
-    def __init__(self, runner: ScriptRunner) -> None:
-        self._runner = runner
-
+class SettingsStore(Store):
     async def read(self, partition: int) -> dict[str, str]:
-        flat = [each.decode() for each in await self._runner.call("read_settings", partition, {})]
-        return dict(zip(flat[::2], flat[1::2], strict=True))
+        return await read_hash(self._runner, partition, "settings")
 
     async def change(self, partition: int, changes: Mapping[str, str], *, merge: bool = False) -> None:
         await self._runner.call("configure", partition, {"changes": changes, "merge": merge})

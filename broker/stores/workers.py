@@ -2,7 +2,7 @@
 
 import msgspec
 
-from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
+from interlock.broker.transport.script_runner import DIRECTORY, Store
 from interlock.schemas.codec import dumps
 from interlock.schemas.limits import HEARTBEAT_VALID_MS
 from interlock.schemas.workers import WorkerCard
@@ -10,10 +10,7 @@ from interlock.schemas.workers import WorkerCard
 HEARTBEAT_EVERY = HEARTBEAT_VALID_MS / 3000
 
 
-class WorkerStore:
-    def __init__(self, runner: ScriptRunner) -> None:
-        self._runner = runner
-
+class WorkerStore(Store):
     async def beat(self, card: WorkerCard, *, valid_ms: int = HEARTBEAT_VALID_MS) -> None:
         await self._runner.call("heartbeat", DIRECTORY, {"id": card.id, "card": dumps(card), "valid": valid_ms})
 

@@ -75,9 +75,8 @@ class ScriptRunner:
 
     def prefix(self, partition: int) -> str:
         """What every key of a partition starts with."""
-        return (
-            f"{self.address.namespace}:{{{'directory' if partition == DIRECTORY else self.topology.tag(partition)}}}:"
-        )
+        tag = "directory" if partition == DIRECTORY else self.topology.tag(partition)
+        return f"{self.address.namespace}:{{{tag}}}:"
 
     async def borrow(self, key: str) -> AbstractConnection:
         """An open connection to the primary that holds the key, to be given back by `release` with no reply unread.
@@ -161,6 +160,13 @@ class ScriptRunner:
         self._reached = True
         self._clock_offsets[partition] = now - time.monotonic() * 1000
         return replies  # type: ignore[no-any-return]
+
+
+class Store:
+    """Typed calls to the scripts of one subject."""
+
+    def __init__(self, runner: ScriptRunner) -> None:
+        self._runner = runner
 
 
 def _passes(error: str) -> bool:

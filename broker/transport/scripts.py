@@ -24,9 +24,7 @@ _SHARED = {
     "SUSPICION": f"{{{', '.join(map(str, SUSPICION))}}}",
     "HEARTBEAT_VALID": HEARTBEAT_VALID_MS,
 }
-_PRELUDE = (
-    "".join(f"local {name} = {value}\n" for name, value in _SHARED.items()) + "--@include keys\n--@include batch\n"
-)
+_CONSTANTS = "".join(f"local {name} = {value}\n" for name, value in _SHARED.items())
 
 
 class Script(NamedTuple):
@@ -36,7 +34,7 @@ class Script(NamedTuple):
 
 @cache
 def load_script(name: str) -> Script:
-    source = _expand(_PRELUDE + _read(name), set())
+    source = _expand(f"{_CONSTANTS}--@include keys\n--@include batch\n{_read(name)}", set())
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())
 
 
@@ -55,9 +53,7 @@ def arguments_of(input: object) -> list[bytes]:
 
 
 def _read(name: str, *, include: bool = False) -> str:
-    folders = (
-        each for each in files("interlock.broker").joinpath("lua").iterdir() if (each.name == "include") == include
-    )
+    folders = (each for each in (files("interlock.broker") / "lua").iterdir() if (each.name == "include") == include)
     return next(file for each in folders if (file := each / f"{name}.lua").is_file()).read_text(encoding="utf-8")
 
 

@@ -8,17 +8,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from interlock.agents.channel import Deployment
-from interlock.channels.slack.blocks import (
-    INPUT_LENGTH,
-    LABEL_LENGTH,
-    SECTION_LENGTH,
-    Block,
-    context,
-    cut,
-    markup,
-    plain,
-    section,
-)
+from interlock.channels.slack import blocks
+from interlock.channels.slack.blocks import Block, context, cut, markup, plain, section
 from interlock.channels.view import contents
 from interlock.channels.view.edits import edit_fields
 from interlock.channels.view.fields import choices_of
@@ -91,7 +82,9 @@ def parts(state: RequestState) -> list[Part]:
     action, settlement = state.action, state.settlement
     found = [_text("Request", action.prompt, 1000), *map(_part, contents.asked(action, settlement))]
     choices = choices_of(action)
-    if len(choices) > _MOST_OPTION_BUTTONS or any(len(each.label) > LABEL_LENGTH or each.remarks for each in choices):
+    if len(choices) > _MOST_OPTION_BUTTONS or any(
+        len(each.label) > blocks.LABEL_LENGTH or each.remarks for each in choices
+    ):
         found.append(_lines("Options", [": ".join(filter(None, (each.label, each.remarks))) for each in choices]))
     return [*found, *map(_part, contents.decided(action, settlement))]
 
@@ -103,7 +96,7 @@ def elsewhere(action: PendingAction) -> str:
 
 def _part(shown: contents.Section) -> Part:
     title, body = shown
-    return _text(title, body, SECTION_LENGTH) if isinstance(body, str) else _lines(title, value_lines(body))
+    return _text(title, body, blocks.SECTION_LENGTH) if isinstance(body, str) else _lines(title, value_lines(body))
 
 
 def _text(title: str, text: str, length: int) -> Part:
@@ -114,10 +107,10 @@ def _lines(title: str, lines: list[str]) -> Part:
     """Each line gets a share of the room, so that a long argument cannot push a later one out of sight."""
     lines = [visible(line) for line in lines]
     text = "\n".join(lines)
-    if len(text) <= SECTION_LENGTH:
+    if len(text) <= blocks.SECTION_LENGTH:
         return Part(title, text, text)
-    share = max(_SHORTEST_LINE, SECTION_LENGTH // len(lines) - 1)
-    return Part(title, text, cut("\n".join(cut(line, share) for line in lines), SECTION_LENGTH))
+    share = max(_SHORTEST_LINE, blocks.SECTION_LENGTH // len(lines) - 1)
+    return Part(title, text, cut("\n".join(cut(line, share) for line in lines), blocks.SECTION_LENGTH))
 
 
 def _facts(state: RequestState) -> Block:
@@ -140,7 +133,7 @@ def _buttons(action: PendingAction, *, secret: bool) -> Iterator[Block]:
             continue
         if verb is Verb.ANSWER and 0 < len(choices) <= _MOST_OPTION_BUTTONS:
             yield from (_button(choice.label, Verb.CHOOSE, action, n) for n, choice in enumerate(choices))
-        elif verb is not Verb.EDIT or any(len(field.text) <= INPUT_LENGTH for field in edit_fields(action)):
+        elif verb is not Verb.EDIT or any(len(field.text) <= blocks.INPUT_LENGTH for field in edit_fields(action)):
             style = "danger" if verb is Verb.REJECT else "primary" if act == suggested(action) else None
             yield _button(label, verb, action, style=style)
 
@@ -149,6 +142,6 @@ def _button(label: str, verb: Verb, action: PendingAction, choice: int = 0, *, s
     return {
         "type": "button",
         "action_id": f"{verb}-{choice}",
-        "text": plain(label, LABEL_LENGTH),
+        "text": plain(label, blocks.LABEL_LENGTH),
         "value": dumps(Press(verb, action.id, action.digest, choice)),
     } | ({"style": style} if style else {})

@@ -17,7 +17,7 @@ from interlock.channels.slack.workspace import REFUSED_TOKEN, SlackError, Worksp
 from interlock.channels.view.contents import inbox_url, title
 from interlock.client.async_client import AsyncClient
 from interlock.schemas.errors import ErrorCode, InterlockError
-from interlock.schemas.event_key import EventKey
+from interlock.schemas.idempotency import EventKey
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.scope import Scope
 

@@ -8,7 +8,7 @@ from litestar.connection import ASGIConnection
 
 from interlock.agents.channel import Deployment
 from interlock.client.async_client import AsyncClient
-from interlock.client.probe import probe
+from interlock.client.inspection import probe
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode, StateError, Trouble
 from interlock.schemas.text import person_key

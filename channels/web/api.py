@@ -13,19 +13,9 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
 from litestar.response import ServerSentEvent
 
+from interlock.channels.web import bodies
 from interlock.channels.web.access import access_of, bearer_of
-from interlock.channels.web.bodies import (
-    ApiRequest,
-    Approval,
-    Asking,
-    Cancellation,
-    Rejection,
-    Reply,
-    Submission,
-    Submitted,
-    in_full,
-    respond,
-)
+from interlock.channels.web.bodies import ApiRequest, Approval, Rejection, Reply, in_full, respond
 from interlock.channels.web.event_stream import event_stream
 from interlock.channels.web.problems import Problem
 from interlock.client import asking
@@ -90,7 +80,9 @@ async def _authenticate(connection: ASGIConnection[Any, Any, Any, Any], handler:
 
 
 @post("/runs", status_code=202, **_route(Right.SUBMIT, "submit_run", 409, 413, 422, 429))
-async def submit(request: ApiRequest, data: JSONBody[Submission], key: IdempotencyKey = None) -> Response[Submitted]:
+async def submit(
+    request: ApiRequest, data: JSONBody[bodies.Submission], key: IdempotencyKey = None
+) -> Response[bodies.Submitted]:
     """Stores a run for the token's person. The same key and body from this person give the same run."""
     caller = request.auth
     agents = [name for name in access_of(request).deployment.agents if policy_of(name) is None]
@@ -104,7 +96,7 @@ async def submit(request: ApiRequest, data: JSONBody[Submission], key: Idempoten
         idempotency_key=None if key is None else fingerprint("http", caller.token.person, key),
         metadata=data.metadata,
     )
-    return Response(Submitted(run_id), headers={"Location": f"/v1/runs/{run_id}"})
+    return Response(bodies.Submitted(run_id), headers={"Location": f"/v1/runs/{run_id}"})
 
 
 @get("/runs", **_route(Right.READ, "list_runs", 404))
@@ -128,7 +120,7 @@ async def read_run(request: ApiRequest, run_id: FromPath[str]) -> Response[RunRe
 
 @post("/runs/{run_id:str}/cancel", status_code=200, **_route(Right.CANCEL, "cancel_run", 404, 413, queued=dict))
 async def cancel(
-    request: ApiRequest, run_id: FromPath[str], data: JSONBody[Cancellation | None] = None
+    request: ApiRequest, run_id: FromPath[str], data: JSONBody[bodies.Cancellation | None] = None
 ) -> Response[dict[str, str]]:
     """Ends a run and closes its requests. Gives its id and status only, since the token may lack the read right."""
     caller = request.auth
@@ -156,7 +148,7 @@ async def audit(request: ApiRequest, run_id: FromPath[str]) -> list[dict[str, An
 
 @post("/asks", status_code=200, **_route(Right.SUBMIT, "ask", 409, 413, 422, 429, queued=AskResult))
 async def ask(
-    request: ApiRequest, data: JSONBody[Asking], key: IdempotencyKey = None, wait: Wait = 0
+    request: ApiRequest, data: JSONBody[bodies.Asking], key: IdempotencyKey = None, wait: Wait = 0
 ) -> Response[AskResult]:
     """Asks for approval under a named policy. Only `approved` in the body says yes; the status code never does."""
     caller = request.auth

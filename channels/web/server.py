@@ -15,7 +15,7 @@ from interlock.channels.web.access import Access, access_of
 from interlock.channels.web.api import api_router
 from interlock.channels.web.bodies import MAX_BODY_BYTES
 from interlock.channels.web.problems import problem_response
-from interlock.client.reaching import give_up_after
+from interlock.client.inspection import give_up_after
 from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.limits import MIB
 

@@ -9,7 +9,7 @@ from interlock.cli import options
 from interlock.cli.process import data_folder
 from interlock.cli.process.data_folder import DataFolder
 from interlock.client.blocking import Client
-from interlock.client.reaching import checked_url
+from interlock.client.inspection import checked_url
 from interlock.schemas.errors import ConfigurationError, RedisUnavailableError
 
 DEFAULT_NAMESPACE = "interlock"

@@ -13,8 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from interlock.schemas.person import checked_person
-from interlock.schemas.scope import check_name
+from interlock.schemas.scope import check_name, checked_person
 
 
 def checked_by(check: Callable[[str], object]) -> Callable[[str | None], str | None]:

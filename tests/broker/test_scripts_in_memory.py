@@ -20,7 +20,7 @@ def test_every_script_has_a_test_that_runs_it_in_memory():
     assert scripts_claimed() == scripts - NEVER_IN_MEMORY
 
 
-@pytest.mark.also_in_memory("list_tenants", "read_loads", "read_counters")
+@pytest.mark.also_in_memory("read_hash", "read_counters")
 def test_waiting_steps_are_counted_by_tenant_and_lane(serve):
     client = serve(Agent("ops", StrictModel()), worker={"stages": ["approval"]})
     for tenant in ("acme", "zeta", "zeta"):
@@ -34,7 +34,7 @@ def test_waiting_steps_are_counted_by_tenant_and_lane(serve):
     assert client_loop().run(waiting()) == 3
 
 
-@pytest.mark.also_in_memory("read_dead_letter", "settle_dead_letter")
+@pytest.mark.also_in_memory("dead_letters", "settle_dead_letter")
 def test_a_dead_letter_is_retried(serve):
     refusals = [DeliveryError("no such room", permanent=True)]
 

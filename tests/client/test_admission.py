@@ -256,7 +256,7 @@ def test_an_app_replaces_only_its_own_declarations(serve):
     assert [client.tenants.usage(name).settings.weight for name in "abc"] == [5, 1, 4]
 
 
-@pytest.mark.also_in_memory("configure", "read_settings")
+@pytest.mark.also_in_memory("configure", "read_hash")
 def test_setting_one_field_leaves_the_others_to_whoever_sets_them(serve):
     client = serve(Agent("ops", StrictModel()))
     client.tenants.set("a", weight=2)

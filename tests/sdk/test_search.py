@@ -182,7 +182,7 @@ SCOPES = {
 }
 
 
-@pytest.mark.also_in_memory("append_session", "list_sessions", "read_session", "want_indexing", "write_index")
+@pytest.mark.also_in_memory("append_session", "read_hash", "read_session", "want_indexing", "write_index")
 def test_a_search_stays_in_its_scope(serve, words):
     search = ConversationSearch(words)
     client = serve(talker(), search=search)

@@ -19,9 +19,8 @@ from interlock.client import inspection
 from interlock.client.async_client import AsyncClient
 from interlock.client.blocking import blocking
 from interlock.client.counters import Counters, read_counters
-from interlock.client.inspection import Primary
+from interlock.client.inspection import Primary, probe
 from interlock.client.key_survey import KeySurvey
-from interlock.client.probe import probe
 from interlock.client.tenants import Pause
 from interlock.schemas.errors import ConfigurationError, InterlockError, Trouble
 from interlock.schemas.journal import Chain

@@ -164,7 +164,7 @@ async def swallowing(ctx):
 
 
 @pytest.mark.parametrize("body", [one_by_one, gathered, in_task_group])
-@pytest.mark.also_in_memory("read_tallies")
+@pytest.mark.also_in_memory("read_hash")
 def test_an_uncaught_timeout_fails_the_run_and_nothing_more_is_asked(serve, body):
     agent, got = asker(lambda ctx: body(ctx, timeout=BRIEF))
     client = serve(agent)

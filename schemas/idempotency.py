@@ -2,7 +2,6 @@
 
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.errors import ErrorCode, StateError
-from interlock.schemas.event_key import EventKey
 
 
 def body_digest(key: str | None, *body: object) -> str | None:
@@ -14,3 +13,9 @@ def conflict(what: str) -> StateError:
     return StateError(
         f"this idempotency key was used with another {what}; use a new key", code=ErrorCode.IDEMPOTENCY_CONFLICT
     )
+
+
+class EventKey(str):
+    """A key that names an event. The first body wins, and no digest is kept, since anyone could work out this key."""
+
+    __slots__ = ()
