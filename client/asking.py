@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import structs
@@ -54,16 +54,12 @@ async def ask_and_wait(
     return result  # it ended just before the withdrawal
 
 
-def agent_for(policy: str, agents: Iterable[str]) -> str:
-    known = sorted(filter(None, map(policy_of, agents)))
+async def served_agent_for(client: RunClient, policy: str) -> str:
+    known = sorted(filter(None, map(policy_of, (await client.connection.directory.read()).served)))
     if not isinstance(policy, str) or policy.strip() not in known:
         fix = f"use one of: {', '.join(known)}" if known else "start a worker for an App that has policies={...}"
         raise StateError(f"there is no policy named {policy!r:.80}; {fix}", code=ErrorCode.UNKNOWN_POLICY)
     return POLICY_PREFIX + policy.strip()
-
-
-async def served_agent_for(client: RunClient, policy: str) -> str:
-    return agent_for(policy, (await client.connection.directory.read()).served)
 
 
 async def open_ask(

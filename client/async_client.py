@@ -119,6 +119,6 @@ class AsyncClient(RunClient):
         """The open requests, oldest first. `after` is the last id of the page before, whether or not that is open."""
         tenant, last = self.connection.confine(tenant), None if after is None else await self.request(after)
         if after is not None and last is None:
-            raise StateError(f"there is no request {after!r:.80} to go on after", code=ErrorCode.UNKNOWN_REQUEST)
+            raise StateError(f"there is no request {after!r:.80}; list from the start", code=ErrorCode.UNKNOWN_REQUEST)
         action = last.action if last else None
         return await listing.pending(self.connection, tenant, agent=agent, tool=tool, after=action, limit=limit)

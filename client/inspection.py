@@ -15,7 +15,6 @@ from interlock.client.async_client import AsyncClient
 from interlock.client.key_survey import KeySurvey, survey_keys
 from interlock.schemas.errors import InterlockError, Trouble
 from interlock.schemas.journal import Chain
-from interlock.schemas.workers import WorkerCard
 
 _REQUESTS_TRIED = 10_000
 
@@ -26,11 +25,6 @@ class Primary(NamedTuple):
     info: dict[str, Any]
     too_old: bool
     risks: list[str]
-
-
-async def live_workers(client: AsyncClient) -> list[WorkerCard]:
-    """Oldest first."""
-    return await client.connection.workers.live()
 
 
 async def primaries(client: AsyncClient) -> list[Primary]:

@@ -131,6 +131,7 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     token: str = ""
     version: int = 0
     state: Attached | None = None
+    summary: Attached | None = None  # for lists, if the state holds a long answer; empty once it no longer does
     in_parts: bool = False
     new_parts: dict[str, Attached] = {}
     old_parts: list[str] = []

@@ -40,13 +40,13 @@ def time_order(run_id: str) -> str:
 
 def parse_run_id(typed: str) -> str | None:
     """The id in its stored spelling, or None if the text is no run id."""
-    match = _RUN.fullmatch(typed.strip().lower())
+    match = _RUN.fullmatch(str(typed).strip().lower())
     return match[0] if match else None
 
 
 def parse_request_id(typed: str) -> str | None:
     """The id in its stored spelling, or None if the text is no request id."""
-    match = _REQUEST.fullmatch(typed.strip().lower())
+    match = _REQUEST.fullmatch(str(typed).strip().lower())
     return match[0] if match else None
 
 

@@ -103,11 +103,6 @@ class Change:
         else:
             self.next = step
 
-    def withdraw_step(self) -> None:
-        """A step that nobody will need must not count as queued, or use up its tenant's starts."""
-        if self.run.op is not None:
-            self.effects.withdrawn = self.awaited()
-
     def send(self, step: Step) -> None:
         self.effects.sends += (addressed(step, self.run),)
 

@@ -40,7 +40,8 @@ def end(change: Change, ending: Ending) -> None:
     run = change.run
     if run.ended:
         return
-    change.withdraw_step()
+    # A step that nobody will need must not count as queued, or use up its tenant's starts.
+    change.effects.withdrawn = change.awaited() if run.op else None
     for request in list(run.requests):
         settle(change, request, Settled.CANCELLED)
     if child := run.child:

@@ -30,11 +30,6 @@ class HandOff(NamedTuple):
     capacity: int
 
 
-class Running(NamedTuple):
-    loop_thread: LoopThread
-    scheduler: Scheduler
-
-
 class StreamsBroker(Broker):
     """Messages stay in their stream until acknowledged; one whose worker falls silent for `lease` seconds moves on.
 
@@ -55,7 +50,7 @@ class StreamsBroker(Broker):
         self.hand_offs: dict[str, HandOff] = {}
         self._lock = threading.Lock()
         self.watchdog: Watchdog | None = None
-        self._running: Running | None = None
+        self._running: tuple[LoopThread, Scheduler] | None = None
         self._producer: tuple[LoopThread, ScriptRunner] | None = None
 
     def declare_queue(self, queue_name: str) -> None:
@@ -100,7 +95,7 @@ class StreamsBroker(Broker):
         letters = self._call(lambda lanes: lanes.dead_letters(_QUEUE_PARTITION, limit=limit))
         return [letter for letter in letters if letter.lane == _lane(queue_name)]
 
-    def running(self) -> Running:
+    def running(self) -> tuple[LoopThread, Scheduler]:
         """The worker's event loop and scheduler, which start with the first consumer."""
         with self._lock:
             if self._running is None:
@@ -109,9 +104,9 @@ class StreamsBroker(Broker):
                 try:
                     loop_thread.run(scheduler.start())
                 except BaseException:
-                    _stop(Running(loop_thread, scheduler))
+                    _stop(loop_thread, scheduler)
                     raise
-                self._running, self.watchdog = Running(loop_thread, scheduler), Watchdog(loop_thread, scheduler)
+                self._running, self.watchdog = (loop_thread, scheduler), Watchdog(loop_thread, scheduler)
             return self._running
 
     def close(self) -> None:
@@ -121,7 +116,7 @@ class StreamsBroker(Broker):
         if watchdog is not None:
             watchdog.stop()
         if running is not None:
-            _stop(running)
+            _stop(*running)
         if producer is not None and producer[0] is client_loop():
             producer[0].run(producer[1].close())
 
@@ -144,6 +139,6 @@ def _lane(queue_name: str) -> str:
     return f"queue:{q_name(queue_name)}"
 
 
-def _stop(running: Running) -> None:
-    running.loop_thread.run(running.scheduler.close())
-    running.loop_thread.close()
+def _stop(loop_thread: LoopThread, scheduler: Scheduler) -> None:
+    loop_thread.run(scheduler.close())
+    loop_thread.close()

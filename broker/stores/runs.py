@@ -24,6 +24,7 @@ from interlock.schemas.request_history import RequestHistory
 from interlock.schemas.run import Run
 
 PAGE = 200
+_LONG_ANSWER = 256
 _CACHED_BYTES = 32 * MIB
 
 
@@ -111,6 +112,8 @@ class RunStore:
         commit.token, commit.version = ids.new_token(), before.version
         core, parts = split(run, before.parts, commit.token)
         commit.state, commit.in_parts = Attached(core), bool(parts)
+        if max(len(run.output or ""), len(before.run.output or "")) > _LONG_ANSWER:
+            commit.summary = Attached(encode(structs.replace(run, output=None)) if run.output and not parts else b"")
         if parts or before.parts:
             commit.new_parts = {name: Attached(encode(value)) for name, value in parts.values() if commit.token in name}
             commit.old_parts = [name for path, (name, _) in before.parts.items() if name not in parts.get(path, ())[:1]]

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from msgspec import Struct
 from redis.asyncio.connection import AbstractConnection
 from redis.exceptions import RedisError, ResponseError
 
@@ -30,14 +31,13 @@ _WAIT_MS = 1000
 _AT_ONCE = 512
 
 
-class _Round:
+class _Round(Struct):
     """The writes that share one WAIT."""
 
-    def __init__(self) -> None:
-        self.proofs: list[Proof] = []
-        self.over = False
-        self.found: list[bytes] | None = None
-        self.error: Exception | None = None
+    proofs: list[Proof] = []
+    over: bool = False
+    found: list[bytes] | None = None
+    error: Exception | None = None
 
 
 class Replicas:

@@ -9,7 +9,6 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from interlock.channels.web.access import access_of, bearer_of
 from interlock.channels.web.collector import DeploymentCollector
 from interlock.client.counters import read_counters
-from interlock.client.inspection import live_workers
 from interlock.models.credentials import is_loopback
 from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.scope import DEFAULT_TENANT
@@ -26,7 +25,7 @@ async def scrape(request: Request[Any, Any, Any]) -> Response[bytes]:
         async with asyncio.timeout(_READ_WITHIN):
             await _authorize(request)
             counters = await read_counters(access.client.connection, totals=True)
-            workers = await live_workers(access.client)
+            workers = await access.client.connection.workers.live()
     except TimeoutError as error:
         raise RedisUnavailableError from error
     collector = DeploymentCollector(counters, workers, access.deployment.agents.values())

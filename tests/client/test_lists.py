@@ -1,7 +1,8 @@
 import pytest
 
-from interlock import Agent, RunSummary, Scope, StateError, tool
+from interlock import Agent, Retention, RunSummary, Scope, StateError, tool
 from tests.support.kit import PATIENCE, StrictModel, calls, decide, mail_tool, mailer, mails, pause, run, stored
+from tests.support.waiting import until
 
 
 def pages(read, id_of, size=2, **filters):
@@ -39,7 +40,7 @@ def test_pages_of_runs_add_up_to_the_whole_under_every_filter(desk):
     assert [each.created_at for each in everything] == sorted((each.created_at for each in everything), reverse=True)
     for tenant in (None, "acme", "acme\t2", "nobody"):
         for user in (None, " ANN "):
-            for agent in (None, "pager 2", "pager"):
+            for agent in (None, "pager 2", "pager", "ops\tcancelled"):
                 for status in (None, "interrupted", "cancelled"):
                     expected = [
                         each
@@ -81,8 +82,9 @@ def test_a_page_that_cannot_be_placed_is_refused(serve):
     request = pause(client)
     with pytest.raises(StateError, match="after must be a run's id"):
         client.runs(after=request.id)
-    with pytest.raises(StateError, match="no request"):
-        client.pending(after=request.run_id)
+    for after in (request.run_id, 5):
+        with pytest.raises(StateError, match="no request"):
+            client.pending(after=after)
     with pytest.raises(ValueError, match="limit"):
         client.runs(limit=-1)
     assert client.runs(limit=0) == []
@@ -101,6 +103,17 @@ def test_a_run_is_listed_as_interrupted_for_as_long_as_its_sub_agent_waits(serve
     decide(client, request, True)
     client.wait(request.root_run_id, timeout=PATIENCE)
     assert (client.runs(status="interrupted"), len(client.runs(status="completed"))) == ([], 3)
+
+
+@pytest.mark.parametrize("size", [5, 2000, 20_000])
+def test_a_summary_follows_its_run_whatever_the_answers_size(serve, size):
+    agent = Agent("ops", StrictModel("é" * size))
+    client = serve(agent)
+    run_id = run(client, metadata={"ticket": "🙂"}).run_id
+    assert [(each.status, each.metadata) for each in client.runs()] == [("completed", {"ticket": "🙂"})]
+    serve(agent, retention=Retention(payloads=0.001))
+    until(lambda: client.get(run_id).final_output is None)
+    assert [(each.status, each.metadata) for each in client.runs()] == [("completed", {})]
 
 
 def test_erasure_leaves_nothing_in_the_indexes(serve_real):

@@ -14,6 +14,18 @@ local function keep_bulk(run, bulk)
   end
 end
 
+-- What `handle` has not kept goes at once: it may be text that a guardrail will block, or that is being erased.
+local function tidying_bulk(handle)
+  return function(input)
+    local result = handle(input)
+    for _, each in pairs(input.bulk or NONE) do
+      local bulk = key.bulk(input.run or input.new.run, each[1])
+      if redis.call('TTL', bulk) >= 0 then redis.call('UNLINK', bulk) end
+    end
+    return result
+  end
+end
+
 local function drop_bulk(run, role)
   local name = redis.call('HGET', key.bulk_roles(run), role)
   if name and redis.call('HDEL', key.bulk_roles(run), role) then redis.call('UNLINK', key.bulk(run, name)) end

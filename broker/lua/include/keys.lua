@@ -59,10 +59,11 @@ end })
 -- and while its message is out `due:<channel>`, the last record that it has to see. For its deletion,
 -- `idempotency`, `dead` (where its dead letters are) and `receipt:<ballot>` for each receipt that may quote a value.
 -- `digest` and `digest:<ballot>` stand for the bodies that its idempotency keys came with.
--- For lists: `scopes`, `listed` (its status there) and `waits_below` (the sub-agents' runs that wait for a person).
+-- For lists: `summary` (the head without a long answer), `scopes`, `listed` (its status there),
+-- and `waits_below` (the sub-agents' runs that wait for a person).
 -- `in_parts` is set if `state` is only the core, and `has_bulk` if it may have some.
 -- `saved` counts its messages that its session has already.
--- For resend_lost.lua: `awaits` (its outstanding message), `waits_in` (a list of waiters) and `resent` (a count).
+-- For resend_lost.lua: `awaits` (its outstanding message), `waits_in` and `waiter` (its line, and its place) and `resent` (a count).
 function key.head(run) return prefix .. run end
 -- Hash: name -> a part of a large head; see schemas/parts.py.
 function key.parts(run) return prefix .. run .. ':parts' end

@@ -1,5 +1,10 @@
 -- What can stop a call from starting that its run's head does not know. Checked in the commit that records the start.
 --@include waiters
+local function is_over(run)
+  local version, ended, cancelling = unpack(redis.call('HMGET', key.head(run), 'version', 'ended', 'cancelling'))
+  return not version or ended or cancelling
+end
+
 local function refuse_start(commit, tenant)
   -- The cancellation is on its way down to this run.
   for _, ancestor in ipairs(commit.ancestors or {}) do

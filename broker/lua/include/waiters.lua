@@ -7,9 +7,9 @@ local PATIENCE_MS = 500
 -- One that was woken and came too late keeps its place.
 local function wait_for(name, entry)
   local send = set_aside(entry)
-  local again = redis.call('HGET', key.head(send.run), 'waits_in') == name
-  redis.call(again and 'LPUSH' or 'RPUSH', key.waiters(name), cjson.encode(send))
-  redis.call('HSET', key.head(send.run), 'waits_in', name)
+  local again, waiter = redis.call('HGET', key.head(send.run), 'waits_in') == name, cjson.encode(send)
+  redis.call(again and 'LPUSH' or 'RPUSH', key.waiters(name), waiter)
+  redis.call('HSET', key.head(send.run), 'waits_in', name, 'waiter', waiter)
   count_queued(entry.lane, entry.tenant, 1)
 end
 
@@ -26,17 +26,15 @@ local function wake_some(name, at_once, count, delay)
   if delay == 0 then ring('timers') end
 end
 
-local function is_over(run)
-  local version, ended, cancelling = unpack(redis.call('HMGET', key.head(run), 'version', 'ended', 'cancelling'))
-  return not version or ended or cancelling
+local function wake_first(name)
+  local count = redis.call('LLEN', key.waiters(name))
+  if count > 0 then wake_some(name, 1, count, PATIENCE_MS) end
 end
 
--- The first whose run goes on, and those ahead of it, which have only to be acknowledged.
-local function wake_first(name)
-  local count, first = redis.call('LLEN', key.waiters(name)), 1
-  local function run_of(place) return cjson.decode(redis.call('LINDEX', key.waiters(name), place - 1)).run end
-  while first < math.min(count, WAKE_AT_ONCE) and is_over(run_of(first)) do first = first + 1 end
-  if count > 0 then wake_some(name, first, count, PATIENCE_MS) end
+local function stop_waiting(run)
+  local name, waiter = unpack(redis.call('HMGET', key.head(run), 'waits_in', 'waiter'))
+  local send = name and waiter and cjson.decode(waiter)
+  if send then count_queued(send.lane, send.tenant, -redis.call('LREM', key.waiters(name), 1, waiter)) end
 end
 
 -- Those that still cannot go on come back.

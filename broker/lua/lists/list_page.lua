@@ -11,7 +11,8 @@ local function matching_groups(index, input)
     local member = redis.call('ZRANGEBYLEX', index, from, '(' .. start .. '\255', 'LIMIT', '0', '1')[1]
     if not member then return groups end
     local group, kind = string.match(member, '^(.*\t(.*)\t)')
-    if kind == (input.kind or kind) then table.insert(groups, group) end
+    local whole_name = not input.agent or group == start .. kind .. '\t'
+    if whole_name and kind == (input.kind or kind) then table.insert(groups, group) end
     from = '(' .. group .. '\255'
   end
 end
@@ -27,8 +28,8 @@ end
 -- Nothing for what a worker of format 1 has closed or deleted, since it leaves the indexes as they are.
 local function row_of(id, input)
   if input.requests then return redis.call('ZSCORE', key.pending, id) and { id } end
-  local status, state = unpack(redis.call('HMGET', key.head(id), 'listed', 'state'))
-  return status and { id, status, weighed(state) }
+  local status, summary = unpack(redis.call('HMGET', key.head(id), 'listed', 'summary'))
+  return status and { id, status, weighed(summary ~= '' and summary or redis.call('HGET', key.head(id), 'state')) }
 end
 
 return each_input(function(input)

@@ -14,6 +14,7 @@ return each_input(function(input)
 
   redis.call('UNLINK', key.journal(input.run), key.parts(input.run))
   drop_all_bulk(input.run, '')
+  stop_waiting(input.run)
   if input.session then pass_session_on(input.session, input.run, tenant) end
   for watcher in string.gmatch(redis.call('HGET', head, 'watchers') or '', '%x+') do notify(watcher, input.run, '') end
   local entries = {}

@@ -51,8 +51,7 @@ local function write_parts(commit, head)
 end
 
 -- A late record brings a payload, so retention has to come back for it.
-local function note_late_record(run)
-  local agent = redis.call('HGET', key.head(run), 'agent')
+local function note_late_record(run, agent)
   local ended_at = redis.call('ZSCORE', key.bare(agent), run)
   if ended_at then
     redis.call('ZREM', key.bare(agent), run)
@@ -158,7 +157,7 @@ local function reply_set_aside(commit)
   return { 'ok', version, kept }
 end
 
-return each_input(function(commit)
+return each_input(tidying_bulk(function(commit)
   local head = key.head(commit.run)
   local version, last, committer, tenant, watchers, awaited, cancelling, agent, scopes, listed, below, has_bulk =
     unpack(redis.call('HMGET', head, 'version', 'last', 'committer', 'tenant', 'watchers', 'awaits', 'cancelling',
@@ -185,7 +184,7 @@ return each_input(function(commit)
   local worker = commit.entry and commit.entry.consumer or ''
   if last and worker ~= committer then set_reply_aside(commit, last, whole(commit.version)) end
   if commit.new_parts or commit.old_parts then write_parts(commit, head) end
-  if commit.late then note_late_record(commit.run) end
+  if commit.late then note_late_record(commit.run, agent) end
   local fields = { 'version', version, 'state', attached(commit.state) }
   local function set(name, value) fields[#fields + 1], fields[#fields + 2] = name, value end
   if commit.listing and commit.listing.scopes then
@@ -213,6 +212,7 @@ return each_input(function(commit)
     acknowledge(commit.entry)
   end
   if commit.withdrawn then withdraw(commit.withdrawn) end
+  if commit.withdrawn then stop_waiting(commit.run) end
   for _, send in ipairs(commit.sends or NONE) do enqueue(send) end
   local kept = commit.next and send_next(commit) or ''
 
@@ -229,6 +229,7 @@ return each_input(function(commit)
   if commit.parent_awaits then note_parents_message(commit.parent_awaits) end
   if commit.cuts_short then notify('workers', 'ended', commit.run) end
   if worker ~= committer then set('committer', worker) end
+  if commit.summary then set('summary', attached(commit.summary)) end
   if commit.opener then set('wants_decisions', '1') end
   -- `opener` is format 1's name for it, whose notices have another form.
   if last and worker ~= committer then redis.call('HDEL', head, 'wants_decisions', 'opener') end
@@ -249,4 +250,4 @@ return each_input(function(commit)
     wake_watchers(commit, watchers or '', version)
   end
   return { 'ok', version, kept }
-end)
+end))

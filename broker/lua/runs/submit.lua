@@ -14,7 +14,7 @@ local function accepted(new, run)
   return { 'ok', run, 1 }
 end
 
-return each_input(function(input)
+return each_input(tidying_bulk(function(input)
   local new = input.new
   if redis.call('EXISTS', key.head(new.run)) == 1 then return accepted(new, new.run) end
   local earlier = new.idempotency and redis.call('GET', key.idempotency(new.idempotency))
@@ -43,4 +43,4 @@ return each_input(function(input)
   end
   if input.digest then redis.call('HSET', key.head(new.run), 'digest', input.digest) end
   return accepted(new, new.run)
-end)
+end))

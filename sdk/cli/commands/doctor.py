@@ -85,7 +85,7 @@ def _load(path: str, where: Where) -> App:
 @blocking
 async def _examine(client: AsyncClient, app: "App | None", path: str, findings: list[Finding]) -> None:
     connection = client.connection
-    workers = await inspection.live_workers(client)
+    workers = await client.connection.workers.live()
     for primary in await inspection.primaries(client):
         findings += _check_redis(primary)
     findings += _check_fsync(await inspection.lax_fsync_policies(client))

@@ -19,7 +19,6 @@ from interlock.cli.output.run_views import request_as_json
 from interlock.client.async_client import AsyncClient
 from interlock.client.blocking import blocking
 from interlock.client.counters import LaneCounters, read_counters
-from interlock.client.inspection import live_workers
 from interlock.client.tenants import Pause
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.tenants import TenantUsage
@@ -65,7 +64,7 @@ def top(
 async def _read(client: AsyncClient, limit: int) -> Overview:
     counters, workers, tenants, pauses, requests = await asyncio.gather(
         read_counters(client.connection),
-        live_workers(client),
+        client.connection.workers.live(),
         client.tenants.busiest(limit),
         client.tenants.pauses(),
         client.pending(limit=limit),

@@ -130,7 +130,7 @@ def test_a_large_input_that_is_blocked_or_erased_is_kept_nowhere(serve_real):
     assert run(client, "x" * 2_000_000).status == "blocked"
     assert not [key for key in stored(serve_real) if ":bulk" in key]
     serve_real.stop()
-    client.submit("ops", "x" * 2_000_000)
+    assert len({client.submit("ops", "x" * 2_000_000, idempotency_key="once") for _ in range(2)}) == 1
     assert [key for key in stored(serve_real) if ":bulk" in key]
     client.tenants.erase("default")
     assert not [key for key in stored(serve_real) if ":bulk" in key]
@@ -152,6 +152,7 @@ def test_waiters_on_one_key_take_it_in_turn_without_a_stampede(serve_real, commi
         until(lambda n=n: order and sum(len(v) for k, v in stored(serve_real).items() if ":waiters:" in k) == n)
     if first_leaves:
         client.cancel(runs.pop(1))
+        assert client.tenants.usage().queued == len(runs) - 1
     commits.clear()
     free.set()
     assert {ended(client, run_id).status for run_id in runs} == {"completed"}

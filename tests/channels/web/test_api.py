@@ -46,6 +46,16 @@ def routes(run_id, request_id):
     ]
 
 
+def test_lists_take_filters_and_go_on_after_an_id(served):
+    ann = served.caller("ann", tenant="pages")
+    ids = [ann.post("/v1/runs", json=HELLO).json()["run_id"] for _ in range(3)]
+    everything = [each["run_id"] for each in ann.get("/v1/runs?user=ANN&agent=echo").json()]
+    assert sorted(everything) == sorted(ids)
+    assert [each["run_id"] for each in ann.get(f"/v1/runs?after={everything[0]}&limit=1").json()] == everything[1:2]
+    assert ann.get("/v1/runs?user=bob").json() == ann.get("/v1/requests?agent=echo&tool=x").json() == []
+    assert refusal(ann.get("/v1/requests?after=nothing")) == (404, "unknown_request")
+
+
 def test_two_others_approve_a_run_and_the_audit_names_them(served):
     alice, bob, carol, dan = (served.caller(name, tenant="pairs") for name in ("Alice", "bob", "carol", "dan"))
     run_id, request_id = served.paused(alice, "pair")

@@ -88,6 +88,11 @@ def test_a_tenant_lists_and_decides_only_its_own(served):
     request = served.pause("ops", "theirs", "--tenant", "acme")
     newest = served.json("run", "echo", "hi", "--tenant", "acme")["run_id"]
     assert [run["run_id"] for run in served.json("runs", "--tenant", "acme")] == [newest, request["run_id"]]
+    assert [run["run_id"] for run in served.json("runs", "--tenant", "acme", "--after", newest)] == [request["run_id"]]
+    assert served.json("runs", "--tenant", "acme", "--user", "nobody") == []
+    filters = ("pending", "--tenant", "acme", "--agent", "ops", "--tool", request["tool_name"])
+    assert [each["id"] for each in served.json(*filters)] == [request["id"]]
+    assert served.json(*filters, "--after", request["id"]) == []
     assert served.json("pending", INTERLOCK_TENANT="globex") == []
     assert served("approve", request["id"], "--tenant", "globex").returncode == 1
 
