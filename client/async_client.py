@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any
 
+from interlock.broker.stores.runs import read_hash
 from interlock.client import asking, audit, forks, listing
 from interlock.client.run_client import RunClient, requesters_of
 from interlock.schemas.asks import Ask, AskResult
@@ -74,7 +75,7 @@ class AsyncClient(RunClient):
         totals: Counter[str] = Counter()
         latest = ""
         for partition in await connection.directory.partitions(tenant):
-            tallies = await connection.runs.tallies(partition, tenant=tenant)
+            tallies = await read_hash(connection.runner, partition, "tallies_of" if tenant else "tallies", tenant)
             latest = max(latest, tallies.pop("latest", ""))
             totals.update({name: int(float(count)) for name, count in tallies.items()})
         return stats_from(totals, await self.request(latest.partition(" ")[2]))

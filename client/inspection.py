@@ -3,10 +3,10 @@
 import asyncio
 from typing import Any, NamedTuple
 
-from redis.exceptions import RedisError
+from redis.exceptions import RedisError, ResponseError
 
 from interlock.broker.stores.connection import Connection
-from interlock.broker.transport.durability import durability_problems, fsync_policies, is_too_old, server_infos
+from interlock.broker.transport.durability import durability_problems, is_too_old
 from interlock.broker.transport.script_runner import DIRECTORY
 from interlock.broker.transport.topology import SOCKET_TIMEOUT
 from interlock.broker.transport.trouble import SILENT, diagnose
@@ -28,13 +28,17 @@ class Primary(NamedTuple):
 
 
 async def primaries(client: AsyncClient) -> list[Primary]:
-    infos = await server_infos(client.connection.runner)
+    infos = await client.connection.runner.topology.on_primaries("INFO")
     return [Primary(info, is_too_old(info), durability_problems(info)) for info in infos]
 
 
 async def lax_fsync_policies(client: AsyncClient) -> list[str]:
-    """The `appendfsync` settings in use under which a power cut can lose a write."""
-    return sorted(await fsync_policies(client.connection.runner) - {"always"})
+    """The `appendfsync` settings in use under which a power cut can lose a write. None where CONFIG is refused."""
+    try:
+        settings = await client.connection.runner.topology.on_primaries("CONFIG GET", "appendfsync")
+    except ResponseError:
+        return []
+    return sorted({value for each in settings for value in each.values()} - {"always"})
 
 
 async def try_keys(client: AsyncClient, chain: Chain) -> KeySurvey:

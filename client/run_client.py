@@ -105,7 +105,7 @@ class RunClient:
         new, digest = await self._new_run(agent, input, scope, by, idempotency_key, metadata, run_policy)
         connection = self.connection
         if idempotency_key is None:  # with a key, it may be another run that is watched by nobody
-            connection.listener.expect(new.run)
+            connection.listener.expect(new.run.encode())
         return await connection.runs.submit(new, digest=digest)
 
     async def get(self, run_id: str) -> RunResult:

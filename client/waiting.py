@@ -32,7 +32,7 @@ async def wait_until(
     await connection.listener.ready()
     listener, topic = connection.listener, ids.parse_run_id(run_id) or ""
     with listener.mailbox(topic) as mailbox:
-        # A run that this client has just submitted will say when it rests, so there is no need to look before that.
+        # A run that this client has just set going will say when it rests, so there is no need to look before that.
         fresh = topic.encode() in listener.unheard and connection.tenant is None
         head = None if fresh else await connection.find(run_id, watcher=listener.name)
         lineage = await connection.lineage(head.run) if head else []

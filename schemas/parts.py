@@ -62,8 +62,6 @@ def split(run: Run, before: Parts, token: str) -> tuple[bytes, Parts]:
 
 def joined(stored: StoredHead, held: bytes, bodies: Mapping[str, bytes]) -> Head:
     """`bodies` are the stored parts, by name."""
-    if not bodies:
-        return Head(int(stored.version), decode_run(stored.state), held)
     names = {name.rpartition("@")[0]: name for name in sorted(bodies, key=_place)}
     whole: dict[str, Any] = msgspec.json.decode(stored.state, type=dict[str, Raw])
     for path, name in names.items():

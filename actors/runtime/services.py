@@ -74,9 +74,8 @@ class Services:
         if not self.channels:
             return {}
         to = lane(NOTIFY, run.agent if run.agent in self.agents else ANY_AGENT)
-        return {
-            name: Send(to, dumps(Step(Op.NOTIFY, run.id, note=name)), run.id) for name in self.listeners(run, records)
-        }
+        names = self.listeners(run, records)
+        return {name: Send(to, dumps(Step(Op.NOTIFY, run.id, note=name)), run.id) for name in names}
 
     def permits(self, model: Limited) -> Permits:
         quota = Quota(model.name, model.max_concurrent, model.calls_per_minute)

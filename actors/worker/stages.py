@@ -32,7 +32,7 @@ from interlock.broker.queue.streams_broker import HandOff, StreamsBroker
 from interlock.broker.stores.directory import AgentCard
 from interlock.broker.stores.lanes import Delivery
 from interlock.broker.stores.workers import HEARTBEAT_EVERY, WorkerStore
-from interlock.broker.transport.durability import durability_problems, is_too_old, server_infos
+from interlock.broker.transport.durability import durability_problems, is_too_old
 from interlock.broker.transport.loop_thread import LoopThread
 from interlock.broker.transport.script_runner import PASSING_ERRORS
 from interlock.schemas.errors import ConfigurationError, InterlockError
@@ -191,7 +191,7 @@ class Stages(dramatiq.Middleware):
         if address.in_memory:
             return
         try:
-            infos = await server_infos(scheduler.runner)
+            infos = await scheduler.runner.topology.on_primaries("INFO")
         except PASSING_ERRORS as error:
             raise scheduler.runner.unreachable(error) from error
         for info in infos:

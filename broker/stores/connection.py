@@ -19,7 +19,7 @@ from interlock.schemas import ids
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.parts import Head
 from interlock.schemas.run import Run
-from interlock.schemas.scope import Scope
+from interlock.schemas.scope import DEFAULT_TENANT, Scope
 from interlock.schemas.vault import Vault
 
 
@@ -83,7 +83,7 @@ class Connection:
         if scope is not None and not isinstance(scope, Scope):
             raise TypeError(f"scope must be a Scope, not {type(scope).__name__}")
         scope = scope or Scope()
-        tenant = self.confine(None if scope.tenant == Scope().tenant else scope.tenant) or scope.tenant
+        tenant = self.confine(None if scope.tenant == DEFAULT_TENANT else scope.tenant) or scope.tenant
         return Scope(tenant, scope.user, scope.session, scope.agent, scope.app)
 
 

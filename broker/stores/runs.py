@@ -21,7 +21,7 @@ from interlock.schemas.journal import Kind, Record, decode_record
 from interlock.schemas.limits import MIB
 from interlock.schemas.parts import Head, StoredHead, joined, split
 from interlock.schemas.request_history import RequestHistory
-from interlock.schemas.run import Run
+from interlock.schemas.run import Run, decode_run
 
 PAGE = 200
 _LONG_ANSWER = 256
@@ -151,12 +151,14 @@ class RunStore:
     async def open(self, run_id: str, stored: StoredHead) -> Head | None:
         """Exactly that head, with its parts. None if it came empty, or a commit has replaced one of them since."""
         held = stored.held and await resolved(self._runner, run_id, stored.held)
+        if stored.held and not held:
+            return None
         if not stored.names:
-            return joined(stored, held, {}) if stored.state and (held or not stored.held) else None
+            return Head(int(stored.version), decode_run(stored.state), held) if stored.state else None
         bodies = {name: self._parts.get(name, b"") for name in stored.names.decode().split("|")}
         if missing := [name for name, body in bodies.items() if not body]:
             bodies |= zip(missing, await asyncio.gather(*(self._part(run_id, name) for name in missing)), strict=True)
-        return joined(stored, held, bodies) if all(bodies.values()) and (held or not stored.held) else None
+        return joined(stored, held, bodies) if all(bodies.values()) else None
 
     async def _part(self, run_id: str, name: str) -> bytes:
         stored = await self._runner.call("read_part", ids.partition_of(run_id), {"run": run_id, "name": name})
@@ -203,6 +205,3 @@ class RunStore:
         """Returns a value that changes when the run's followers do, and is empty while it has none."""
         input = {"run": run_id, "delta": dumps(delta)}
         return bytes(await self._runner.call("publish_delta", ids.partition_of(run_id), input))
-
-    async def tallies(self, partition: int, *, tenant: str | None) -> dict[str, str]:
-        return await read_hash(self._runner, partition, "tallies_of" if tenant else "tallies", tenant)

@@ -2,10 +2,6 @@
 
 from typing import Any
 
-from redis.exceptions import ResponseError
-
-from interlock.broker.transport.script_runner import ScriptRunner
-
 OLDEST_REDIS = (7, 0)
 
 
@@ -20,17 +16,3 @@ def durability_problems(info: dict[str, Any]) -> list[str]:
 
 def is_too_old(info: dict[str, Any]) -> bool:
     return tuple(int(part) for part in str(info["redis_version"]).split(".")[:2]) < OLDEST_REDIS
-
-
-async def server_infos(runner: ScriptRunner) -> list[dict[str, Any]]:
-    """INFO from each primary."""
-    return await runner.topology.on_primaries("INFO")
-
-
-async def fsync_policies(runner: ScriptRunner) -> set[str]:
-    """Each primary's `appendfsync`, which INFO leaves out. Empty where CONFIG is refused."""
-    try:
-        settings = await runner.topology.on_primaries("CONFIG GET", "appendfsync")
-    except ResponseError:
-        return set()
-    return {value for each in settings for value in each.values()}

@@ -23,7 +23,7 @@ class Listener:
         self.name = name
         self._channels = [f"{runner.address.namespace}:notices:{each}" for each in (name, *more_names)]
         self._runner = runner
-        self._handlers: dict[bytes, list[Handler]] = {}
+        self._handlers: dict[bytes, list[Handler]] = {b"expect": [self.expect]}
         self.unheard: set[bytes] = set()  # see `expect`
         self._tried = asyncio.Event()
         self._left = asyncio.Event()
@@ -39,10 +39,10 @@ class Listener:
     def add(self, topic: str, handler: Handler) -> None:
         self._handlers.setdefault(topic.encode(), []).append(handler)
 
-    def expect(self, topic: str) -> None:
+    def expect(self, topic: bytes) -> None:
         """Keeps the topic in `unheard` for as long as it is certain that no notice has come for it."""
-        if self._subscription is not None and self._tried.is_set() and len(self.unheard) < _MOST_UNHEARD:
-            self.unheard.add(topic.encode())
+        if topic and self._subscription is not None and self._tried.is_set() and len(self.unheard) < _MOST_UNHEARD:
+            self.unheard.add(topic)
 
     @contextmanager
     def mailbox(self, *topics: str) -> Iterator["Mailbox"]:

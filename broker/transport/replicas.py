@@ -122,7 +122,7 @@ class Replicas:
     async def _confirm(self, partition: int, proofs: list[Proof], *, even_alone: bool = False) -> list[bytes]:
         """What was found of each proof, or nothing from a server that takes no part in replication."""
         prefix = self._runner.prefix(partition)
-        connection = await self._runner.borrow(prefix)
+        connection = await self._runner.topology.borrow(prefix)
         try:
             lines = (await _ask(connection, "INFO", "replication", "stats")).decode().splitlines()
             info = dict(line.split(":", 1) for line in lines if ":" in line)
@@ -141,7 +141,7 @@ class Replicas:
                 raise Unconfirmed(trouble.BEING_REPLACED)
             return [found for _, found in replies]
         finally:
-            await self._runner.release(connection)
+            await self._runner.topology.release(connection)
 
 
 def replicas_needed(info: dict[str, str]) -> int | None:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any
 
 from redis import exceptions
-from redis.asyncio.connection import AbstractConnection
 
 from interlock.broker.transport.direct_connections import DirectConnections
 from interlock.broker.transport.scripts import arguments_of, load_script
@@ -77,16 +76,6 @@ class ScriptRunner:
         """What every key of a partition starts with."""
         tag = "directory" if partition == DIRECTORY else self.topology.tag(partition)
         return f"{self.address.namespace}:{{{tag}}}:"
-
-    async def borrow(self, key: str) -> AbstractConnection:
-        """An open connection to the primary that holds the key, to be given back by `release` with no reply unread.
-
-        It follows no redirection: after MOVED, ASK or a failure, `topology.execute` finds the key's new place.
-        """
-        return await self.topology.borrow(key)
-
-    async def release(self, connection: AbstractConnection) -> None:
-        await self.topology.release(connection)
 
     async def close(self) -> None:
         for sender in self._senders:

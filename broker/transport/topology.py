@@ -56,6 +56,7 @@ class Server:
         return await self.redis.execute_command(*command)
 
     async def borrow(self, key: str) -> AbstractConnection:
+        """To be released with no reply unread. It follows no redirection: only `execute` finds a key's new place."""
         await self._prepare()
         return await self.redis.connection_pool.get_connection()  # type: ignore[no-any-return]
 

@@ -77,4 +77,5 @@ def test_a_wait_for_a_run_just_submitted_times_out_and_misses_no_rest(serve):
             client.wait(run_id, timeout=timeout)
     other = serve(agent)
     request = other.wait(run_id, timeout=PATIENCE).interrupt.pending
+    assert client.wait(run_id, timeout=0).interrupt.pending == request
     assert decide(other, request, True).status == client.wait(run_id, timeout=0).status == "completed"

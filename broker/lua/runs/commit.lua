@@ -112,13 +112,16 @@ local function note_parents_message(send)
   end
 end
 
-local function give_receipt(reply, head)
+local function give_receipt(commit, head, watchers)
+  local reply = commit.reply
   local receipt = key.receipt(reply.ballot)
   if not redis.call('SET', receipt, reply.receipt, 'XX', 'KEEPTTL') then
     redis.call('SET', receipt, reply.receipt, 'EX', 600)
   end
   if reply.quotes then redis.call('HSET', head, 'receipt:' .. reply.ballot, reply.entry or '') end
-  if reply.client then notify(reply.client, reply.ballot, reply.receipt) end
+  if not reply.client then return end
+  if commit.next and string.find(watchers, reply.client, 1, true) then notify(reply.client, 'expect', commit.run) end
+  notify(reply.client, reply.ballot, reply.receipt)
 end
 
 -- A watcher marked '+' follows every commit. The others hear only when the run comes to rest.
@@ -245,7 +248,7 @@ return each_input(tidying_bulk(function(commit)
     set('held', attached(commit.held))
   end
   redis.call('HSET', head, unpack(fields))
-  if commit.reply then give_receipt(commit.reply, head) end
+  if commit.reply then give_receipt(commit, head, watchers or '') end
   if commit.resting or commit.opened or string.find(watchers or '', '+', 1, true) then
     wake_watchers(commit, watchers or '', version)
   end
