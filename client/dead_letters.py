@@ -3,18 +3,16 @@
 import asyncio
 import re
 
-import msgspec
-
 from interlock.broker.stores.connection import Facet
 from interlock.broker.stores.lanes import DeadLetter
 from interlock.broker.stores.runs import given
+from interlock.schemas.codec import UNREADABLE
 from interlock.schemas.errors import StateError
 from interlock.schemas.ids import new_token
 from interlock.schemas.run import Op
 from interlock.schemas.steps import Step, decode_step
 
 _ID = re.compile(r"([0-9]{1,4})/([!-~]+)/([0-9]{1,18}-[0-9]{1,18})")
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class AsyncDeadLetters(Facet):
@@ -53,7 +51,7 @@ class AsyncDeadLetters(Facet):
             raise StateError(f"dead letter {letter.id} cannot be read, so it can only be dropped")
         try:
             head = await self._connection().runs.load(step.run)
-        except _UNREADABLE:
+        except UNREADABLE:
             raise StateError(f"run {step.run} cannot be read, so its dead letter can only be dropped") from None
         if head is None:
             raise StateError(f"run {step.run} has been deleted, so its dead letter can only be dropped")
@@ -75,7 +73,7 @@ class AsyncDeadLetters(Facet):
 def _step_of(letter: DeadLetter) -> Step | None:
     try:
         return decode_step(letter.body)
-    except _UNREADABLE:
+    except UNREADABLE:
         return None
 
 

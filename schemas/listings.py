@@ -25,8 +25,12 @@ class Listing(Struct, omit_defaults=True):
             tenant, user = run.scope.tenant, run.scope.user
             owners = [owned_by(), owned_by(tenant), *([owned_by(tenant, user), owned_by(None, user)] if user else [])]
             listing.scopes = " ".join(owners) + ("" if run.ancestors else f"!{waiting_in(run.scope)}")
-            listing.requests = {request.listing: request.tool or "" for request in run.requests}
+            listing.requests = tools_by_listing(run)
         return listing
+
+
+def tools_by_listing(run: Run) -> dict[str, str]:
+    return {request.listing: request.tool or "" for request in run.requests}
 
 
 @lru_cache(4096)

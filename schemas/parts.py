@@ -70,8 +70,10 @@ def joined(stored: StoredHead, held: bytes, bodies: Mapping[str, bytes]) -> Head
             whole.setdefault(field, {})[within[0]] = Raw(bodies[name])
         elif len(within) == 1:
             whole.setdefault(field, []).append(msgspec.json.decode(bodies[name], type=dict[str, Raw]))
+        elif within:
+            whole[field][-1][within[1]] = Raw(bodies[name])
         else:
-            (whole[field][-1] if within else whole)[within[-1] if within else field] = Raw(bodies[name])
+            whole[field] = Raw(bodies[name])
     run = decode_run(encode(whole))
     parts = {path: (names[path], value) for path, value in _values(run) if path}
     return Head(int(stored.version), run, held, parts)

@@ -71,6 +71,12 @@ class Step(Struct, frozen=True, omit_defaults=True):
     def main_line(self) -> bool:
         return self.op in MAIN_LINE
 
+    @property
+    def edits(self) -> bool:
+        """Whether it approves a call with other arguments."""
+        ballot = self.ballot
+        return ballot is not None and ballot.verdict == "approve" and (ballot.value, ballot.sealed) != (None, None)
+
     def awaited_by(self, run: Run) -> bool:
         """Whether the run still waits for this main-line step."""
         return run.op is self.op and run.step == self.n

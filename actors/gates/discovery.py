@@ -28,10 +28,9 @@ async def learn_tools(job: Job) -> None:
 
 def looks_at_server_tool(job: Job) -> bool:
     """Approving as shown, rejecting, cancelling and recovering need no tool, so they go on while a server is down."""
-    op, ballot = job.step.op, job.step.ballot
+    op = job.step.op
     states = {call.state for call in job.run.calls if call.tool not in job.agent.own_tools}
     if op is Op.RUN_TOOLS:
         return job.begun is None and CallState.READY in states
     consults = op is Op.CONSULT and bool(job.agent.confirm or job.agent.hitl_hook)
-    edits = ballot is not None and ballot.verdict == "approve" and (ballot.value, ballot.sealed) != (None, None)
-    return (consults or edits) and CallState.WAITING in states
+    return (consults or job.step.edits) and CallState.WAITING in states

@@ -186,6 +186,7 @@ class Committer:
             await self.reload()
         if outcome in ("lost", "gone"):
             raise Overtaken
-        if outcome == "refused" and not started_early:
-            raise StartRefused(detail)
-        self._may_start_early &= outcome != "refused"
+        if outcome == "refused":
+            if not started_early:
+                raise StartRefused(detail)
+            self._may_start_early = False

@@ -52,9 +52,8 @@ async def leave_to_holder_of_key(job: Job, name: str) -> None:
 
 def calls_of_other_code(job: Job) -> list[Call]:
     """Those that the step will look at, and that were made for a tool which this worker lacks or has otherwise."""
-    op, ballot = job.step.op, job.step.ballot
-    edits = ballot is not None and ballot.verdict == "approve" and (ballot.value, ballot.sealed) != (None, None)
-    if not (edits or op is Op.CONSULT or (op is Op.RUN_TOOLS and job.begun is None)):
+    op = job.step.op
+    if not (job.step.edits or op is Op.CONSULT or (op is Op.RUN_TOOLS and job.begun is None)):
         return []
     state = CallState.READY if op is Op.RUN_TOOLS else CallState.WAITING
     return [call for call in job.run.calls if call.state is state and not job.agent.has_version(call.version)]

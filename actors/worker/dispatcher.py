@@ -5,7 +5,6 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-import msgspec
 from redis.exceptions import RedisError
 
 from interlock.actors import guardrail
@@ -26,6 +25,7 @@ from interlock.agents.callbacks import describe_error, running_run, running_scru
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.broker.stores.lanes import Delivery
 from interlock.schemas import ids
+from interlock.schemas.codec import UNREADABLE
 from interlock.schemas.errors import ConfigurationError, ErrorCode, InterlockError
 from interlock.schemas.limits import MAX_DELIVERIES
 from interlock.schemas.run import Op
@@ -141,7 +141,7 @@ class Dispatcher:
                 head = await runs.load(step.run, held=True)
         except InterlockError as error:
             await self._lanes.give_back(delivery, delay_ms=_put_off(delivery, error).ms)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        except UNREADABLE as error:
             log.error("entry %s of %s cannot be read and is a dead letter", delivery.entry.id, delivery.entry.lane)
             await self._lanes.bury(delivery, f"undecodable: {type(error).__name__}")
         else:

@@ -214,8 +214,10 @@ return each_input(tidying_bulk(function(commit)
   elseif commit.ack then
     acknowledge(commit.entry)
   end
-  if commit.withdrawn then withdraw(commit.withdrawn) end
-  if commit.withdrawn then stop_waiting(commit.run) end
+  if commit.withdrawn then
+    withdraw(commit.withdrawn)
+    stop_waiting(commit.run)
+  end
   for _, send in ipairs(commit.sends or NONE) do enqueue(send) end
   local kept = commit.next and send_next(commit) or ''
 
