@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
+from interlock.schemas.files import File
+
 Role = Literal["system", "user", "assistant", "tool"]
 _NO_RESULT = "No result was recorded for this call."
 
@@ -34,6 +36,7 @@ class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     tool_call_id: str | None = None
     is_error: bool = False
     opaque: dict[str, Any] | None = None
+    files: tuple[File, ...] = ()
 
 
 class Usage(Struct, frozen=True, kw_only=True):

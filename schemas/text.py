@@ -60,3 +60,9 @@ def without_passwords(text: str) -> str:
 def abridged(text: str, length: int) -> str:
     """Cuts between words. Half a credential would no longer be recognised, and so not be masked."""
     return text if len(text) <= length else " ".join([*text[: length + 1].rsplit(None, 1)[:-1], "[cut]"])
+
+
+def unquoted(setting: str) -> str:
+    """A setting without the spaces and quotes that `docker --env-file`, for one, leaves around it."""
+    text = setting.strip()
+    return text[1:-1].strip() if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
