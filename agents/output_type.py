@@ -16,7 +16,7 @@ class OutputType(Guardrail):
 
     def __init__(self, kind: Any) -> None:
         self._kind = kind
-        schema = schema_of(kind, what="Agent.output_type")
+        self.schema = schema = schema_of(kind, what="Agent.output_type")
         if has_secrets(schema):
             raise SchemaError(
                 "Agent.output_type has a secret field, but an answer is stored and shown; pass the secret to a tool"

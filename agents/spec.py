@@ -14,7 +14,7 @@ from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy
 from interlock.agents.tools.tool import Tool, ToolOptions
 from interlock.models.protocol import LLM
 from interlock.schemas.limits import CHECK_TIMEOUT
-from interlock.schemas.messages import ToolSpec
+from interlock.schemas.messages import Message, ToolSpec
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.scope import Scope, check_agent_name
 
@@ -48,10 +48,14 @@ class AgentSpec:
         max_turns: int = 25,
         on_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue",
         history_window: int | None = None,
+        max_context_tokens: int | None = None,
+        history: Callable[[list[Message]], Any] | None = None,
     ) -> None:
         check_agent_name(name)
         check_number("Agent.max_turns", max_turns or 0, whole=True)
         check_number("Agent.history_window", history_window, whole=True, zero=True)
+        check_number("Agent.max_context_tokens", max_context_tokens, whole=True)
+        check_callable("Agent.history", history)
         check_callable("Agent.confirm", confirm)
         check_callable("Agent.hitl_hook", hitl_hook)
         if on_busy not in ("enqueue", "reject", "interrupt"):
@@ -83,6 +87,8 @@ class AgentSpec:
         self.interrupt_after = self._breakpoints("Agent.interrupt_after", interrupt_after)
         self.on_busy = on_busy
         self.history_window = history_window
+        self.max_context_tokens = max_context_tokens
+        self.history = history
         self.policy = _fixed_or_function("policy", policy, Policy)
         self.run_policy = _one("run_policy", run_policy, RunPolicy)
         self.approval = _fixed_or_function("approval", approval, ApprovalPolicy)

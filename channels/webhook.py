@@ -13,7 +13,7 @@ from yarl import URL
 
 from interlock.agents.channel import Channel, DeliveryError
 from interlock.agents.checks import check_number, names
-from interlock.models.failures import retry_after
+from interlock.models.quirks.failures import retry_after
 from interlock.schemas.codec import as_json, dumps, fingerprint
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.notices import Notice, NoticeKind

@@ -1,6 +1,6 @@
 """An agent that restarts a service once a person agrees. The Procfile serves it.
 
-Its model is a rule, so it needs no API key; put `OpenAIChat("your-model")` in its place to use a real one.
+Its model is a rule, so it needs no API key; put `OpenAIResponses("your-model")` in its place to use a real one.
 """
 
 from collections.abc import Sequence

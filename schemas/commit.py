@@ -79,12 +79,14 @@ class NewRun(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
 
 class SessionEnd(Struct, frozen=True):
-    """What an ended run leaves in its session."""
+    """What an ended run leaves in its session. Its `views` are void if the session no longer begins with `since`."""
 
     key: str
     scope: str
     messages: list[Attached]
     always: dict[str, str]
+    views: dict[str, str] = {}
+    since: str = ""
 
 
 class Rate(Struct, frozen=True):

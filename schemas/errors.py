@@ -28,6 +28,7 @@ class ErrorCode(StrEnum):
     HUMAN_INPUT_TIMEOUT = "human_input_timeout"
     HUMAN_INPUT_FAILED = "human_input_failed"
     MODEL_ERROR = "model_error"
+    CONTEXT_EXCEEDED = "context_exceeded"
     HOOK_FAILED = "hook_failed"
     WORKER_CRASHED = "worker_crashed"
     INTERNAL = "internal"
@@ -156,6 +157,24 @@ class ModelError(InterlockError):
         self.retry_after = retry_after
 
 
+class ContextExceededError(ModelError):
+    """The request is too large for the model. `limit` is its context in tokens, if the provider has said."""
+
+    code = ErrorCode.CONTEXT_EXCEEDED
+
+    def __init__(self, message: str, *, limit: int | None = None) -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
+class RefusalError(ModelError):
+    """The model or the provider's filter would not answer. `explanation` is model text, and passes the guardrails."""
+
+    def __init__(self, message: str, *, explanation: str = "") -> None:
+        super().__init__(message)
+        self.explanation = explanation
+
+
 class OutcomeUnknownError(InterlockError):
     """A tool raises this when it cannot tell whether its action happened. The call is then in doubt."""
 
@@ -163,7 +182,7 @@ class OutcomeUnknownError(InterlockError):
 
 
 _ENDING = (GuardrailTripwireError, RunLimitExceeded, RunCancelled, HumanInputTimeoutError, HumanInputFailedError)
-_RUN_ERRORS = {kind.code: kind for kind in (*_ENDING, ModelError)}
+_RUN_ERRORS = {kind.code: kind for kind in (*_ENDING, ModelError, ContextExceededError)}
 
 
 def error_for(code: ErrorCode, message: str) -> InterlockError:

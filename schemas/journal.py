@@ -25,6 +25,7 @@ class Kind(StrEnum):
     MODEL_CALLED = "model_called"
     MODEL_RETRY = "model_retry"
     MODEL_REPLY = "model_reply"
+    SUMMARY = "summary"
     CALL_DENIED = "call_denied"
     CALL_STARTED = "call_started"
     CALL_REWRITTEN = "call_rewritten"

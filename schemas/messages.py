@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from interlock.schemas.codec import dumps
 from interlock.schemas.files import File
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -84,6 +85,19 @@ def repaired(messages: Sequence[Message]) -> list[Message]:
             continue
         whole.append(message)
     return whole[:-1]
+
+
+def without_files(message: Message, why: str) -> Message:
+    notes = [f"[A file, {file.name or file.media_type}, is left out here: {why}.]" for file in message.files]
+    return structs.replace(message, content="\n".join(filter(None, (message.content, *notes))), files=())
+
+
+def as_text(message: Message) -> str:
+    """For a reader that has no tools."""
+    if message.role == "tool":
+        return f"[The tool's {'error' if message.is_error else 'result'}:] {message.content}"
+    calls = [f"[Called the tool {call.name} with {dumps(call.arguments)}]" for call in message.tool_calls]
+    return "\n".join(filter(None, (message.content, *calls)))
 
 
 def check_conversation(messages: Sequence[Message]) -> None:

@@ -8,6 +8,7 @@ import msgspec
 from interlock.schemas.codec import encode
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.messages import Message, ToolCall
+from interlock.schemas.summaries import History, Room, Summary
 
 
 def size_of(message: Message) -> int:
@@ -20,7 +21,10 @@ class Transcript:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.arrivals: list[Message] = []  # the same, in the journal's order
-        self.history: list[Message] | None = None  # the session's, once it has been read
+        self.history: History | None = None  # the session's, once it has been read
+        self.summary: Summary | None = None
+        self.session_summary: Summary | None = None  # the latest that tells of nothing but the session's history
+        self.room: Room | None = None
         self.seq = 0
         self.chain = ""  # the hash of record `seq`
         self.size = self.history_size = 0
@@ -33,7 +37,12 @@ class Transcript:
         payload = record.payload
         if payload is None:
             return
-        if record.kind is Kind.INPUT and "messages" in payload:  # a fork's
+        if record.kind is Kind.SUMMARY:
+            self.summary, self.history = msgspec.convert(record.facts | payload, Summary), None
+            self.session_summary = self.session_summary if self.summary.own else self.summary
+        elif record.kind is Kind.MODEL_RETRY and "room" in record.facts:
+            self.room = msgspec.convert(record.facts["room"], Room)
+        elif record.kind is Kind.INPUT and "messages" in payload:  # a fork's
             for index, fields in enumerate(payload["messages"]):
                 opaque = (record.opaque or {}).get(str(index))
                 self._insert(len(self.messages), msgspec.convert(fields | {"opaque": opaque}, Message))

@@ -25,6 +25,7 @@ from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.decisions import Answer, Approve, Receipt, Reject
 from interlock.schemas.errors import (
     ConfigurationError,
+    ContextExceededError,
     ErrorCode,
     GuardrailTripwireError,
     HumanInputError,
@@ -34,6 +35,7 @@ from interlock.schemas.errors import (
     ModelError,
     OutcomeUnknownError,
     RedisUnavailableError,
+    RefusalError,
     RunCancelled,
     RunLimitExceeded,
     SchemaError,
@@ -61,6 +63,7 @@ __all__ = [
     "Client",
     "ConfigurationError",
     "Context",
+    "ContextExceededError",
     "ConversationSearch",
     "ConversationSearchTool",
     "ErrorCode",
@@ -86,6 +89,7 @@ __all__ = [
     "Policy",
     "Receipt",
     "RedisUnavailableError",
+    "RefusalError",
     "Reject",
     "Retention",
     "Retriever",

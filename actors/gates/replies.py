@@ -71,7 +71,7 @@ def setting_of(job: Job, seed: Sequence[Message] | None = None, *, remark: bool 
     """Results come from the journal, so any process will do. A fork's `seed` is not in there yet."""
 
     async def read_results() -> list[str]:
-        messages = await job.services.transcripts.conversation(job.run) if seed is None else seed
+        messages = await job.services.transcripts.messages(job.run) if seed is None else seed
         since_input = list(takewhile(lambda message: message.role != "user", reversed(messages)))
         # An error or a denial may only echo what the model made up.
         return [message.content for message in reversed(since_input) if message.role == "tool" and not message.is_error]

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Sequence
+from typing import Any
 
 from msgspec import structs
 
@@ -10,7 +10,8 @@ from interlock.actors.gates.cancel_callbacks import halt_if_cancelled
 from interlock.actors.gates.discovery import learn_tools
 from interlock.actors.gates.examination import offered_tools
 from interlock.actors.gates.planning import Plan
-from interlock.actors.gates.replies import checked_reply
+from interlock.actors.gates.replies import checked_reply, setting_of
+from interlock.actors.model.context import Question, make_room, next_question, take_summary
 from interlock.actors.model.streaming import Broadcast, may_stream
 from interlock.actors.runtime.committer import Handled, Overtaken, PutOff
 from interlock.actors.runtime.ended_runs import RunEnded
@@ -20,15 +21,25 @@ from interlock.actors.transitions import budget, turns
 from interlock.actors.transitions.ending import Ending, failure
 from interlock.actors.transitions.turns import Draft
 from interlock.agents.callbacks import call_user, describe_error, masked
+from interlock.agents.guardrail import screen
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.models.limited import Limited
 from interlock.models.meter import Meter, running_meter
-from interlock.models.protocol import LLM
-from interlock.schemas.errors import ErrorCode, InterlockError, ModelError, ToolServerError
+from interlock.models.protocol import LLM, takes_output_schema
+from interlock.schemas.errors import (
+    ContextExceededError,
+    ErrorCode,
+    InterlockError,
+    ModelError,
+    RefusalError,
+    ToolServerError,
+)
 from interlock.schemas.limits import MAX_BUSY_SECONDS, MAX_MODEL_ATTEMPTS, MAX_RETRY_AFTER, MODEL_TIMEOUT
-from interlock.schemas.messages import LLMResponse, Message, ToolSpec, Usage
+from interlock.schemas.messages import LLMResponse, Usage
 from interlock.schemas.run import Limits
 from interlock.schemas.steps import addressed
+from interlock.schemas.summaries import REFUSED
+from interlock.schemas.text import storable
 
 _LONGEST_BACKOFF = 30.0
 _LONGEST_BUSY_WAIT = 60.0
@@ -67,12 +78,13 @@ async def _call(job: Job, llm: LLM) -> None:
     except ToolServerError as error:
         await _retry_or_fail(job, error, limits)
         return
-    messages, tools = await _conversation(job), await offered_tools(job)
-    await tell(job.agent, "before_model", messages)
-    meter = Meter(messages, tools)
+    question = await next_question(job, llm, await offered_tools(job))
+    if not question.summarises:
+        await tell(job.agent, "before_model", question.messages)
+    meter = Meter(question.messages, question.tools)
     try:
         with spans.chat(llm) if (spans := tracing()) else UNTRACED as span:
-            reply, refused = checked_reply(await _ask(job, llm, messages, tools, meter))
+            reply, refused = checked_reply(await _ask(job, llm, question, meter))
             if span and reply.usage:
                 span.used(reply.usage)
     except (RunEnded, TimeoutError):
@@ -81,50 +93,49 @@ async def _call(job: Job, llm: LLM) -> None:
             await _retry_or_fail(job, ModelError("the model did not answer in time", retryable=True), limits)
         return
     except InterlockError as error:
-        if meter.received:  # a refusal costs nothing, but a reply that broke off does
+        if meter.received:  # a request that was turned away costs nothing, but a reply that broke off does
             await job.commit(lambda change: turns.count_unused_call(change, meter.read(), estimated=True))
-        await _retry_or_fail(job, error, limits)
+        if isinstance(error, ContextExceededError):
+            await make_room(job, llm, question, error)
+        elif isinstance(error, RefusalError) and question.summarises:
+            await take_summary(job, question, None)
+        elif isinstance(error, RefusalError):
+            raise Halt(await _refusal(job, error)) from error
+        else:
+            await _retry_or_fail(job, error, limits)
         return
     try:
-        await _take_or_discard(job, llm, reply, refused)
+        await _take_or_discard(job, llm, question, reply, refused)
     except Overtaken:
         if job.run.ended:
             await job.commit(lambda change: turns.count_unused_call(change, reply.usage, estimated=False))
         raise
 
 
-async def _take_or_discard(job: Job, llm: LLM, reply: LLMResponse, refused: dict[int, str]) -> None:
+async def _take_or_discard(job: Job, llm: LLM, question: Question, reply: LLMResponse, refused: dict[int, str]) -> None:
     try:
         if ending := _unenforceable(job.limits, llm, reply.usage):
             raise Halt(ending)
-        await _take_reply(job, reply, refused)
+        await (take_summary(job, question, reply) if question.summarises else _take_reply(job, reply, refused))
     except Halt as halt:
         await job.end(halt.ending, lambda change: turns.discard_reply(change, reply.usage))
 
 
-async def _conversation(job: Job) -> list[Message]:
-    messages = await job.services.transcripts.conversation(job.run)
-    if job.agent.system_prompt:
-        messages.insert(0, Message("system", job.agent.system_prompt))
-    if job.held:
-        draft = turns.decode_draft(job.held)
-        messages.append(Message("assistant", draft.text, opaque=draft.opaque))
-        messages.append(Message("user", f"That answer was not accepted: {draft.objection}\nAnswer again."))
-    return messages
-
-
-async def _ask(job: Job, llm: LLM, messages: list[Message], tools: Sequence[ToolSpec], meter: Meter) -> object:
+async def _ask(job: Job, llm: LLM, question: Question, meter: Meter) -> object:
     left, broadcast = budget.seconds_left(job.run, job.limits, job.now), None
+    messages, given = question.messages, dict[str, Any](tools=question.tools)
+    if job.agent.typed_output and not question.summarises and takes_output_schema(type(llm)):
+        given["output_schema"] = job.agent.typed_output.schema
     token = running_meter.set(meter)
     try:
         async with job.services.ended_runs.timeout(
             job.run.id, MODEL_TIMEOUT if left is None else min(left, MODEL_TIMEOUT)
         ):
             try:
-                if (stream := getattr(llm, "stream", None)) and may_stream(job):
+                if (stream := getattr(llm, "stream", None)) and may_stream(job) and not question.summarises:
                     broadcast = Broadcast(job)
-                    return await call_user(broadcast.collect, stream(messages, tools=tools))
-                return await call_user(llm.chat, messages, tools=tools)
+                    return await call_user(broadcast.collect, stream(messages, **given))
+                return await call_user(llm.chat, messages, **given)
             except InterlockError:
                 raise
             except TimeoutError as error:
@@ -135,6 +146,13 @@ async def _ask(job: Job, llm: LLM, messages: list[Message], tools: Sequence[Tool
     finally:
         running_meter.reset(token)
         meter.received = meter.received or (broadcast.size if broadcast else 0)
+
+
+async def _refusal(job: Job, error: RefusalError) -> Ending:
+    words = job.scrub(storable(error.explanation))
+    said = await screen(job.agent.output_guardrails, words, setting_of(job, remark=True)) if words else None
+    reason = f"{error}: {said.text}" if said and not said.tripped else str(error)
+    return failure(error.code, masked(reason)[:2000])._replace(stop_reason=REFUSED)
 
 
 async def _retry_or_fail(job: Job, error: InterlockError, limits: Limits) -> None:

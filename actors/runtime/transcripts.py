@@ -7,9 +7,11 @@ from interlock.broker.stores.runs import RunStore
 from interlock.broker.stores.sessions import SessionStore
 from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.commit import SessionEnd
+from interlock.schemas.errors import ErrorCode
 from interlock.schemas.limits import MIB
 from interlock.schemas.messages import Message
 from interlock.schemas.run import Run
+from interlock.schemas.summaries import REFUSAL, REFUSED, History, Summary
 from interlock.schemas.transcript import Transcript, size_of
 
 MAX_CACHED_BYTES = 32 * MIB
@@ -23,14 +25,21 @@ class Transcripts:
         self._cached: OrderedDict[str, Transcript] = OrderedDict()
         self._size = 0
 
-    async def conversation(self, run: Run) -> list[Message]:
-        """The session's history, then the run's own messages."""
+    async def messages(self, run: Run) -> list[Message]:
+        """The run's own."""
+        transcript = await self._caught_up(run.id, run.chain)
+        self._keep(run.id, transcript)
+        return list(transcript.messages)
+
+    async def conversation(self, run: Run, *, whole: bool) -> tuple[History, list[Message]]:
+        """The session's history and the run's own messages. Unless `whole`, a summary stands for the first of them."""
         transcript = await self._caught_up(run.id, run.chain)
         if transcript.history is None:
-            transcript.history = await self._sessions.history(run) if run.history else []
-            transcript.history_size = sum(map(size_of, transcript.history))
+            transcript.history = await self._sessions.summarised(run, Summary() if whole else transcript.summary)
+            transcript.history_size = sum(map(size_of, transcript.history.messages))
         self._keep(run.id, transcript)
-        return transcript.history + transcript.messages
+        history = transcript.history
+        return history._replace(room=transcript.room or history.room), list(transcript.messages)
 
     async def session_end(self, change: Change) -> SessionEnd:
         """What the run leaves in its session once this change, which ends it, is committed."""
@@ -43,7 +52,9 @@ class Transcripts:
             transcript.add(record)
         messages = [Attached(encode(each)) for each in (transcript.arrivals[saved:] if saved else transcript.messages)]
         always = {name: dumps(by) for name, by in run.always.items()}
-        return SessionEnd(run.scope.key(), dumps(run.scope), messages, always)
+        if run.stop_reason == REFUSED:
+            messages.append(Attached(encode(REFUSAL)))
+        return SessionEnd(run.scope.key(), dumps(run.scope), messages, always, *_views_left(run, transcript))
 
     def committed(self, change: Change) -> None:
         run = change.run
@@ -80,3 +91,14 @@ class Transcripts:
             self._size += transcript.size + transcript.history_size
         while self._size > MAX_CACHED_BYTES and len(self._cached) > 1:
             self._pop(next(iter(self._cached)))
+
+
+def _views_left(run: Run, transcript: Transcript) -> tuple[dict[str, str], str]:
+    """Nothing that was given up in vain for a message that cannot fit."""
+    summary, room = transcript.session_summary, transcript.room
+    if run.error and run.error.code is ErrorCode.CONTEXT_EXCEEDED:
+        return {}, ""
+    views = {"summary": summary, "room": room if room and room.lasting else None}
+    return {
+        f"{name}:{run.agent}": dumps(view) for name, view in views.items() if view
+    }, summary.since if summary else ""

@@ -13,8 +13,9 @@ from interlock.actors.transitions.flow import finish_step, owe_breakpoints
 from interlock.schemas.codec import as_json, dumps
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
-from interlock.schemas.messages import Message, Screening, Usage
+from interlock.schemas.messages import LLMResponse, Message, Screening, Usage
 from interlock.schemas.run import Call, Limits, Op, RunStatus, RunUsage, SessionStart
+from interlock.schemas.summaries import Room, Summary
 
 _CUT_OFF = Ending(RunStatus.STOPPED, ErrorCode.LIMIT_EXCEEDED, "the answer was cut off at the token limit", "truncated")
 
@@ -61,11 +62,28 @@ def accept_seed(change: Change, messages: Sequence[Message]) -> None:
 
 
 def count_model_call(change: Change, usage: Usage | None) -> dict[str, Any]:
-    """Counts one model call, and returns its facts."""
-    run = change.run
-    run.turns += 1
-    run.model_failures = run.busy_since = 0
-    run.passed = ()
+    """Counts one turn of the model, and returns its facts."""
+    change.run.turns += 1
+    change.run.passed = ()
+    return _pay_for_call(change, usage)
+
+
+def accept_summary(change: Change, summary: Summary, reply: LLMResponse | None) -> None:
+    """A summary is paid for like any call, but is no turn."""
+    covers = {"since": summary.since, "through": summary.through, "own": summary.own}
+    paid = _pay_for_call(change, reply.usage) if reply else {}
+    change.record(Kind.SUMMARY, paid | covers, {"text": summary.text})
+    change.go(Op.CALL_MODEL)
+
+
+def make_do_with(change: Change, room: Room, reason: str) -> None:
+    """The provider has refused the conversation as too large. This uses none of the run's attempts."""
+    change.record(Kind.MODEL_RETRY, {"delay": 0, "room": as_json(room)}, {"message": reason})
+    change.go(Op.CALL_MODEL)
+
+
+def _pay_for_call(change: Change, usage: Usage | None) -> dict[str, Any]:
+    change.run.model_failures = change.run.busy_since = 0
     change.spend(llm_calls=1)
     if usage is None:
         return {}

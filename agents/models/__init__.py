@@ -3,7 +3,7 @@
 from interlock.models.anthropic import Anthropic
 from interlock.models.function import FunctionLLM
 from interlock.models.limited import Limited
-from interlock.models.openai import OpenAIChat
+from interlock.models.openai import OpenAIChat, OpenAIResponses
 from interlock.models.prices import Price
 
-__all__ = ["Anthropic", "FunctionLLM", "Limited", "OpenAIChat", "Price"]
+__all__ = ["Anthropic", "FunctionLLM", "Limited", "OpenAIChat", "OpenAIResponses", "Price"]

@@ -1,31 +1,35 @@
 """Anthropic's Messages API, and the servers that imitate it."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+import re
+from typing import Any
 
-from interlock.models.anthropic_stream import MessageAssembly
-from interlock.models.anthropic_wire import read_message, read_usage, write_request
+from interlock.models.endpoint import Provider
+from interlock.models.formats import messages
+from interlock.models.formats.arguments import InlineArguments
+from interlock.models.formats.common import Format
+from interlock.models.formats.messages_stream import MessageAssembly
+from interlock.models.prompt import Json
 from interlock.models.remote import RemoteModel
-from interlock.models.wire import InlineArguments
+
+
+def _client(sdk: Any, **settings: Any) -> Any:
+    # The run traces its model calls; the SDK's own spans would count each twice.
+    return sdk.AsyncAnthropic(**settings, open_telemetry=False)
 
 
 class Anthropic(RemoteModel):
     """A model behind the Messages API. Other keywords, such as `max_tokens`, are fields of every request."""
 
-    provider = "anthropic"
-    _default_url = "https://api.anthropic.com"
-    _path = "/v1/messages"
-    _stream_fields: ClassVar[Mapping[str, Any]] = {"stream": True}
-    _assembly = MessageAssembly
-    _inline_arguments = InlineArguments("input")
-    _write = staticmethod(write_request)
-    _read = staticmethod(read_message)
-    _read_usage = staticmethod(read_usage)
+    _provider = Provider("anthropic", "https://api.anthropic.com", _client, "/anthropic", version_path="/v1")
+    _format = Format(
+        "/messages",
+        messages.write_request,
+        messages.read_message,
+        messages.read_usage,
+        MessageAssembly,
+        InlineArguments("input"),
+    )
+    _valid_id = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
-    def _root(self, base_url: str) -> str:
-        # A server that has both APIs is usually known by its OpenAI address.
-        return super()._root(base_url).removesuffix("/v1")
-
-    def _sdk_client(self, **settings: Any) -> Any:
-        # The run traces its model calls; the SDK's own spans would count each twice.
-        return self._sdk.AsyncAnthropic(**settings, open_telemetry=False)
+    def _default_options(self) -> Json:
+        return {"cache_control": {"type": "ephemeral"}}

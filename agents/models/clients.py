@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import threading
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from typing import Any
@@ -21,18 +22,26 @@ class ClientPerLoop:
 
     async def _lifetime(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[Any]:
         """A loop closes its suspended generators as it shuts down, which is the last chance to close connections."""
-        client = self._connect()
+        client, closed = self._connect(), threading.Event()
+
+        async def close() -> None:
+            try:
+                await client.close()
+            finally:
+                closed.set()
 
         @atexit.register
         def close_at_exit() -> None:
-            # A loop in a daemon thread never shuts down, and aiohttp would complain on stderr.
-            if loop.is_running():
-                with suppress(TimeoutError):
-                    asyncio.run_coroutine_threadsafe(client.close(), loop).result(timeout=1)
+            # A loop in a daemon thread may never shut down, and aiohttp would complain on stderr. Or it is shutting
+            # down just now, and then closes the client itself.
+            with suppress(RuntimeError):
+                if loop.is_running():
+                    loop.call_soon_threadsafe(lambda: loop.create_task(close()))
+                    closed.wait(1)
 
         try:
             yield client
         finally:
-            atexit.unregister(close_at_exit)
             self._clients.pop(loop, None)
-            await client.close()
+            await close()
+            atexit.unregister(close_at_exit)

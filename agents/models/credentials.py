@@ -4,10 +4,22 @@ import ipaddress
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from interlock.schemas.text import MASK
+from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.text import MASK, unquoted
 
 # Local servers take keys such as "x"; masking those would garble every message.
 _SHORTEST_SECRET = 8
+
+
+def checked_key(key: object) -> str:
+    if not isinstance(key, str):
+        raise ConfigurationError(f"the API key must be text, or a function that returns it, not {type(key).__name__}")
+    key = unquoted(key)
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigurationError("the API key holds a line break or a character outside ASCII; copy it again")
+    if key != key.strip("\"'"):
+        raise ConfigurationError("the API key has a stray quote at one end; remove it")
+    return key
 
 
 def may_have_key(base_url: str, *meant_for: str) -> bool:

@@ -13,7 +13,7 @@ from interlock.schemas.codec import encode
 from interlock.schemas.limits import MAX_REPLY_BYTES, check_size
 from interlock.schemas.messages import Message, ToolSpec, Usage
 
-_BYTES_PER_TOKEN = 4
+BYTES_PER_TOKEN = 4
 # A server may send the same reasoning under several of these.
 _REASONING = frozenset({"reasoning", "reasoning_content", "reasoning_details"})
 _GENERATED = _REASONING | {"content", "text", "refusal", "thinking", "summary", "arguments", "input", "partial_json"}
@@ -21,7 +21,7 @@ _NOTHING = Metered(input=0, output=0)
 
 
 def estimated_tokens(size: int) -> int:
-    return -(-size // _BYTES_PER_TOKEN)
+    return -(-size // BYTES_PER_TOKEN)
 
 
 class Meter:
@@ -48,18 +48,20 @@ class Consumption:
         self.reported: Callable[[], Metered] = lambda: _NOTHING
         self._final: Usage | None = None
         self._tariff = tariff
-        self._size = 0
+        self.size = 0
         self._meter = running_meter.get()
         if self._meter is not None:
             self._meter.refine = self._refine
 
     def add(self, received: dict[str, Any]) -> None:
         """Counts an event or a whole body. Only here can a model be stopped that reasons without end."""
-        size = _generated_size(received)
-        self._size += size
+        # The Responses API sends each piece as a delta, and then again with its part, its item and the whole.
+        repeats = str(received.get("type")).startswith("response.")
+        size = _generated_size(received.get("delta"), "text") if repeats else _generated_size(received)
+        self.size += size
         if self._meter is not None:
             self._meter.received += size
-        check_size("the model's reply", self._size, MAX_REPLY_BYTES)
+        check_size("the model's reply", self.size, MAX_REPLY_BYTES)
 
     def finish(self, metered: Metered) -> Usage | None:
         """Takes the server's last word, which holds even if the reply cannot be used."""
@@ -79,7 +81,7 @@ class Consumption:
 
 
 def _generated_size(value: object, name: str = "") -> int:
-    """The bytes of text, reasoning and arguments, in either API's format."""
+    """The bytes of text, reasoning and arguments, in any API's format."""
     if isinstance(value, str):
         return len(value.encode()) if name in _GENERATED else 0
     if isinstance(value, list):

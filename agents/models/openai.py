@@ -1,26 +1,59 @@
-"""OpenAI's Chat Completions API, and the servers that imitate it."""
+"""OpenAI's two APIs, and the servers that imitate them."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+import re
 
-from interlock.models.openai_stream import CompletionAssembly
-from interlock.models.openai_wire import read_completion, read_usage, write_request
+from interlock.models.endpoint import Provider
+from interlock.models.formats import chat, responses
+from interlock.models.formats.arguments import InlineArguments
+from interlock.models.formats.chat_stream import CompletionAssembly
+from interlock.models.formats.common import Format
+from interlock.models.formats.responses_stream import ResponseAssembly
+from interlock.models.prompt import Json
+from interlock.models.quirks.failures import WANTS_RESPONSES, Rejection
 from interlock.models.remote import RemoteModel
-from interlock.models.wire import InlineArguments
+
+_OPENAI = Provider("openai", "https://api.openai.com/v1", lambda sdk, **given: sdk.AsyncOpenAI(**given), "/openai/v1")
+_ARGUMENTS = InlineArguments("arguments")
+
+
+class OpenAIResponses(RemoteModel):
+    """A model behind the Responses API, where OpenAI's own models take tools. It takes what `OpenAIChat` does."""
+
+    _provider = _OPENAI
+    _format = Format(
+        "/responses",
+        responses.write_request,
+        responses.read_response,
+        responses.read_usage,
+        ResponseAssembly,
+        _ARGUMENTS,
+    )
+    _valid_id = re.compile(r"[!-~]{1,64}")
+
+    def _default_options(self) -> Json:
+        return {"include": ["reasoning.encrypted_content"]}
 
 
 class OpenAIChat(RemoteModel):
     """A model behind the Chat Completions API. Other keywords, such as `temperature`, are fields of every request."""
 
-    provider = "openai"
-    _default_url = "https://api.openai.com/v1"
-    _path = "/chat/completions"
-    _stream_fields: ClassVar[Mapping[str, Any]] = {"stream": True, "stream_options": {"include_usage": True}}
-    _assembly = CompletionAssembly
-    _inline_arguments = InlineArguments("arguments")
-    _write = staticmethod(write_request)
-    _read = staticmethod(read_completion)
-    _read_usage = staticmethod(read_usage)
+    _provider = _OPENAI
+    _format = Format(
+        "/chat/completions",
+        chat.write_request,
+        chat.read_completion,
+        chat.read_usage,
+        CompletionAssembly,
+        _ARGUMENTS,
+        results_hold_files=False,
+    )
+    _valid_id = re.compile(r"[!-~]{1,40}")
 
-    def _sdk_client(self, **settings: Any) -> Any:
-        return self._sdk.AsyncOpenAI(**settings)
+    def _default_options(self) -> Json:
+        """Behind a gateway, Claude still caches only when it is asked to."""
+        return {"cache_control": {"type": "ephemeral"}} if "claude" in self.model.lower() else {}
+
+    def _explained(self, rejection: Rejection) -> Rejection:
+        if WANTS_RESPONSES.search(rejection.text):
+            rejection.reason = f"use OpenAIResponses in place of OpenAIChat for this model. {rejection.reason}"
+        return rejection

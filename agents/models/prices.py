@@ -1,6 +1,6 @@
 """What a model call cost."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass
 
 from msgspec import Struct
 
@@ -8,12 +8,13 @@ from interlock.agents.checks import check_number
 from interlock.schemas.messages import Usage
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Price:
     """The price of a million tokens. Tokens read from or written to the cache cost `input` unless given."""
 
     input: float
     output: float
+    _: KW_ONLY
     cache_read: float | None = None
     cache_write: float | None = None
 
@@ -44,7 +45,7 @@ class Tariff:
 
     def __init__(self, model: str, base_url: str, price: Price | None) -> None:
         if not isinstance(price, Price | None):
-            raise ValueError(f"price must be a Price, such as Price(input=3, output=15), not {price!r:.80}")
+            raise ValueError(f"price must be a Price, such as Price(3, 15), not {price!r:.80}")
         self._model = model
         self._base_url = base_url
         self._price = price

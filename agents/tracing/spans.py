@@ -28,7 +28,7 @@ from interlock.schemas.run import Call, Relative, Run, RunStatus
 
 _NS_PER_MS = 1_000_000
 _FLUSH_SECONDS = 3
-_PROVIDERS = {"OpenAIChat": "openai", "Anthropic": "anthropic"}
+_PROVIDERS = {"OpenAIChat": "openai", "OpenAIResponses": "openai", "Anthropic": "anthropic"}
 
 
 class _RunIds(IdGenerator):

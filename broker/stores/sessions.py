@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 import msgspec
+from msgspec import structs
 
 from interlock.broker.stores.runs import PAGE, by_name, given, read_hash, read_stream
 from interlock.broker.transport.script_runner import Store
@@ -12,6 +13,7 @@ from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.messages import Message, repaired
 from interlock.schemas.run import Run, SessionStart
 from interlock.schemas.scope import Scope
+from interlock.schemas.summaries import History, Room, Summary
 
 _decode_message = msgspec.json.Decoder(Message).decode
 
@@ -23,6 +25,10 @@ class Stored(NamedTuple):
     @property
     def at(self) -> float:
         return int(self.id.partition("-")[0]) / 1000
+
+
+def _order(entry_id: str) -> list[int]:
+    return [int(number or 0) for number in entry_id.split("-")]
 
 
 class SessionStore(Store):
@@ -37,6 +43,23 @@ class SessionStore(Store):
         if run.history is None:
             return []
         return repaired([each.message async for each in self.read(ids.partition_of(run.id), run.scope, *run.history)])
+
+    async def summarised(self, run: Run, summary: Summary | None) -> History:
+        """The same, but only what follows `summary`, or else the session's own. So a long session is no slower."""
+        if run.history is None:
+            return History(summary or Summary())
+        partition, (first, last) = ids.partition_of(run.id), run.history
+        input = {"key": run.scope.key(), "agent": run.agent}
+        since, kept, room = await self._runner.call("read_views", partition, input)
+        if summary is None:
+            summary = msgspec.json.decode(kept or b"{}", type=Summary)
+            if summary.since != since.decode() or not _order(first) <= _order(summary.through) <= _order(last):
+                summary = Summary()
+            summary = structs.replace(summary, since=since.decode())
+        after = f"({summary.through}" if summary.through else first
+        stored = [] if summary.own else [each async for each in self.read(partition, run.scope, after, last)]
+        messages, entries = tuple(each.message for each in stored), tuple(each.id for each in stored)
+        return History(summary, messages, entries, msgspec.json.decode(room, type=Room) if room else None)
 
     async def read(self, partition: int, scope: Scope, first: str = "-", last: str = "+") -> AsyncIterator[Stored]:
         async for rows in read_stream(self._runner, "read_session", partition, first, last, PAGE, key=scope.key()):

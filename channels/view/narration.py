@@ -53,7 +53,8 @@ def _guardrail(fields: Fields) -> Row:
 
 
 def _model_retry(fields: Fields) -> Row:
-    return Row("model retry", _sentence(f"again in {fields.get('delay')} s", fields.get("message")), "attention")
+    how = "with less of the conversation" if "room" in fields else f"in {fields.get('delay')} s"
+    return Row("model retry", _sentence(f"again {how}", fields.get("message")), "attention")
 
 
 def _call_started(fields: Fields) -> Row:
@@ -108,6 +109,7 @@ _DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
     Kind.GUARDRAIL: _guardrail,
     Kind.MODEL_CALLED: lambda _: Row("model", "answered; held for the output guardrails", "model"),
     Kind.MODEL_RETRY: _model_retry,
+    Kind.SUMMARY: lambda fields: Row("summary", fields.get("text", ""), "quiet"),
     Kind.CALL_DENIED: lambda fields: Row("denied", _sentence(fields.get("tool"), fields.get("text")), "bad"),
     Kind.CALL_STARTED: _call_started,
     Kind.CALL_FINISHED: _call_finished,

@@ -83,6 +83,8 @@ function key.session_queue(session) return prefix .. 'session:' .. session .. ':
 function key.session_grants(session) return prefix .. 'session:' .. session .. ':always' end
 -- Hash: a message's entry id -> its encoding for search.
 function key.session_index(session) return prefix .. 'session:' .. session .. ':index' end
+-- Hash: 'summary:<agent>' and 'room:<agent>'; see schemas/summaries.py.
+function key.session_views(session) return prefix .. 'session:' .. session .. ':views' end
 -- Hash: session -> its scope.
 function key.sessions_of(tenant) return prefix .. 'sessions:' .. tenant end
 -- Expiring sorted set: a user's recent starts of one tool.

@@ -24,8 +24,14 @@ end
 
 local function forget_session(session, tenant)
   redis.call('UNLINK', key.session(session), key.session_grants(session), key.session_index(session))
+  redis.call('UNLINK', key.session_views(session))
   redis.call('HDEL', key.sessions_of(tenant), session)
   redis.call('ZREM', key.sessions_by_age, session .. ' ' .. tenant)
+end
+
+local function first_entry(session)
+  local entry = redis.call('XRANGE', key.session(session), '-', '+', 'COUNT', 1)[1]
+  return entry and entry[1]
 end
 
 local function pass_session_on(session, run, tenant)
@@ -43,6 +49,9 @@ end
 
 local function leave_session(session, run, tenant)
   append_to_session(session, tenant)
+  if next(session.views) and (session.since == '' or session.since == first_entry(session.key)) then
+    for name, view in pairs(session.views) do redis.call('HSET', key.session_views(session.key), name, view) end
+  end
   for name, by in pairs(session.always) do redis.call('HSET', key.session_grants(session.key), name, by) end
   pass_session_on(session.key, run, tenant)
 end

@@ -7,6 +7,7 @@ return each_input(function(input)
   if redis.call('EXISTS', index) == 1 then
     for _, entry in ipairs(redis.call('XRANGE', session, '-', input.through)) do redis.call('HDEL', index, entry[1]) end
   end
+  redis.call('UNLINK', key.session_views(input.key)) -- a summary would keep what is dropped
   local dropped = redis.call('XTRIM', session, 'MINID', input.through) + redis.call('XDEL', session, input.through)
   if redis.call('XLEN', session) == 0 then forget_session(input.key, input.tenant) end
   return dropped

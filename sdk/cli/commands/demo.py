@@ -17,7 +17,7 @@ from interlock.channels.terminal import ask_yes_no, fields, inert, render_reques
 from interlock.cli import options
 from interlock.cli.output.printing import console, say
 from interlock.cli.output.run_views import timeline
-from interlock.models import OpenAIChat
+from interlock.models import OpenAIChat, OpenAIResponses
 from interlock.schemas.decisions import Approve, Reject
 from interlock.schemas.errors import StateError
 from interlock.schemas.results import RunResult
@@ -40,7 +40,9 @@ def demo(
     """Watch an agent ask before it deletes files. Needs no Redis and no API key."""
     if base_url and not model:
         raise typer.BadParameter("it needs --model NAME as well", param_hint="--base-url")
-    llm = OpenAIChat(model, base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY")) if model else None
+    server = (base_url or os.environ.get("OPENAI_BASE_URL", "")).strip()
+    adapter = OpenAIChat if server and "api.openai.com" not in server else OpenAIResponses
+    llm = adapter(model, base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY")) if model else None
     logging.getLogger("interlock").addHandler(logging.NullHandler())  # the demo says itself what went wrong
     console.width = min(console.width, _WIDTH)
     folder = Path(tempfile.mkdtemp(prefix="interlock-demo-"))

@@ -7,7 +7,7 @@ import pytest
 
 from interlock import Agent, Answer, Approve, CallableGuardrail, Context, Message, Retention, Scope, tool, verify_audit
 from interlock.broker.transport.script_runner import ScriptRunner
-from interlock.models.openai_stream import CompletionAssembly
+from interlock.models.formats.chat_stream import CompletionAssembly
 from interlock.schemas.checkpoints import checkpoints
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.transcript import Transcript

@@ -5,6 +5,8 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from interlock.cli.commands.init import init
 from tests.sdk.cli.shell import error_line
 from tests.support.waiting import until
@@ -33,10 +35,15 @@ def test_its_procfile_serves_a_gated_run(connected):
     until(lambda: connected.json("show", connected.json("runs")[0]["run_id"])["final_output"] == "billing restarted")
 
 
-def test_the_environment_chooses_a_real_model(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("server", "adapter"),
+    [("", "OpenAIResponses"), ("https://api.openai.com/v1", "OpenAIResponses"), ("http://127.0.0.1:1", "OpenAIChat")],
+)
+def test_the_environment_chooses_a_real_model(tmp_path, monkeypatch, server, adapter):
     init(tmp_path)
+    monkeypatch.setenv("OPENAI_BASE_URL", server)
     monkeypatch.setenv("AGENT_MODEL", " mine ")
-    assert repr(runpy.run_path(str(tmp_path / "myapp.py"))["ops"].llm) == "OpenAIChat('mine')"
+    assert repr(runpy.run_path(str(tmp_path / "myapp.py"))["ops"].llm) == f"{adapter}('mine')"
 
 
 def test_nothing_is_overwritten(shell):

@@ -1,4 +1,4 @@
-"""A streamed Messages reply, put back together. No I/O."""
+"""A streamed Messages reply, put back together."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from interlock.models.endings import standing_reason
+from interlock.models.quirks.endings import standing_reason
 
 # The field that each kind of delta carries.
 _FIELDS = {

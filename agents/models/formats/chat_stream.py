@@ -1,4 +1,4 @@
-"""A streamed chat completion, put back together. No I/O."""
+"""A streamed chat completion, put back together."""
 
 from io import StringIO
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from interlock.models.endings import standing_reason
-from interlock.models.openai_wire import OPAQUE_CALL_FIELDS, OPAQUE_MESSAGE_FIELDS, Function, Reply, pick
-from interlock.models.wire import arguments_text, is_closed
+from interlock.models.formats.arguments import arguments_text, is_closed
+from interlock.models.formats.chat import OPAQUE_CALL_FIELDS, OPAQUE_MESSAGE_FIELDS, Function, Reply, pick
+from interlock.models.quirks.endings import standing_reason
 
 
 class _Choice(Struct):
@@ -47,6 +47,7 @@ class CompletionAssembly:
         self._fields: dict[str, Any] = {}
         self._finish_reason: str | None = None
         self._text: list[str] = []
+        self._refusal: list[str] = []
         self._opaque: dict[str, Any] = {}
         self._calls: list[_Call] = []
         self._open: dict[int | None, _Call] = {}
@@ -62,7 +63,9 @@ class CompletionAssembly:
             self._add_to_call(fragment)
         for name, value in pick(delta, OPAQUE_MESSAGE_FIELDS).items():
             self._add_opaque(name, value)
-        self._text.append(msgspec.convert(pick(delta, ("content", "refusal")), Reply).text)
+        said = msgspec.convert(pick(delta, ("content", "refusal")), Reply)
+        self._refusal.append(said.refusal or "")
+        self._text.append(said.text)
         return self._text[-1]
 
     def body(self) -> dict[str, Any]:
@@ -72,7 +75,7 @@ class CompletionAssembly:
             if call.id or call.name or any(call.pieces)
         ]
         opaque = msgspec.to_builtins(self._opaque, enc_hook=StringIO.getvalue)
-        message = opaque | {"content": "".join(self._text), "tool_calls": calls}
+        message = opaque | {"content": "".join(self._text), "refusal": "".join(self._refusal), "tool_calls": calls}
         return self._fields | {"choices": [{"message": message, "finish_reason": self._finish_reason}]}
 
     def _add_to_call(self, fields: dict[str, Any]) -> None:

@@ -1,27 +1,19 @@
-"""Conversations to and from the Messages format. No I/O.
+"""Conversations to and from the Messages format."""
 
-A reply with thinking keeps its layout in `opaque`: the thinking blocks whole, and only the place of each call and the
-length of each text. The text and the calls come from the message, where guardrails and masking have seen them.
-"""
-
-import re
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from interlock.models.endings import is_truncated
+from interlock.models.formats.common import CALL_SLOT, PDF, in_order, text_slot
 from interlock.models.prices import Metered
-from interlock.models.wire import replayable
-from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec
+from interlock.models.prompt import Json, Prompt
+from interlock.models.quirks.endings import is_truncated
+from interlock.schemas.files import File
+from interlock.schemas.messages import LLMResponse, Message, ToolCall
 
 _DEFAULT_MAX_TOKENS = 8192
-_CALL_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _THINKING = ("thinking", "redacted_thinking")
-_BLANK = "(empty)"  # the API refuses blank text
-
-_Json = dict[str, Any]
 
 
 class _Block(Struct):
@@ -51,40 +43,47 @@ class _Reply(Struct):
     content: list[_Block]
     model: str | None = None
     stop_reason: str | None = None
-    stop_details: _Json | None = None
+    stop_details: Json | None = None
     usage: _Usage | None = None
 
 
-def write_request(options: _Json, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> _Json:
-    turns: list[_Json] = []
-    for message in replayable(messages, _CALL_ID):
-        if message.role == "system" or not (blocks := _write_blocks(message)):
-            continue
+def write_request(prompt: Prompt) -> Json:
+    options = prompt.options
+    turns: list[Json] = []
+    for message in prompt.messages:
         role = "assistant" if message.role == "assistant" else "user"
         if turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += blocks
+            turns[-1]["content"] += _write_blocks(message)
         else:
-            turns.append({"role": role, "content": blocks})
+            turns.append({"role": role, "content": _write_blocks(message)})
     body = {"max_tokens": _DEFAULT_MAX_TOKENS} | options | {"messages": [_plain(turn) for turn in turns]}
-    if system := "\n\n".join(each.content for each in messages if each.role == "system" and each.content.strip()):
-        body["system"] = system
-    if tools:
+    if prompt.system:
+        # The request's own mark caches one conversation. This one lets all of them share the prompt and the tools.
+        cache = options.get("cache_control")
+        body["system"] = [_write_text(prompt.system) | {"cache_control": cache}] if cache else prompt.system
+    if prompt.tools:
         body["tools"] = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters} for tool in tools
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in prompt.tools
         ]
+    if prompt.output_schema:
+        answer = {"format": {"type": "json_schema", "schema": prompt.output_schema}}
+        body["output_config"] = answer | (options.get("output_config") or {})
+    if prompt.stream:
+        body["stream"] = True
     # With a thinking budget the API refuses to go on from calls whose thinking is gone, as it is after a redaction.
     if (options.get("thinking") or {}).get("type") == "enabled" and _began_without_thinking(turns):
         del body["thinking"]
     return body
 
 
-def _plain(turn: _Json) -> _Json:
+def _plain(turn: Json) -> Json:
     """Lone text goes as a string: llama.cpp hands a list to the chat template, which may print it as a list."""
     first, *others = turn["content"]
     return turn | {"content": first["text"]} if first["type"] == "text" and not others else turn
 
 
-def _began_without_thinking(turns: list[_Json]) -> bool:
+def _began_without_thinking(turns: list[Json]) -> bool:
     """Whether the tool loop that is under way did."""
     opening = None
     for turn in turns:
@@ -96,60 +95,45 @@ def _began_without_thinking(turns: list[_Json]) -> bool:
     return opening is not None and opening not in _THINKING
 
 
-def _write_blocks(message: Message) -> list[_Json]:
+def _write_blocks(message: Message) -> list[Json]:
     if message.role == "assistant":
-        return _write_reply(message)
-    text = message.content if message.content.strip() else _BLANK
-    if message.role == "tool":
-        call_id = message.tool_call_id
-        return [{"type": "tool_result", "tool_use_id": call_id, "content": text, "is_error": message.is_error}]
-    return _write_text(text)
+        return [_write_part(*each) for each in in_order(message, (message.opaque or {}).get("anthropic", ()))]
+    blocks = [*map(_write_file, message.files), _write_text(message.content)]
+    if message.role == "user":
+        return blocks
+    result = {"content": blocks if message.files else message.content, "is_error": message.is_error}
+    return [{"type": "tool_result", "tool_use_id": message.tool_call_id} | result]
 
 
-def _write_reply(message: Message) -> list[_Json]:
-    text = message.content
-    calls = [
-        {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments} for call in message.tool_calls
-    ]
-    if not (calls or text.strip()):
-        return []
-    layout = (message.opaque or {}).get("anthropic", ())
-    rewritten = sum(slot["length"] for slot in layout if slot["type"] == "text") != len(text)
-    blocks: list[_Json] = []
-    for slot in layout:
-        if slot["type"] == "text":
-            length = len(text) if rewritten else slot["length"]
-            blocks += _write_text(text[:length])
-            text = text[length:]
-        elif slot["type"] == "tool_use":
-            blocks += calls[:1]
-            calls = calls[1:]
-        else:
-            blocks.append(slot)
-    blocks += _write_text(text) + calls
-    while blocks and blocks[-1]["type"] in _THINKING:  # a reply that was cut off; no message may end in thinking
-        blocks.pop()
-    return blocks
+def _write_part(slot: Json, part: str | ToolCall | None) -> Json:
+    if isinstance(part, ToolCall):
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments}
+    return slot if part is None else _write_text(part)
 
 
-def _write_text(text: str) -> list[_Json]:
-    return [{"type": "text", "text": text}] if text.strip() else []
+def _write_text(text: str) -> Json:
+    return {"type": "text", "text": text}
 
 
-def read_message(body: _Json) -> LLMResponse:
+def _write_file(file: File) -> Json:
+    source = {"type": "base64", "media_type": file.media_type, "data": file.data}  # bytes are encoded as base64
+    return {"type": "document" if file.media_type == PDF else "image", "source": source}
+
+
+def read_message(body: Json) -> LLMResponse:
     reply = msgspec.convert(body, _Reply)
     calls = tuple(
         ToolCall(block.id or "", block.name or "", block.input) for block in reply.content if block.type == "tool_use"
     )
     explanation = (reply.stop_details or {}).get("explanation")
-    layout: list[_Json] = []
+    layout: list[Json] = []
     for block, raw in zip(reply.content, body["content"], strict=True):
         if block.type in _THINKING:
             layout.append(raw)
         elif block.type == "text":
-            layout.append({"type": "text", "length": len(block.text)})
+            layout.append(text_slot(block.text))
         elif block.type == "tool_use":
-            layout.append({"type": "tool_use"})
+            layout.append(CALL_SLOT)
     return LLMResponse(
         content="".join(block.text for block in reply.content if block.type == "text"),
         tool_calls=calls,
@@ -158,7 +142,7 @@ def read_message(body: _Json) -> LLMResponse:
     )
 
 
-def read_usage(body: _Json) -> Metered:
+def read_usage(body: Json) -> Metered:
     reply = msgspec.convert(body, _Reply)
     usage = reply.usage or _Usage()
     read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0

@@ -1,16 +1,20 @@
-"""What a server's reason for ending a reply means. One list serves both APIs, since gateways mix their reasons."""
+"""What a server's reason for ending a reply means. One list serves all APIs, since gateways mix their reasons."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from interlock.schemas.errors import ModelError
+from interlock.schemas.errors import ModelError, RefusalError
 
 _FOR_CALLS = frozenset({"tool_calls", "tool_call", "tool_use", "function_call"})
-_COMPLETE = _FOR_CALLS | {"stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete"}
+_COMPLETE = _FOR_CALLS | {"stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", "completed"}
 _OUT_OF_TOKENS = frozenset(
     {"length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded", "pause_turn"}
 )
-_FILTERED = frozenset({"content_filter", "content_filtered", "refusal", "safety"})
+_FILTERED = frozenset(
+    {"content_filter", "content_filtered", "refusal", "safety", "prohibited_content", "blocklist", "spii", "sensitive"}
+    | {"recitation", "guardrail_intervened"}
+)
+_TOKEN_LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 
 
 def is_truncated(reason: str | None, *, has_calls: bool, explanation: object = None) -> bool:
@@ -18,10 +22,8 @@ def is_truncated(reason: str | None, *, has_calls: bool, explanation: object = N
     known = (reason or "").lower()
     if known in _OUT_OF_TOKENS:
         return True
-    if known in _FILTERED:
-        raise ModelError(
-            "the provider's content filter withheld the reply" + (f": {explanation}" if explanation else "")
-        )
+    if known.partition(":")[0] in _FILTERED:  # Gemini adds its own reason
+        raise refusal(str(explanation or ""))
     if not reason:  # also in one piece: that is how a gateway passes on a stream that broke behind it
         problem = "it ended with no finish reason"
     elif known not in _COMPLETE:
@@ -30,7 +32,15 @@ def is_truncated(reason: str | None, *, has_calls: bool, explanation: object = N
         problem = f"it ended with the reason {reason!r}, but holds no call"
     else:
         return False
-    raise ModelError(f"the model's reply is not known to be complete: {problem}", retryable=True)
+    raise incomplete(problem)
+
+
+def refusal(explanation: str) -> RefusalError:
+    return RefusalError("the model or the provider's content filter refused to answer", explanation=explanation)
+
+
+def incomplete(problem: str) -> ModelError:
+    return ModelError(f"the model's reply is not known to be complete: {problem}", retryable=True)
 
 
 def standing_reason(earlier: str | None, later: str | None, *, wrote: bool) -> str | None:
@@ -42,4 +52,4 @@ def standing_reason(earlier: str | None, later: str | None, *, wrote: bool) -> s
 
 def used_every_token(request: Mapping[str, Any], output_tokens: int) -> bool:
     """vLLM gives the reason "tool_calls" for a call that the limit cut off, and may write `{}` for its arguments."""
-    return output_tokens > 0 and output_tokens in (request.get("max_completion_tokens"), request.get("max_tokens"))
+    return output_tokens > 0 and output_tokens in map(request.get, _TOKEN_LIMITS)

@@ -1,19 +1,18 @@
-"""Conversations to and from the Chat Completions format. No I/O."""
+"""Conversations to and from the Chat Completions format."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from interlock.models.endings import is_truncated
+from interlock.models.formats.common import PDF, data_url, inline_pdf
 from interlock.models.prices import Metered
-from interlock.models.wire import replayable
+from interlock.models.prompt import Json, Prompt
+from interlock.models.quirks.endings import incomplete, is_truncated, refusal
 from interlock.schemas.codec import dumps
-from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec
-
-_CALL_ID = re.compile(r"[!-~]{1,40}")
+from interlock.schemas.files import File
+from interlock.schemas.messages import LLMResponse, Message, ToolCall
 
 # Listed by name: other fields (refusal, annotations, audio) can repeat the answer, which guardrails have yet to see.
 OPAQUE_MESSAGE_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content", "thought_signature")
@@ -45,11 +44,11 @@ class Reply(Struct):
         content = self.content
         if isinstance(content, list):
             content = "".join(part.text for part in content if part.type == "text")
-        return content or self.refusal or ""
+        return content or ""
 
 
 class _Choice(Struct):
-    message: dict[str, Any]
+    message: Json
     finish_reason: str | None = None
 
 
@@ -73,16 +72,24 @@ class _Completion(Struct):
     service_tier: str | None = None
 
 
-def write_request(options: dict[str, Any], messages: Sequence[Message], tools: Sequence[ToolSpec]) -> dict[str, Any]:
-    body = options | {"messages": [_write_message(message) for message in replayable(messages, _CALL_ID)]}
-    if tools:
-        body["tools"] = [{"type": "function", "function": msgspec.structs.asdict(tool)} for tool in tools]
+def write_request(prompt: Prompt) -> Json:
+    system = [{"role": "system", "content": prompt.system}] if prompt.system else []
+    body = prompt.options | {"messages": [*system, *map(_write_message, prompt.messages)]}
+    if prompt.tools:
+        body["tools"] = [{"type": "function", "function": msgspec.structs.asdict(tool)} for tool in prompt.tools]
+    if prompt.output_schema:
+        answer = {"name": "answer", "strict": True, "schema": prompt.output_schema}
+        body.setdefault("response_format", {"type": "json_schema", "json_schema": answer})
+    if prompt.stream:
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
     return body
 
 
-def _write_message(message: Message) -> dict[str, Any]:
+def _write_message(message: Message) -> Json:
     opaque = (message.opaque or {}).get("openai", {})
-    entry: dict[str, Any] = {"role": message.role, "content": message.content} | opaque.get("message", {})
+    entry: Json = {"role": message.role, "content": message.content} | opaque.get("message", {})
+    if message.files:
+        entry["content"] = [*map(_write_file, message.files), {"type": "text", "text": message.content}]
     if message.tool_calls:
         entry["content"] = message.content or None
         entry["tool_calls"] = [
@@ -95,12 +102,20 @@ def _write_message(message: Message) -> dict[str, Any]:
     return entry
 
 
-def read_completion(body: dict[str, Any]) -> LLMResponse:
+def _write_file(file: File) -> Json:
+    if file.media_type == PDF:
+        return {"type": "file", "file": inline_pdf(file)}
+    return {"type": "image_url", "image_url": {"url": data_url(file)}}
+
+
+def read_completion(body: Json) -> LLMResponse:
     completion = msgspec.convert(body, _Completion)
     if not completion.choices:
-        raise msgspec.ValidationError("it has no choices")
+        raise incomplete("it has no choices") if "choices" in body else msgspec.ValidationError("it has no choices")
     choice = completion.choices[0]
     reply = msgspec.convert(choice.message, Reply)
+    if reply.refusal:
+        raise refusal(reply.refusal)
     return LLMResponse(
         content=reply.text,
         tool_calls=tuple(
@@ -112,7 +127,7 @@ def read_completion(body: dict[str, Any]) -> LLMResponse:
     )
 
 
-def read_usage(body: dict[str, Any]) -> Metered:
+def read_usage(body: Json) -> Metered:
     completion = msgspec.convert(body, _Completion)
     usage = completion.usage or _Usage()
     cache = usage.prompt_tokens_details or _PromptDetails()
@@ -130,7 +145,7 @@ def read_usage(body: dict[str, Any]) -> Metered:
     )
 
 
-def _read_opaque(message: dict[str, Any]) -> dict[str, Any] | None:
+def _read_opaque(message: Json) -> Json | None:
     own = pick(message, OPAQUE_MESSAGE_FIELDS)
     calls = {
         str(position): fields
@@ -140,5 +155,5 @@ def _read_opaque(message: dict[str, Any]) -> dict[str, Any] | None:
     return {"openai": {"message": own, "calls": calls}} if own or calls else None
 
 
-def pick(fields: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+def pick(fields: Json, names: Sequence[str]) -> Json:
     return {name: fields[name] for name in names if fields.get(name) is not None}

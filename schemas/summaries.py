@@ -1,0 +1,40 @@
+"""What stands in for the start of a conversation that has outgrown its model. The messages themselves stay."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from interlock.schemas.messages import Message
+
+# Follows, in a session, a turn that the provider refused. Sent again, that turn would have every later one refused.
+REFUSED = "refused"
+REFUSAL = Message("assistant", "(The model refused to answer.)", is_error=True)
+
+
+class Summary(Struct, frozen=True, omit_defaults=True):
+    """Of the session's entries up to `through`, and then of a run's first `own` messages.
+
+    `since` was the session's first entry. If it no longer is, the summary may tell of what has been pruned.
+    """
+
+    text: str = ""
+    since: str = ""
+    through: str = ""
+    own: int = 0
+
+
+class Room(Struct, frozen=True):
+    """How much of a conversation a model takes, in estimated tokens, as learnt from its refusals."""
+
+    model: str
+    tokens: int
+    lasting: bool = True  # for the session, and not only for the run
+
+
+class History(NamedTuple):
+    """What a run reads of its session: a summary, then the later messages, each with the id of its entry."""
+
+    summary: Summary = Summary()
+    messages: tuple[Message, ...] = ()
+    entries: tuple[str, ...] = ()
+    room: Room | None = None
