@@ -8,14 +8,13 @@ from mcp import MCPError, types
 
 from interlock.agents.mcp.connection import connection_to
 from interlock.agents.mcp.declaration import MCPTools
+from interlock.agents.mcp.results import Json, read
 from interlock.agents.tools.context import Context
 from interlock.agents.tools.tool import Arguments, Tool, ToolResponse
-from interlock.schemas.codec import dumps, fingerprint
+from interlock.schemas.codec import fingerprint
 from interlock.schemas.errors import HumanInputFailedError, ToolServerError
 
 _MAX_ROUND_TRIPS = 30
-
-Json = dict[str, Any]
 
 
 class ServerTool(Tool):
@@ -71,7 +70,7 @@ class ServerTool(Tool):
             refused = isinstance(error.data, dict) and error.data.get("reason") == "invalid_request_state"
             return {"failed": True, "text": f"The server answered with an error: {error}", "state_refused": refused}
         if isinstance(result, types.CallToolResult):
-            return {"failed": result.is_error, "text": _text_of(result), "data": result.structured_content}
+            return read(result)
         questions = {}
         for key, request in (result.input_requests or {}).items():
             if not isinstance(request, types.ElicitRequest):
@@ -105,19 +104,3 @@ def _without_null_defaults(schema: Json) -> Json:
         for name, inner in schema.get("properties", {}).items()
     }
     return schema | {"properties": properties}
-
-
-def _text_of(result: types.CallToolResult) -> str:
-    if not result.content and result.structured_content is not None:
-        return dumps(result.structured_content)
-    return "\n".join(map(_block_text, result.content))
-
-
-def _block_text(block: types.ContentBlock) -> str:
-    if isinstance(block, types.TextContent):
-        return block.text
-    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
-        return block.resource.text
-    if isinstance(block, types.ResourceLink):
-        return f"[{block.name}: {block.uri}]"
-    return f"[{block.type} content, not shown]"

@@ -13,6 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from interlock.agents.callbacks import describe_error
 from interlock.agents.mcp.declaration import MCPTools
+from interlock.agents.mcp.results import mended
 from interlock.agents.values.validation import Validator
 from interlock.schemas.errors import OutcomeUnknownError, SchemaError, ToolServerError
 
@@ -154,6 +155,8 @@ class Connection:
     async def _without_malformed_tools(self, message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
         """The SDK would refuse a whole page for one of them."""
         result = await call_next(message)
+        if message.method == "tools/call":
+            return mended(result)
         if message.method != "tools/list":
             return result
         usable = []

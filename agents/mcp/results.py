@@ -1,0 +1,104 @@
+"""From an MCP server's result to what the model reads. The tool has run by now, so nothing here refuses a result."""
+
+import base64
+import json
+from contextlib import suppress
+from typing import Any
+
+from mcp import types
+
+from interlock.schemas.codec import dumps
+
+Json = dict[str, Any]
+
+_ENVELOPE = ("content", "structuredContent", "isError", "resultType", "_meta")
+_LONG = 200  # characters, from which a value is not worth reading twice
+
+
+def mended(result: Json) -> Json:
+    """The SDK would refuse a whole result for one odd part, and a call that has answered would be in doubt."""
+    if result.get("resultType", "complete") != "complete":
+        return result
+    content, structured = result.get("content") or [], result.get("structuredContent")
+    if not content and structured is None:  # a handler's own value, sent in place of a result
+        structured = {key: value for key, value in result.items() if key not in _ENVELOPE} or None
+    if "resultType" not in result and not isinstance(structured, dict | None):
+        structured = {"result": structured}  # older revisions take only an object
+    return {
+        "resultType": "complete",
+        "content": [_mended_block(block) for block in (content if isinstance(content, list) else [content])],
+        "structuredContent": structured,
+        "isError": result.get("isError") or False,
+    }
+
+
+def _mended_block(block: Any) -> Any:
+    if isinstance(block, dict):
+        block = {key: value for key, value in block.items() if key not in ("annotations", "_meta")}
+        with suppress(ValueError):
+            known = types.CallToolResult.model_validate({"content": [block]}).content[0]
+            return known.model_dump(mode="json", by_alias=True, exclude_none=True)
+        block = {key: value for key, value in block.items() if key not in ("data", "blob") or type(value) is not str}
+    return {"type": "text", "text": block if isinstance(block, str) else dumps(block)}
+
+
+def read(result: types.CallToolResult) -> Json:
+    """As JSON, since it is kept as a step of the call."""
+    texts = [text for block in result.content if (text := _text_of(block)).strip()]
+    structured = result.structured_content
+    if structured is not None and not _is_spelt_out(structured, texts):
+        given = {payload for block in result.content if len(payload := _payload(block)) >= _LONG}
+        texts.append(dumps(_without(given, structured)))
+    nothing = "The tool failed, and gave no reason." if result.is_error else "The tool ran, and returned nothing."
+    return {"failed": result.is_error, "text": "\n".join(texts) or nothing, "data": structured}
+
+
+def _text_of(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ResourceLink):
+        return f"[{block.name}: {block.uri}] {block.description or ''}".rstrip()
+    if not isinstance(block, types.EmbeddedResource):
+        return _binary(block.type, block.mime_type, block.data)
+    resource = block.resource
+    if isinstance(resource, types.TextResourceContents):
+        return f"[{resource.uri}]\n{resource.text}"
+    return _binary(resource.uri, resource.mime_type or "application/octet-stream", resource.blob)
+
+
+def _binary(name: str, media_type: str, encoded: str) -> str:
+    """All content that comes as base64: images, audio, and embedded files."""
+    if media_type.startswith(("text/", "application/json")):
+        with suppress(ValueError):
+            return f"[{name}]\n{base64.b64decode(encoded).decode()}"
+    return f"[{name} ({media_type}), not shown]"
+
+
+def _payload(block: types.ContentBlock) -> str:
+    holder = getattr(block, "resource", block)
+    return next((getattr(holder, field) for field in ("text", "data", "blob") if hasattr(holder, field)), "")
+
+
+def _is_spelt_out(structured: Any, texts: list[str]) -> bool:
+    """Servers should repeat it as text. SDKs put a plain value under one key, and give a list a block for each item."""
+    if not texts:
+        return False
+    values = [_json_in(text) for text in texts]
+    spellings = [*texts, *values, texts, values]
+    wrapped = list(structured.values()) if isinstance(structured, dict) and len(structured) == 1 else []
+    return any(value in spellings for value in (structured, *wrapped))
+
+
+def _json_in(text: str) -> Any:
+    for part in (text, text[text.find("{") : text.rfind("}") + 1]):
+        with suppress(ValueError, RecursionError):
+            return json.loads(part)
+    return text
+
+
+def _without(given: set[str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(given, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without(given, item) for item in value]
+    return "[as above]" if isinstance(value, str) and value in given else value
