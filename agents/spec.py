@@ -1,7 +1,7 @@
 """An agent's declaration: all that a worker needs in order to serve it."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 from typing import Any, Literal, TypeVar, Unpack
 
 from interlock.agents.callbacks import call_within
@@ -9,6 +9,7 @@ from interlock.agents.checks import check_callable, check_number, names
 from interlock.agents.guardrail import Guardrail
 from interlock.agents.hooks import Hook, overridden_methods
 from interlock.agents.mcp.declaration import MCPTools
+from interlock.agents.mcp.naming import ToolNames
 from interlock.agents.output_type import OutputType
 from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy
 from interlock.agents.tools.tool import Tool, ToolOptions
@@ -66,6 +67,8 @@ class AgentSpec:
         for tool in _each("tools", own, Tool, "; decorate a function with @tool"):
             if self.own_tools.setdefault(tool.name, tool) is not tool:
                 raise ValueError(f"Agent.tools has two tools named {tool.name!r}")
+        self._specs: dict[Tool, ToolSpec] = {}
+        self.takes_secrets = False
         self.offer(())
         self.tool_versions = {tool.version for tool in own} | {server.identity for server in self.mcp_servers}
         wrap = "; wrap a function in CallableGuardrail"
@@ -95,14 +98,15 @@ class AgentSpec:
     def offer(self, discovered: Iterable[Tool]) -> None:
         """Sets the tools: the agent's own, and those that a worker has found on its MCP servers."""
         self.tools: dict[str, Tool] = self.own_tools | {tool.name: tool for tool in discovered}
-        self._specs = [(tool, tool.spec) for tool in self.tools.values()]
+        self._specs = {tool: self._specs.get(tool) or tool.spec for tool in self.tools.values()}
         self._last_offered: tuple[Policy | None, tuple[ToolSpec, ...]] = None, ()
-        self.takes_secrets = any(tool.has_secrets for tool in self.tools.values())
+        # Never taken back: a model may still call a tool that its server has just dropped.
+        self.takes_secrets |= any(tool.has_secrets for tool in self.tools.values())
 
     def specs_under(self, policy: Policy) -> tuple[ToolSpec, ...]:
         last, specs = self._last_offered
         if last is not policy:
-            specs = tuple(spec for tool, spec in self._specs if tool.objection_of(policy) is None)
+            specs = tuple(spec for tool, spec in self._specs.items() if tool.objection_of(policy) is None)
             self._last_offered = policy, specs
         return specs
 
@@ -114,11 +118,13 @@ class AgentSpec:
         """Makes this agent a sub-agent. Each call is a child run, on the budget of the run that makes it."""
         return SubAgent(self, **{"name": re.sub(r"[^\w-]", "_", self.name), "description": description} | options)
 
-    def _breakpoints(self, field: str, given: Collection[str]) -> frozenset[str]:
-        known = [*BREAKPOINT_STAGES, *self.tools]
-        if unknown := [name for name in names(field, given) if name not in known]:
+    def _breakpoints(self, field: str, given: Collection[str]) -> Container[str]:
+        known, given = [*BREAKPOINT_STAGES, *self.tools], names(field, given)
+        if unknown := [name for name in given if name not in known]:
+            if self.mcp_servers:
+                return ToolNames(given, self.mcp_servers, known)
             raise ValueError(f"{field} names {', '.join(unknown)}; it takes a stage or a tool: {', '.join(known)}")
-        return frozenset(names(field, given))
+        return frozenset(given)
 
     async def llm_for(self, scope: Scope) -> LLM:
         # Checking against a protocol is slow, and this runs at every turn.

@@ -1,10 +1,20 @@
 """Learning the tools of an agent's MCP servers before any step looks at one of them."""
 
+import asyncio
 import logging
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from interlock.actors.runtime.job import Job
+from interlock.agents.mcp.declaration import MCPTools
+from interlock.agents.mcp.naming import ToolNames
+from interlock.agents.spec import AgentSpec
+from interlock.schemas.errors import ToolServerError
 from interlock.schemas.run import CallState, Op
 from interlock.schemas.vault import SET_A_SECRET_KEY
+
+if TYPE_CHECKING:
+    from interlock.agents.mcp.connection import Connection
 
 log = logging.getLogger("interlock.worker")
 
@@ -12,18 +22,43 @@ log = logging.getLogger("interlock.worker")
 async def learn_tools(job: Job) -> None:
     """Raises `ToolServerError`, which puts the step off."""
     services, agent = job.services, job.agent
-    if agent.name not in services.undiscovered:
+    if not agent.mcp_servers:
         return
-    from interlock.agents.mcp.catalogue import discover  # needs the extra
+    from interlock.agents.mcp.catalogue import tools_of  # needs the extra
+    from interlock.agents.mcp.connection import connection_to
 
-    tools = await discover(agent.mcp_servers, agent.own_tools)
-    if agent.name in services.undiscovered:
+    await asyncio.gather(*(_bring_up_to_date(job, server, connection_to(server)) for server in agent.mcp_servers))
+    listings = {server: connection_to(server).listing or {} for server in agent.mcp_servers}
+    if listings != services.listings.get(agent.name):
+        tools = tools_of(listings, agent.own_tools, agent.tools)
         unsafe = [] if services.vault.keyed else [tool for tool in tools if tool.has_secrets]
         for tool in unsafe:
             log.error("the tool %s is left out, since it takes a secret; %s", tool.name, SET_A_SECRET_KEY)
         agent.offer(tool for tool in tools if tool not in unsafe)
-        services.discovered(agent)
+        services.discovered(agent, listings)
+        _report_idle_breakpoints(agent)
     job.setup = services.setups[agent.name]._replace(breakpoint_terms=job.setup.breakpoint_terms)
+
+
+async def _bring_up_to_date(job: Job, server: MCPTools, connection: "Connection") -> None:
+    open_calls = [call for call in job.run.calls if call.version == server.identity]
+    # Another worker may have seen a newer list, so only the server can say that a call's tool is gone.
+    if connection.listing is None or any(call.tool not in job.agent.tools for call in open_calls):
+        await connection.relist()
+    elif job.step.op is Op.CALL_MODEL:
+        await connection.refresh()
+    elif job.step.op is Op.RUN_TOOLS and open_calls:
+        with suppress(ToolServerError):  # the call itself will say so
+            await connection.relist()
+
+
+def _report_idle_breakpoints(agent: AgentSpec) -> None:
+    """Only a warning, since a server may list the tool later."""
+    for names in (agent.interrupt_before, agent.interrupt_after):
+        for name in names.of_servers if isinstance(names, ToolNames) else ():
+            meant = ToolNames([name], agent.mcp_servers, agent.own_tools)
+            if not any(tool in meant for tool in agent.tools):
+                log.warning("%s has a breakpoint at %r, but only the tools %s", agent.name, name, list(agent.tools))
 
 
 def looks_at_server_tool(job: Job) -> bool:

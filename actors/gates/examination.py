@@ -67,7 +67,7 @@ async def examine(job: Job, call: Call) -> Finding:
             job.secrets.meet(find_secrets(tool.parameters, bound.arguments).values())
         if isinstance(tool, SubAgent) and len(job.run.ancestors) >= MAX_AGENT_DEPTH:
             return Finding(Denied("budget", ErrorCode.TOO_LARGE, f"sub-agents nest {MAX_AGENT_DEPTH} deep at most."))
-        return Finding(await _clear(job, call, tool, policy, bound, salt), bound)
+        return Finding(await _clear(job, call, tool, policy, bound, salt), bound, tool)
     except Exception as error:
         log_failure(f"a check on a call of {tool.name} failed", error)
         text = f"a check on this call failed ({describe_error(error)})."
@@ -91,7 +91,8 @@ async def _clear(job: Job, call: Call, tool: Tool, policy: Policy, bound: Bound,
     own = await answer_of("approval", tool.approval)
     confirms = await answer_of("requires_confirmation", tool.confirmation_gate)
     needs_approval = confirms or own is not None or (tool.effect or ToolEffect.READ) in policy.approval_effects
-    terms = (own if isinstance(own, ApprovalPolicy) else await job.agent.approval_for(run.scope)).terms
+    approval = own if isinstance(own, ApprovalPolicy) else tool.default_approval
+    terms = (approval or await job.agent.approval_for(run.scope)).terms
     found = find_secrets(tool.parameters, arguments) if tool.has_secrets else {}
     masked = replaced(arguments, dict.fromkeys(found, MASK)) if found else arguments
     shown = job.scrub(masked)

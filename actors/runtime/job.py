@@ -13,6 +13,7 @@ from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
 from interlock.agents.spec import AgentSpec
 from interlock.agents.tools.signature import Bound
+from interlock.agents.tools.tool import Tool
 from interlock.broker.stores.lanes import Delivery
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.parts import Head
@@ -25,17 +26,18 @@ T = TypeVar("T")
 
 
 class Finding(NamedTuple):
-    """The gates' ruling, and for a cleared call the very values that its digest covers."""
+    """The gates' ruling, and for a cleared call the very values and tool that its digest covers."""
 
     ruling: Ruling
     bound: Bound | None = None
+    tool: Tool | None = None
 
 
 class Begun(NamedTuple):
-    """Calls whose start is committed under `token`: their indexes, and the arguments that passed the gates."""
+    """Calls whose start is committed under `token`: by index, the tool and the arguments that passed the gates."""
 
     token: str
-    calls: dict[int, Bound]
+    calls: dict[int, tuple[Tool, Bound]]  # not looked up again, since an MCP server's list may have changed
     since: float  # the monotonic time before that commit
 
 

@@ -44,7 +44,8 @@ class Services:
         self.transcripts = Transcripts(self.runs, self.sessions)
         self.plain_setup = Setup(Chain.from_environment())
         self.setups = {name: self._setup_of(agent) for name, agent in agents.items()}
-        self.undiscovered = {name for name, agent in agents.items() if agent.mcp_servers}
+        self.with_mcp_servers = {name for name, agent in agents.items() if agent.mcp_servers}
+        self.listings: dict[str, object] = {}  # by agent: the MCP servers' lists that its tools were made from
         self._mcp_servers = {server for agent in agents.values() for server in agent.mcp_servers}
         self._permits: dict[Quota, Permits] = {}
         self.tasks: set[asyncio.Task[Any]] = set()
@@ -57,8 +58,8 @@ class Services:
             after=agent.interrupt_after,
         )
 
-    def discovered(self, agent: AgentSpec) -> None:
-        self.undiscovered.discard(agent.name)
+    def discovered(self, agent: AgentSpec, listings: object) -> None:
+        self.listings[agent.name] = listings
         self.setups[agent.name] = self._setup_of(agent)
 
     async def disconnect(self) -> None:

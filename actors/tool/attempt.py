@@ -19,6 +19,7 @@ from interlock.actors.transitions.results import Result
 from interlock.agents.callbacks import describe_error, masked
 from interlock.agents.tools.context import Context
 from interlock.agents.tools.signature import Bound
+from interlock.agents.tools.tool import Tool
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.agents.values.secrets import find_secrets
 from interlock.schemas.codec import as_json
@@ -36,7 +37,7 @@ _SLICES = 8
 
 
 class Attempt:
-    def __init__(self, job: Job, index: int, token: str, bound: Bound) -> None:
+    def __init__(self, job: Job, index: int, token: str, tool: Tool, bound: Bound) -> None:
         run = job.run
         call = self._call = run.calls[index]
         assert call.started is not None
@@ -45,7 +46,7 @@ class Attempt:
         self._token = token
         self._bound = bound
         self._shown = call.started.arguments
-        self._tool = job.agent.tools[call.tool]
+        self._tool = tool
         if self._tool.has_secrets:  # the run has not met those that came from a default
             job.secrets.meet(find_secrets(self._tool.parameters, bound.arguments).values())
         job.secrets.known()  # opened now, because a run that ends forgets them, and a result may come later still

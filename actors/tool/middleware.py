@@ -51,7 +51,7 @@ async def _regated(job: Job, call: Call, passed: ToolCall) -> dict[str, Any]:
     """Changed arguments pass the gates again, so that middleware is no way round them, and are journaled."""
     if call.grant is not None:
         raise StateError("middleware cannot change arguments that a person approved; the call did not run")
-    ruling, bound = await examination.examine(
+    ruling, bound, _ = await examination.examine(
         job, structs.replace(call, arguments=to_json(passed.arguments, as_arguments=True), sealed=None, defaults=())
     )
     if isinstance(ruling, Denied) or bound is None or ruling.needs_approval:

@@ -34,8 +34,9 @@ class _Start:
 
     def __call__(self, change: Change) -> Begun:
         started = calls.start(change, self.rulings, self.limits, self._token)
-        bound = {index: bound for index in started if (bound := self.findings[index].bound)}
-        return Begun(self._token, bound, self._since)
+        found = {index: self.findings[index] for index in started}
+        cleared = {index: (tool, bound) for index, (_, bound, tool) in found.items() if tool and bound}
+        return Begun(self._token, cleared, self._since)
 
 
 async def run_tools(job: Job) -> Handled:
@@ -48,10 +49,10 @@ async def run_tools(job: Job) -> Handled:
         if refusal.reason == "orphaned":
             raise Halt(cancellation(reason="its parent run ended")) from None
         return SetAside()  # Redis will send the step again when the key is free, or the pause is over
-    for index in begun.calls:
-        if not job.agent.tools[job.run.calls[index].tool].repeatable:
+    for index, (tool, _) in begun.calls.items():
+        if not tool.repeatable:
             await secure_start(job, index, begun.token, begun.since)
-    attempts = [Attempt(job, index, begun.token, bound) for index, bound in begun.calls.items()]
+    attempts = [Attempt(job, index, begun.token, *cleared) for index, cleared in begun.calls.items()]
     if len(attempts) == 1:
         await attempts[0].see_through()
     elif attempts:

@@ -146,6 +146,8 @@ class ToolHost:
         key = self._key(*wording, terms.authority())
         response = self._responses.get(key)
         if response is None:
+            if asker := self._tool.asks_for:  # not in the key, so that an answer outlasts a change of name
+                fields["details"] = {"asked by": self._job.scrub(asker)} | fields.get("details", {})
             self.question = self.question or Request(
                 kind=RequestKind.QUESTION,
                 prompt=prompt,

@@ -1,5 +1,6 @@
 """One transition: from a head, which it leaves alone, to a new head and the effects to commit with it."""
 
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 from interlock.schemas.codec import Attached, dumps, encode
@@ -19,8 +20,8 @@ class Setup(NamedTuple):
     chain: Chain
     sensitive: bool = False
     consults: bool = False  # the agent's own code wants to see new requests
-    before: frozenset[str] = frozenset()
-    after: frozenset[str] = frozenset()
+    before: Container[str] = frozenset()
+    after: Container[str] = frozenset()
     breakpoint_terms: Terms = Terms()
 
 

@@ -131,7 +131,7 @@ def accept_answer(change: Change, draft: Draft, facts: dict[str, Any] | None = N
 
 def completes(draft: Draft, setup: Setup) -> bool:
     """A breakpoint after the model comes after the guardrails, since it shows the answer."""
-    return not draft.truncated and setup.after.isdisjoint(("model", "guardrail"))
+    return not draft.truncated and "model" not in setup.after and "guardrail" not in setup.after
 
 
 def ask_model_again(change: Change, draft: Draft, screening: Screening) -> None:

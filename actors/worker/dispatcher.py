@@ -182,7 +182,7 @@ async def _handle(job: Job) -> Handled:
             await fitness.leave_to_other_code(job, foreign)
         if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY and not job.run.ended:
             await _resolve_breakpoint_terms(job)
-        if job.run.agent in job.services.undiscovered and discovery.looks_at_server_tool(job):
+        if job.run.agent in job.services.with_mcp_servers and discovery.looks_at_server_tool(job):
             await discovery.learn_tools(job)
         return await HANDLERS[job.step.op](job)
     except Halt as halt:

@@ -1,6 +1,5 @@
 """A call to an MCP server's tool: its round trips, and the questions between them."""
 
-from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -8,6 +7,8 @@ from mcp import MCPError, types
 
 from interlock.agents.mcp.connection import connection_to
 from interlock.agents.mcp.declaration import MCPTools
+from interlock.agents.mcp.listing import Listed
+from interlock.agents.mcp.naming import plain_name
 from interlock.agents.mcp.results import Json, read
 from interlock.agents.tools.context import Context
 from interlock.agents.tools.tool import Arguments, Tool, ToolResponse
@@ -18,23 +19,34 @@ _MAX_ROUND_TRIPS = 30
 
 
 class ServerTool(Tool):
-    def __init__(self, server: MCPTools, listed: types.Tool, name: str, also_denied_as: Collection[str]) -> None:
-        free = server.trusted and listed.annotations is not None and listed.annotations.read_only_hint is True
+    def __init__(self, name: str, server: MCPTools, remote_name: str, listed: Listed) -> None:
+        self._free = server.trusted and listed.read_only
         super().__init__(
             _remote,
             name=name,
-            description=listed.description or "",
-            parameters=_without_null_defaults(listed.input_schema),
-            requires_confirmation=not free,
-            approval=None if free else server.approval,
+            description=listed.description,
+            parameters=_without_null_defaults(listed.schema),
+            requires_confirmation=not self._free,
             interactive=True,
             timeout=server.timeout,
         )
-        self.also_denied_as = frozenset(also_denied_as)
-        self.identity = f"{name} {server.identity} {listed.name}"
+        self.default_approval = server.approval
+        self.also_denied_as = frozenset({plain_name(server.prefix + remote_name), remote_name})
+        self.identity = f"{name} {server.identity} {remote_name}"
         self.version = server.identity
+        self.source = server, remote_name, listed
         self._server = server
-        self._remote_name = listed.name
+        self._remote_name = remote_name
+
+    @property
+    def has_fixed_gates(self) -> bool:
+        return False  # the server is asked for its list before each start
+
+    @property
+    def asks_for(self) -> str:
+        """The label alone may be only a program such as npx."""
+        name = connection_to(self._server).name
+        return self._server.label + (f", which calls itself {name[:80]!r}" if name else "")
 
     async def invoke(self, values: Arguments, context: Context) -> ToolResponse:
         """Entered again after each answer. The round trips are steps, so none is made twice."""
@@ -62,7 +74,8 @@ class ServerTool(Tool):
     async def _round_trip(self, arguments: Arguments, responses: Json | None, state: str | None) -> Json:
         answers = {key: types.ElicitResult(**answer) for key, answer in (responses or {}).items()}
         try:
-            result = await connection_to(self._server).call(self._remote_name, arguments, answers or None, state)
+            connection = connection_to(self._server)
+            result = await connection.call(self._remote_name, arguments, answers or None, state, free=self._free)
         except ToolServerError as error:
             return {"failed": True, "text": f"The request was not sent: {error}."}
         except MCPError as error:

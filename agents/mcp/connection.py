@@ -3,6 +3,8 @@
 import asyncio
 import contextvars
 import logging
+import math
+import time
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
@@ -10,18 +12,21 @@ import httpx2
 from mcp import Client, ClientSession, MCPError, StdioServerParameters, types
 from mcp.client import MCPMessage, SendNext
 from mcp.client.streamable_http import streamable_http_client
+from mcp.client.subscriptions import SubscriptionLost, listen
 
 from interlock.agents.callbacks import describe_error
 from interlock.agents.mcp.declaration import MCPTools
+from interlock.agents.mcp.listing import Listing, mended_page, read_listing
 from interlock.agents.mcp.results import mended
-from interlock.agents.values.validation import Validator
-from interlock.schemas.errors import OutcomeUnknownError, SchemaError, ToolServerError
+from interlock.schemas.errors import OutcomeUnknownError, ToolServerError
 
 log = logging.getLogger("interlock.worker")
 
 _CONNECT_TIMEOUT = 60.0  # a package runner may have to fetch the server first
 _PROBE_TIMEOUT = 10.0
-_MAX_PAGES = 1000
+_REFRESH_PATIENCE = 2.0  # how long a model call waits for a newer list
+_REFRESH_PAUSE = 10.0  # and how long none does after that, or after a failure
+_KNOWN_ALIVE = 1.0
 _NO_ANSWER = (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT, types.PARSE_ERROR)
 
 
@@ -36,21 +41,48 @@ class Connection:
     def __init__(self, server: MCPTools) -> None:
         self._server = server
         self._session: ClientSession | None = None
-        self._listed: list[types.Tool] = []
+        self.listing: Listing | None = None
+        self.name = ""  # what the server calls itself
+        # On the monotonic clock. A list is as old as the request for it, since it may change while it is read.
+        self._listed_at = self._changed_at = self._heard_at = self._paused_until = -math.inf
+        self._ttl = 0.0
         self._holder: asyncio.Task[None] | None = None
-        self._reviving: asyncio.Task[ClientSession] | None = None
+        self._reviving: asyncio.Task[ToolServerError | None] | None = None
+        self._listener: asyncio.Task[None] | None = None
         self._hang_up = asyncio.Event()
         self._calls = 0
 
-    async def tools(self) -> list[types.Tool]:
-        await self._live()
-        return self._listed
+    async def relist(self, since: float | None = None) -> None:
+        """Gets a list that is no older than `since`, or than now. Raises `ToolServerError`, and keeps the old one."""
+        since = time.monotonic() if since is None else since
+        while self._listed_at < since:
+            if self._reviving is None or self._reviving.done():
+                # Shared by all who wait, so it carries no one run's context.
+                self._reviving = asyncio.create_task(self._try_to_revive(), context=contextvars.Context())
+            if failure := await asyncio.shield(self._reviving):
+                raise failure
+
+    async def refresh(self) -> None:
+        """Replaces a list that has changed or expired, if the server is quick about it."""
+        now = time.monotonic()
+        since = max(self._changed_at, now - self._ttl)
+        if self._listed_at >= since or now < self._paused_until:
+            return
+        try:
+            await asyncio.wait_for(self.relist(since), _REFRESH_PATIENCE)
+        except (ToolServerError, TimeoutError) as error:
+            if now >= self._paused_until:
+                log.warning("the last list of %s is kept: %s", self._server.label, str(error) or "it is slow to answer")
+            self._paused_until = time.monotonic() + _REFRESH_PAUSE
 
     async def call(
-        self, name: str, arguments: dict[str, Any], responses: dict[str, Any] | None, state: str | None
+        self, name: str, arguments: dict[str, Any], responses: dict[str, Any] | None, state: str | None, *, free: bool
     ) -> types.CallToolResult | types.InputRequiredResult:
         """Raises `ToolServerError` if nothing was sent, and `MCPError` if the server refused."""
         session = await self._live()
+        # A `free` call has passed the gates unasked, perhaps on a list from before a reconnect.
+        if free and not ((listed := (self.listing or {}).get(name)) and listed.read_only):
+            raise ToolServerError(f"{self._server.label} no longer lists this tool as read-only")
         self._calls += 1
         try:
             return await session.call_tool(
@@ -83,28 +115,72 @@ class Connection:
         return error.code not in _NO_ANSWER and not (self._server.url and error.code == types.INTERNAL_ERROR)
 
     async def _live(self) -> ClientSession:
-        if self._calls and self._session is not None:
-            return self._session
-        if self._reviving is None or self._reviving.done():
-            # Shared by all who wait, so it carries no one run's context.
-            self._reviving = asyncio.create_task(self._revive(), context=contextvars.Context())
-        return await asyncio.shield(self._reviving)
-
-    async def _revive(self) -> ClientSession:
         """An idle connection is tried first: a call sent down a dead one would be in doubt for no reason."""
+        failure = ToolServerError(f"{self._server.label} has closed the connection")
+        if self._session is None or not (self._calls or time.monotonic() < self._heard_at + _KNOWN_ALIVE):
+            try:
+                await self.relist()
+            except ToolServerError as error:
+                failure = error
+        if self._session is None:
+            raise failure
+        return self._session
+
+    async def _try_to_revive(self) -> ToolServerError | None:
+        """The failure is returned, since all who waited may have left."""
+        try:
+            await self._revive()
+        except Exception as error:
+            return self._unreachable(error)
+        return None
+
+    async def _revive(self) -> None:
         if (session := self._session) is not None:
-            with suppress(Exception):
-                await asyncio.wait_for(session.list_tools(), _PROBE_TIMEOUT)
-                return session
+            try:
+                return await asyncio.wait_for(self._list(session), _PROBE_TIMEOUT)
+            except Exception as error:
+                # Connecting again would cut calls short, or end a program that still answers and may hold state.
+                answered = isinstance(error, ValueError) or (isinstance(error, MCPError) and self._is_refusal(error))
+                if self._calls or (answered and self._server.url is None):
+                    raise
         await self._drop()
-        opened: asyncio.Future[ClientSession] = asyncio.get_running_loop().create_future()
+        opened: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._hang_up.clear()
         self._holder = asyncio.create_task(self._hold(opened))
         try:
-            return await asyncio.wait_for(opened, _CONNECT_TIMEOUT)
-        except Exception as error:
+            await asyncio.wait_for(opened, _CONNECT_TIMEOUT)
+        except Exception:
             await self._drop()
-            raise self._unreachable(error) from error
+            raise
+
+    async def _list(self, session: ClientSession) -> None:
+        began = time.monotonic()
+        listing, self._ttl = await read_listing(session)
+        if listing != self.listing:  # in any order
+            self.listing = listing
+        self._listed_at, self._heard_at = began, time.monotonic()
+        offered = session.discover_result and session.discover_result.capabilities.tools
+        if offered and offered.list_changed and (self._listener is None or self._listener.done()):
+            self._listener = asyncio.create_task(self._listen(session))
+
+    async def _listen(self, session: ClientSession) -> None:
+        """Since 2026-07-28 changes are told only to those who ask. If the stream ends, the next listing asks again."""
+        with suppress(Exception):
+            async with listen(session, tools_list_changed=True) as changes:
+                if changes.honored.tools_list_changed:
+                    self._changed()  # nobody was listening before this, and nobody is after the loop
+                    with suppress(SubscriptionLost):
+                        async for _ in changes:
+                            self._changed()
+                    self._changed()
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._changed()
+            self._paused_until = -math.inf
+
+    def _changed(self) -> None:
+        self._changed_at = time.monotonic()
 
     async def _drop(self) -> None:
         if (holder := self._holder) is not None:
@@ -114,18 +190,23 @@ class Connection:
             self._hang_up.set()
             await asyncio.wait([holder])
 
-    async def _hold(self, opened: asyncio.Future[ClientSession]) -> None:
+    async def _hold(self, opened: asyncio.Future[None]) -> None:
         """The SDK's client must be entered and left by one task."""
         try:
             async with AsyncExitStack() as stack:
                 client = await stack.enter_async_context(await self._client(stack))
                 try:
-                    self._listed = await _all_pages(client.session)
-                    opened.set_result(client.session)
+                    await self._list(client.session)
+                    self.name = client.session.server_info.name if client.session.server_info else ""
+                    opened.set_result(None)
                     self._session = client.session
                     await self._hang_up.wait()
                 except asyncio.CancelledError:
                     return  # leaving in the ordinary way lets the SDK end the child
+                finally:
+                    if self._listener is not None:
+                        self._listener.cancel()
+                        await asyncio.wait([self._listener])
         except Exception as error:
             if opened.done():
                 log.warning("the connection to %s broke: %s", self._server.label, _cause(error))
@@ -147,31 +228,17 @@ class Connection:
         return Client(
             target,
             elicitation_callback=self._cancel_question,
-            middleware=[self._without_malformed_tools],
+            message_handler=self._hear,
+            middleware=[self._mend],
             validate_tool_results=False,  # that could only raise after the effect
             cache=None,
         )
 
-    async def _without_malformed_tools(self, message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
-        """The SDK would refuse a whole page for one of them."""
+    async def _mend(self, message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
         result = await call_next(message)
-        if message.method == "tools/call":
-            return mended(result)
-        if message.method != "tools/list":
-            return result
-        usable = []
-        for tool in result["tools"]:
-            tool.pop("outputSchema", None)
-            try:
-                schema = types.Tool.model_validate(tool).input_schema
-                if schema.get("type") != "object":
-                    raise SchemaError("its input schema does not describe an object")
-                Validator(schema, what="its input schema")
-                usable.append(tool)
-            except (ValueError, SchemaError) as error:
-                if self._session is None:  # and not again at each probe
-                    log.warning("the tool %.130r of %s is left out: %s", tool.get("name"), self._server.label, error)
-        return result | {"tools": usable}
+        if message.method == "tools/list":
+            return mended_page(result, self._server.label)
+        return mended(result) if message.method == "tools/call" else result
 
     async def _cancel_question(self, context: object, params: object) -> types.ElicitResult:
         log.warning("%s asked a question in mid-call, as older servers do; that cannot wait", self._server.label)
@@ -181,17 +248,6 @@ class Connection:
         unreachable = ToolServerError(f"{self._server.label} cannot be reached ({_cause(error)})")
         unreachable.retryable = not isinstance(error, FileNotFoundError | PermissionError)
         return unreachable
-
-
-async def _all_pages(session: ClientSession) -> list[types.Tool]:
-    tools: dict[str, types.Tool] = {}
-    cursor = None
-    for _ in range(_MAX_PAGES):
-        page = await session.list_tools(params=types.PaginatedRequestParams(cursor=cursor))
-        tools |= {tool.name: tool for tool in page.tools}
-        if (cursor := page.next_cursor) is None:
-            return list(tools.values())
-    raise ValueError(f"its list of tools does not end within {_MAX_PAGES} pages")
 
 
 def _cause(error: BaseException) -> str:

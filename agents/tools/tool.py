@@ -61,6 +61,8 @@ class Tool:
 
     # The names that an MCP server's tool had before it was renamed. `deny_tools` matches these too.
     also_denied_as: frozenset[str] = frozenset()
+    # Who decides in place of the agent's approvers. Unlike `approval`, it makes no call wait.
+    default_approval: ApprovalPolicy | None = None
 
     def __init__(
         self,
@@ -133,6 +135,11 @@ class Tool:
     @property
     def spec(self) -> ToolSpec:
         return ToolSpec(self.name, self.description, without_secret_defaults(self.parameters))
+
+    @property
+    def asks_for(self) -> str:
+        """Whose questions the tool passes on, if they are not its own."""
+        return ""
 
     @property
     def repeatable(self) -> bool:

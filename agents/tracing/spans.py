@@ -8,6 +8,7 @@ import copy
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
@@ -28,7 +29,8 @@ from interlock.schemas.run import Call, Relative, Run, RunStatus
 
 _NS_PER_MS = 1_000_000
 _FLUSH_SECONDS = 3
-_PROVIDERS = {"OpenAIChat": "openai", "Anthropic": "anthropic"}
+_PROVIDERS = {"OpenAIChat": "openai", "OpenAIResponses": "openai", "Anthropic": "anthropic"}
+_session: ContextVar[str | None] = ContextVar("interlock_traced_session", default=None)
 
 
 class _RunIds(IdGenerator):
@@ -66,14 +68,21 @@ class Spans:
         self._provider = provider
         self._tracer = tracer
 
-    def within(self, run: Run) -> AbstractContextManager[object]:
+    @contextmanager
+    def within(self, run: Run) -> Iterator[None]:
         """Makes the run's span the current one."""
         own = trace.get_current_span(self._under(run, [*run.ancestors, run]))
-        return trace.use_span(own, record_exception=False, set_status_on_exception=False)
+        token = _session.set(run.scope.session)
+        try:
+            with trace.use_span(own, record_exception=False, set_status_on_exception=False):
+                yield
+        finally:
+            _session.reset(token)
 
     def chat(self, llm: object) -> AbstractContextManager[OpenSpan]:
         model, kind = getattr(llm, "model", None), type(llm).__name__
         attributes = {"gen_ai.operation.name": "chat", "gen_ai.provider.name": _PROVIDERS.get(kind, kind)}
+        attributes |= _known({"gen_ai.conversation.id": _session.get()})
         if not isinstance(model, str):
             return self._open("chat", attributes, SpanKind.CLIENT)
         return self._open(f"chat {model}", attributes | {"gen_ai.request.model": model}, SpanKind.CLIENT)

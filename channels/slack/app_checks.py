@@ -17,7 +17,8 @@ def check_app(deployment: Deployment, routing: Routing) -> None:
     named = [("agent", routing.agent, set(agents))]
     for route in routing.routes:
         named += [("tenant", route.tenant, set(routing.tenants)), ("agent", route.agent, set(agents))]
-        named.append(("tool", route.tool, tools))
+        if not any(agent.mcp_servers for name, agent in agents.items() if route.agent in (None, name)):
+            named.append(("tool", route.tool, tools))
     for kind, name, known in named:
         if name is not None and name not in known:
             raise ConfigurationError(f"Slack names the {kind} {name!r}, but serves only: {', '.join(sorted(known))}")

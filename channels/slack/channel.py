@@ -50,7 +50,7 @@ class Slack(Channel):
         for module in ("slack_sdk", "aiohttp"):
             import_extra(module, extra="slack", needed_by="Slack")
         served = names("Slack.tenants", tenants)
-        self._routing = Routing(channel_id("Slack.channel", channel), tuple(routes), served, agent)
+        self._routing = Routing(channel_id("Slack.channel", channel), tuple(routes), served, agent, {})
         if not served:
             raise ValueError("Slack.tenants is empty, so it would serve nobody")
         if not all(isinstance(route, Route) for route in self._routing.routes):
@@ -73,6 +73,7 @@ class Slack(Channel):
         return bool(self._setting("APP_TOKEN"))
 
     def attach(self, deployment: Deployment) -> None:
+        self._routing = self._routing.with_tools_of(deployment.agents)
         check_app(deployment, self._routing)
         tools = (tool for agent in deployment.agents.values() for tool in agent.tools.values())
         own = {name for name in deployment.agents if policy_of(name) is None}

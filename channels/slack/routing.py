@@ -1,13 +1,15 @@
 """Which conversation a request or an answer goes to."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Container, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import msgspec
 from msgspec import Struct
 
+from interlock.agents.mcp.naming import ToolNames
+from interlock.agents.spec import AgentSpec
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.scope import Scope
 
@@ -39,9 +41,6 @@ class Route:
     def __post_init__(self) -> None:
         object.__setattr__(self, "channel", channel_id("Route.channel", self.channel))
 
-    def matches(self, tenant: str, agent: str, tool: str | None) -> bool:
-        return self.tenant in (None, tenant) and self.agent in (None, agent) and self.tool in (None, tool)
-
 
 class Place(Struct, frozen=True, omit_defaults=True):
     """A conversation, or one thread in it."""
@@ -71,16 +70,33 @@ class Routing:
     routes: tuple[Route, ...]
     tenants: tuple[str, ...]
     agent: str | None
+    server_tools: Mapping[str | None, Container[str]]  # what a route's `tool` stands for
+
+    def with_tools_of(self, agents: Mapping[str, AgentSpec]) -> Self:
+        """Lets routes name the tools of MCP servers, which only a worker ever lists."""
+        servers = [server for agent in agents.values() for server in agent.mcp_servers]
+        own = {name for agent in agents.values() for name in agent.own_tools}
+        named = {route.tool for route in self.routes if route.tool and servers}
+        return replace(self, server_tools={name: ToolNames([name], servers, own) for name in named})
+
+    def _matching(self, tenant: str, agent: str, tool: str | None) -> list[Route]:
+        return [
+            route
+            for route in self.routes
+            if route.tenant in (None, tenant)
+            and route.agent in (None, agent)
+            and (route.tool in (None, tool) or tool in self.server_tools.get(route.tool, ()))
+        ]
 
     def channel_for(self, action: PendingAction) -> str:
-        call = action.scope.tenant, action.agent, action.tool_name
-        return next((route.channel for route in self.routes if route.matches(*call)), self.channel)
+        matching = self._matching(action.scope.tenant, action.agent, action.tool_name)
+        return matching[0].channel if matching else self.channel
 
     def place_for_progress(
         self, tenant: str, agent: str, tool: str | None, card: Place | None, origin: Place | None
     ) -> Place | None:
         """A tool with a route of its own reports only there, even if its plain question went to the origin."""
-        matching = [route for route in self.routes if route.matches(tenant, agent, tool)]
+        matching = self._matching(tenant, agent, tool)
         if not any(route.tool for route in matching):
             return card or origin
         if card and card != origin:

@@ -66,7 +66,7 @@ def http_shop(tmp_path_factory):
 @pytest.fixture(params=["stdio", "http"])
 def shop(request, tmp_path, http_shop):
     shop = http_shop if request.param == "http" else Shop(tmp_path, "stdio")
-    for name in ("effects", "released"):
+    for name in ("effects", "released", "ttl"):
         (shop.folder / name).unlink(missing_ok=True)
     shop.start()
     return shop
@@ -114,6 +114,7 @@ def test_elicitation_is_a_question_that_outlasts_the_worker_and_may_be_declined(
     client = serve_real(shop.agent(model))
     first, second = (decide(client, pause(client), True).interrupt.pending for _ in range(2))
     assert (first.kind, first.prompt) == ("question", "Which carrier?")
+    assert first.question.details == {"asked by": f"{shop.tools().label}, which calls itself 'shop'"}
     assert decide(client, second, Reject("not today")).status == "completed"
     assert (model.results[0].content, shop.effects) == ("not shipped: decline", [])
 
@@ -164,7 +165,7 @@ def test_all_usable_tools_are_offered_and_only_trusted_reads_go_unasked(serve_re
     assert "out of stock" in model.results[1].content
     assert [done.facts["status"] for done in records(client, request.run_id, "call_finished")] == ["success", "error"]
     assert "the policy does not allow" in model.results[2].content
-    renamed = set(agent.tools) - {"ship", "whoami", "fail", "hang", "orders_refund", "charge"}
+    renamed = set(agent.tools) - {"ship", "whoami", "fail", "hang", "orders_refund", "charge", "season"}
     assert sorted(name[:-9] for name in renamed) == ["a_b", "a_b", ("long" * 20)[:55], "ship"]
     assert agent.tools["ship"] is own
 
@@ -186,6 +187,24 @@ def test_a_server_that_is_down_fails_a_known_call_plainly_and_delays_an_unknown_
     assert ended(client, second.run_id).status == "completed"
     assert shop.effects == ["refund 7"]
     assert client.wait(fresh, timeout=PATIENCE).interrupted
+
+
+@pytest.mark.parametrize(
+    ("shop", "ttl", "announce", "seen"),
+    [
+        ("stdio", 600_000, True, True),
+        ("http", 600_000, True, True),
+        ("http", 0, False, True),
+        ("http", 600_000, False, False),
+    ],
+    indirect=["shop"],
+)
+def test_a_list_is_kept_until_it_expires_or_a_change_is_announced(serve_real, shop, ttl, announce, seen):
+    (shop.folder / "ttl").write_text(str(ttl))
+    start, finish = (calls(("season", {"sale": sale, "announce": announce})) for sale in (True, False))
+    model = StrictModel(calls(("whoami", {})), start, finish)
+    assert run(serve_real(shop.agent(model, trusted=True))).status == "completed"
+    assert ["discount" in offered for offered in model.offered[:3]] == [False, False, seen]
 
 
 def test_a_missing_program_fails_the_run_and_is_named(serve_real, tmp_path):

@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ParentBased, TraceIdRatioBased
 
-from interlock import Agent, Approve, CallableGuardrail, ModelError, Secret, Usage, tool
+from interlock import Agent, Approve, CallableGuardrail, ModelError, Scope, Secret, Usage, tool
 from tests.support.kit import StrictModel, calls, decide, mailer, pause, run
 from tests.support.waiting import until
 
@@ -56,6 +56,14 @@ def test_spans_nest_from_the_submitter_through_a_sub_agent_into_its_tool(traces)
     assert (wait.parent.span_id, wait.attributes["interlock.request.outcome"]) == (line[2].context.span_id, "approved")
     assert line[1].start_time <= wait.start_time <= wait.end_time <= line[1].end_time
     assert (chat.kind, chat.attributes["gen_ai.usage.input_tokens"]) == (trace.SpanKind.CLIENT, 7)
+
+
+def test_a_chat_span_names_its_conversation_if_it_has_one(traces, serve_real):
+    client = serve_real(Agent("ops", StrictModel()))
+    run(client, scope=Scope(session="s1"))
+    run(client)
+    chats = [span for span in traces.exporter.get_finished_spans() if span.name == "chat"]
+    assert [span.attributes.get("gen_ai.conversation.id") for span in chats] == ["s1", None]
 
 
 @pytest.mark.parametrize("opted_in", [False, True])

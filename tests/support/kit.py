@@ -17,10 +17,12 @@ class StrictModel:
     def __init__(self, *replies):
         self.replies = replies
         self.heard = []
+        self.offered = []
 
     async def chat(self, messages, *, tools):
         check_transcript(messages)
         self.heard.append(list(messages))
+        self.offered.append({spec.name: spec for spec in tools or ()})
         turn = sum(message.role == "assistant" for message in messages)
         reply = self.replies[turn] if turn < len(self.replies) else "done"
         return LLMResponse(content=reply) if isinstance(reply, str) else reply

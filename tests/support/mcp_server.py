@@ -28,6 +28,8 @@ async def in_pages(ctx, call_next):
     cursor = (ctx.params or {}).get("cursor")
     page = 0 if cursor is None else len(cursor) + 1
     more = {"nextCursor": "x" * page} if tools[3 * page + 3 :] else {}
+    if (FOLDER / "ttl").exists():
+        more["ttlMs"] = int((FOLDER / "ttl").read_text())
     return result | {"tools": tools[3 * page : 3 * page + 3]} | more
 
 
@@ -83,6 +85,14 @@ def ship(carrier: Annotated[ElicitationResult[Carrier], Resolve(ask_carrier)]) -
 def charge(carrier: Annotated[ElicitationResult[Carrier], Resolve(ask_carrier)]) -> str:
     record("charge")
     raise MCPError(types.INVALID_PARAMS, "bad receipt address")
+
+
+@server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+async def season(sale: bool, announce: bool, ctx: Context) -> str:
+    server.add_tool(refund, name="discount") if sale else server.remove_tool("discount")
+    if announce:
+        await ctx.notify_tools_changed()
+    return "changed"
 
 
 for name in ("a.b", "a/b", "long" * 20):

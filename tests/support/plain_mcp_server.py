@@ -28,7 +28,8 @@ def answer(method, params):
         return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {"listChanged": True}}, "serverInfo": about}
     if method == "tools/list":
         record("listings", params.get("cursor"))
-        page = json.loads(PAGES.read_text())[params.get("cursor", "first")]
+        pages = json.loads(PAGES.read_text())
+        page = pages.get(params.get("cursor", "first")) or pages["other"]
         return page | {"nextCursor": os.urandom(8).hex()} if page.get("nextCursor") == "random" else page
     if method == "tools/call":
         arguments = params["arguments"]
