@@ -19,6 +19,7 @@ from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.mcp.listing import Listing, mended_page, read_listing
 from interlock.agents.mcp.results import mended
 from interlock.schemas.errors import OutcomeUnknownError, ToolServerError
+from interlock.schemas.limits import MAX_MCP_EVENT_BYTES
 
 log = logging.getLogger("interlock.worker")
 
@@ -224,7 +225,9 @@ class Connection:
             # The tool's own timeout bounds a call.
             http = httpx2.AsyncClient(headers=server.headers, timeout=httpx2.Timeout(_PROBE_TIMEOUT, read=None))
             await stack.enter_async_context(http)
-            target = streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
+            target = streamable_http_client(
+                server.url, http_client=http, max_sse_event_size=MAX_MCP_EVENT_BYTES, keep_open_on_network_error=True
+            )
         return Client(
             target,
             elicitation_callback=self._cancel_question,

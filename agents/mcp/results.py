@@ -7,7 +7,10 @@ from typing import Any
 
 from mcp import types
 
-from interlock.schemas.codec import dumps
+from interlock.agents.values.typed import to_json
+from interlock.schemas.codec import dumps, encode
+from interlock.schemas.errors import InterlockError
+from interlock.schemas.limits import MAX_RESULT_BYTES, check_nesting, check_size
 
 Json = dict[str, Any]
 
@@ -50,7 +53,19 @@ def read(result: types.CallToolResult) -> Json:
         given = {payload for block in result.content if len(payload := _payload(block)) >= _LONG}
         texts.append(dumps(_without(given, structured)))
     nothing = "The tool failed, and gave no reason." if result.is_error else "The tool ran, and returned nothing."
-    return {"failed": result.is_error, "text": "\n".join(texts) or nothing, "data": structured}
+    return _keepable({"failed": result.is_error, "text": "\n".join(texts) or nothing, "data": structured})
+
+
+def _keepable(reply: Json) -> Json:
+    """The text holds what the data does, so the data goes first."""
+    for kept in (reply, reply | {"data": None}):
+        try:
+            check_nesting("its result", kept)
+            check_size("its result", len(encode(to_json(kept))), MAX_RESULT_BYTES)
+            return kept
+        except (InterlockError, ValueError) as error:
+            problem = str(error)
+    return {"failed": True, "text": f"The tool ran, but its result cannot be kept: {problem}"}
 
 
 def _text_of(block: types.ContentBlock) -> str:

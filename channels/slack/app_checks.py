@@ -38,7 +38,7 @@ def check_app(deployment: Deployment, routing: Routing) -> None:
 def _without_approvers(agent: AgentSpec) -> Iterator[str]:
     if agent.confirm or agent.hitl_hook:
         return
-    for tool in agent.tools.values():
+    for tool in agent.own_tools.values():
         if _may_wait(agent, tool) and _lists_nobody(tool.approval or agent.approval):
             yield f"{agent.name}'s tool {tool.name}"
     for server in agent.mcp_servers:

@@ -165,7 +165,7 @@ def test_all_usable_tools_are_offered_and_only_trusted_reads_go_unasked(serve_re
     assert "out of stock" in model.results[1].content
     assert [done.facts["status"] for done in records(client, request.run_id, "call_finished")] == ["success", "error"]
     assert "the policy does not allow" in model.results[2].content
-    renamed = set(agent.tools) - {"ship", "whoami", "fail", "hang", "orders_refund", "charge", "season"}
+    renamed = set(agent.tools) - {"ship", "whoami", "fail", "hang", "orders_refund", "charge", "season", "export"}
     assert sorted(name[:-9] for name in renamed) == ["a_b", "a_b", ("long" * 20)[:55], "ship"]
     assert agent.tools["ship"] is own
 
@@ -205,6 +205,14 @@ def test_a_list_is_kept_until_it_expires_or_a_change_is_announced(serve_real, sh
     model = StrictModel(calls(("whoami", {})), start, finish)
     assert run(serve_real(shop.agent(model, trusted=True))).status == "completed"
     assert ["discount" in offered for offered in model.offered[:3]] == [False, False, seen]
+
+
+@over_http
+def test_a_large_result_is_read_or_said_to_be_too_large_and_is_never_in_doubt(serve_real, shop):
+    model = StrictModel(calls(("export", {"size": 3_000_000}), ("export", {"size": 5_000_000})))
+    assert run(serve_real(shop.agent(model, trusted=True))).status == "completed"
+    assert len(model.results[0].content) == 3_000_000
+    assert model.results[1].content.startswith("The tool ran, but its result cannot be kept")
 
 
 def test_a_missing_program_fails_the_run_and_is_named(serve_real, tmp_path):

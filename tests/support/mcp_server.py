@@ -95,6 +95,12 @@ async def season(sale: bool, announce: bool, ctx: Context) -> str:
     return "changed"
 
 
+@server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+async def export(size: int, ctx: Context) -> str:
+    await ctx.report_progress(1)  # makes the answer a stream of events
+    return "x" * size
+
+
 for name in ("a.b", "a/b", "long" * 20):
     server.tool(name=name)(refund)
 
