@@ -97,7 +97,9 @@ async def season(sale: bool, announce: bool, ctx: Context) -> str:
 
 @server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
 async def export(size: int, ctx: Context) -> str:
-    await ctx.report_progress(1)  # makes the answer a stream of events
+    # A notification makes the answer a stream of events.
+    progress = types.ProgressNotificationParams(progress_token=1, progress=1)
+    await ctx.session.send_notification(types.ProgressNotification(params=progress), ctx.request_id)
     return "x" * size
 
 
