@@ -17,7 +17,8 @@ def check_app(deployment: Deployment, routing: Routing) -> None:
     named = [("agent", routing.agent, set(agents))]
     for route in routing.routes:
         named += [("tenant", route.tenant, set(routing.tenants)), ("agent", route.agent, set(agents))]
-        named.append(("tool", route.tool, tools))
+        if not any(agent.mcp_servers for name, agent in agents.items() if route.agent in (None, name)):
+            named.append(("tool", route.tool, tools))
     for kind, name, known in named:
         if name is not None and name not in known:
             raise ConfigurationError(f"Slack names the {kind} {name!r}, but serves only: {', '.join(sorted(known))}")
@@ -37,7 +38,7 @@ def check_app(deployment: Deployment, routing: Routing) -> None:
 def _without_approvers(agent: AgentSpec) -> Iterator[str]:
     if agent.confirm or agent.hitl_hook:
         return
-    for tool in agent.tools.values():
+    for tool in agent.own_tools.values():
         if _may_wait(agent, tool) and _lists_nobody(tool.approval or agent.approval):
             yield f"{agent.name}'s tool {tool.name}"
     for server in agent.mcp_servers:
