@@ -13,11 +13,18 @@ from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import complete
 from interlock.actors.transitions.flow import finish_step
 from interlock.actors.transitions.turns import Draft
-from interlock.agents.guardrail import screen
+from interlock.agents.guardrail import screen, screen_names
 from interlock.schemas.checkpoints import Seed
+from interlock.schemas.files import File
 from interlock.schemas.limits import MAX_REASKS
-from interlock.schemas.messages import LLMResponse, Screening
+from interlock.schemas.messages import LLMResponse, Message, Screening
 from interlock.schemas.run import Op
+
+_NO_FILES = Screening(
+    "",
+    tripped="files",
+    message="this agent takes no files, since its guardrails cannot read them; see Agent(allow_unchecked_files=True)",
+)
 
 
 async def check_input(job: Job) -> None:
@@ -25,6 +32,9 @@ async def check_input(job: Job) -> None:
         await job.advance(lambda change: finish_step(change, Op.CHECK_INPUT))
     elif job.run.fork is not None:
         await _check_seed(job, msgspec.json.decode(job.held, type=Seed))
+    elif job.run.has_input_files:
+        message = msgspec.json.decode(job.held, type=Message)
+        await _check_text(job, message.content, message.files)
     else:
         await _check_text(job, job.held.decode())
 
@@ -65,18 +75,20 @@ async def _block(job: Job, stage: str, screening: Screening) -> None:
     await job.end(ending, lambda change: turns.note_screening(change, stage, screening))
 
 
-async def _check_text(job: Job, text: str) -> None:
+async def _check_text(job: Job, text: str, files: tuple[File, ...] = ()) -> None:
     agent, scope = job.agent, job.run.scope
-    screening = await screen(agent.input_guardrails, text)
+    refused = files and not agent.lets_files_past(agent.input_guardrails)
+    screening = _NO_FILES if refused else await screen(agent.input_guardrails, text)
     if screening.tripped:
         await _block(job, "input", screening)
         return
+    files = files and await screen_names(agent.input_guardrails, files)
     await tell(agent, "on_run_start", screening.text, scope=scope)
     session = await job.services.sessions.open(job.run, agent.history_window) if job.run.in_session else None
 
     def accept(change: Change) -> None:
         turns.note_screening(change, "input", screening)
-        turns.accept_input(change, screening.text, session)
+        turns.accept_input(change, screening.text, session, files)
 
     await job.advance(accept)
 
@@ -89,15 +101,20 @@ async def _check_seed(job: Job, seed: Seed) -> None:
         await learn_tools(job)
     checks = {"assistant": ("output", agent.output_guardrails), "tool": ("tool_result", agent.tool_result_guardrails)}
     screenings: list[tuple[str, Screening]] = []
-    for index in (index for index in seed.edited if index < len(messages) and messages[index].content):
+    for index in (index for index in seed.edited if index < len(messages)):
         stage, guardrails = checks.get(messages[index].role, ("input", agent.input_guardrails))
         setting = setting_of(job, messages[:index], remark=bool(messages[index].tool_calls))
-        screening = await screen(guardrails, messages[index].content, setting if stage == "output" else None)
+        text, files = messages[index].content, messages[index].files
+        if files and not agent.lets_files_past(guardrails):
+            screening = _NO_FILES
+        else:
+            screening = await screen(guardrails if text else (), text, setting if stage == "output" else None)
         if screening.tripped:
             await _block(job, stage, screening)
             return
         screenings.append((stage, screening))
-        messages[index] = structs.replace(messages[index], content=screening.text)
+        files = await screen_names(guardrails, files)
+        messages[index] = structs.replace(messages[index], content=screening.text, files=files)
     latest_input = next((message.content for message in reversed(messages) if message.role == "user"), "")
     await tell(agent, "on_run_start", latest_input, scope=job.run.scope)
     open_turn = None

@@ -8,10 +8,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from interlock.agents.callbacks import call_user, call_within
 from interlock.agents.checks import check_flag
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.schemas.errors import StateError
+from interlock.schemas.files import File
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.messages import Screening
 from interlock.schemas.text import storable
@@ -128,6 +131,16 @@ async def screen(guardrails: Sequence[Guardrail], text: str, setting: Setting | 
         if result.text is not None and result.text != text:
             text, rewritten_by = storable(result.text), (*rewritten_by, guardrail.name)
     return Screening(text, rewritten_by)
+
+
+async def screen_names(guardrails: Sequence[Guardrail], files: Sequence[File]) -> tuple[File, ...]:
+    """A name that does not pass is dropped. It blocks nothing, since a check of topic or length fails any name."""
+
+    async def screened(file: File) -> File:
+        screening = await screen(guardrails if file.name else (), file.name or "")
+        return structs.replace(file, name=None if screening.tripped else screening.text or None)
+
+    return tuple(await asyncio.gather(*map(screened, files)) if guardrails and files else files)
 
 
 async def _result_of(guardrail: Guardrail, text: str, setting: Setting | None) -> GuardrailResult:

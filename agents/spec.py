@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, TypeVar, Unpack
 
 from interlock.agents.callbacks import call_within
-from interlock.agents.checks import check_callable, check_number, names
+from interlock.agents.checks import check_callable, check_flag, check_number, names
 from interlock.agents.guardrail import Guardrail
 from interlock.agents.hooks import Hook, overridden_methods
 from interlock.agents.mcp.declaration import MCPTools
@@ -35,6 +35,7 @@ class AgentSpec:
         input_guardrails: Iterable[Guardrail] = (),
         output_guardrails: Iterable[Guardrail] = (),
         tool_result_guardrails: Iterable[Guardrail] = (),
+        allow_unchecked_files: bool = False,
         output_type: Any = None,
         hooks: Iterable[Hook] = (),
         policy: Policy | Callable[[Scope], Any] = DEFAULT_POLICY,
@@ -72,6 +73,8 @@ class AgentSpec:
         self.input_guardrails = _each("input_guardrails", input_guardrails, Guardrail, wrap)
         self.output_guardrails = _each("output_guardrails", output_guardrails, Guardrail, wrap)
         self.tool_result_guardrails = _each("tool_result_guardrails", tool_result_guardrails, Guardrail, wrap)
+        check_flag("Agent.allow_unchecked_files", allow_unchecked_files)
+        self.allow_unchecked_files = allow_unchecked_files
         self.typed_output = None if output_type in (None, str) else OutputType(output_type)
         if self.typed_output is not None:
             self.output_guardrails += (self.typed_output,)
@@ -105,6 +108,10 @@ class AgentSpec:
             specs = tuple(spec for tool, spec in self._specs if tool.objection_of(policy) is None)
             self._last_offered = policy, specs
         return specs
+
+    def lets_files_past(self, guardrails: Collection[Guardrail]) -> bool:
+        """Guardrails read only text."""
+        return self.allow_unchecked_files or not guardrails
 
     def has_version(self, version: str) -> bool:
         """A call that was stored without a version is anyone's."""

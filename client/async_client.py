@@ -8,15 +8,18 @@ from typing import Any
 from interlock.broker.stores.runs import read_hash
 from interlock.client import asking, audit, forks, listing
 from interlock.client.run_client import RunClient, requesters_of
+from interlock.schemas import ids
 from interlock.schemas.asks import Ask, AskResult
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.counters import stats_from
 from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.files import File, media_type_of
 from interlock.schemas.listings import owned_by
 from interlock.schemas.requests import PendingAction, Stats
 from interlock.schemas.results import RunSummary
 from interlock.schemas.run import RunStatus
 from interlock.schemas.scope import Scope
+from interlock.schemas.text import storable
 
 
 class AsyncClient(RunClient):
@@ -67,6 +70,16 @@ class AsyncClient(RunClient):
         checkpoint_id = checkpoint.id if isinstance(checkpoint, Checkpoint) else checkpoint
         original = (await self.connection.find(run_id)).run
         return await forks.fork(self.connection, original, checkpoint_id, edit, requesters_of(by))
+
+    async def file(self, run_id: str, file: File | str) -> File:
+        """A file of the run or of its session, with its bytes. `file` is a reference to it, or its digest."""
+        connection = self.connection
+        run = (await connection.find(run_id)).run
+        digest, name = (file.digest, file.name) if isinstance(file, File) else (storable(file).strip().lower(), None)
+        holders = [run.id, run.scope.key()] if run.in_session else [run.id]
+        if data := await connection.files.read(ids.partition_of(run.id), run.scope.tenant, digest, holders):
+            return File(data, media_type_of(data), name, digest, len(data))
+        raise StateError(f"the run has no file {digest!r:.80}, or no longer", code=ErrorCode.UNKNOWN_FILE)
 
     async def stats(self, *, tenant: str | None = None) -> Stats:
         """Requests by kind, tool and outcome, and the latest."""

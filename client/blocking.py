@@ -1,7 +1,7 @@
 """The client for code that is not async."""
 
 import functools
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Sequence
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from interlock.broker.transport.loop_thread import client_loop
@@ -11,6 +11,7 @@ from interlock.client.sessions import AsyncSessions
 from interlock.client.tenants import AsyncTenants
 from interlock.client.tokens import AsyncTokens
 from interlock.schemas.events import Event
+from interlock.schemas.files import File
 from interlock.schemas.scope import Scope
 
 P = ParamSpec("P")
@@ -104,9 +105,11 @@ class Client(Blocking[AsyncClient]):
         """The run's journal from its start, or `after` an event's id, and its model's text; until the run ends."""
         return self._iterate(self.aio.events(run_id, after=after))
 
-    def stream(self, agent: str, input: str, *, scope: Scope | None = None, by: str | None = None) -> Iterator[Event]:
+    def stream(
+        self, agent: str, input: str, *, files: Sequence[File] = (), scope: Scope | None = None, by: str | None = None
+    ) -> Iterator[Event]:
         """Submits a run and follows it."""
-        return self._iterate(self.aio.stream(agent, input, scope=scope, by=by))
+        return self._iterate(self.aio.stream(agent, input, files=files, scope=scope, by=by))
 
     def export_audit(self, *run_ids: str, follow_while: Callable[[], bool] | None = None) -> Iterator[dict[str, Any]]:
         """The audit records of these runs, or of all. With `follow_while`, new ones too, until it returns False."""
@@ -126,6 +129,7 @@ class Client(Blocking[AsyncClient]):
     request = blocking(AsyncClient.request)
     runs = blocking(AsyncClient.runs)
     journal = blocking(AsyncClient.journal)
+    file = blocking(AsyncClient.file)
     audit = blocking(AsyncClient.audit)
     history = blocking(AsyncClient.history)
     fork = blocking(AsyncClient.fork)

@@ -11,9 +11,10 @@ from interlock.schemas.checkpoints import Checkpoint, Seed, checkpoints
 from interlock.schemas.codec import dumps, encode, started_call
 from interlock.schemas.commit import NewRun
 from interlock.schemas.errors import StateError
+from interlock.schemas.files import File
 from interlock.schemas.journal import Kind
 from interlock.schemas.limits import MAX_SEED_BYTES, check_size
-from interlock.schemas.messages import Message, check_conversation
+from interlock.schemas.messages import Message, as_stored, check_conversation, files_in
 from interlock.schemas.run import FORMAT, Fork, Run
 from interlock.schemas.scope import Scope
 
@@ -34,7 +35,8 @@ async def fork(
     if checkpoint is None:
         choices = ", ".join(str(each.id) for each in known) or "none"
         raise StateError(f"run {run.id} has no checkpoint {checkpoint_id!r}; it has: {choices}")
-    held = dumps(_seed(checkpoint.messages, edit))
+    seed, files = _seed(checkpoint.messages, edit)
+    held = dumps(seed)
     check_size("the fork's conversation", len(held), MAX_SEED_BYTES)
     partition, scope = ids.partition_of(run.id), run.scope
     new = Run(
@@ -51,17 +53,20 @@ async def fork(
         already_started=tuple(sorted({*run.already_started, *await _started(connection, run.id)})),
         sensitive=run.sensitive,
     )
-    return await connection.runs.submit(NewRun.of(new, held, watcher=connection.listener.name))
+    return await connection.runs.submit(NewRun.of(new, held, watcher=connection.listener.name, files=files))
 
 
-def _seed(original: list[Message], edit: Edit | None) -> Seed:
+def _seed(original: list[Message], edit: Edit | None) -> tuple[Seed, list[File]]:
     given = original if edit is None else edit(copy.deepcopy(original)) if callable(edit) else edit
     if not isinstance(given, Sequence) or isinstance(given, str):
         raise TypeError("edit must be a list of messages, or a function that returns one")
-    messages = [checked_message(message) for message in given]
+    known = set(files_in(original))
+    in_full = [checked_message(message, known) for message in given]
+    messages = [as_stored(message) for message in in_full]
     check_conversation(messages)
     checked = set(map(encode, original))
-    return Seed(messages, [index for index, message in enumerate(messages) if encode(message) not in checked])
+    edited = [index for index, message in enumerate(messages) if encode(message) not in checked]
+    return Seed(messages, edited), files_in(in_full)
 
 
 async def _started(connection: Connection, run_id: str) -> set[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, Protocol, Self
 
@@ -20,14 +20,16 @@ from interlock.client.tokens import AsyncTokens
 from interlock.client.waiting import has_ended, rests, wait_until
 from interlock.schemas import ids
 from interlock.schemas.address import Address
-from interlock.schemas.codec import encode, fingerprint
+from interlock.schemas.codec import dumps, encode, fingerprint
 from interlock.schemas.commit import NewRun
 from interlock.schemas.decisions import Ballot, Decision, Receipt, Voter, as_decision
 from interlock.schemas.events import Event
 from interlock.schemas.exact import exactly
+from interlock.schemas.files import File, checked_files, references
 from interlock.schemas.idempotency import body_digest
 from interlock.schemas.journal import Record
 from interlock.schemas.limits import MAX_INPUT_BYTES, MAX_METADATA_BYTES, check_nesting, check_size
+from interlock.schemas.messages import Message
 from interlock.schemas.requests import RequestState
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import FORMAT, NO_LIMITS, Limits, Run
@@ -92,6 +94,7 @@ class RunClient:
         agent: str,
         input: str,
         *,
+        files: Sequence[File] = (),
         scope: Scope | None = None,
         idempotency_key: str | None = None,
         metadata: dict[str, Any] | None = None,
@@ -102,7 +105,7 @@ class RunClient:
 
         A key that the tenant has used before returns that earlier run's id, or raises if anything else differs.
         """
-        new, digest = await self._new_run(agent, input, scope, by, idempotency_key, metadata, run_policy)
+        new, digest = await self._new_run(agent, input, files, scope, by, idempotency_key, metadata, run_policy)
         connection = self.connection
         if idempotency_key is None:  # with a key, it may be another run that is watched by nobody
             connection.listener.expect(new.run.encode())
@@ -124,10 +127,10 @@ class RunClient:
         return self._follow(run_id, after or 0, None)
 
     async def stream(
-        self, agent: str, input: str, *, scope: Scope | None = None, by: str | None = None
+        self, agent: str, input: str, *, files: Sequence[File] = (), scope: Scope | None = None, by: str | None = None
     ) -> AsyncGenerator[Event, None]:
         """Submits a run and follows it. Unlike `events` after `submit`, this cannot miss the model's first words."""
-        new, _ = await self._new_run(agent, input, scope, by)
+        new, _ = await self._new_run(agent, input, files, scope, by)
 
         async def start(watcher: str) -> None:
             await self.connection.runs.submit(structs.replace(new, watcher=watcher))
@@ -210,6 +213,7 @@ class RunClient:
         self,
         agent: str,
         input: str,
+        files: Sequence[File],
         scope: Scope | None,
         by: str | None,
         idempotency_key: str | None = None,
@@ -223,6 +227,8 @@ class RunClient:
             raise TypeError(f"input must be text, not {type(input).__name__}")
         input = storable(input)
         check_size("the input", len(input.encode()), MAX_INPUT_BYTES)
+        if files := checked_files(files) if files else ():
+            input = dumps(Message("user", input, files=references(files)))
         if idempotency_key is not None:
             check_name("idempotency_key", idempotency_key)
         connection = self.connection
@@ -237,12 +243,15 @@ class RunClient:
             created_at=connection.runner.now(partition),
             metadata=_checked_metadata(metadata),
             requesters=requesters,
+            has_input_files=bool(files),
             trace=current_trace(),
             limits=NO_LIMITS if run_policy is None else run_policy.portable_limits(),
         )
         idempotency = None if idempotency_key is None else fingerprint(scope.tenant, str(idempotency_key))
-        new = NewRun.of(run, input, watcher=connection.listener.name, idempotency=idempotency, on_busy=card.on_busy)
-        return new, body_digest(idempotency_key, agent, input, scope, run.metadata, run.limits, requesters)
+        new = NewRun.of(
+            run, input, watcher=connection.listener.name, idempotency=idempotency, on_busy=card.on_busy, files=files
+        )
+        return new, body_digest(idempotency_key, agent, input, scope, run.metadata, run.limits, requesters, *new.files)
 
     async def _follow(
         self, run_id: str, after: int, start: Callable[[str], Awaitable[object]] | None

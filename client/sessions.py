@@ -1,19 +1,21 @@
 """`client.sessions`: reading and keeping conversation history."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 
 import msgspec
 from msgspec import structs
 
+from interlock.broker.stores.bulk import staged_files
 from interlock.broker.stores.connection import Facet
 from interlock.broker.stores.sessions import Stored
 from interlock.broker.transport.replicas import Proof
 from interlock.schemas import ids
 from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.exact import exactly
+from interlock.schemas.files import File, by_digest, checked_files
 from interlock.schemas.limits import MAX_REPLY_BYTES, check_size
-from interlock.schemas.messages import Message
+from interlock.schemas.messages import Message, as_stored, files_in, last_mentions
 from interlock.schemas.scope import Scope
 from interlock.schemas.text import storable
 
@@ -31,20 +33,27 @@ class AsyncSessions(Facet):
         scope = connection.own_scope(scope)
         if scope.session is None:
             raise ValueError("the scope must name a session: Scope(session=...)")
-        encoded = [_encoded(message) for message in messages]
+        checked = [checked_message(message) for message in messages]
+        encoded = [_encoded(as_stored(message)) for message in checked]
         partition, token = await connection.directory.place(scope.tenant), ids.new_token()
         input = {"token": token, "tenant": scope.tenant, "key": scope.key(), "scope": dumps(scope), "messages": encoded}
 
         async def write() -> tuple[None, Proof]:
-            await connection.runner.call("append_session", partition, input)
+            _, bulk = await staged_files(connection.runner, partition, token, by_digest(files_in(checked)))
+            files = {"files": last_mentions(checked), "bulk": bulk}
+            if await connection.runner.call("append_session", partition, input | files):
+                return await write()  # a failover has lost some of the files
             return None, {"sent": token}
 
         await connection.replicas.secure(partition, "the addition to the session", write)
 
     async def load(self, *, scope: Scope | None = None, all_scopes: bool = False) -> list[Message]:
-        """The messages, oldest first; with several scopes, one session after another."""
-        found = await self._matching(scope, all_scopes)
-        return [each.message for partition, match in found for each in await self._read(partition, match)]
+        """The messages, oldest first and with their files' bytes; with several scopes, one session after another."""
+        loaded = []
+        for partition, match in await self._matching(scope, all_scopes):
+            messages = [each.message for each in await self._read(partition, match)]
+            loaded += await self._connection().files.in_full(partition, match.tenant, messages)
+        return loaded
 
     async def clear(self, *, scope: Scope | None = None, all_scopes: bool = False) -> int:
         """Removes the messages and the "always" approvals. Returns how many messages went."""
@@ -107,17 +116,25 @@ class AsyncSessions(Facet):
         ]
 
 
-def checked_message(message: object) -> Message:
-    """A `Message`, or a dict of its fields, that is sure to open again once stored."""
+def checked_message(message: object, known: Collection[File] = ()) -> Message:
+    """A `Message`, or a dict of its fields, that is sure to open again once stored. It may refer to `known` files."""
     if isinstance(message, Message) and isinstance(message.content, str):
         message = structs.replace(message, content=storable(message.content))
+    files: Sequence[File] = ()
+    if isinstance(message, Message) and message.files:  # too large for a trip through JSON
+        files, message = message.files, structs.replace(message, files=())
     try:
-        return msgspec.convert(exactly(message), Message)
+        checked = msgspec.convert(exactly(message), Message)
     except (ValueError, TypeError) as error:
         raise ValueError(f"not a usable Message: {error}") from error
+    if not (files := files or checked.files):
+        return checked
+    if checked.role not in ("user", "tool"):
+        raise ValueError(f"only a user's or a tool's message may have files, and this one's role is {checked.role}")
+    return structs.replace(checked, files=checked_files(files, known))
 
 
-def _encoded(message: object) -> Attached:
-    encoded = Attached(encode(checked_message(message)))
+def _encoded(message: Message) -> Attached:
+    encoded = Attached(encode(message))
     check_size("a message", len(encoded), MAX_REPLY_BYTES)
     return encoded

@@ -19,6 +19,7 @@ oauth_config:
       - app_mentions:read
       - chat:write
       - commands
+      - files:read
       - im:history
       - usergroups:read
       - users:read

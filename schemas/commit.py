@@ -1,8 +1,11 @@
 """What the commit script is told. It reads these fields; what is attached, and message bodies, are opaque to it."""
 
+from collections.abc import Sequence
+
 from msgspec import Struct, structs
 
 from interlock.schemas.codec import Attached, encode
+from interlock.schemas.files import File, by_digest
 from interlock.schemas.listings import Listing
 from interlock.schemas.run import Lock, Op, Run
 from interlock.schemas.steps import Send, Step, addressed
@@ -52,6 +55,7 @@ class NewRun(Struct, frozen=True, omit_defaults=True, kw_only=True):
     idempotency: str | None = None
     session: str | None = None
     on_busy: str | None = None
+    files: dict[str, Attached] = {}  # as in a Commit
 
     @classmethod
     def of(
@@ -62,6 +66,7 @@ class NewRun(Struct, frozen=True, omit_defaults=True, kw_only=True):
         watcher: str | None = None,
         idempotency: str | None = None,
         on_busy: str | None = None,
+        files: Sequence[File] = (),
     ) -> "NewRun":
         return cls(
             run=run.id,
@@ -75,16 +80,18 @@ class NewRun(Struct, frozen=True, omit_defaults=True, kw_only=True):
             idempotency=idempotency,
             session=run.scope.key() if run.in_session else None,
             on_busy=on_busy,
+            files=by_digest(files),
         )
 
 
-class SessionEnd(Struct, frozen=True):
+class SessionEnd(Struct, frozen=True, omit_defaults=True):
     """What an ended run leaves in its session."""
 
     key: str
     scope: str
     messages: list[Attached]
     always: dict[str, str]
+    files: dict[str, int] = {}  # see `last_mentions`
 
 
 class Rate(Struct, frozen=True):
@@ -101,6 +108,7 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     first_seq: int
     records: list[Attached] = []
     rewrites: bool = False  # the records replace the whole journal
+    files: dict[str, Attached] = {}  # that the records refer to, by digest; their bytes go ahead as bulk
     held: Attached | None = None  # empty to delete it
     opened: dict[str, str] = {}  # by listing, the request's tool
     closed: dict[str, str] = {}

@@ -40,6 +40,7 @@ class ErrorCode(StrEnum):
     UNKNOWN_POLICY = "unknown_policy"
     UNKNOWN_RUN = "unknown_run"
     UNKNOWN_REQUEST = "unknown_request"
+    UNKNOWN_FILE = "unknown_file"
     UNKNOWN_ROUTE = "unknown_route"
     BAD_REQUEST = "bad_request"
     UNAUTHENTICATED = "unauthenticated"

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from interlock.schemas.files import File
+from interlock.schemas.files import File, references
 
 Role = Literal["system", "user", "assistant", "tool"]
 _NO_RESULT = "No result was recorded for this call."
@@ -67,6 +67,19 @@ class Screening(NamedTuple):
     tripped: str | None = None
     message: str = ""
     retry: bool = False
+
+
+def files_in(messages: Sequence[Message]) -> list[File]:
+    return [file for message in messages for file in message.files]
+
+
+def as_stored(message: Message) -> Message:
+    return structs.replace(message, files=references(message.files)) if message.files else message
+
+
+def last_mentions(messages: Sequence[Message]) -> dict[str, int]:
+    """By digest, the last message that has the file, counted from 1. A session keeps the file as long as that one."""
+    return {file.digest: number for number, message in enumerate(messages, 1) for file in message.files}
 
 
 def repaired(messages: Sequence[Message]) -> list[Message]:

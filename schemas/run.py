@@ -174,6 +174,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     status: RunStatus = RunStatus.QUEUED
     metadata: dict[str, Any] = {}
     requesters: tuple[str, ...] = ()  # who started it, besides the scope's user
+    has_input_files: bool = False  # then its held input is a Message, and not plain text
     trace: dict[str, str] = {}  # W3C headers of the span in which the root run was submitted
 
     # The journal's last record, its hash, and with an audit key the MAC that marks it as the last.

@@ -2,10 +2,12 @@
 
 import sys
 from bisect import bisect
+from typing import Any
 
 import msgspec
 
 from interlock.schemas.codec import encode
+from interlock.schemas.files import File
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.messages import Message, ToolCall
 
@@ -13,7 +15,11 @@ from interlock.schemas.messages import Message, ToolCall
 def size_of(message: Message) -> int:
     """About what it takes in memory."""
     extras = len(encode((message.tool_calls, message.opaque))) if message.tool_calls or message.opaque else 0
-    return extras + sys.getsizeof(message.content) + 400
+    return extras + sys.getsizeof(message.content) + 400 * (1 + len(message.files))
+
+
+def files_of(payload: dict[str, Any]) -> tuple[File, ...]:
+    return msgspec.convert(payload["files"], tuple[File, ...]) if "files" in payload else ()
 
 
 class Transcript:
@@ -38,7 +44,7 @@ class Transcript:
                 opaque = (record.opaque or {}).get(str(index))
                 self._insert(len(self.messages), msgspec.convert(fields | {"opaque": opaque}, Message))
         elif record.kind is Kind.INPUT:
-            self._insert(len(self.messages), Message("user", payload["text"]))
+            self._insert(len(self.messages), Message("user", payload["text"], files=files_of(payload)))
         elif record.kind is Kind.MODEL_REPLY:
             calls = tuple(ToolCall(**call) for call in payload.get("tool_calls", ()))
             self._insert(len(self.messages), Message("assistant", payload["text"], calls, opaque=record.opaque))
@@ -49,7 +55,8 @@ class Transcript:
             position = len(self.messages) - len(self._answered) + place
             self._answered.insert(place, record.facts["call"])
             failed = record.facts["status"] not in ("success", "partial")
-            self._insert(position, Message("tool", payload["text"], tool_call_id=payload["call_id"], is_error=failed))
+            result = Message("tool", payload["text"], (), payload["call_id"], failed, files=files_of(payload))
+            self._insert(position, result)
 
     @property
     def unanswered(self) -> int:

@@ -40,6 +40,7 @@ from interlock.schemas.errors import (
     StateError,
 )
 from interlock.schemas.events import Event
+from interlock.schemas.files import File
 from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec, Usage
 from interlock.schemas.requests import Interrupt, Option, PendingAction
 from interlock.schemas.results import RunResult, RunSummary
@@ -65,6 +66,7 @@ __all__ = [
     "ConversationSearchTool",
     "ErrorCode",
     "Event",
+    "File",
     "Guardrail",
     "GuardrailResult",
     "GuardrailTripwireError",

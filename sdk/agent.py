@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Protocol
 
 from msgspec import structs
@@ -17,6 +17,7 @@ from interlock.embedded import serve_embedded
 from interlock.schemas.decisions import Receipt, as_decision
 from interlock.schemas.errors import SchemaError
 from interlock.schemas.events import Event
+from interlock.schemas.files import File
 from interlock.schemas.results import RunResult
 from interlock.schemas.scope import Scope
 
@@ -45,13 +46,15 @@ class Agent(AgentSpec):
             self._embedded = self._embedded or serve_embedded(self)
             return self._embedded
 
-    def run(self, input: str, *, scope: Scope | None = None) -> RunResult:
+    def run(self, input: str, *, files: Sequence[File] = (), scope: Scope | None = None) -> RunResult:
         """Returns once the run ends or waits for a person. Raises the run's error."""
-        return self._typed(client_loop().run(self._run(self.client.aio, input, scope)))
+        return self._typed(client_loop().run(self._run(self.client.aio, input, files, scope)))
 
-    async def arun(self, input: str, *, scope: Scope | None = None) -> RunResult:
+    async def arun(self, input: str, *, files: Sequence[File] = (), scope: Scope | None = None) -> RunResult:
         """`run`, for async code."""
-        return self._typed(await asyncio.wrap_future(client_loop().start(self._run(self.client.aio, input, scope))))
+        return self._typed(
+            await asyncio.wrap_future(client_loop().start(self._run(self.client.aio, input, files, scope)))
+        )
 
     def resume(self, decision: object = None, *, scope: Scope | None = None, by: str | None = None) -> RunResult:
         """Decides the requests that `scope` was issued for, then waits as `run` does. `None` decides nothing.
@@ -66,26 +69,32 @@ class Agent(AgentSpec):
             await asyncio.wrap_future(client_loop().start(self._resume(self.client.aio, decision, scope, by)))
         )
 
-    def stream(self, input: str, *, scope: Scope | None = None) -> Iterator[Event]:
+    def stream(self, input: str, *, files: Sequence[File] = (), scope: Scope | None = None) -> Iterator[Event]:
         """Yields the run's events until it ends, waiting through pauses. After the last, raises the run's error."""
         client = self.client
-        for event in client.stream(self.name, input, scope=scope or self.scope):
+        for event in client.stream(self.name, input, files=files, scope=scope or self.scope):
             yield event
         client.get(event.run_id).raise_for_error()
 
-    async def astream(self, input: str, *, scope: Scope | None = None) -> AsyncIterator[Event]:
+    async def astream(
+        self, input: str, *, files: Sequence[File] = (), scope: Scope | None = None
+    ) -> AsyncIterator[Event]:
         """`stream`, for async code."""
         client, loop_thread = self.client.aio, client_loop()
 
         def respond(request_id: str, decision: object, *, by: str) -> asyncio.Future[Receipt]:
             return asyncio.wrap_future(loop_thread.start(client.decide(request_id, as_decision(decision), by=by)))
 
-        async for event in loop_thread.aiterate(client.stream(self.name, input, scope=scope or self.scope)):
+        async for event in loop_thread.aiterate(
+            client.stream(self.name, input, files=files, scope=scope or self.scope)
+        ):
             yield event.answer_through(respond)
         (await asyncio.wrap_future(loop_thread.start(client.get(event.run_id)))).raise_for_error()
 
-    async def _run(self, client: AsyncClient, input: str, scope: Scope | None) -> RunResult:
-        return await self._outcome(client, await client.submit(self.name, input, scope=scope or self.scope))
+    async def _run(self, client: AsyncClient, input: str, files: Sequence[File], scope: Scope | None) -> RunResult:
+        return await self._outcome(
+            client, await client.submit(self.name, input, files=files, scope=scope or self.scope)
+        )
 
     async def _resume(self, client: AsyncClient, decision: object, scope: Scope | None, by: str | None) -> RunResult:
         decisions = resuming.parse_decisions(decision)

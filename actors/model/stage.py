@@ -69,6 +69,7 @@ async def _call(job: Job, llm: LLM) -> None:
         return
     messages, tools = await _conversation(job), await offered_tools(job)
     await tell(job.agent, "before_model", messages)
+    messages = await job.services.files.loaded(job.run, messages)
     meter = Meter(messages, tools)
     try:
         with spans.chat(llm) if (spans := tracing()) else UNTRACED as span:

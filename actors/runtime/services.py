@@ -38,6 +38,7 @@ class Services:
         self.connection = stores = Connection(scheduler.runner)
         self.runs, self.sessions, self.vault = stores.runs, stores.sessions, stores.vault
         self.outboxes, self.removals, self.workers = stores.outboxes, stores.removals, stores.workers
+        self.files = stores.files
         self.ended_runs = EndedRuns(scheduler, self.runs)
         self.started_at = scheduler.runner.now(DIRECTORY)
         self.decision_stream = DecisionStream(scheduler.runner)

@@ -8,7 +8,7 @@ from interlock.broker.stores.sessions import SessionStore
 from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.commit import SessionEnd
 from interlock.schemas.limits import MIB
-from interlock.schemas.messages import Message
+from interlock.schemas.messages import Message, last_mentions
 from interlock.schemas.run import Run
 from interlock.schemas.transcript import Transcript, size_of
 
@@ -41,9 +41,10 @@ class Transcripts:
             await self._sessions.save_ahead(run, transcript.arrivals)
         for record in change.records:
             transcript.add(record)
-        messages = [Attached(encode(each)) for each in (transcript.arrivals[saved:] if saved else transcript.messages)]
+        unsaved = transcript.arrivals[saved:] if saved else transcript.messages
+        messages = [Attached(encode(each)) for each in unsaved]
         always = {name: dumps(by) for name, by in run.always.items()}
-        return SessionEnd(run.scope.key(), dumps(run.scope), messages, always)
+        return SessionEnd(run.scope.key(), dumps(run.scope), messages, always, last_mentions(unsaved))
 
     def committed(self, change: Change) -> None:
         run = change.run

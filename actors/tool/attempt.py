@@ -6,6 +6,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
+from msgspec import structs
+
 from interlock.actors.runtime.committer import Overtaken
 from interlock.actors.runtime.hooks import log_failure
 from interlock.actors.runtime.job import Job
@@ -92,7 +94,7 @@ class Attempt:
                 response = await middleware.invoke(self._job, self._call, self._tool, self._bound, self._context)
                 if span and response.status == "error":
                     span.failed(ErrorCode.TOOL_ERROR.value)
-            result = Result(response.text, response.status, response.data)
+            result = Result(response.text, response.status, response.data, files=tuple(response.files))
         except asyncio.CancelledError:
             raise
         except OutcomeUnknownError as error:
@@ -113,6 +115,9 @@ class Attempt:
         if host.question is not None and ending is None:
             return host.question
         result = result._replace(text=self._job.scrub(result.text), data=self._job.scrub(result.data))
+        if result.files:
+            masked_names = (structs.replace(file, name=self._job.scrub(file.name)) for file in result.files)
+            result = result._replace(files=tuple(masked_names))
         return Report(self._index, self._token, self._tool.name, result, ending)
 
     async def _conclude(self, outcome: Outcome) -> None:

@@ -1,10 +1,12 @@
 """One transition: from a head, which it leaves alone, to a new head and the effects to commit with it."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.commit import Commit, Reply, Timer
 from interlock.schemas.decisions import Outcome, Receipt
+from interlock.schemas.files import File, by_digest
 from interlock.schemas.ids import new_token
 from interlock.schemas.journal import Chain, Kind, Record
 from interlock.schemas.listings import Listing
@@ -44,6 +46,11 @@ class Change:
     def hold(self, text: str) -> None:
         """Unchecked text waits beside the head, and not in the journal. Empty text lets it go."""
         self.effects.held = Attached(text.encode())
+
+    def keep_files(self, files: Sequence[File]) -> None:
+        """For as long as the run has its payloads."""
+        if files:
+            self.effects.files |= by_digest(files)
 
     def keep_secrets(self, sealed: dict[str, str]) -> None:
         if sealed and not self.run.ended:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from interlock.actors.transitions.change import Change
 from interlock.schemas.errors import ErrorCode
+from interlock.schemas.files import File, in_payload
 from interlock.schemas.journal import Kind
 from interlock.schemas.run import CallState
 
@@ -21,6 +22,7 @@ class Result(NamedTuple):
     status: str = "success"
     data: Any = None
     code: ErrorCode | None = None
+    files: tuple[File, ...] = ()
 
 
 def deny(change: Change, index: int, denial: Denied) -> None:
@@ -34,7 +36,8 @@ def deny(change: Change, index: int, denial: Denied) -> None:
 def give_result(change: Change, index: int, result: Result) -> None:
     facts = {"status": result.status} | ({"code": result.code.value} if result.code else {})
     payload = {"text": result.text} | ({} if result.data is None else {"data": result.data})
-    _conclude(change, index, Kind.CALL_FINISHED, facts, payload)
+    change.keep_files(result.files)
+    _conclude(change, index, Kind.CALL_FINISHED, facts, payload | in_payload(result.files))
 
 
 def _conclude(change: Change, index: int, kind: Kind, facts: dict[str, Any], payload: dict[str, Any]) -> None:

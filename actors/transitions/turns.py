@@ -12,8 +12,9 @@ from interlock.actors.transitions.ending import Ending, complete, end, tell_pare
 from interlock.actors.transitions.flow import finish_step, owe_breakpoints
 from interlock.schemas.codec import as_json, dumps
 from interlock.schemas.errors import ErrorCode
+from interlock.schemas.files import File, in_payload
 from interlock.schemas.journal import Kind
-from interlock.schemas.messages import Message, Screening, Usage
+from interlock.schemas.messages import Message, Screening, Usage, files_in
 from interlock.schemas.run import Call, Limits, Op, RunStatus, RunUsage, SessionStart
 
 _CUT_OFF = Ending(RunStatus.STOPPED, ErrorCode.LIMIT_EXCEEDED, "the answer was cut off at the token limit", "truncated")
@@ -43,10 +44,11 @@ def blocked(screening: Screening) -> Ending:
     return Ending(RunStatus.BLOCKED, ErrorCode.GUARDRAIL_TRIPPED, screening.message)
 
 
-def accept_input(change: Change, text: str, session: SessionStart | None = None) -> None:
+def accept_input(change: Change, text: str, session: SessionStart | None = None, files: Sequence[File] = ()) -> None:
     if session is not None:
         change.run.history, change.run.always = session
-    change.record(Kind.INPUT, None, {"text": text})
+    change.record(Kind.INPUT, None, {"text": text} | in_payload(files))
+    change.keep_files(files)
     change.hold("")
     owe_breakpoints(change, "guardrail")
     finish_step(change)
@@ -57,6 +59,7 @@ def accept_seed(change: Change, messages: Sequence[Message]) -> None:
     shown = as_json([structs.replace(message, opaque=None) for message in messages])
     opaque = {str(index): message.opaque for index, message in enumerate(messages) if message.opaque}
     change.record(Kind.INPUT, None, {"messages": shown}, opaque=opaque or None)
+    change.keep_files(files_in(messages))
     change.hold("")
 
 

@@ -13,6 +13,7 @@ from interlock.agents.tools.signature import Signature
 from interlock.agents.values.secrets import has_secrets, without_secret_defaults
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.errors import ErrorCode, SchemaError
+from interlock.schemas.files import File
 from interlock.schemas.limits import TOOL_TIMEOUT
 from interlock.schemas.messages import ToolCall, ToolSpec
 from interlock.schemas.scope import check_tool_name
@@ -22,11 +23,12 @@ Arguments = dict[str, Any]
 
 @dataclass(frozen=True)
 class ToolResponse:
-    """A tool's result. The model reads `text`; `data` is JSON for hooks, events and the audit."""
+    """A tool's result. The model reads `text` and `files`; `data` is JSON for hooks, events and the audit."""
 
-    text: str
+    text: str = ""
     status: Literal["success", "partial", "error"] = "success"
     data: Any = None
+    files: Sequence[File] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str):

@@ -16,14 +16,27 @@ async def staged(runner: ScriptRunner, run_id: str, values: dict[str, Attached])
     """The values by role, with a pointer for each that was sent ahead; and what the commit has to keep."""
     if sum(map(len, values.values())) <= MIB:
         return values, {}
+    large = {role: value for role, value in values.items() if len(value) > _SMALL}
+    bulk = await _send_ahead(runner, ids.partition_of(run_id), run_id, large)
+    return values | {role: Attached(_POINTER + f"{name} {n}".encode()) for role, (name, n) in bulk.items()}, bulk
+
+
+async def staged_files(
+    runner: ScriptRunner, partition: int, owner: str, files: dict[str, Attached]
+) -> tuple[dict[str, Attached], Bulk]:
+    """The digests without their bytes, which always go ahead; and what files.lua has to store."""
+    new = {f"file {digest}": data for digest, data in files.items() if data}
+    return dict.fromkeys(files, Attached()), await _send_ahead(runner, partition, owner, new)
+
+
+async def _send_ahead(runner: ScriptRunner, partition: int, owner: str, values: dict[str, Attached]) -> Bulk:
     bulk, pieces = {}, []
     for role, value in values.items():
-        if len(value) > _SMALL:
-            name, starts = ids.new_token(), range(0, len(value), MIB)
-            bulk[role] = name, len(starts)
-            pieces += [{"name": name, "number": at // MIB, "piece": Attached(value[at : at + MIB])} for at in starts]
-    await asyncio.gather(*(runner.call("stage_piece", ids.partition_of(run_id), {"run": run_id} | p) for p in pieces))
-    return values | {role: Attached(_POINTER + f"{name} {n}".encode()) for role, (name, n) in bulk.items()}, bulk
+        name, starts = ids.new_token(), range(0, len(value), MIB)
+        bulk[role] = name, len(starts)
+        pieces += [{"name": name, "number": at // MIB, "piece": Attached(value[at : at + MIB])} for at in starts]
+    await asyncio.gather(*(runner.call("stage_piece", partition, {"run": owner} | piece) for piece in pieces))
+    return bulk
 
 
 async def resolved(runner: ScriptRunner, run_id: str, stored: bytes) -> bytes:

@@ -5,6 +5,7 @@ import copy
 from collections.abc import Callable
 
 from interlock.broker.stores.directory import Directory
+from interlock.broker.stores.files import FileStore
 from interlock.broker.stores.lanes import LaneStore
 from interlock.broker.stores.listings import ListStore
 from interlock.broker.stores.outboxes import OutboxStore
@@ -35,6 +36,7 @@ class Connection:
         self.lists = ListStore(runner, self.runs)
         self.lanes = LaneStore(runner)
         self.sessions = SessionStore(runner)
+        self.files = FileStore(runner)
         self.outboxes = OutboxStore(runner)
         self.removals = RemovalStore(runner)
         self.settings = SettingsStore(runner)

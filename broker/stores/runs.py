@@ -8,7 +8,7 @@ import msgspec
 from cachetools import LRUCache
 from msgspec import structs
 
-from interlock.broker.stores.bulk import resolved, staged
+from interlock.broker.stores.bulk import resolved, staged, staged_files
 from interlock.broker.transport.replicas import Proof, Replicas
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
@@ -93,12 +93,16 @@ class RunStore:
 
     async def _submit(self, new: NewRun, digest: str | None) -> tuple[str, Proof | None]:
         values, bulk = await staged(self._runner, new.run, {"held": new.held})
-        input = given(new=structs.replace(new, held=values["held"]) if bulk else new, digest=digest, bulk=bulk or None)
+        sent = structs.replace(new, held=values["held"]) if bulk else new
+        if new.files:
+            files, more = await staged_files(self._runner, ids.partition_of(new.run), new.run, new.files)
+            sent, bulk = structs.replace(sent, files=files), bulk | more
+        input = given(new=sent, digest=digest, bulk=bulk or None)
         outcome, *rest = await self._runner.call("submit", ids.partition_of(new.run), input)
         if outcome == b"unstaged":  # a failover has lost some of it
             return await self._submit(new, digest)
         if outcome == b"conflict":
-            raise conflict("agent, input, scope, metadata, limit or requester")
+            raise conflict("agent, input, file, scope, metadata, limit or requester")
         detail = rest[0].decode()
         if outcome == b"full":
             message = f"tenant {new.tenant!r} has {detail} runs queued, which is its max_queued; try later"
@@ -121,6 +125,9 @@ class RunStore:
         held = before.held if commit.held is None else commit.held
         if sum(map(len, (*commit.records, *commit.new_parts.values(), commit.held or b""))) > MIB:
             await self._stage(commit)
+        if commit.files:
+            commit.files, more = await staged_files(self._runner, ids.partition_of(run.id), run.id, commit.files)
+            commit.bulk |= more
         outcome, *rest = await self._runner.call("commit", ids.partition_of(run.id), commit)
         if outcome == b"ok":
             return Committed("ok", rest[1].decode(), Head(int(rest[0]), run, held, parts))

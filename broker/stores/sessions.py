@@ -9,7 +9,7 @@ from interlock.broker.stores.runs import PAGE, by_name, given, read_hash, read_s
 from interlock.broker.transport.script_runner import Store
 from interlock.schemas import ids
 from interlock.schemas.codec import Attached, dumps, encode
-from interlock.schemas.messages import Message, repaired
+from interlock.schemas.messages import Message, last_mentions, repaired
 from interlock.schemas.run import Run, SessionStart
 from interlock.schemas.scope import Scope
 
@@ -47,7 +47,7 @@ class SessionStore(Store):
         """Adds a live run's first messages to its session, each only once, in calls that Redis gets through quickly."""
         to = {"run": run.id, "tenant": run.scope.tenant, "key": run.scope.key(), "scope": dumps(run.scope)}
         for number, message in enumerate(messages):
-            input = to | {"number": number, "messages": [Attached(encode(message))]}
+            input = to | {"number": number, "messages": [Attached(encode(message))], "files": last_mentions([message])}
             await self._runner.call("append_session", ids.partition_of(run.id), input)
 
     async def trim(self, partition: int, scope: Scope, *, through: str) -> int:

@@ -1,13 +1,12 @@
 """What Slack sends, whichever transport brought it. Nothing is acknowledged before its write is durable."""
 
 import asyncio
-import html
 import logging
-import re
 
 import msgspec
 
 from interlock.agents.channel import Deployment
+from interlock.channels.slack import reading
 from interlock.channels.slack.blocks import Block, markup, plain, section
 from interlock.channels.slack.clicks import Clicks
 from interlock.channels.slack.payloads import Click, Command, Event, Message, Payload, Submission
@@ -17,6 +16,7 @@ from interlock.channels.slack.workspace import REFUSED_TOKEN, SlackError, Worksp
 from interlock.channels.view.contents import inbox_url, title
 from interlock.client.async_client import AsyncClient
 from interlock.schemas.errors import ErrorCode, InterlockError
+from interlock.schemas.files import with_notes
 from interlock.schemas.idempotency import EventKey
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.scope import Scope
@@ -25,10 +25,10 @@ log = logging.getLogger("interlock.slack")
 
 # Slack allows three seconds, of which the network needs some.
 ACK_WITHIN = 2.4
+_RETRIED_FOR = 400.0
 _MOST_LISTED = 20
 _SAID_BY_A_PERSON = (None, "file_share", "thread_broadcast")
 _FINAL_REFUSALS = (ErrorCode.SESSION_BUSY, ErrorCode.TOO_LARGE, ErrorCode.UNKNOWN_AGENT, ErrorCode.BACKLOG_FULL)
-_LINK = re.compile(r"<((?:https?|mailto):[^|>]*)(?:\|([^>]*))?>")
 
 
 class NotTaken(Exception):
@@ -43,6 +43,7 @@ class Incoming:
     def __init__(self, workspace: Workspace, routing: Routing, deployment: Deployment) -> None:
         self._workspace = workspace
         self._routing = routing
+        self._agents = deployment.agents
         self._people = deployment.people
         self._client = AsyncClient(deployment.address.url, namespace=deployment.address.namespace, channel="slack")
         self._replies = Replies(workspace)
@@ -86,7 +87,13 @@ class Incoming:
         addressed = message.type == "app_mention" or message.channel_type == "im"
         if not addressed or not message.user or message.bot_id or message.subtype not in _SAID_BY_A_PERSON:
             return
-        if refusal := await self._submit(message):
+        if message.uploads:
+            # Downloads may outlast the acknowledgement's time. They go on, and Slack's next try finds the outcome.
+            key = f"{message.channel}:{message.ts}"
+            refusal = await self._workspace.remembered(key, _RETRIED_FOR, lambda: self._submit(message))
+        else:
+            refusal = await self._submit(message)
+        if refusal:
             self._replies.tell(Place(message.channel, message.thread_ts), message.user, refusal)
 
     async def _submit(self, message: Message) -> str | None:
@@ -96,14 +103,17 @@ class Incoming:
             return "Refused: only members may start a run here."
         if agent is None:
             return "No agent listens here. The app has several, so its Slack(...) needs agent= or a Route."
-        text = _as_typed(message.text.replace(f"<@{(await self._workspace.identity()).bot_user}>", "")).strip()
-        if not text:
-            return f"Say what {agent} should do. Only a message's text is read."
+        text, spec = reading.text_of(message, (await self._workspace.identity()).bot_user), self._agents[agent]
+        taken = spec.lets_files_past(spec.input_guardrails)
+        files, unread = await reading.files_of(message, self._workspace, taken=taken)
+        if not text and not files:
+            return "\n".join([f"Say what {agent} should do.", *unread])
         thread = Place(message.channel, message.thread_ts or message.ts)
         try:
             await self._client.submit(
                 agent,
-                text,
+                with_notes(text, unread),
+                files=files,
                 scope=Scope(tenant, await self._people.name_of_slack_user(message.user), thread.session, app=SCOPE_APP),
                 # Not the event's id: one message can arrive as two events, or again when it is edited.
                 idempotency_key=EventKey(f"slack:{message.channel}:{message.ts}"),
@@ -143,15 +153,3 @@ class Incoming:
 
 def _private(blocks: list[Block]) -> Block:
     return {"response_type": "ephemeral", "text": "What is waiting", "blocks": blocks}
-
-
-def _as_typed(text: str) -> str:
-    """Undoes what Slack does to a message: it makes links of addresses, and escapes & < >."""
-
-    def unlinked(link: re.Match[str]) -> str:
-        url, label = link.groups()
-        if label is None:
-            return url
-        return label if url in (label, f"http://{label}", f"mailto:{label}") else f"{label} ({url})"
-
-    return html.unescape(_LINK.sub(unlinked, text))

@@ -10,6 +10,31 @@ class Named(Struct):
     id: str
 
 
+class Upload(Struct):
+    """With `file_access` of `check_file_info`, as across organisations, Slack sends only the id."""
+
+    id: str = ""
+    name: str | None = None
+    mimetype: str | None = None
+    size: int | None = None
+    url_private: str | None = None
+    file_access: str | None = None
+
+
+class Attachment(Struct):
+    """A forwarded message, or the preview of a link. An app's message may have only blocks, or attachments."""
+
+    is_share: bool | None = None
+    is_msg_unfurl: bool | None = None
+    author_name: str | None = None
+    text: str | None = None
+    fallback: str | None = None
+    blocks: Any = None
+    message_blocks: Any = None
+    attachments: Any = None
+    files: list[Upload] | None = None
+
+
 class Message(Struct):
     type: str
     user: str = ""
@@ -20,6 +45,17 @@ class Message(Struct):
     thread_ts: str | None = None
     subtype: str | None = None
     bot_id: str | None = None
+    files: list[Upload] | None = None
+    attachments: list[Attachment] | None = None
+
+    @property
+    def forwarded(self) -> list[Attachment]:
+        return [each for each in self.attachments or () if each.is_share or each.is_msg_unfurl]
+
+    @property
+    def uploads(self) -> list[Upload]:
+        holders: list[Message | Attachment] = [self, *self.forwarded]
+        return list({upload.id: upload for holder in holders for upload in holder.files or ()}.values())
 
 
 class Authorization(Struct):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import aiohttp
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
+from yarl import URL
 
 from interlock.agents.people import SLACK_PREFIX
 from interlock.channels.slack.blocks import Block
@@ -25,6 +26,8 @@ T = TypeVar("T")
 FRESH_FOR = 30.0
 REFUSED_TOKEN = frozenset({"invalid_auth", "not_authed", "account_inactive", "token_revoked", "not_allowed_token_type"})
 _TIMEOUT = 10
+_DOWNLOAD_TIMEOUT = 60
+_FILE_HOSTS = ("https://files.slack.com", "https://files.slack-gov.com")
 _NOT_FULL_MEMBER = ("deleted", "is_bot", "is_restricted", "is_ultra_restricted", "is_stranger")
 # `chat.update` forgets `parse` unless it is sent again.
 _INERT = {"parse": "none", "link_names": False}
@@ -85,17 +88,41 @@ class Workspace:
         await call(self._client, "views.open", json={"trigger_id": trigger_id, "view": view})
 
     async def identity(self) -> Identity:
-        found = await self._remembered("identity", float("inf"), lambda: call(self._client, "auth.test"))
+        found = await self.remembered("identity", float("inf"), lambda: call(self._client, "auth.test"))
         return Identity(found["team_id"], found["user_id"])
 
     async def voter(self, user: str, approvers: Collection[str] = ()) -> Voter:
         """Only groups among `approvers` are looked up, since Slack allows few such calls."""
-        if not await self._remembered(user, FRESH_FOR, lambda: self._is_member(user)):
+        if not await self.remembered(user, FRESH_FOR, lambda: self._is_member(user)):
             return Voter(SLACK_PREFIX + user, "slack", "guest")
         named = [name for name in self.user_groups if f"group:{name}" in approvers]
         members = await asyncio.gather(*(self._group(self.user_groups[name]) for name in named))
         groups = tuple(name for name, users in zip(named, members, strict=True) if user in users)
         return Voter(SLACK_PREFIX + user, "slack", "member", groups)
+
+    async def file_info(self, file_id: str) -> Any:
+        return (await call(self._client, "files.info", params={"file": file_id}))["file"]
+
+    async def download(self, address: str, most: int) -> bytes:
+        """Stops soon after `most` bytes. The token goes only to Slack, so no redirection is followed."""
+        url, client, data = URL(address), self._client, bytearray()
+        if str(url.origin()) not in (*_FILE_HOSTS, str(URL(client.base_url).origin())):
+            raise SlackError("download", "the file is kept outside Slack")
+        headers, timeout = {"Authorization": f"Bearer {client.token}"}, aiohttp.ClientTimeout(_DOWNLOAD_TIMEOUT)
+        try:
+            async with aiohttp.request(
+                "GET", url, headers=headers, allow_redirects=False, timeout=timeout, proxy=client.proxy
+            ) as response:
+                # Without the scope, Slack gives its sign-in page or the way there.
+                if response.status in (302, 401, 403) or (response.ok and response.content_type == "text/html"):
+                    raise SlackError("download", "refused; the app needs the scope files:read")
+                if response.status != 200:
+                    raise SlackError("download", f"status {response.status}")
+                while len(data) <= most and (chunk := await response.content.readany()):
+                    data += chunk
+        except (aiohttp.ClientError, OSError) as error:
+            raise SlackError("download", "unreachable") from error
+        return bytes(data)
 
     async def _send(self, method: str, place: Place, text: str, blocks: list[Block], **more: Any) -> Any:
         thread = {"thread_ts": place.thread} if place.thread else {}
@@ -123,9 +150,9 @@ class Workspace:
                 log.error("user group %s counts as empty: %s", group, error)
                 return []
 
-        return await self._remembered(group, FRESH_FOR, members)
+        return await self.remembered(group, FRESH_FOR, members)
 
-    async def _remembered(self, key: str, seconds: float, look_up: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def remembered(self, key: str, seconds: float, look_up: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Simultaneous askers share one call. It outlives an asker who runs out of time, for their next try."""
         now = time.monotonic()
         self._lookups = {

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from interlock.channels.view.text import literal
+from interlock.schemas.files import described
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.results import RunResult
+from interlock.schemas.transcript import files_of
 
 _EXCERPT = 400
 _GOOD = frozenset({"completed", "success", "approved", "answered", "resolved"})
@@ -33,6 +35,8 @@ def rows_of(record: Record) -> Iterator[Row]:
         yield describe(fields)
     else:
         yield Row(record.kind.replace("_", " "), _pairs(fields))
+    for holder in fields.get("messages") or [fields]:
+        yield from (Row("file", described(file), "quiet") for file in files_of(holder))
 
 
 def _origin(fields: Fields) -> str:

@@ -79,7 +79,12 @@ async def _authenticate(connection: ASGIConnection[Any, Any, Any, Any], handler:
     connection.scope["auth"] = identity
 
 
-@post("/runs", status_code=202, **_route(Right.SUBMIT, "submit_run", 409, 413, 422, 429))
+@post(
+    "/runs",
+    status_code=202,
+    request_max_body_size=bodies.MAX_SUBMISSION_BYTES,
+    **_route(Right.SUBMIT, "submit_run", 409, 413, 422, 429),
+)
 async def submit(
     request: ApiRequest, data: JSONBody[bodies.Submission], key: IdempotencyKey = None
 ) -> Response[bodies.Submitted]:
@@ -92,6 +97,7 @@ async def submit(
     run_id = await caller.client.submit(
         data.agent,
         data.input,
+        files=[upload.file() for upload in data.files],
         scope=Scope(caller.token.tenant, caller.token.person, data.session),
         idempotency_key=None if key is None else fingerprint("http", caller.token.person, key),
         metadata=data.metadata,
@@ -144,6 +150,13 @@ async def events(
 async def audit(request: ApiRequest, run_id: FromPath[str]) -> list[dict[str, Any]]:
     """A run's audit records and the trailer that seals them."""
     return await request.auth.client.audit(run_id)
+
+
+@get("/runs/{run_id:str}/files/{digest:str}", media_type="*/*", **_route(Right.READ, "get_file", 404))
+async def read_file(request: ApiRequest, run_id: FromPath[str], digest: FromPath[str]) -> Response[bytes]:
+    """The bytes of an image or a PDF of the run or its session."""
+    file = await request.auth.client.file(run_id, digest)
+    return Response(file.data, media_type=file.media_type, headers={"Content-Disposition": "attachment"})
 
 
 @post("/asks", status_code=200, **_route(Right.SUBMIT, "ask", 409, 413, 422, 429, queued=AskResult))
@@ -221,7 +234,7 @@ async def openapi() -> dict[str, Any]:
 
 
 def api_router() -> Router:
-    runs = [submit, list_runs, read_run, cancel, events, audit]
+    runs = [submit, list_runs, read_run, cancel, events, audit, read_file]
     return Router(
         "/v1",
         route_handlers=[*runs, ask, read_ask, pending, read_request, decide, openapi],

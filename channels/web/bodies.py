@@ -1,5 +1,6 @@
 """The JSON that the API takes and gives."""
 
+from base64 import b64decode
 from typing import Annotated, Any, TypeVar, cast
 
 from litestar import Request, Response
@@ -9,12 +10,14 @@ from msgspec import Meta, Struct, structs
 from interlock.channels.web.access import Identity
 from interlock.schemas.decisions import Answer, Approve, Reject
 from interlock.schemas.exact import read_exactly
-from interlock.schemas.limits import MAX_NAME_LENGTH, MIB
+from interlock.schemas.files import File
+from interlock.schemas.limits import MAX_FILES_BYTES, MAX_NAME_LENGTH, MIB
 
 T = TypeVar("T")
 
 # Room for the largest input, with JSON's escapes.
 MAX_BODY_BYTES = 8 * MIB
+MAX_SUBMISSION_BYTES = MAX_BODY_BYTES + MAX_FILES_BYTES * 7 // 5  # Base64, perhaps in lines
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 
@@ -31,11 +34,28 @@ class ApiRequest(Request[Any, Identity, Any]):
             raise ClientException(f"the body is not usable JSON: {error}") from None
 
 
+class Upload(Struct, forbid_unknown_fields=True):
+    """An image or a PDF. `data` is Base64."""
+
+    data: str
+    media_type: str
+    name: str | None = None
+
+    def file(self) -> File:
+        """Base64 as tools write it: in lines, in the URL alphabet, without padding, or as a `data:` URL."""
+        text = "".join(self.data.rpartition(";base64,")[2].split()).rstrip("=")
+        try:
+            return File(b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True), self.media_type, self.name)
+        except ValueError:
+            raise ClientException("the data of a file is not Base64") from None
+
+
 class Submission(Struct, forbid_unknown_fields=True):
     """The run's tenant and user are the token's."""
 
     agent: Name
     input: str
+    files: list[Upload] = []
     session: Name | None = None
     metadata: dict[str, Any] | None = None
 

@@ -20,6 +20,7 @@ _STATUSES = {
     ErrorCode.FORBIDDEN: 403,
     ErrorCode.UNKNOWN_RUN: 404,
     ErrorCode.UNKNOWN_REQUEST: 404,
+    ErrorCode.UNKNOWN_FILE: 404,
     ErrorCode.SESSION_BUSY: 409,
     ErrorCode.INVALID_STATE: 409,
     ErrorCode.IDEMPOTENCY_CONFLICT: 409,
@@ -34,6 +35,7 @@ _STATUSES = {
 _MESSAGES = {
     ErrorCode.UNKNOWN_RUN: "there is no such run",
     ErrorCode.UNKNOWN_REQUEST: "there is no such request",
+    ErrorCode.UNKNOWN_FILE: "the run has no such file",
     ErrorCode.REDIS_UNAVAILABLE: "Redis is not answering; try again",
 }
 _FRAMEWORK_CODES = {

@@ -56,7 +56,9 @@ class SlackServer:
         self.teams, self.users = teams, users
         self.transport, self.events_url = "socket", None
         self.messages, self.whispers, self.calls, self.invalid, self.sockets = [], [], [], [], []
-        self.views = {}
+        self.views, self.files = {}, {}
+        self.has_files_scope, self.serving_files = True, threading.Event()
+        self.serving_files.set()
         self.faults = defaultdict(list)  # by method: 429, 500 or an error code, for its next calls
         self._triggers, self._acks = {}, {}
         self._numbers = itertools.count(1)
@@ -67,6 +69,7 @@ class SlackServer:
         self._thread.start()
         app = web.Application()
         app.add_routes([web.post("/api/{method}", self._api), web.get("/socket", self._socket)])
+        app.add_routes([web.get("/files-pri/{id}", self._file)])
         self._runner = web.AppRunner(app, shutdown_timeout=0.1)
         self._run(self._runner.setup())
         self._run(web.TCPSite(self._runner, "127.0.0.1", 0).start())
@@ -81,6 +84,13 @@ class SlackServer:
 
     def stamp(self):
         return f"{int(time.time())}.{next(self._numbers):06}"
+
+    def upload(self, data, mimetype, name):
+        """The file's object, as a message has it."""
+        id = f"F{next(self._numbers)}"
+        url = f"http://{self.address}/files-pri/{id}"
+        self.files[id] = data, {"id": id, "name": name, "mimetype": mimetype, "size": len(data), "url_private": url}
+        return self.files[id][1]
 
     def click_payload(self, message, label, user, team=None):
         button, trigger = buttons(message)[label], self.stamp()
@@ -188,6 +198,15 @@ class SlackServer:
             self._acks[ack["envelope_id"]].set_result(ack.get("payload") or {})
         return socket
 
+    async def _file(self, request):
+        self.calls.append(("download", request.match_info["id"], time.monotonic()))
+        await asyncio.to_thread(self.serving_files.wait)
+        tokens = [f"Bearer {team.token}" for team in self.teams if self.has_files_scope]
+        if request.headers.get("Authorization") not in tokens:
+            return web.Response(status=302, headers={"Location": "/?redir=files-pri"})
+        data, file = self.files[request.match_info["id"]]
+        return web.Response(body=data, content_type=file["mimetype"])
+
     async def _api(self, request):
         method = request.match_info["method"]
         sent = await request.json() if request.content_type == "application/json" else await request.post()
@@ -224,6 +243,8 @@ class SlackServer:
                 return {"user": _found(self.users, arguments["user"], "user_not_found")}
             case "usergroups.users.list":
                 return {"users": _found(team.groups, arguments["usergroup"], "no_such_subteam")}
+            case "files.info":
+                return {"file": _found(self.files, arguments["file"], "file_not_found")[1]}
             case "views.open":
                 if time.monotonic() - _found(self._triggers, arguments["trigger_id"], "invalid_trigger_id") > 3:
                     raise Refusal("expired_trigger_id")

@@ -19,7 +19,7 @@ local function tidying_bulk(handle)
   return function(input)
     local result = handle(input)
     for _, each in pairs(input.bulk or NONE) do
-      local bulk = key.bulk(input.run or input.new.run, each[1])
+      local bulk = key.bulk(input.run or input.token or input.new.run, each[1])
       if redis.call('TTL', bulk) >= 0 then redis.call('UNLINK', bulk) end
     end
     return result

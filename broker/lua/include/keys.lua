@@ -61,7 +61,7 @@ end })
 -- `digest` and `digest:<ballot>` stand for the bodies that its idempotency keys came with.
 -- For lists: `summary` (the head without a long answer), `scopes`, `listed` (its status there),
 -- and `waits_below` (the sub-agents' runs that wait for a person).
--- `in_parts` is set if `state` is only the core, and `has_bulk` if it may have some.
+-- `in_parts` is set if `state` is only the core, and `has_bulk` if it may have some, or files.
 -- `saved` counts its messages that its session has already.
 -- For resend_lost.lua: `awaits` (its outstanding message), `waits_in` and `waiter` (its line, and its place) and `resent` (a count).
 function key.head(run) return prefix .. run end
@@ -70,6 +70,11 @@ function key.parts(run) return prefix .. run .. ':parts' end
 -- Hashes: number -> piece of one large value; and role -> the name of such a value. See bulk.lua.
 function key.bulk(run, name) return prefix .. run .. ':bulk:' .. name end
 function key.bulk_roles(run) return prefix .. run .. ':bulk' end
+-- Hash: number -> piece of a file. Set of the runs and sessions that hold it. See files.lua.
+function key.file(digest, tenant) return prefix .. 'file:' .. digest .. ':' .. tenant end
+function key.file_holders(digest, tenant) return prefix .. 'file-holders:' .. digest .. ':' .. tenant end
+-- Hash: digest -> for a run, 'held' or 'recorded'; for a session, the entry id of the last message that has the file.
+function key.files_of(holder) return prefix .. 'files:' .. holder end
 -- Stream whose entry ids are record numbers.
 function key.journal(run) return prefix .. run .. ':journal' end
 function key.format_1_runs_of(tenant) return prefix .. 'runs:' .. tenant end

@@ -1,4 +1,5 @@
 -- A session has one run at a time. The others wait in its queue, outside every backlog.
+--@include files
 --@include lanes
 local indexing -- looked up once for a whole batch
 
@@ -15,6 +16,7 @@ local function append_to_session(session, tenant)
   for i, message in ipairs(session.messages) do
     ids[i] = redis.call('XADD', key.session(session.key), '*', 'message', attached(message))
   end
+  for digest, last in pairs(session.files or NONE) do hold_file(session.key, digest, tenant, ids[last]) end
   if #session.messages > 0 then
     redis.call('HSET', key.sessions_of(tenant), session.key, session.scope)
     redis.call('ZADD', key.sessions_by_age, whole(now), session.key .. ' ' .. tenant)
@@ -24,6 +26,7 @@ end
 
 local function forget_session(session, tenant)
   redis.call('UNLINK', key.session(session), key.session_grants(session), key.session_index(session))
+  release_files(session, tenant)
   redis.call('HDEL', key.sessions_of(tenant), session)
   redis.call('ZREM', key.sessions_by_age, session .. ' ' .. tenant)
 end

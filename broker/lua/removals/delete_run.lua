@@ -2,6 +2,7 @@
 -- Input: run, version; for a live run its requests, locks and session.
 -- Result: the decision stream entries whose receipts the caller must delete, as they are in other slots; 0 if the run has changed.
 --@include bulk
+--@include files
 --@include listings
 --@include sessions
 --@include start_guards
@@ -14,6 +15,7 @@ return each_input(function(input)
 
   redis.call('UNLINK', key.journal(input.run), key.parts(input.run))
   drop_all_bulk(input.run, '')
+  release_files(input.run, tenant)
   stop_waiting(input.run)
   if input.session then pass_session_on(input.session, input.run, tenant) end
   for watcher in string.gmatch(redis.call('HGET', head, 'watchers') or '', '%x+') do notify(watcher, input.run, '') end

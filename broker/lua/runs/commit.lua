@@ -10,6 +10,7 @@
 --         Tells all workers of a run that has ended with work under way.
 --@include bulk
 --@include changes
+--@include files
 --@include heads
 --@include new_run
 --@include sessions
@@ -48,6 +49,13 @@ local function write_parts(commit, head)
     drop_bulk(commit.run, name)
   end
   if commit.in_parts then redis.call('HSET', head, 'in_parts', 1) else redis.call('HDEL', head, 'in_parts') end
+end
+
+-- The input's files go with the held text, unless a record has taken them up. The others go with the payloads.
+local function settle_files(commit, tenant)
+  if commit.files then give_run_files(commit.run, commit.files, commit.bulk, tenant, 'recorded') end
+  if commit.held then release_files(commit.run, tenant, function(mark) return mark == 'held' end) end
+  if commit.rewrites then release_files(commit.run, tenant) end
 end
 
 -- A late record brings a payload, so retention has to come back for it.
@@ -205,6 +213,7 @@ return each_input(tidying_bulk(function(commit)
   end
   if commit.starts then note_start(commit) end
   count_commit(commit, tenant)
+  if commit.files or has_bulk then settle_files(commit, tenant) end
   if commit.child then create_run(commit.child) end
   if commit.session then leave_session(commit.session, commit.run, tenant) end
   for _, timer in ipairs(commit.timers or NONE) do set_timer(timer.send, timer.due) end

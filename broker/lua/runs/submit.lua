@@ -4,6 +4,7 @@
 -- or {'conflict'} if that was with another body; or {'busy', id of the run that has the session};
 -- or {'full', the tenant's max_queued}; or {'unstaged'} if some of its bulk is missing.
 --@include bulk
+--@include files
 --@include new_run
 --@include replication
 
@@ -31,6 +32,7 @@ return each_input(tidying_bulk(function(input)
 
   if not is_staged(new.run, input.bulk) then return { 'unstaged' } end
   create_run(new)
+  if new.files then give_run_files(new.run, new.files, input.bulk, new.tenant, 'held') end
   keep_bulk(new.run, input.bulk)
   for _, run in ipairs(ahead or {}) do
     local cancel = cjson.encode({ op = 'cancel', run = run, note = 'a newer message took over its session' })

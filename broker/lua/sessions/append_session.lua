@@ -1,5 +1,7 @@
 -- Adds messages to a session, once for each token. Or adds a run's message of that `number`, ahead of the run's end.
--- Input: tenant, key, scope, messages; token, or run and number.
+-- Input: tenant, key, scope, messages, files; token and the bulk that was staged under it, or run and number.
+-- Result: 1 if some of its bulk is missing.
+--@include bulk
 --@include sessions
 local function is_new(input)
   if input.token then return redis.call('SET', key.sent(input.token), '', 'NX', 'EX', 120) end
@@ -8,6 +10,9 @@ local function is_new(input)
     and redis.call('HINCRBY', key.head(input.run), 'saved', 1)
 end
 
-return each_input(function(input)
-  if is_new(input) then append_to_session(input, input.tenant) end
-end)
+return each_input(tidying_bulk(function(input)
+  if not is_staged(input.token, input.bulk) then return 1 - redis.call('EXISTS', key.sent(input.token)) end
+  if not is_new(input) then return end
+  store_files(input.token, input.bulk, input.tenant)
+  append_to_session(input, input.tenant)
+end))

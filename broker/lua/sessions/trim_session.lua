@@ -8,6 +8,7 @@ return each_input(function(input)
     for _, entry in ipairs(redis.call('XRANGE', session, '-', input.through)) do redis.call('HDEL', index, entry[1]) end
   end
   local dropped = redis.call('XTRIM', session, 'MINID', input.through) + redis.call('XDEL', session, input.through)
+  release_files(input.key, input.tenant, function(last) return #redis.call('XRANGE', session, last, last) == 0 end)
   if redis.call('XLEN', session) == 0 then forget_session(input.key, input.tenant) end
   return dropped
 end)

@@ -1,5 +1,6 @@
 """`run`, `runs`, `show`, `cancel`, `history` and `fork`."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
@@ -19,6 +20,8 @@ from interlock.client.blocking import Client
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.errors import StateError
 from interlock.schemas.exact import read_exactly
+from interlock.schemas.files import File, media_type_of
+from interlock.schemas.limits import MAX_FILE_BYTES
 from interlock.schemas.messages import Message
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import LIVE, RunStatus
@@ -48,12 +51,16 @@ def run(
     user: Annotated[str | None, options.named("Whose run it is.")] = None,
     session: Annotated[str | None, options.named("Share this session's history.")] = None,
     idempotency_key: Annotated[str | None, options.named("The same key gives the same run.")] = None,
+    file: Annotated[
+        list[typer.FileBinaryRead] | None, typer.Option(metavar="PATH", help="An image or a PDF. May be repeated.")
+    ] = None,
 ) -> None:
     """Start a run, and wait until it ends or needs a person."""
     text = _read_input() if message == "-" else message
+    files = [_read_file(each) for each in file or ()]
     scope = Scope(where.tenant or DEFAULT_TENANT, user, session)
     with where.connect() as client:
-        run_id = client.submit(agent, text, scope=scope, idempotency_key=idempotency_key, by=start.by)
+        run_id = client.submit(agent, text, files=files, scope=scope, idempotency_key=idempotency_key, by=start.by)
         _see_through(client, run_id, start)
 
 
@@ -148,6 +155,13 @@ def _read_input() -> str:
         raise typer.BadParameter(f"standard input is not UTF-8 text ({error.reason})", param_hint="INPUT") from None
 
 
+def _read_file(opened: typer.FileBinaryRead) -> File:
+    data, name = opened.read(MAX_FILE_BYTES + 1), os.path.basename(str(getattr(opened, "name", "")))
+    if len(data) > MAX_FILE_BYTES:
+        raise typer.BadParameter(f"{name} is over the limit of {MAX_FILE_BYTES:,} bytes", param_hint="--file")
+    return File(data, media_type_of(data, name), name)
+
+
 def _wait(client: Client, run_id: str, timeout: float | None) -> RunResult:
     if timeout is None or timeout > _HINT_AFTER:
         with suppress(TimeoutError):
@@ -217,7 +231,8 @@ def fork(
         typer.Option(metavar="FILE", encoding="utf-8-sig", help="The new messages as JSON; - reads standard input."),
     ] = None,
     message: Annotated[
-        str | None, typer.Option("--message", "-m", help="Replace the last user message, and drop what follows it.")
+        str | None,
+        typer.Option("--message", "-m", help="Replace the last user message's text, and drop what follows it."),
     ] = None,
 ) -> None:
     """Start a new run from a checkpoint. The original stays as it was."""
@@ -228,7 +243,7 @@ def fork(
         chosen = _chosen(client.history(run_id), checkpoint)
         if message is not None:
             last = max((n for n, each in enumerate(chosen.messages) if each.role == "user"), default=0)
-            messages = [*chosen.messages[:last], Message("user", message)]
+            messages = [*chosen.messages[:last], Message("user", message, files=chosen.messages[last].files)]
         try:
             forked = client.fork(run_id, chosen, edit=messages, by=start.by)
         except (ValueError, TypeError) as error:

@@ -1,5 +1,7 @@
 """The JSON API, through a server process and a worker process."""
 
+import base64
+import hashlib
 import json
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import pytest
 
 from interlock import verify_audit
 from tests.channels.web.served import RIGHTS, Served, is_ready
+from tests.support.files import PDF, PNG
 from tests.support.fleet import Fleet
 from tests.support.servers import RedisServer
 from tests.support.waiting import until
@@ -181,9 +184,11 @@ def test_a_busy_session_is_a_conflict_until_its_run_is_cancelled(served):
         (b'{"agent": "echo", "input": "", "user": "bob"}', 400, "bad_request", "user"),
         (b'{"agent": "echo", "input": "", "session": ""}', 400, "bad_request", "session"),
         (b'{"agent": "echo", "input": "", "session": "slack:C1:1.0"}', 400, "bad_request", "Slack"),
+        (b'{"agent": "echo", "input": "", "files": [{"data": "?", "media_type": ""}]}', 400, "bad_request", "Base64"),
+        (b'{"agent": "echo", "input": "", "files": [{"data": "", "media_type": "a/b"}]}', 400, "bad_request", "a/b"),
         (b'{"agent": "nobody", "input": ""}', 422, "unknown_agent", "echo"),
         (b'{"agent": "echo", "input": "%s"}' % (b"x" * 5_000_000), 413, "too_large", "the input"),
-        (b" " * 9_000_000, 413, "too_large", "Large"),
+        (b" " * 38_000_000, 413, "too_large", "Large"),
     ],
     ids=lambda value: str(value)[:24],
 )
@@ -193,6 +198,24 @@ def test_a_bad_submission_is_refused_with_its_cause(served, body, status, code, 
     assert refusal(response) == (status, code)
     assert cause in response.json()["message"]
     assert caller.get("/v1/runs").json() == []
+
+
+def test_files_go_in_as_base64_however_it_is_written_and_come_back_to_their_tenant_only(served):
+    caller, large = served.caller(tenant="pictures"), PDF.data + bytes(9_000_000)
+    spellings = [
+        base64.encodebytes(PNG.data).decode(),
+        base64.urlsafe_b64encode(PNG.data).decode().rstrip("="),
+        "data:image/png;base64," + base64.b64encode(PNG.data).decode(),
+    ]
+    files = [{"data": data, "media_type": "image/png", "name": "a.png"} for data in spellings]
+    files.append({"data": base64.b64encode(large).decode(), "media_type": "application/pdf"})
+    run_id = caller.post("/v1/runs", json={"agent": "echo", "input": "", "files": files}).json()["run_id"]
+    for data, media_type in ((PNG.data, "image/png"), (large, "application/pdf")):
+        path = f"/v1/runs/{run_id}/files/{hashlib.sha256(data).hexdigest()}"
+        got = caller.get(path)
+        assert (got.content, got.headers["content-type"]) == (data, media_type)
+    assert refusal(served.caller(tenant="other").get(path)) == (404, "unknown_run")
+    assert refusal(caller.get(f"/v1/runs/{run_id}/files/00")) == (404, "unknown_file")
 
 
 def test_a_body_saved_with_a_byte_order_mark_works(served):
@@ -252,7 +275,7 @@ def test_schemathesis_finds_no_server_error(served, tmp_path):
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 10" in done.stdout, done.stdout
+    assert "Tested: 11" in done.stdout, done.stdout
 
 
 def test_the_server_rides_out_a_redis_outage_and_stops_cleanly(tmp_path, namespace):
