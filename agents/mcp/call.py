@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from mcp import MCPError, types
 
@@ -13,6 +13,7 @@ from interlock.agents.tools.context import Context
 from interlock.agents.tools.tool import Arguments, Tool, ToolResponse
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.errors import HumanInputFailedError, ToolServerError
+from interlock.schemas.files import File, with_notes
 
 _MAX_ROUND_TRIPS = 30
 
@@ -42,9 +43,10 @@ class ServerTool(Tool):
         state: str | None = None
         answers: Json = {}
         reusable: Json = {}
+        files: list[File] = []
         asked = False
         for _ in range(_MAX_ROUND_TRIPS):
-            reply = await context.step("MCP request", partial(self._round_trip, values, responses, state))
+            reply = await context.step("MCP request", partial(self._round_trip, values, responses, state, files))
             if "questions" in reply:
                 responses, state = {}, reply["state"]
                 for key, question in reply["questions"].items():
@@ -56,10 +58,16 @@ class ServerTool(Tool):
                 # The server's state did not outlast the wait. Begin again, and answer what it asks again alike.
                 responses, state, reusable, asked = None, None, dict(answers), False
             else:
-                return ToolResponse(reply["text"], "error" if reply["failed"] else "success", reply.get("data"))
+                lost = (
+                    ["Its files were lost when the call was interrupted"] if reply.get("files", 0) > len(files) else []
+                )
+                status: Literal["error", "success"] = "error" if reply["failed"] else "success"
+                return ToolResponse(with_notes(reply["text"], lost), status, reply.get("data"), files)
         return ToolResponse(f"The server had not finished after {_MAX_ROUND_TRIPS} requests.", "error")
 
-    async def _round_trip(self, arguments: Arguments, responses: Json | None, state: str | None) -> Json:
+    async def _round_trip(
+        self, arguments: Arguments, responses: Json | None, state: str | None, files: list[File]
+    ) -> Json:
         answers = {key: types.ElicitResult(**answer) for key, answer in (responses or {}).items()}
         try:
             result = await connection_to(self._server).call(self._remote_name, arguments, answers or None, state)
@@ -70,7 +78,7 @@ class ServerTool(Tool):
             refused = isinstance(error.data, dict) and error.data.get("reason") == "invalid_request_state"
             return {"failed": True, "text": f"The server answered with an error: {error}", "state_refused": refused}
         if isinstance(result, types.CallToolResult):
-            return read(result)
+            return read(result, files)
         questions = {}
         for key, request in (result.input_requests or {}).items():
             if not isinstance(request, types.ElicitRequest):

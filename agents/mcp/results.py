@@ -8,6 +8,8 @@ from typing import Any
 from mcp import types
 
 from interlock.schemas.codec import dumps
+from interlock.schemas.errors import InterlockError
+from interlock.schemas.files import File, checked_files, media_type_of
 
 Json = dict[str, Any]
 
@@ -42,35 +44,46 @@ def _mended_block(block: Any) -> Any:
     return {"type": "text", "text": block if isinstance(block, str) else dumps(block)}
 
 
-def read(result: types.CallToolResult) -> Json:
-    """As JSON, since it is kept as a step of the call."""
-    texts = [text for block in result.content if (text := _text_of(block)).strip()]
+def read(result: types.CallToolResult, files: list[File]) -> Json:
+    """As JSON, since it is kept as a step of the call. Images and PDFs are added to `files`, and stay out of that."""
+    texts = [text for block in result.content if (text := _text_of(block, files)).strip()]
     structured = result.structured_content
     if structured is not None and not _is_spelt_out(structured, texts):
         given = {payload for block in result.content if len(payload := _payload(block)) >= _LONG}
         texts.append(dumps(_without(given, structured)))
     nothing = "The tool failed, and gave no reason." if result.is_error else "The tool ran, and returned nothing."
-    return {"failed": result.is_error, "text": "\n".join(texts) or nothing, "data": structured}
+    if files:
+        structured = _without({base64.b64encode(file.data).decode() for file in files}, structured)
+    return {"failed": result.is_error, "text": "\n".join(texts) or nothing, "data": structured, "files": len(files)}
 
 
-def _text_of(block: types.ContentBlock) -> str:
+def _text_of(block: types.ContentBlock, files: list[File]) -> str:
     if isinstance(block, types.TextContent):
         return block.text
     if isinstance(block, types.ResourceLink):
         return f"[{block.name}: {block.uri}] {block.description or ''}".rstrip()
     if not isinstance(block, types.EmbeddedResource):
-        return _binary(block.type, block.mime_type, block.data)
+        return _binary(block.type, block.mime_type, block.data, files)
     resource = block.resource
     if isinstance(resource, types.TextResourceContents):
         return f"[{resource.uri}]\n{resource.text}"
-    return _binary(resource.uri, resource.mime_type or "application/octet-stream", resource.blob)
+    return _binary(resource.uri, resource.mime_type or "application/octet-stream", resource.blob, files)
 
 
-def _binary(name: str, media_type: str, encoded: str) -> str:
+def _binary(name: str, media_type: str, encoded: str, files: list[File]) -> str:
     """All content that comes as base64: images, audio, and embedded files."""
     if media_type.startswith(("text/", "application/json")):
         with suppress(ValueError):
             return f"[{name}]\n{base64.b64decode(encoded).decode()}"
+    elif media_type.lower().startswith(("image/", "application/pdf", "application/octet-stream")):
+        try:
+            data = base64.b64decode(encoded)
+            files[:] = checked_files([*files, File(data, media_type_of(data))], known=files)
+            return f"[{name} ({files[-1].media_type}), attached]"
+        except ValueError:
+            pass
+        except InterlockError as error:
+            return f"[{name} ({media_type}), not shown: {error}]"
     return f"[{name} ({media_type}), not shown]"
 
 

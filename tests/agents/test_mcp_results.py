@@ -1,6 +1,7 @@
 import base64
 
 from interlock import Agent
+from tests.support.files import PDF, PNG
 from tests.support.kit import StrictModel, calls, records, run
 from tests.support.plain_mcp import PlainServer, listed, one_page
 
@@ -61,3 +62,19 @@ def test_the_model_reads_all_of_a_result_once_whatever_its_shape_or_output_schem
     assert "gave no reason" in model.results[-1].content
     statuses = [each.facts["status"] for each in records(client, done.run_id, "call_finished")]
     assert statuses == ["success"] * len(READINGS) + ["error"]
+
+
+def test_images_and_pdfs_reach_the_model_as_files_and_stay_out_of_the_journal(serve_real, tmp_path):
+    png, pdf = (base64.b64encode(file.data).decode() for file in (PNG, PDF))
+    mislabelled = {"type": "image", "mimeType": "image/jpeg", "data": png}
+    sent = [result(mislabelled, embedded(blob=pdf), data={"image": png}), result(*[mislabelled] * 21)]
+    model = StrictModel(calls(*(("echo", {"result": each}) for each in sent)))
+    server = PlainServer(tmp_path, one_page(listed("echo", reads=True)))
+    client = serve_real(Agent("ops", model, tools=[server.tools()]))
+    run_id = run(client).run_id
+    both, too_many = model.results
+    assert [(file.data, file.media_type) for file in both.files] == [
+        (each.data, each.media_type) for each in (PNG, PDF)
+    ]
+    assert len(too_many.files) == 20 and too_many.content.endswith("not shown: there are 21 files; the limit is 20]")
+    assert png not in repr([records(client, run_id, kind) for kind in ("step_finished", "call_finished")])

@@ -2,7 +2,18 @@
 
 import json
 
-from interlock import Agent, App, ApprovalPolicy, Context, LLMResponse, Person, Secret, ToolCall, tool
+from interlock import (
+    Agent,
+    App,
+    ApprovalPolicy,
+    CallableGuardrail,
+    Context,
+    LLMResponse,
+    Person,
+    Secret,
+    ToolCall,
+    tool,
+)
 from interlock.channels.slack import Route, Slack
 from interlock.models import FunctionLLM
 from interlock.schemas.errors import OutcomeUnknownError
@@ -93,13 +104,14 @@ tools = [
     gated("nag", approvers=["alice"], remind_every=1, escalate_after=0.2, escalate_to=["group:sre"]),
     gated("anyone", approvers=["*"], allow_always=True),
 ]
-routes = [Route("CPROD1", tool="release"), Route("CPROD1", tool="payroll")]
+routes = [Route("CPROD1", tool="release"), Route("CPROD1", tool="payroll"), Route("CGUARDED1", agent="guarded")]
+guarded = Agent("guarded", FunctionLLM(follow_orders), input_guardrails=[CallableGuardrail(bool)])
 app = App(
-    [Agent("ops", FunctionLLM(follow_orders), tools=tools, approval=approval)],
+    [Agent("ops", FunctionLLM(follow_orders), tools=tools, approval=approval), guarded],
     namespace=effects.NAMESPACE,
     people=Directory(),
     channels=[
-        Slack("COPS1", routes=routes, user_groups={"sre": "SSRE1"}),
-        Slack("CACME1", tenants=["acme"], bot_token="xoxb-acme", name="acme"),
+        Slack("COPS1", agent="ops", routes=routes, user_groups={"sre": "SSRE1"}),
+        Slack("CACME1", agent="ops", tenants=["acme"], bot_token="xoxb-acme", name="acme"),
     ],
 )

@@ -23,7 +23,7 @@ USERS = {user: {"team_id": HOME} for user in (ALICE, BOB, DANA, SAM, OLGA)} | {
     OUTSIDER: {"team_id": ACME},
 }
 TEAMS = [
-    Team(HOME, "xoxb-home", {"COPS1", "CPROD1", "CCHAT1", "DDANA1"}, {"SSRE1": [SAM, OUTSIDER]}),
+    Team(HOME, "xoxb-home", {"COPS1", "CPROD1", "CCHAT1", "CGUARDED1", "DDANA1"}, {"SSRE1": [SAM, OUTSIDER]}),
     Team(ACME, "xoxb-acme", {"CACME1"}),
 ]
 

@@ -55,6 +55,11 @@ def test_the_model_is_told_of_each_file_that_was_not_read_and_the_token_stays_wi
     assert all(cause in line for cause, line in zip(causes, text.splitlines()[1:], strict=True))
 
 
+def test_an_agent_with_input_guardrails_gets_the_text_and_a_note(office):
+    event = office.mention("look", channel="CGUARDED1", files=[upload(office.slack, PDF)])
+    assert input_of(office, event) == ('look\n[The file "invoice.pdf" was not read: this agent takes no files]', {})
+
+
 def test_a_person_who_sent_only_a_file_that_cannot_be_read_is_told_why(office, monkeypatch):
     monkeypatch.setattr(office.slack, "has_files_scope", False)
     event = office.mention("", files=[upload(office.slack, PNG)])

@@ -39,6 +39,7 @@ agents = [
     Agent("ops", calling("restart"), tools=[restart]),
     Agent("pair", calling("restart"), tools=[restart], approval=ApprovalPolicy(approvers=["ann", "bo"], quorum=2)),
     Agent("slow", calling("hold"), tools=[hold]),
+    Agent("mirror", FunctionLLM(lambda messages: messages[-1].content)),
 ]
 app = App(agents)
 elsewhere = App([Agent("echo", FunctionLLM(lambda messages: "from elsewhere"))], namespace="elsewhere")

@@ -4,6 +4,7 @@ import pytest
 
 from interlock import Client
 from tests.sdk.cli.shell import Shell, error_line
+from tests.support.files import PDF, PNG
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J[bold red]x[/nope] :bomb: \u202e\x9b"
 
@@ -24,6 +25,18 @@ def finished(served):
 def test_run_prints_only_the_answer_on_stdout(served):
     done = served.in_a_process("run", "echo", "-", stdin="\ufeffhéllo")
     assert (done.returncode, done.stdout) == (0, "héllo\n")
+
+
+def test_files_are_known_by_their_bytes_and_named_in_the_timeline(served, tmp_path):
+    for name, data in (("shot.JPG", PNG.data), ("a\x1b[2J", PDF.data), ("notes.png", b"text")):
+        (tmp_path / name).write_bytes(data)
+    files = ["--file", str(tmp_path / "shot.JPG"), "--file", str(tmp_path / "a\x1b[2J")]
+    run_id = served.json("run", "mirror", "look", *files)["run_id"]
+    for each in (run_id, served.json("fork", run_id, "--message", "look again")["run_id"]):
+        drawn = served("show", each).stdout
+        assert '"shot.JPG", image/png, 264 bytes' in drawn and "application/pdf" in drawn and "\x1b" not in drawn
+    refused = served("run", "mirror", "look", "--file", str(tmp_path / "notes.png"))
+    assert "notes.png is not a PNG" in error_line(refused)
 
 
 def test_a_blocked_run_fails_with_the_guardrails_message(served):
