@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct, structs
 
 from interlock.schemas.codec import dumps
-from interlock.schemas.files import File
+from interlock.schemas.files import File, described, references, with_notes
 
 Role = Literal["system", "user", "assistant", "tool"]
 _NO_RESULT = "No result was recorded for this call."
@@ -70,6 +70,19 @@ class Screening(NamedTuple):
     retry: bool = False
 
 
+def files_in(messages: Sequence[Message]) -> list[File]:
+    return [file for message in messages for file in message.files]
+
+
+def as_stored(message: Message) -> Message:
+    return structs.replace(message, files=references(message.files)) if message.files else message
+
+
+def last_mentions(messages: Sequence[Message]) -> dict[str, int]:
+    """By digest, the last message that has the file, counted from 1. A session keeps the file as long as that one."""
+    return {file.digest: number for number, message in enumerate(messages, 1) for file in message.files}
+
+
 def repaired(messages: Sequence[Message]) -> list[Message]:
     """History that a window has cut, or a program has written, as every provider accepts it."""
     start = next((index for index, message in enumerate(messages) if message.role in ("user", "system")), len(messages))
@@ -88,8 +101,8 @@ def repaired(messages: Sequence[Message]) -> list[Message]:
 
 
 def without_files(message: Message, why: str) -> Message:
-    notes = [f"[A file, {file.name or file.media_type}, is left out here: {why}.]" for file in message.files]
-    return structs.replace(message, content="\n".join(filter(None, (message.content, *notes))), files=())
+    notes = [f"A file is left out, since {why}: {described(file)}" for file in message.files]
+    return structs.replace(message, content=with_notes(message.content, notes), files=())
 
 
 def as_text(message: Message) -> str:

@@ -42,6 +42,7 @@ from interlock.schemas.errors import (
     StateError,
 )
 from interlock.schemas.events import Event
+from interlock.schemas.files import File
 from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec, Usage
 from interlock.schemas.requests import Interrupt, Option, PendingAction
 from interlock.schemas.results import RunResult, RunSummary
@@ -68,6 +69,7 @@ __all__ = [
     "ConversationSearchTool",
     "ErrorCode",
     "Event",
+    "File",
     "Guardrail",
     "GuardrailResult",
     "GuardrailTripwireError",

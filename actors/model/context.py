@@ -17,7 +17,7 @@ from interlock.models.protocol import LLM
 from interlock.schemas.codec import encode
 from interlock.schemas.errors import ContextExceededError, ErrorCode
 from interlock.schemas.limits import MODEL_TIMEOUT
-from interlock.schemas.messages import LLMResponse, Message, ToolSpec, as_text, repaired, without_files
+from interlock.schemas.messages import LLMResponse, Message, ToolSpec, as_text, files_in, repaired, without_files
 from interlock.schemas.summaries import Room
 
 _FOR_THE_REQUEST = 0.8  # of a context; the rest is for the reply, and for the error of the estimate
@@ -100,7 +100,9 @@ async def make_room(job: Job, llm: LLM, question: Question, error: ContextExceed
 async def _chosen_by_agent(job: Job, messages: Sequence[Message]) -> list[Message]:
     assert job.agent.history is not None
     try:
-        chosen = repaired([*map(checked_message, await call_within(MODEL_TIMEOUT, job.agent.history, list(messages)))])
+        returned, known = await call_within(MODEL_TIMEOUT, job.agent.history, list(messages)), set(files_in(messages))
+        unchanged = set(map(id, messages))
+        chosen = repaired([each if id(each) in unchanged else checked_message(each, known) for each in returned])
         if not chosen or chosen[-1].role not in ("user", "tool"):
             raise ValueError("it must return messages that hold a user's, and end with that or with a tool's result")
     except Exception as error:

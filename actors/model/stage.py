@@ -82,9 +82,10 @@ async def _call(job: Job, llm: LLM) -> None:
     if not question.summarises:
         await tell(job.agent, "before_model", question.messages)
     meter = Meter(question.messages, question.tools)
+    messages = await job.services.files.loaded(job.run, question.messages)
     try:
         with spans.chat(llm) if (spans := tracing()) else UNTRACED as span:
-            reply, refused = checked_reply(await _ask(job, llm, question, meter))
+            reply, refused = checked_reply(await _ask(job, llm, question._replace(messages=messages), meter))
             if span and reply.usage:
                 span.used(reply.usage)
     except (RunEnded, TimeoutError):

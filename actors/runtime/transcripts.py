@@ -9,7 +9,7 @@ from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.commit import SessionEnd
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.limits import MIB
-from interlock.schemas.messages import Message
+from interlock.schemas.messages import Message, last_mentions
 from interlock.schemas.run import Run
 from interlock.schemas.summaries import REFUSAL, REFUSED, History, Summary
 from interlock.schemas.transcript import Transcript, size_of
@@ -50,11 +50,13 @@ class Transcripts:
             await self._sessions.save_ahead(run, transcript.arrivals)
         for record in change.records:
             transcript.add(record)
-        messages = [Attached(encode(each)) for each in (transcript.arrivals[saved:] if saved else transcript.messages)]
+        unsaved = transcript.arrivals[saved:] if saved else transcript.messages
+        messages = [Attached(encode(each)) for each in unsaved]
         always = {name: dumps(by) for name, by in run.always.items()}
         if run.stop_reason == REFUSED:
             messages.append(Attached(encode(REFUSAL)))
-        return SessionEnd(run.scope.key(), dumps(run.scope), messages, always, *_views_left(run, transcript))
+        files, views = last_mentions(unsaved), _views_left(run, transcript)
+        return SessionEnd(run.scope.key(), dumps(run.scope), messages, always, files, *views)
 
     def committed(self, change: Change) -> None:
         run = change.run

@@ -9,6 +9,7 @@ return each_input(function(input)
   end
   redis.call('UNLINK', key.session_views(input.key)) -- a summary would keep what is dropped
   local dropped = redis.call('XTRIM', session, 'MINID', input.through) + redis.call('XDEL', session, input.through)
+  release_files(input.key, input.tenant, function(last) return #redis.call('XRANGE', session, last, last) == 0 end)
   if redis.call('XLEN', session) == 0 then forget_session(input.key, input.tenant) end
   return dropped
 end)
