@@ -56,22 +56,29 @@ async def complete_run(job: Job) -> None:
     await job.advance(complete)
 
 
+async def _tell_start(job: Job, text: str, *, rewritten: bool) -> None:
+    try:
+        await tell(job.agent, "on_run_start", text, scope=job.run.scope)
+    except Halt as halt:
+        raise Halt(halt.ending._replace(screened=rewritten)) from halt
+
+
 async def _block(job: Job, stage: str, screening: Screening) -> None:
     ending = turns.blocked(screening)
     try:
         await tell(job.agent, "on_guardrail_trip", stage, screening.message)
     except Halt as halt:
-        ending = halt.ending
+        ending = halt.ending._replace(screened=True)
     await job.end(ending, lambda change: turns.note_screening(change, stage, screening))
 
 
 async def _check_text(job: Job, text: str) -> None:
-    agent, scope = job.agent, job.run.scope
+    agent = job.agent
     screening = await screen(agent.input_guardrails, text)
     if screening.tripped:
         await _block(job, "input", screening)
         return
-    await tell(agent, "on_run_start", screening.text, scope=scope)
+    await _tell_start(job, screening.text, rewritten=bool(screening.rewritten_by))
     session = await job.services.sessions.open(job.run, agent.history_window) if job.run.in_session else None
 
     def accept(change: Change) -> None:
@@ -99,7 +106,7 @@ async def _check_seed(job: Job, seed: Seed) -> None:
         screenings.append((stage, screening))
         messages[index] = structs.replace(messages[index], content=screening.text)
     latest_input = next((message.content for message in reversed(messages) if message.role == "user"), "")
-    await tell(agent, "on_run_start", latest_input, scope=job.run.scope)
+    await _tell_start(job, latest_input, rewritten=any(each.rewritten_by for _, each in screenings))
     open_turn = None
     if reply is not None and reply.tool_calls:
         made = LLMResponse(content=reply.content, tool_calls=reply.tool_calls, opaque=reply.opaque)

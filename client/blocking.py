@@ -122,6 +122,7 @@ class Client(Blocking[AsyncClient]):
     wait = blocking(AsyncClient.wait)
     decide = blocking(AsyncClient.decide)
     cancel = blocking(AsyncClient.cancel)
+    retry = blocking(AsyncClient.retry)
     pending = blocking(AsyncClient.pending)
     request = blocking(AsyncClient.request)
     runs = blocking(AsyncClient.runs)

@@ -57,8 +57,8 @@ class AsyncDeadLetters(Facet):
             raise StateError(f"run {step.run} has been deleted, so its dead letter can only be dropped")
         if step.main_line and head.run.ended:
             raise StateError(
-                f"run {step.run} has already ended, so its step cannot be retried; `interlock history {step.run}` "
-                f"lists its checkpoints, and `interlock fork {step.run} CHECKPOINT` starts a new run from one"
+                f"run {step.run} has already ended, so its step cannot be retried; `interlock retry {step.run}` "
+                f"goes on with it if it failed, and `interlock fork {step.run} CHECKPOINT` starts a new run"
             )
 
     async def _settle(self, letter: DeadLetter, *, retry: bool) -> DeadLetter:

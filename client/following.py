@@ -68,7 +68,8 @@ class _Follower:
                 if record.seq > newest:
                     break
                 self._seq = record.seq
-                yield _event(run, record)
+                if not (record.kind is Kind.RUN_ENDED and run.went_on_after(record.seq)):
+                    yield _event(run, record)
         for delta in deltas:
             for event in self._new_text(run, delta):
                 yield event

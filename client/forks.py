@@ -8,10 +8,9 @@ from interlock.client.run_client import current_trace
 from interlock.client.sessions import checked_message
 from interlock.schemas import ids
 from interlock.schemas.checkpoints import Checkpoint, Seed, checkpoints
-from interlock.schemas.codec import dumps, encode, started_call
+from interlock.schemas.codec import dumps, encode
 from interlock.schemas.commit import NewRun
 from interlock.schemas.errors import StateError
-from interlock.schemas.journal import Kind
 from interlock.schemas.limits import MAX_SEED_BYTES, check_size
 from interlock.schemas.messages import Message, check_conversation
 from interlock.schemas.run import FORMAT, Fork, Run
@@ -48,7 +47,7 @@ async def fork(
         trace=current_trace(),
         limits=run.limits,
         fork=Fork(run.id, checkpoint.id),
-        already_started=tuple(sorted({*run.already_started, *await _started(connection, run.id)})),
+        already_started=tuple(sorted({*run.already_started, *await connection.runs.started_calls(run.id)})),
         sensitive=run.sensitive,
     )
     return await connection.runs.submit(NewRun.of(new, held, watcher=connection.listener.name))
@@ -62,14 +61,3 @@ def _seed(original: list[Message], edit: Edit | None) -> Seed:
     check_conversation(messages)
     checked = set(map(encode, original))
     return Seed(messages, [index for index, message in enumerate(messages) if encode(message) not in checked])
-
-
-async def _started(connection: Connection, run_id: str) -> set[str]:
-    """Every call that the run or one of its children has started."""
-    found = set()
-    async for record in connection.runs.journal(run_id):
-        if record.kind is Kind.CALL_STARTED and record.payload is not None:
-            found.add(started_call(record.facts["tool"], record.payload["arguments"]))
-            if "child" in record.facts:
-                found |= await _started(connection, record.facts["child"])
-    return found

@@ -12,6 +12,7 @@ from interlock.broker.stores import ballots
 from interlock.broker.stores.connection import Connection
 from interlock.broker.transport.replicas import Proof
 from interlock.broker.transport.script_runner import ScriptRunner
+from interlock.client import retries
 from interlock.client.dead_letters import AsyncDeadLetters
 from interlock.client.following import follow
 from interlock.client.sessions import AsyncSessions
@@ -180,6 +181,13 @@ class RunClient:
             for each in lineage:
                 await wait_until(connection, each.id, has_ended, timeout)
         return await self.get(run.id)
+
+    async def retry(self, run_id: str, *, by: str | Voter | None = None, dry_run: bool = False) -> str:
+        """Queues a failed run to go on from its last record, and returns its id. No finished call runs again.
+
+        Raises `StateError`, which says why, if the run has not failed or cannot go on. `dry_run` only checks that.
+        """
+        return await retries.retry(self.connection, run_id, None if by is None else self._voter(by), dry_run=dry_run)
 
     async def request(self, request_id: str) -> RequestState | None:
         """A request, with how it closed if it has. None if there is no such request."""

@@ -43,6 +43,8 @@ def checkpoints(history: Sequence[Message], records: Iterable[Record]) -> Iterat
         transcript.add(record)
         if len(transcript.messages) == known:
             continue
+        if record.kind is Kind.CALL_REOPENED:
+            conversation = [*history]  # earlier checkpoints keep the result that it withdraws
         after: Literal["input", "model", "tool"] = "tool"
         if record.kind in (Kind.INPUT, Kind.MODEL_REPLY):
             after = "input" if record.kind is Kind.INPUT else "model"

@@ -78,6 +78,16 @@ class NewRun(Struct, frozen=True, omit_defaults=True, kw_only=True):
         )
 
 
+class Readmission(Struct, frozen=True, omit_defaults=True):
+    """What admits and queues a retried run, named as in `NewRun`."""
+
+    run: str
+    tenant: str
+    first: Send
+    session: str | None = None
+    on_busy: str | None = None
+
+
 class SessionEnd(Struct, frozen=True):
     """What an ended run leaves in its session."""
 
@@ -116,9 +126,12 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     child: NewRun | None = None
     reply: Reply | None = None
     spent: dict[str, float] = {}
+    readmit: Readmission | None = None
     # What follows from the new head.
     resting: bool = False
     ended: bool = False
+    retryable: bool = False  # it ends a run that may go on
+    retried: bool = False  # it ends a run that had ended before
     late: bool = False  # it adds records to a run that had ended
     cuts_short: bool = False  # the run ends while some worker may be busy with it
     ancestors: tuple[str, ...] = ()

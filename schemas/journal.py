@@ -39,6 +39,8 @@ class Kind(StrEnum):
     REQUEST_SETTLED = "request_settled"
     DECISION = "decision"
     RUN_ENDED = "run_ended"
+    RUN_RETRIED = "run_retried"
+    CALL_REOPENED = "call_reopened"
 
 
 class Record(Struct, omit_defaults=True):

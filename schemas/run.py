@@ -12,6 +12,8 @@ from interlock.schemas.requests import PendingAction, Request, Terms
 from interlock.schemas.scope import Scope
 
 FORMAT = 2
+# Marks a step's result or an answer among a run's secrets. It holds a credential, but is not one itself.
+REPLAY_SECRET = "replay "
 
 
 class RunStatus(StrEnum):
@@ -29,13 +31,14 @@ LIVE = frozenset({RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.INTERRUPTED})
 
 
 class Op(StrEnum):
-    """What a queue message asks for. The first five are a run's main line, of which one is outstanding at most."""
+    """What a queue message asks for. The first six are a run's main line, of which one is outstanding at most."""
 
     CHECK_INPUT = "check_input"
     CALL_MODEL = "call_model"
     RUN_TOOLS = "run_tools"
     CHECK_OUTPUT = "check_output"
     FINISH = "finish"
+    RETRY = "retry"
     DECIDE = "decide"
     CONSULT = "consult"
     EXPIRE = "expire"
@@ -162,6 +165,22 @@ class RunError(Struct, frozen=True):
     message: str
 
 
+class Prospect(StrEnum):
+    """Whether a failed run has kept what a retry needs, or why not."""
+
+    RETRYABLE = "retryable"
+    MET_A_SECRET = "met_a_secret"
+    SCREENED = "screened"
+
+
+class Retry(Struct, frozen=True):
+    """A run's latest retry. Its record follows record `after`, and has these `facts`."""
+
+    after: int
+    at: int
+    facts: dict[str, str]
+
+
 class Run(Struct, omit_defaults=True, kw_only=True):
     """The head. New fields get defaults and old ones keep their type, so that stored runs always open."""
 
@@ -208,7 +227,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
 
     ancestors: tuple[Relative, ...] = ()  # the root first
     fork: Fork | None = None
-    already_started: tuple[str, ...] = ()  # what the original of a fork had started
+    already_started: tuple[str, ...] = ()  # by the original of a fork, or by sub-agents that a retry may replace
 
     # Credentials that the run has met, kept until it ends. With `sensitive`, its free text stays out of audit exports.
     secrets: dict[str, str] = {}
@@ -225,6 +244,8 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     output: str | None = None
     error: RunError | None = None
     stop_reason: str | None = None
+    prospect: Prospect | None = None
+    retry: Retry | None = None
 
     @property
     def ended(self) -> bool:
@@ -251,6 +272,10 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     def sealed_values(self) -> list[str]:
         of_calls = (each for call in self.calls for each in (call.sealed, call.defaults) if isinstance(each, str))
         return [*self.secrets.values(), *of_calls]
+
+    def went_on_after(self, seq: int) -> bool:
+        """Whether a retry has come since this record."""
+        return self.retry is not None and seq <= self.retry.after
 
     def copy(self) -> "Run":
         """Shares all that no transition changes in place, such as arguments."""

@@ -33,6 +33,7 @@ MAIN_LINE: dict[Op | None, tuple[Stage, set[Op]]] = {
     Op.RUN_TOOLS: (Stage.TOOL, {Op.RUN_TOOLS, Op.CALL_MODEL}),
     Op.CHECK_OUTPUT: (Stage.GUARDRAIL, {Op.CALL_MODEL}),
     Op.FINISH: (Stage.GUARDRAIL, set()),
+    Op.RETRY: (Stage.GUARDRAIL, {Op.CHECK_INPUT, Op.CALL_MODEL, Op.RUN_TOOLS, Op.FINISH}),
     None: (Stage.APPROVAL, {Op.CHECK_INPUT, Op.CALL_MODEL, Op.RUN_TOOLS, Op.CHECK_OUTPUT, Op.FINISH}),
 }
 # More than any timestamp. In a backlog resumed runs come first and unstarted ones last, each kind oldest first.
@@ -107,6 +108,6 @@ def to_relative(step: Step, relative: Relative) -> Send:
 def addressed(step: Step, run: Run) -> Send:
     if step.op not in MAIN_LINE:
         return Send(lane(Stage.APPROVAL, run.agent), dumps(step), run.id)
-    unstarted = step.n == 0 and not run.ancestors
-    rank = run.created_at + RANKS_APART * (unstarted - run.resumed)
+    unstarted = (step.n == 0 and not run.ancestors) or step.op is Op.RETRY
+    rank = run.created_at + RANKS_APART * (1 if unstarted else -run.resumed)
     return Send(lane(MAIN_LINE[step.op][0], run.agent), dumps(step), run.id, run.scope.tenant, rank)

@@ -50,12 +50,20 @@ class Transcript:
             self._answered.insert(place, record.facts["call"])
             failed = record.facts["status"] not in ("success", "partial")
             self._insert(position, Message("tool", payload["text"], tool_call_id=payload["call_id"], is_error=failed))
+        elif record.kind is Kind.CALL_REOPENED:
+            self._withdraw_result(record.facts["call"])
 
     @property
     def unanswered(self) -> int:
         """How many calls of the latest reply have no result yet."""
         latest = len(self.messages) - len(self._answered) - 1
         return len(self.messages[latest].tool_calls) - len(self._answered) if latest >= 0 else 0
+
+    def _withdraw_result(self, call: int) -> None:
+        result = self.messages.pop(self._answered.index(call) - len(self._answered))
+        self._answered.remove(call)
+        self.arrivals = [each for each in self.arrivals if each is not result]
+        self.size -= size_of(result)
 
     def _insert(self, position: int, message: Message) -> None:
         self.messages.insert(position, message)

@@ -10,7 +10,6 @@ from interlock.actors.gates.concealing import conceal, hidden_in, reveal
 from interlock.actors.runtime import fitness
 from interlock.actors.runtime.hooks import log_failure
 from interlock.actors.runtime.job import Job
-from interlock.actors.runtime.run_secrets import REPLAY_SECRET
 from interlock.actors.transitions import decisions, requests
 from interlock.actors.transitions.authority import objection
 from interlock.actors.transitions.change import Change
@@ -22,6 +21,7 @@ from interlock.schemas.decisions import Ballot, Receipt
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.ids import new_token
 from interlock.schemas.requests import Request, RequestKind
+from interlock.schemas.run import REPLAY_SECRET
 from interlock.schemas.steps import STREAM_REPLY
 from interlock.schemas.text import MASK
 from interlock.schemas.vault import MissingKeyError

@@ -82,6 +82,8 @@ async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> PutOf
     services, run = job.services, job.run
     kind, channel = notice_kind(record), services.channels.get(name)
     in_order = not job.step.n
+    if kind is NoticeKind.RUN_ENDED and run.went_on_after(record.seq):
+        kind = None  # it would show the run as it stands now
     if kind is None or (channel is not None and name not in services.listeners(run, [record])):
         outbox.seq = record.seq if in_order else outbox.seq
         return None

@@ -53,9 +53,13 @@ async def delete(job: Job) -> Handled:
 async def _ready(job: Job, age: float | None, *, read: bool) -> list[Record] | PutOff | SetAside:
     """The run's records, once they are archived."""
     run, services, archive = job.run, job.services, job.services.retention.archive
+    if not run.ended:  # it has been retried, and its next end lists it again
+        await services.scheduler.lanes.ack(job.delivery)
+        return SetAside()
+    ended_at = max(job.step.at, run.retry.at if run.retry else 0)
     # During a deploy, the worker that sent the step may have had another retention. Both must agree.
-    if age is None or job.now - job.step.at < round(age * 1000) or (job.step.note == _MUST_ARCHIVE and not archive):
-        await services.removals.keep_run(run, job.delivery.entry, ended_at=job.step.at)
+    if age is None or job.now - ended_at < round(age * 1000) or (job.step.note == _MUST_ARCHIVE and not archive):
+        await services.removals.keep_run(run, job.delivery.entry, ended_at=ended_at)
         return SetAside()
     parent = await services.runs.load(run.ancestors[-1].id) if run.ancestors else None
     awaited = parent is not None and parent.run.child is not None and parent.run.child.id == run.id

@@ -28,8 +28,8 @@ class EndedRuns:
     def watch(self, run_id: str, tell: Callable[[], None]) -> Callable[[], None]:
         """Returns the function that stops watching."""
         self._watchers.setdefault(run_id, []).append(tell)
-        if run_id in self._recent:
-            self._ended(run_id)
+        if run_id in self._recent:  # it may have been retried since
+            self._scheduler.spawn(self._look_up(run_id))
 
         def stop() -> None:
             if tell in (watchers := self._watchers.get(run_id, [])):

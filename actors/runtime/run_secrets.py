@@ -5,12 +5,11 @@ from typing import Any, TypeVar
 
 from interlock.actors.runtime.committer import Committer
 from interlock.agents.values.scrubbing import scrub
+from interlock.schemas.run import REPLAY_SECRET
 from interlock.schemas.vault import MissingKeyError, Vault
 
 T = TypeVar("T")
 
-# Marks a step's result or an answer among a run's secrets. It holds a credential, but is not one itself.
-REPLAY_SECRET = "replay "
 _WITHHELD = "(withheld, since it could not be checked for this run's secrets without their key)"
 
 

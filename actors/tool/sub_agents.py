@@ -7,12 +7,12 @@ from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import failure
 from interlock.actors.transitions.results import Result
 from interlock.schemas.errors import ErrorCode
-from interlock.schemas.run import CallState, RunUsage
+from interlock.schemas.run import CallState, Op, RunUsage
 
 
 async def child_ended(job: Job) -> None:
     spent = job.step.spent or RunUsage()
-    if job.run.ended or job.step.n:
+    if job.run.ended or job.step.n or job.run.op is Op.RETRY:
         await job.commit(lambda change: children.add_late_spending(change, spent))
         return
     waited_for = job.run.child
@@ -21,6 +21,8 @@ async def child_ended(job: Job) -> None:
     index, call = next((i, call) for i, call in enumerate(job.run.calls) if call.state is CallState.DELEGATED)
     assert call.started is not None and call.attempt is not None
     head = await job.services.runs.load(waited_for.id)
+    if head is not None and not head.run.ended:
+        return  # a retry has asked too early, and the child will send word itself
     result, ending = Result("The sub-agent's run was deleted.", "error"), None
     if head is not None:
         result, error = children.outcome_of(head.run), head.run.error

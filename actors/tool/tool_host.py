@@ -13,7 +13,6 @@ from msgspec import structs
 from interlock.actors.runtime.committer import Overtaken
 from interlock.actors.runtime.hooks import log_failure
 from interlock.actors.runtime.job import Job
-from interlock.actors.runtime.run_secrets import REPLAY_SECRET
 from interlock.actors.tool.failover import secure_start
 from interlock.actors.transitions import running_call
 from interlock.agents.callbacks import Unwind, call_user, describe_error
@@ -29,6 +28,7 @@ from interlock.schemas.errors import ErrorCode, HumanInputTimeoutError, Interloc
 from interlock.schemas.journal import Kind
 from interlock.schemas.limits import MAX_ARGUMENTS_BYTES, MAX_RESULT_BYTES, check_nesting, check_size
 from interlock.schemas.requests import Question, Request, RequestKind, Settled, Terms
+from interlock.schemas.run import REPLAY_SECRET
 from interlock.schemas.text import storable
 
 _LONGEST_PROGRESS = 4000

@@ -89,7 +89,7 @@ def ask_approval(change: Change, index: int, cleared: Cleared, prompt: str = "")
     call = change.run.calls[index]
     call.grant, call.defaults = None, cleared.defaults
     if not prompt and _repeats_original(change.run, call, cleared):
-        prompt = f"The run that this one was forked from has already started this call. Run {call.tool} again?"
+        prompt = f"An earlier run has already started this call. Run {call.tool} again?"
     request = Request(
         kind=RequestKind.APPROVAL,
         call=index,
@@ -168,7 +168,7 @@ def report(change: Change, index: int, attempt: str, tool: str, result: Result) 
     """Takes an attempt's result, however late. It counts unless a later attempt or a person has settled the call."""
     call = attempted(change.run, index, attempt)
     if call is None:
-        facts = {"call": index, "tool": tool, "status": result.status}
+        facts = {"call": index, "tool": tool, "status": result.status, "attempt": attempt}
         change.record(Kind.LATE_RESULT, facts, {"text": result.text})
         return
     for request in [request for request in change.run.requests if request.call == index]:

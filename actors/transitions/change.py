@@ -9,7 +9,7 @@ from interlock.schemas.ids import new_token
 from interlock.schemas.journal import Chain, Kind, Record
 from interlock.schemas.listings import Listing
 from interlock.schemas.requests import Terms
-from interlock.schemas.run import FORMAT, Op, Run, RunStatus
+from interlock.schemas.run import FORMAT, Op, Prospect, Run, RunStatus
 from interlock.schemas.steps import MAIN_LINE, STREAM_REPLY, Send, Step, addressed
 
 
@@ -58,7 +58,7 @@ class Change:
         opaque: dict[str, Any] | None = None,
     ) -> Record:
         run = self.run
-        if run.seq == 0 and kind is not Kind.RUN_STARTED:
+        if (run.seq == 0 or run.retry) and kind not in (Kind.RUN_STARTED, Kind.RUN_RETRIED):
             self.begin()
         run.seq += 1
         record = Record(run.seq, kind, self.now, facts or {}, payload, new_token() if payload else "", opaque=opaque)
@@ -72,8 +72,10 @@ class Change:
         return record
 
     def begin(self) -> None:
-        """Writes a run's first record. The client that submitted it could not: it may not have the audit key."""
+        """Writes the first record of a run or a retry. The client could not: it may not have the audit key."""
         run, scope = self.run, self.run.scope
+        if run.retry and run.retry.after == run.seq:
+            self.record(Kind.RUN_RETRIED, run.retry.facts)
         if run.seq == 0:
             self.effects.spent["runs"] = 1
             run.sensitive = run.sensitive or self.setup.sensitive
@@ -145,6 +147,8 @@ class Change:
         effects.awaits = None if self.next else self.awaited()
         effects.awaits_nothing = effects.awaits is None and self.next is None
         effects.resting, effects.ended = run.resting, run.ended and not before.ended
+        if effects.ended:
+            effects.retryable, effects.retried = run.prospect is Prospect.RETRYABLE, run.retry is not None
         effects.late = before.ended and bool(self.records)
         effects.cuts_short = effects.ended and (not step.main_line or bool(run.still_running))
         if run.ancestors:

@@ -108,7 +108,7 @@ def expire(change: Change, request_id: str) -> None:
         return
     settle(change, request, Settled.EXPIRED)
     message = f"nobody decided within {request.terms.timeout:g} seconds"
-    timed_out = failure(ErrorCode.HUMAN_INPUT_TIMEOUT, message)
+    timed_out = failure(ErrorCode.HUMAN_INPUT_TIMEOUT, message)._replace(expired=request)
     if request.kind is RequestKind.QUESTION:
         _enter_again(change, request)  # where the timeout is raised, and may be caught
     elif request.terms.on_timeout == "fail":

@@ -8,12 +8,13 @@ from msgspec import structs
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Result, give_result
-from interlock.schemas.codec import Attached, encode
+from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind, Record
-from interlock.schemas.requests import Settled
-from interlock.schemas.run import CallState, Op, RunError, RunStatus, RunUsage
+from interlock.schemas.requests import Request, Settled
+from interlock.schemas.retries import OpenTurn
+from interlock.schemas.run import REPLAY_SECRET, CallState, Op, Prospect, Run, RunError, RunStatus, RunUsage
 from interlock.schemas.steps import Step, to_relative
 
 
@@ -25,6 +26,8 @@ class Ending(NamedTuple):
     message: str
     stop_reason: str | None = None
     by: Voter | None = None
+    expired: Request | None = None  # the request that nobody decided
+    screened: bool = False  # a guardrail has blocked or rewritten the text that is held
 
 
 def failure(code: ErrorCode, message: str) -> Ending:
@@ -42,6 +45,10 @@ def end(change: Change, ending: Ending) -> None:
         return
     # A step that nobody will need must not count as queued, or use up its tenant's starts.
     change.effects.withdrawn = change.awaited() if run.op else None
+    if ending.status is RunStatus.FAILED and not run.ancestors:
+        run.prospect = _prospect(run, ending)
+    if run.prospect is Prospect.RETRYABLE:
+        _keep_for_retry(change, ending.expired)
     for request in list(run.requests):
         settle(change, request, Settled.CANCELLED)
     if child := run.child:
@@ -57,11 +64,34 @@ def end(change: Change, ending: Ending) -> None:
                 "while this call was under way, so its outcome is unknown" if call.started else "before this call ran"
             )
             give_result(change, index, Result(f"The run ended ({ending.code}) {fate}.", "cancelled", code=ending.code))
-    run.output = None
+    if run.prospect is not Prospect.RETRYABLE:
+        run.output = None
     going = f"; {', '.join(dict.fromkeys(run.still_running.values()))} was still running" if run.still_running else ""
     run.error = RunError(ending.code, ending.message + going)
     who = {"by": ending.by.name, "channel": ending.by.channel} if ending.by else {}
     _close(change, ending.status, ending.stop_reason or ending.code.value, who | {"code": ending.code.value})
+
+
+def _prospect(run: Run, ending: Ending) -> Prospect:
+    """Nothing sealed outlives a run. What only replays a call is not missed once that call is done."""
+    has_open_calls = any(call.state is not CallState.DONE for call in run.calls)
+    if (has_open_calls and run.sealed_values) or not all(name.startswith(REPLAY_SECRET) for name in run.secrets):
+        return Prospect.MET_A_SECRET
+    return Prospect.SCREENED if ending.screened else Prospect.RETRYABLE
+
+
+def _keep_for_retry(change: Change, expired: Request | None) -> None:
+    """Unchecked input stays held. An unchecked answer does not, and the model is asked for another."""
+    run = change.run
+    due, undecided = run.op or run.then, [*run.requests, *([structs.replace(expired, votes=())] if expired else [])]
+    if due is Op.CHECK_INPUT:
+        run.then, run.passed = due, () if undecided else run.passed
+    elif due is Op.CHECK_OUTPUT:
+        run.then = None
+        change.hold("")
+    elif due is not Op.RETRY:  # which has yet to use what was kept the last time
+        run.then = None if run.output is None else Op.FINISH
+        change.hold(dumps(OpenTurn(run.calls, undecided)) if run.calls or undecided else "")
 
 
 def complete(change: Change) -> None:
@@ -81,8 +111,10 @@ def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str,
     run = change.run
     run.status, run.stop_reason = status, stop_reason
     run.op, run.op_due, change.next = None, 0, None
-    run.calls, run.secrets, run.owed, run.passed, run.then = [], {}, (), (), None
-    change.hold("")
+    run.calls, run.secrets = [], {}
+    if run.prospect is not Prospect.RETRYABLE:
+        run.owed, run.passed, run.then = (), (), None
+        change.hold("")
     change.count_running_time()
     tell_parent(change, run.usage)
     payload = {"message": run.error.message} if run.error else None
@@ -106,8 +138,9 @@ def abandon(change: Change, ending: Ending) -> None:
 def drop_payloads(change: Change, journal: Sequence[Record]) -> bool:
     """Stream entries cannot be changed, so the journal is written anew. False if it has grown since it was read."""
     run, effects = change.run, change.effects
-    if run.seq != len(journal):
+    if run.seq != len(journal) or not run.ended:
         return False
+    change.hold("")
     run.output, run.metadata, run.bare_until = None, {}, run.seq
     run.error = run.error and RunError(run.error.code, "(dropped by retention)")
     effects.first_seq, effects.rewrites = 1, True

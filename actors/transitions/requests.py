@@ -14,7 +14,7 @@ from interlock.schemas.run import CallState, Op
 from interlock.schemas.steps import Step
 
 _DEFAULT_TERMS = Terms()
-_IN_PAYLOAD = ("call_id", "arguments", "masked", "prompt", "preview", "question", "governed")
+_IN_PAYLOAD = ("call_id", "arguments", "masked", "prompt", "preview", "question", "governed", "votes")
 
 
 def open_request(change: Change, request: Request) -> Request:

@@ -7,7 +7,7 @@ from typing import Any
 
 from redis.exceptions import RedisError
 
-from interlock.actors import guardrail
+from interlock.actors import guardrail, retry
 from interlock.actors.approval import code_deciders
 from interlock.actors.approval import stage as approval
 from interlock.actors.background import notifier, retention
@@ -37,6 +37,7 @@ HANDLERS: dict[Op, Callable[[Job], Awaitable[Handled]]] = {
     Op.CHECK_INPUT: guardrail.check_input,
     Op.CHECK_OUTPUT: guardrail.check_output,
     Op.FINISH: guardrail.complete_run,
+    Op.RETRY: retry.go_on,
     Op.CALL_MODEL: model.call_model,
     Op.RUN_TOOLS: tool.run_tools,
     Op.DECIDE: approval.decide,

@@ -12,7 +12,7 @@ from interlock.broker.stores.bulk import resolved, staged
 from interlock.broker.transport.replicas import Proof, Replicas
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
-from interlock.schemas.codec import Attached, dumps, encode
+from interlock.schemas.codec import Attached, dumps, encode, started_call
 from interlock.schemas.commit import Commit, NewRun
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.events import Delta
@@ -50,6 +50,14 @@ class Queued(NamedTuple):
 def given(**fields: object) -> dict[str, object]:
     """A script's input without its Nones, which Lua would read as true."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def refusal_of(why: str, detail: str, tenant: str) -> StateError:
+    """For what `refuse_run` in new_run.lua says."""
+    if why == "busy":
+        return StateError(f"the session is busy with {detail}", code=ErrorCode.SESSION_BUSY)
+    message = f"tenant {tenant!r} has {detail} runs queued, which is its max_queued; try later"
+    return StateError(message, code=ErrorCode.BACKLOG_FULL)
 
 
 def by_name(flat: list[bytes]) -> dict[str, bytes]:
@@ -100,11 +108,8 @@ class RunStore:
         if outcome == b"conflict":
             raise conflict("agent, input, scope, metadata, limit or requester")
         detail = rest[0].decode()
-        if outcome == b"full":
-            message = f"tenant {new.tenant!r} has {detail} runs queued, which is its max_queued; try later"
-            raise StateError(message, code=ErrorCode.BACKLOG_FULL)
-        if outcome == b"busy":
-            raise StateError(f"the session is busy with {detail}", code=ErrorCode.SESSION_BUSY)
+        if outcome != b"ok":
+            raise refusal_of(outcome.decode(), detail, new.tenant)
         return detail, {"sent": new.run} if rest[1] else None
 
     async def commit(self, commit: Commit, before: Head, run: Run) -> Committed:
@@ -179,6 +184,16 @@ class RunStore:
             for _, stored in rows:
                 if record := await resolved(self._runner, run_id, stored):  # or retention has just dropped it
                     yield decode_record(record)
+
+    async def started_calls(self, run_id: str) -> set[str]:
+        """Every call that the run or one of its children has started."""
+        found = set()
+        async for record in self.journal(run_id):
+            if record.kind is Kind.CALL_STARTED and record.payload is not None:
+                found.add(started_call(record.facts["tool"], record.payload["arguments"]))
+                if "child" in record.facts:
+                    found |= await self.started_calls(record.facts["child"])
+        return found
 
     async def request_history(self, request_id: str) -> RequestHistory | None:
         run_id, seq = ids.locate_request(request_id)

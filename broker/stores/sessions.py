@@ -27,7 +27,7 @@ class Stored(NamedTuple):
 
 class SessionStore(Store):
     async def open(self, run: Run, window: int | None) -> SessionStart:
-        input = given(key=run.scope.key(), window=window)
+        input = given(key=run.scope.key(), window=window, retried=run.id if run.retry else None)
         first, last, grants = await self._runner.call("open_session", ids.partition_of(run.id), input)
         always = {name: msgspec.json.decode(by, type=tuple[str, ...]) for name, by in by_name(grants).items()}
         return SessionStart((first.decode(), last.decode()) if last else None, always)

@@ -102,6 +102,11 @@ def _run_ended(fields: Fields) -> Row:
     return Row(status, fields.get("message", ""), _tone_of(status))
 
 
+def _run_retried(fields: Fields) -> Row:
+    who = f" by {fields['by']} via {fields.get('channel')}" if "by" in fields else ""
+    return Row("retried", f"after {fields.get('code')}{who}", "attention")
+
+
 _DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
     Kind.RUN_STARTED: lambda fields: Row("started", _origin(fields), "quiet"),
     Kind.INPUT: _input,
@@ -121,6 +126,8 @@ _DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
     Kind.DECISION: _decision,
     Kind.REQUEST_SETTLED: _request_settled,
     Kind.RUN_ENDED: _run_ended,
+    Kind.RUN_RETRIED: _run_retried,
+    Kind.CALL_REOPENED: lambda fields: Row("reopened", fields.get("tool", ""), "attention"),
 }
 
 

@@ -52,7 +52,7 @@ _PROBLEMS = {
     401: "The token is missing, revoked or expired.",
     403: "The token lacks the right, or its person may not decide this request.",
     404: "There is no such id in the token's tenant.",
-    409: "The session is busy, the request is already decided, or the key was used with another body.",
+    409: "The session is busy, the run cannot be retried, the request is decided, or the key came with another body.",
     410: "The request has expired.",
     413: "The body, or a value in it, is too large.",
     422: "The agent or policy is unknown, or the decision does not fit the request.",
@@ -126,6 +126,15 @@ async def cancel(
     caller = request.auth
     result = await caller.client.cancel(run_id, by=caller.voter, reason=data.reason if data else "")
     return respond({"run_id": result.run_id, "status": result.status}, 202 if result.status in LIVE else 200)
+
+
+@post("/runs/{run_id:str}/retry", status_code=202, **_route(Right.SUBMIT, "retry_run", 404, 409, 422, 429))
+async def retry(request: ApiRequest, run_id: FromPath[str]) -> bodies.Submitted:
+    """Queues a failed run to go on from its last record. Another person's run also takes the cancel right."""
+    caller = request.auth
+    if (await caller.client.get(run_id)).scope.user != caller.token.person:
+        caller.require(Right.CANCEL)
+    return bodies.Submitted(await caller.client.retry(run_id, by=caller.voter))
 
 
 @get("/runs/{run_id:str}/events", media_type="text/event-stream", **_route(Right.READ, "follow_run", 404))
@@ -221,7 +230,7 @@ async def openapi() -> dict[str, Any]:
 
 
 def api_router() -> Router:
-    runs = [submit, list_runs, read_run, cancel, events, audit]
+    runs = [submit, list_runs, read_run, cancel, retry, events, audit]
     return Router(
         "/v1",
         route_handlers=[*runs, ask, read_ask, pending, read_request, decide, openapi],

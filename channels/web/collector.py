@@ -72,6 +72,7 @@ class DeploymentCollector(Collector):
         yield _counter("runs", "Runs that have ended.", "status", ended)
         errors = self._counted("error", product(_RUN_ERRORS))
         yield _counter("run_errors", "Runs that ended without an answer.", "code", errors)
+        yield _counter("run_retries", "Failed runs that were retried.", "", self._counted("retried", [()]))
         retries = self._counted("retry", [()])
         yield _counter("model_retries", "Model calls that failed and were tried again.", "", retries)
         times: dict[tuple[str, ...], Histogram] = {(stage,): each for stage, each in STAGE_TIMES.items()}

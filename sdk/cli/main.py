@@ -16,6 +16,7 @@ from interlock.cli.commands import (
     demo,
     doctor,
     init,
+    retry,
     runs,
     tenants,
     tokens,
@@ -33,7 +34,7 @@ cli = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 # The help lists them in this order.
-for module in (demo, init, workers, runs, decisions, asking, doctor, top):
+for module in (demo, init, workers, runs, retry, decisions, asking, doctor, top):
     cli.add_typer(module.commands)
 cli.add_typer(audit.commands, rich_help_panel="Runs")
 cli.add_typer(tokens.commands, rich_help_panel="Serve an app")

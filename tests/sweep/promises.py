@@ -97,12 +97,13 @@ def _check_effects(trial):
 
 def _check_journal(trial, run, journal):
     kinds = Counter(record.kind for record in journal)
-    assert (kinds["run_started"], kinds["run_ended"]) == (1, 1), f"the run has {kinds}"
+    assert (kinds["run_started"], kinds["run_ended"]) == (1, 1 + kinds["run_retried"]), f"the run has {kinds}"
     recorded = Counter(each.facts["tool"] for each in journal if each.kind == "call_started")
     recorded.update(step=kinds["step_started"])
     unrecorded = Counter(each.tool for each in trial.effects if each.run == run.id) - recorded
     assert not unrecorded, f"started without a record: {dict(unrecorded)}"
     made = [call["id"] for r in journal if r.kind == "model_reply" for call in r.payload.get("tool_calls", ())]
+    made += [r.payload["call_id"] for r in journal if r.kind == "call_reopened"]
     answered = [r.payload["call_id"] for r in journal if r.kind in ("call_finished", "call_denied")]
     assert run.fork or sorted(made) == sorted(answered), f"the calls {made} have the results {answered}"
     reported = kinds["late_result"] + sum(r.kind == "call_finished" and "code" not in r.facts for r in journal)

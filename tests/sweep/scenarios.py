@@ -69,6 +69,12 @@ class Watcher(Hook):
         await outside()
 
 
+class Ledger(Hook):
+    async def before_tool(self, name, parameters):
+        if "mended" not in (await outside()).flags:
+            raise ConnectionError("the ledger is down")
+
+
 def agent(tool, *recipients, name="ops", **options):
     return Agent(name, Model(*((tool.name, {"to": to}) for to in recipients or "a")), tools=[tool], **options)
 
@@ -167,6 +173,16 @@ async def forked(trial):
     fork = await trial.client.fork(original, (await trial.client.history(original))[1])
     await trial.attend(fork)
     assert [run for run, *_ in trial.approvals] == [fork], "the fork repeated a call unasked"
+
+
+async def retried(trial):
+    scope = Scope(user="ann", session="chat")
+    run = (await trial.attend(await trial.submit(scope=scope))).run_id
+    trial.flags.add("mended")
+    await trial.attend(await trial.client.retry(run))
+    roles = [message.role for message in await trial.client.sessions.load(scope=scope)]
+    assert roles == ["user", "assistant", "tool", "assistant"], f"the session holds {roles}"
+    assert len(trial.approvals) == 1, "the call was asked about again"
 
 
 async def cancelled_in_a_call(trial):
@@ -279,6 +295,7 @@ SCENARIOS = {
     ),
     "reply thrown away": Scenario([agent(send(), run_policy=RunPolicy(max_tokens=10))], ends=["failed"]),
     "fork": Scenario([agent(send())], ["send a"], story=forked, ends=TWO),
+    "retry": Scenario([agent(pay(), hooks=[Ledger()])], PAID, story=retried),
     "exclusive": Scenario([agent(migrate())], ["migrate a"], story=two_runs, ends=TWO),
     "raw XADD": Scenario([agent(pay())], PAID, by_xadd),
     "channel": Scenario([agent(pay())], PAID, also=heard_in_order, options={"channels": [Pager()]}),

@@ -62,7 +62,8 @@ end })
 -- For lists: `summary` (the head without a long answer), `scopes`, `listed` (its status there),
 -- and `waits_below` (the sub-agents' runs that wait for a person).
 -- `in_parts` is set if `state` is only the core, and `has_bulk` if it may have some.
--- `saved` counts its messages that its session has already.
+-- `saved` counts its messages that its session has already. `left` are the ids of a failed run's entries there, and
+-- `to_take_back` the same once it is retried. A failed run's `held` is what a retry needs.
 -- For resend_lost.lua: `awaits` (its outstanding message), `waits_in` and `waiter` (its line, and its place) and `resent` (a count).
 function key.head(run) return prefix .. run end
 -- Hash: name -> a part of a large head; see schemas/parts.py.

@@ -20,6 +20,21 @@ local function append_to_session(session, tenant)
     redis.call('ZADD', key.sessions_by_age, whole(now), session.key .. ' ' .. tenant)
     queue_indexing(session.key, ids[1], ids[#ids])
   end
+  return ids
+end
+
+-- A retried run takes back the entries that it left, and adds its whole conversation at its next end.
+local function note_left(run, ids)
+  local head = key.head(run)
+  redis.call('HSET', head, 'left', (redis.call('HGET', head, 'left') or '') .. ' ' .. table.concat(ids, ' '))
+end
+
+local function take_back(session, run)
+  for id in string.gmatch(redis.call('HGET', key.head(run), 'to_take_back') or '', '%S+') do
+    redis.call('XDEL', key.session(session), id)
+    redis.call('HDEL', key.session_index(session), id)
+  end
+  redis.call('HDEL', key.head(run), 'to_take_back')
 end
 
 local function forget_session(session, tenant)
@@ -41,8 +56,9 @@ local function pass_session_on(session, run, tenant)
   end
 end
 
-local function leave_session(session, run, tenant)
-  append_to_session(session, tenant)
+local function leave_session(session, run, tenant, retryable)
+  local ids = append_to_session(session, tenant)
+  if retryable then note_left(run, ids) end
   for name, by in pairs(session.always) do redis.call('HSET', key.session_grants(session.key), name, by) end
   pass_session_on(session.key, run, tenant)
 end

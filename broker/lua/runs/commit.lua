@@ -5,13 +5,14 @@
 --         {'lost'}                            the entry now belongs to another worker
 --         {'gone'}                            the run has been deleted
 --         {'astray'}                          its records do not follow the journal
---         {'refused', why}                    a call may not start; see include/start_guards.lua
+--         {'refused', why}                    a call may not start; see include/start_guards.lua. Or a retry is not admitted
 -- Events: wakes the run's watchers, the client that waits for a receipt, and the workers of lanes that got work.
 --         Tells all workers of a run that has ended with work under way.
 --@include bulk
 --@include changes
 --@include heads
 --@include new_run
+--@include retries
 --@include sessions
 --@include start_guards
 
@@ -178,6 +179,8 @@ return each_input(tidying_bulk(function(commit)
   if commit.records and not follows_journal(commit) then return { 'astray' } end
   local refusal = commit.starts and refuse_start(commit, tenant)
   if refusal then return { 'refused', refusal } end
+  refusal = commit.readmit and refuse_run(commit.readmit)
+  if refusal then return { 'refused', table.concat(refusal, ' ') } end
 
   -- A version is a time, not a count: after a failover has lost commits, a count could come to an old value again.
   version = whole(math.max(version + 1, now))
@@ -206,7 +209,9 @@ return each_input(tidying_bulk(function(commit)
   if commit.starts then note_start(commit) end
   count_commit(commit, tenant)
   if commit.child then create_run(commit.child) end
-  if commit.session then leave_session(commit.session, commit.run, tenant) end
+  if commit.readmit then readmit(commit, agent) end
+  if commit.session and commit.retried then take_back(commit.session.key, commit.run) end
+  if commit.session then leave_session(commit.session, commit.run, tenant, commit.retryable) end
   for _, timer in ipairs(commit.timers or NONE) do set_timer(timer.send, timer.due) end
   for _, timer in ipairs(commit.stopped_timers or NONE) do redis.call('ZREM', key.timers, timer) end
   if commit.dead then
@@ -240,15 +245,15 @@ return each_input(tidying_bulk(function(commit)
   if last and worker ~= committer then redis.call('HDEL', head, 'wants_decisions', 'opener') end
   if commit.held and has_bulk then drop_bulk(commit.run, 'held') end
   keep_bulk(commit.run, commit.bulk)
+  local lets_go = commit.held and attached(commit.held) == ''
   if commit.ended then
     set('ended', '1')
-    redis.call('HDEL', head, 'held', 'watchers', 'wants_decisions', 'cancelling')
+    redis.call('HDEL', head, lets_go and 'held' or '', 'watchers', 'wants_decisions', 'cancelling')
     redis.call('ZADD', key.ended(agent), whole(now), commit.run)
-  elseif commit.held and attached(commit.held) == '' then
+  elseif lets_go then
     redis.call('HDEL', head, 'held')
-  elseif commit.held then
-    set('held', attached(commit.held))
   end
+  if commit.held and not lets_go then set('held', attached(commit.held)) end
   redis.call('HSET', head, unpack(fields))
   if commit.reply then give_receipt(commit, head, watchers or '') end
   if commit.resting or commit.opened or string.find(watchers or '', '+', 1, true) then

@@ -25,9 +25,8 @@ return each_input(tidying_bulk(function(input)
     return accepted(new, earlier)
   end
   local ahead = new.session and new.on_busy ~= 'enqueue' and redis.call('LRANGE', key.session_queue(new.session), 0, -1)
-  if ahead and ahead[1] and new.on_busy == 'reject' then return { 'busy', ahead[1] } end
-  local max_queued = settings_of(new.tenant).max_queued
-  if max_queued and value_of(key.queued, new.tenant) >= max_queued then return { 'full', whole(max_queued) } end
+  local refusal = refuse_run(new)
+  if refusal then return refusal end
 
   if not is_staged(new.run, input.bulk) then return { 'unstaged' } end
   create_run(new)

@@ -9,5 +9,6 @@ local function is_new(input)
 end
 
 return each_input(function(input)
-  if is_new(input) then append_to_session(input, input.tenant) end
+  local ids = is_new(input) and append_to_session(input, input.tenant)
+  if ids and input.run then note_left(input.run, ids) end
 end)

@@ -17,7 +17,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from interlock.actors.transitions import calls, decisions, ending, running_call, turns
+from interlock.actors.transitions import calls, decisions, ending, retrying, running_call, turns
 from interlock.actors.transitions.change import Change, Setup
 from interlock.actors.transitions.results import Denied, Result
 from interlock.schemas import ids
@@ -26,6 +26,7 @@ from interlock.schemas.decisions import Ballot, Outcome, Voter
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Chain, Kind
 from interlock.schemas.requests import Question, Request, RequestKind, Terms
+from interlock.schemas.retries import decode_open_turn, queued_again
 from interlock.schemas.run import FORMAT, NO_LIMITS, Call, CallState, Op, Run
 from interlock.schemas.steps import Step
 from interlock.schemas.transcript import Transcript
@@ -59,7 +60,7 @@ class Runs(RuleBasedStateMachine):
         self.run = Run(format=FORMAT, id=ids.new_run_id(0), agent="ops", created_at=1, op=Op.CHECK_INPUT)
         self.now, self.release = 1, 0
         # What Redis would hold.
-        self.message = (Op.CHECK_INPUT, 0)
+        self.message, self.held = (Op.CHECK_INPUT, 0), b""
         self.journal, self.listed, self.timers = [], set(), set()
         # Everything that was ever sent or started can arrive again.
         self.requests, self.ballots, self.attempts = [], [], []
@@ -81,6 +82,7 @@ class Runs(RuleBasedStateMachine):
             assert not self.run.ended or change.run.status is self.run.status
             self.run = change.run
             self.journal += change.records
+            self.held = self.held if effects.held is None else effects.held
             self.listed = (self.listed | set(effects.opened)) - set(effects.closed)
             self.timers = (self.timers | {timer.send for timer in effects.timers}) - set(effects.stopped_timers)
             self.requests += [request.id for request in self.run.requests if request.id not in self.requests]
@@ -103,12 +105,33 @@ class Runs(RuleBasedStateMachine):
     def submit_another(self, plan, before, after):
         self.submit(plan, before, after)
 
+    @precondition(lambda self: not self.run.ended)
+    @rule(at_once=st.booleans())
+    def fail(self, at_once):
+        self.commit(lambda change: ending.abandon(change, ending.failure(ErrorCode.WORKER_CRASHED, "it died")))
+        if at_once:
+            self.retry()
+
+    @precondition(lambda self: self.run.status == "failed")
+    @rule()
+    def retry(self):
+        self.run = queued_again(self.run, None, self.now)
+        self.message = (Op.RETRY, self.run.step)
+
+    def go_on(self):
+        late = {each.facts["attempt"]: Result("late") for each in self.journal if each.kind is Kind.LATE_RESULT}
+        turn = decode_open_turn(self.held or b"{}")
+        self.refused -= {self.call_key(request.call) for request in turn.requests}  # an expiry is asked about anew
+        self.commit(lambda change: retrying.go_on(change, turn, retrying.Aftermath(late, set()), None))
+
     @precondition(lambda self: self.run.op)
     @rule(check_fails=st.sampled_from([False] * 7 + [True]))
     def deliver(self, check_fails=False):
         """The outstanding step reaches a worker. If a call is running, that means its worker has crashed."""
         if self.run.op is Op.CHECK_INPUT:
             self.commit(lambda change: turns.accept_input(change, "go"))
+        elif self.run.op is Op.RETRY:
+            self.go_on()
         elif self.run.op is Op.FINISH:
             self.commit(ending.complete)
         elif self.run.op is Op.CALL_MODEL:

@@ -19,6 +19,17 @@ def test_a_mention_is_answered_in_its_thread_which_is_its_session(either):
     assert [run.scope.user for run in either.runs_in(ts)] == ["dana", "dana"]
 
 
+def test_a_retried_run_answers_in_its_thread(office):
+    event = office.mention(json.dumps(["hurry", {"service": "api"}]))
+    ts = event["event"]["ts"]
+    office.slack.deliver(event)
+    assert "ended without an answer" in words(office.thread(ts, 2)[1])
+    (run,) = office.runs_in(ts)
+    asked = office.client.wait(office.client.retry(run.run_id), timeout=20).interrupt.pending
+    assert office.client.decide(asked.id, True, by="alice").taken
+    assert words(office.thread(ts, 4)[-1]) == "deployed"
+
+
 def test_one_event_sent_four_times_starts_one_run_and_so_does_a_lone_retry(either):
     repeated, lone = either.mention("hello"), either.mention("hello")
     assert all(either.slack.deliver(repeated, [attempt]) for attempt in range(4))

@@ -41,6 +41,7 @@ def routes(run_id, request_id):
         ("GET", f"/v1/runs/{run_id}/events", None, "read"),
         ("GET", f"/v1/runs/{run_id}/audit", None, "audit"),
         ("POST", f"/v1/runs/{run_id}/cancel", None, "cancel"),
+        ("POST", f"/v1/runs/{run_id}/retry", None, "submit"),
         ("GET", f"/v1/requests/{request_id}", None, "read"),
         ("POST", f"/v1/requests/{request_id}/decision", APPROVE, "decide"),
     ]
@@ -161,6 +162,22 @@ def test_a_stored_token_with_an_invisible_name_decides_nothing(served, redis_ser
     assert refusal(operator.post(f"/v1/requests/{request_id}/decision", json=APPROVE)) == (403, "forbidden")
 
 
+def test_a_failed_run_is_retried_by_its_user_or_by_whoever_may_also_cancel(served):
+    ann, bob = served.caller("ann", "submit"), served.caller("bob", "submit")
+    client = served.fleet.client
+    run_id = ann.post("/v1/runs", json={"agent": "hasty", "input": "go"}).json()["run_id"]
+    for caller in (ann, served.caller("olga", "submit", "cancel")):
+        until(lambda: client.get(run_id).status == "failed")
+        assert refusal(bob.post(f"/v1/runs/{run_id}/retry")) == (403, "forbidden")
+        response = caller.post(f"/v1/runs/{run_id}/retry")
+        assert (response.status_code, response.json()) == (202, {"run_id": run_id})
+    until(lambda: client.get(run_id).status == "failed")
+    asked = [(each.facts["by"], each.facts["channel"]) for each in client.journal(run_id) if each.kind == "run_retried"]
+    assert asked == [("ann", "http"), ("olga", "http")]
+    fine = ann.post("/v1/runs", json=HELLO).json()["run_id"]
+    assert refusal(ann.post(f"/v1/runs/{fine}/retry")) == (409, "invalid_state")
+
+
 def test_a_busy_session_is_a_conflict_until_its_run_is_cancelled(served):
     alice, again = served.caller(), {"agent": "ops", "input": "more", "session": "s"}
     run_id, _ = served.paused(alice, session="s")
@@ -252,7 +269,7 @@ def test_schemathesis_finds_no_server_error(served, tmp_path):
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 10" in done.stdout, done.stdout
+    assert "Tested: 11" in done.stdout, done.stdout
 
 
 def test_the_server_rides_out_a_redis_outage_and_stops_cleanly(tmp_path, namespace):
