@@ -32,14 +32,17 @@ _PROVIDERS = {"OpenAIChat": "openai", "Anthropic": "anthropic"}
 
 
 class _RunIds(IdGenerator):
-    def __init__(self, run_id: str) -> None:
-        self._run_id = run_id
+    """Each retry of a run has a span of its own, in the same trace."""
+
+    def __init__(self, run: Run | Relative) -> None:
+        self._run_id = run.id
+        self._retry = [run.retry.after] if isinstance(run, Run) and run.retry else []
 
     def generate_trace_id(self) -> int:
         return int(fingerprint("trace", self._run_id), 16)
 
     def generate_span_id(self) -> int:
-        return int(fingerprint("span", self._run_id)[:16], 16)
+        return int(fingerprint("span", self._run_id, *self._retry)[:16], 16)
 
 
 class OpenSpan:
@@ -140,23 +143,24 @@ class Spans:
             "interlock.run.status": run.status.value,
             "interlock.tenant": run.scope.tenant,
         }
+        began = run.retry.at if run.retry else run.created_at
         tracer = copy.copy(self._tracer)
-        tracer.id_generator = _RunIds(run.id)
+        tracer.id_generator = _RunIds(run)
         span = tracer.start_span(
             f"invoke_agent {run.agent}",
             self._under(run, run.ancestors),
             attributes=_known(attributes),
-            start_time=run.created_at * _NS_PER_MS,
+            start_time=began * _NS_PER_MS,
         )
         if run.error is not None and run.status is not RunStatus.CANCELLED:
             OpenSpan(span).failed(run.error.code.value)
-        span.end(max(run.created_at, ended_at) * _NS_PER_MS)
+        span.end(max(began, ended_at) * _NS_PER_MS)
 
     def _under(self, run: Run, lineage: Iterable[Run | Relative]) -> Context:
         """The context inside the spans of these runs, the root first, as the sampler will have them."""
         context = TraceContextTextMapPropagator().extract(run.trace, Context())
         for each in lineage:
-            ids, parent = _RunIds(each.id), trace.get_current_span(context).get_span_context()
+            ids, parent = _RunIds(each), trace.get_current_span(context).get_span_context()
             trace_id = parent.trace_id if parent.is_valid else ids.generate_trace_id()
             sampling = self._tracer.sampler.should_sample(context, trace_id, f"invoke_agent {each.agent}")
             sampled = sampling.decision is Decision.RECORD_AND_SAMPLE

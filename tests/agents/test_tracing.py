@@ -58,6 +58,18 @@ def test_spans_nest_from_the_submitter_through_a_sub_agent_into_its_tool(traces)
     assert (chat.kind, chat.attributes["gen_ai.usage.input_tokens"]) == (trace.SpanKind.CLIENT, 7)
 
 
+def test_a_retry_has_a_span_of_its_own_in_the_same_trace(traces, serve):
+    client = serve(Agent("ops", StrictModel(None)))
+    client.wait(client.retry(run(client).run_id))
+
+    def both():
+        spans = [span for span in traces.exporter.get_finished_spans() if span.name == "invoke_agent ops"]
+        return len(spans) == 2 and spans
+
+    first, second = (span.context for span in until(both))
+    assert first.trace_id == second.trace_id and first.span_id != second.span_id
+
+
 @pytest.mark.parametrize("opted_in", [False, True])
 def test_no_content_is_sent_but_masked_arguments_on_request(secret_key, traces, serve_real, monkeypatch, opted_in):
     if opted_in:

@@ -1,5 +1,6 @@
 """Failed runs going on."""
 
+import asyncio
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -46,6 +47,7 @@ from tests.support.kit import (
 from tests.support.waiting import until
 
 CHAT = Scope("acme", "ann", "chat")
+LONG = "long " * 450_000  # is held in pieces, and goes to the session ahead of the run's end
 
 
 class Provider(StrictModel):
@@ -248,11 +250,11 @@ def test_a_run_goes_on_from_any_stage_through_its_guardrails(serve, event):
         "ops", StrictModel(mails("bob")), tools=[mail], hooks=hooks, input_guardrails=watch, output_guardrails=watch
     )
     client = serve(agent)
-    run_id = failed(client, "long " * 300_000, scope=CHAT)
+    run_id = failed(client, LONG, scope=CHAT)
     assert retried(client, run_id).status == "failed"
     assert retried(client, run_id).final_output == "done"
-    assert (sent, set(screened)) == (["bob"], {"long " * 300_000, "done"})
-    assert said(client.sessions.load(scope=CHAT)) == ["long " * 300_000, "", "sent to bob", "done"]
+    assert (sent, set(screened)) == (["bob"], {LONG, "done"})
+    assert said(client.sessions.load(scope=CHAT)) == [LONG, "", "sent to bob", "done"]
 
 
 @pytest.mark.parametrize("where", ["before guardrail", "before model", "before mail", "after mail", "after guardrail"])
@@ -273,6 +275,21 @@ def test_a_breakpoint_that_expired_is_not_passed_by_a_retry(serve, where):
     expired, *later = records(client, run_id, "request_settled")
     assert (expired.facts["outcome"], later[0].facts["outcome"]) == ("expired", "approved")
     assert records(client, run_id, "request_opened")[1].facts["breakpoint"] == where
+
+
+def test_a_worker_that_heard_of_the_failure_does_not_cut_the_retried_run_short(serve):
+    cancelled, silent = [], [True]
+
+    @tool(approval=ApprovalPolicy(timeout=0.3))
+    async def wait(ctx: Context):
+        await asyncio.sleep(0.02)
+        cancelled.append(ctx.cancelled)
+
+    model = StrictModel(calls(("wait", {})))
+    client = serve(Agent("ops", model, tools=[wait], hitl_hook=lambda _: None if silent else True))
+    run_id = ended(client, client.submit("ops", "go")).run_id
+    silent.clear()
+    assert (retried(client, run_id).status, cancelled) == ("completed", [False])
 
 
 def test_an_answer_that_a_person_has_passed_is_the_one_given(serve):
