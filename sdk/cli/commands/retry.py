@@ -57,7 +57,7 @@ def retry(
     where: Within,
     failures: Failures,
     run_ids: Annotated[
-        list[str] | None, typer.Argument(metavar="[RUN]...", help="Default: the failed runs that the options select.")
+        list[str] | None, typer.Argument(metavar="RUN", help="Default: the failed runs that the options select.")
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Retry the selected runs, and not only show them.")] = False,
     by: options.By = options.LOGIN,
