@@ -8,11 +8,10 @@ from interlock.client.run_client import current_trace
 from interlock.client.sessions import checked_message
 from interlock.schemas import ids
 from interlock.schemas.checkpoints import Checkpoint, Seed, checkpoints
-from interlock.schemas.codec import dumps, encode, started_call
+from interlock.schemas.codec import dumps, encode
 from interlock.schemas.commit import NewRun
 from interlock.schemas.errors import StateError
 from interlock.schemas.files import File
-from interlock.schemas.journal import Kind
 from interlock.schemas.limits import MAX_SEED_BYTES, check_size
 from interlock.schemas.messages import Message, as_stored, check_conversation, files_in
 from interlock.schemas.run import FORMAT, Fork, Run
@@ -50,7 +49,7 @@ async def fork(
         trace=current_trace(),
         limits=run.limits,
         fork=Fork(run.id, checkpoint.id),
-        already_started=tuple(sorted({*run.already_started, *await _started(connection, run.id)})),
+        already_started=tuple(sorted({*run.already_started, *await connection.runs.started_calls(run.id)})),
         sensitive=run.sensitive,
     )
     return await connection.runs.submit(NewRun.of(new, held, watcher=connection.listener.name, files=files))
@@ -67,14 +66,3 @@ def _seed(original: list[Message], edit: Edit | None) -> tuple[Seed, list[File]]
     checked = set(map(encode, original))
     edited = [index for index, message in enumerate(messages) if encode(message) not in checked]
     return Seed(messages, edited), files_in(in_full)
-
-
-async def _started(connection: Connection, run_id: str) -> set[str]:
-    """Every call that the run or one of its children has started."""
-    found = set()
-    async for record in connection.runs.journal(run_id):
-        if record.kind is Kind.CALL_STARTED and record.payload is not None:
-            found.add(started_call(record.facts["tool"], record.payload["arguments"]))
-            if "child" in record.facts:
-                found |= await _started(connection, record.facts["child"])
-    return found

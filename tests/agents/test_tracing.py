@@ -66,6 +66,18 @@ def test_a_chat_span_names_its_conversation_if_it_has_one(traces, serve_real):
     assert [span.attributes.get("gen_ai.conversation.id") for span in chats] == ["s1", None]
 
 
+def test_a_retry_has_a_span_of_its_own_in_the_same_trace(traces, serve):
+    client = serve(Agent("ops", StrictModel(None)))
+    client.wait(client.retry(run(client).run_id))
+
+    def both():
+        spans = [span for span in traces.exporter.get_finished_spans() if span.name == "invoke_agent ops"]
+        return len(spans) == 2 and spans
+
+    first, second = (span.context for span in until(both))
+    assert first.trace_id == second.trace_id and first.span_id != second.span_id
+
+
 @pytest.mark.parametrize("opted_in", [False, True])
 def test_no_content_is_sent_but_masked_arguments_on_request(secret_key, traces, serve_real, monkeypatch, opted_in):
     if opted_in:

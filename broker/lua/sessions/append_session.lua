@@ -14,5 +14,6 @@ return each_input(tidying_bulk(function(input)
   if not is_staged(input.token, input.bulk) then return 1 - redis.call('EXISTS', key.sent(input.token)) end
   if not is_new(input) then return end
   store_files(input.token, input.bulk, input.tenant)
-  append_to_session(input, input.tenant)
+  local ids = append_to_session(input, input.tenant)
+  if input.run then note_left(input.run, ids) end
 end))
