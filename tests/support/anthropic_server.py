@@ -4,10 +4,11 @@ import hashlib
 import json
 import re
 
-from tests.support.model_server import MODEL, ModelServer, Reply, Verbatim, pieces, require
+from tests.support.model_server import MODEL, ModelServer, Reply, Verbatim, check_strict, pieces, require
 
 USAGE = {"input_tokens": 11, "output_tokens": 4, "cache_read_input_tokens": None, "cache_creation_input_tokens": None}
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
+PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 THINKING = ("thinking", "redacted_thinking")
 FIELDS = {
     *("model", "messages", "max_tokens", "system", "tools", "tool_choice", "thinking", "stream"),
@@ -15,6 +16,8 @@ FIELDS = {
 }
 BLOCK_FIELDS = {
     ("user", "text"): {"text"},
+    ("user", "image"): {"source"},
+    ("user", "document"): {"source"},
     ("user", "tool_result"): {"tool_use_id", "content", "is_error"},
     ("assistant", "text"): {"text"},
     ("assistant", "tool_use"): {"id", "name", "input"},
@@ -27,8 +30,9 @@ def text(words):
     return {"type": "text", "text": words}
 
 
-def thinking(words):
-    return {"type": "thinking", "thinking": words, "signature": hashlib.sha256(words.encode()).hexdigest()}
+def thinking(words, bound_to=""):
+    signature = hashlib.sha256(words.encode()).hexdigest() + bound_to
+    return {"type": "thinking", "thinking": words, "signature": signature}
 
 
 def call(name, arguments, id="toolu_1"):
@@ -50,7 +54,7 @@ def check_block(role, block):
     if block["type"] == "text":
         require(block["text"].strip(), "text content blocks must contain non-whitespace text")
     elif block["type"] == "thinking":
-        require(block == thinking(block["thinking"]), "invalid signature in thinking block")
+        require(block == thinking(block["thinking"], block["signature"][64:]), "invalid signature in thinking block")
     elif block["type"] == "tool_use":
         require(NAME.fullmatch(block["id"]) and NAME.fullmatch(block["name"]), "invalid tool_use id or name")
         require(isinstance(block["input"], dict), "input should be a valid dictionary")
@@ -62,8 +66,14 @@ def check_request(body):
     require(body.keys() <= FIELDS, f"extra inputs are not permitted: {sorted(body.keys() - FIELDS)}")
     require(body["max_tokens"] > 0, "max_tokens must be positive")
     require("tools" in body or "tool_choice" not in body, "tool_choice needs tools")
-    for tool in body.get("tools", ()):
-        require(NAME.fullmatch(tool["name"]) and tool["input_schema"]["type"] == "object", "invalid tool")
+    for place, tool in enumerate(body.get("tools", ())):
+        schema, where = tool["input_schema"], f"tools.{place}.custom.input_schema"
+        require(NAME.fullmatch(tool["name"]) and schema["type"] == "object", "invalid tool")
+        require(not schema.keys() & {"oneOf", "allOf", "anyOf"}, f"{where}: no oneOf, allOf or anyOf at the top level")
+        named = all(map(PROPERTY.fullmatch, schema.get("properties", ())))
+        require(named, f"{where}.properties: Property keys should match pattern '^{PROPERTY.pattern}$'")
+    if "format" in body.get("output_config", ()):
+        check_strict(body["output_config"]["format"]["schema"])
     require(body["messages"][-1]["role"] == "user", "the conversation must end with a user message")
     seen, unanswered, loop = [], [], []
     for turn in body["messages"]:
@@ -106,7 +116,11 @@ def events(body, request):
         sent += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         sent.append({"type": "content_block_stop", "index": index})
     usage = {"input_tokens": None, "output_tokens": body["usage"]["output_tokens"]}
-    ending = {"type": "message_delta", "delta": {"stop_reason": body["stop_reason"]}, "usage": usage}
+    ending = {
+        "type": "message_delta",
+        "delta": {name: body.get(name) for name in ("stop_reason", "stop_details")},
+        "usage": usage,
+    }
     return [*sent, ending, {"type": "message_stop"}]
 
 

@@ -65,12 +65,35 @@ def pieces(text):
 
 
 class Refused(Exception):
-    pass
+    def __init__(self, message, status=400, code="invalid_request_error"):
+        super().__init__(message)
+        self.status, self.code = status, code
 
 
-def require(condition, message):
+def require(condition, message, **how):
     if not condition:
-        raise Refused(message)
+        raise Refused(message, **how)
+
+
+def subschemas(schema):
+    yield schema
+    for name in ("properties", "$defs"):
+        for inner in schema.get(name, {}).values():
+            yield from subschemas(inner)
+    for inner in (*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ()), schema.get("items")):
+        if isinstance(inner, dict):
+            yield from subschemas(inner)
+
+
+def check_strict(schema):
+    """The rules of constrained decoding that OpenAI and Anthropic have between them."""
+    require(schema.get("type") == "object", "Invalid schema for response_format: the root must be an object")
+    for node in subschemas(schema):
+        unsupported = node.keys() & {"minimum", "minLength", "default", "oneOf", "allOf", "prefixItems"}
+        require(not unsupported, f"Invalid schema for response_format: {unsupported} is not supported")
+        if node.get("type") == "object":
+            closed = node.get("additionalProperties") is False and node["required"] == list(node["properties"])
+            require(closed, "Invalid schema for response_format: objects must be closed, and all fields required")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -130,7 +153,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Use it as a context manager. `requests` holds the bodies that it accepted, and `arrivals` their times."""
+    """Use it as a context manager. `requests` holds the bodies that it accepted, and `arrivals` their times.
+
+    `refusals` holds its reasons for the others.
+    """
 
     request_queue_size = 256
 
@@ -140,6 +166,7 @@ class ModelServer(ThreadingHTTPServer):
         self.replies = deque()
         self.requests = []
         self.arrivals = []
+        self.refusals = []
 
     def script(self, *replies):
         self.replies.extend(replies)
@@ -150,20 +177,30 @@ class ModelServer(ThreadingHTTPServer):
         key = headers.get("Authorization", "").removeprefix("Bearer ")
         if key != API_KEY:
             return self.failure(401, f"Incorrect API key provided: {key}", code="invalid_api_key")
+        body = {}
         try:
             require(headers.get_content_type() == "application/json", "the content type must be JSON")
             body = json.loads(payload)
             self.check(body, headers)
-        except (Refused, AttributeError, LookupError, TypeError, ValueError) as error:
+        except Refused as refusal:
+            self.refusals.append(str(refusal))
+            return self.refusing(refusal, body)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             return self.failure(400, f"Invalid request: {error!r}", code="invalid_request_error")
         if body.get("model") != MODEL:
             return self.failure(404, f"The model {body.get('model')} does not exist", code="model_not_found")
         self.requests.append(body)
         self.arrivals.append(time.monotonic())
-        reply = self.replies.popleft() if self.replies else self.failure(400, "the script has run out")
+        reply = self.replies.popleft() if self.replies else self.unscripted(body)
         if body.get("stream") and isinstance(reply.body, dict) and "id" in reply.body:
             return replace(reply, body=Stream(self.events(reply.body, body)))
         return reply
+
+    def refusing(self, refusal, body):
+        return self.failure(refusal.status, str(refusal), code=refusal.code)
+
+    def unscripted(self, body):
+        return self.failure(400, "the script has run out")
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

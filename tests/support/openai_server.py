@@ -3,7 +3,17 @@
 import json
 import re
 
-from tests.support.model_server import API_KEY, MODEL, ModelServer, Reply, Verbatim, pieces, require
+from tests.support.model_server import (
+    API_KEY,
+    MODEL,
+    ModelServer,
+    Reply,
+    Verbatim,
+    check_strict,
+    pieces,
+    require,
+    subschemas,
+)
 
 __all__ = ["API_KEY", "MODEL", "USAGE", "OpenAIServer", "Reply", "call", "chunk", "completion", "failure"]
 
@@ -34,6 +44,23 @@ def failure(status, message="it failed", *, code=None, headers=None):
     return Reply({"error": {"message": message, "type": code, "param": None, "code": code}}, status, headers or {})
 
 
+def check_functions(functions):
+    too_many = "Invalid 'tools': array too long. Expected an array with maximum length 128, but got one with length"
+    require(len(functions) <= 128, f"{too_many} {len(functions)} instead.")
+    for function in functions:
+        require(NAME.fullmatch(function["name"]), "invalid tool name")
+        schema, invalid = function["parameters"], f"Invalid schema for function '{function['name']}':"
+        combined = schema.keys() & {"oneOf", "anyOf", "allOf", "enum", "not"}
+        require(
+            schema.get("type") == "object" and not combined, f"{invalid} it must be a plain object at the top level"
+        )
+        require("properties" in schema, f"{invalid} object schema missing properties")
+        for node in subschemas(schema):
+            require(
+                node.get("type") != "array" or isinstance(node.get("items"), dict), f"{invalid} array missing items"
+            )
+
+
 def check_request(body):
     require(body.keys() <= FIELDS, f"unrecognized request arguments: {sorted(body.keys() - FIELDS)}")
     require(body.get("stream") or "stream_options" not in body, "stream_options needs stream")
@@ -41,13 +68,18 @@ def check_request(body):
     require("tools" in body or not body.keys() & {"tool_choice", "parallel_tool_calls"}, "tool options need tools")
     for tool in body.get("tools", ()):
         require(tool["type"] == "function", "unknown tool type")
-        require(NAME.fullmatch(tool["function"]["name"]), "invalid tool name")
-        require(tool["function"]["parameters"].get("type") == "object", "parameters must be of type object")
+    check_functions([tool["function"] for tool in body.get("tools", ())])
+    if body.get("response_format", {}).get("json_schema", {}).get("strict"):
+        check_strict(body["response_format"]["json_schema"]["schema"])
     require(body["messages"], "messages is an empty array")
     seen, unanswered = set(), set()
     for message in body["messages"]:
         require(message["role"] in ("system", "developer", "user", "assistant", "tool"), "unknown role")
-        require(isinstance(message.get("content"), str) or message.get("tool_calls"), "content must be a string")
+        if isinstance(message.get("content"), list):
+            require(message["role"] == "user", "Image URLs are only allowed for messages with role 'user'")
+            require({part["type"] for part in message["content"]} <= {"text", "image_url", "file"}, "unknown part")
+        else:
+            require(isinstance(message.get("content"), str) or message.get("tool_calls"), "content must be a string")
         if message["role"] == "tool":
             require(message["tool_call_id"] in unanswered, "a tool message must answer a preceding tool call")
             unanswered.remove(message["tool_call_id"])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from interlock.models.formats.common import PDF, data_url, inline_pdf
 from interlock.models.prices import Metered
@@ -49,7 +49,7 @@ class Reply(Struct):
 
 class _Choice(Struct):
     message: Json
-    finish_reason: str | None = None
+    finish_reason: str | UnsetType | None = UNSET
 
 
 class _PromptDetails(Struct):
@@ -116,6 +116,9 @@ def read_completion(body: Json) -> LLMResponse:
     reply = msgspec.convert(choice.message, Reply)
     if reply.refusal:
         raise refusal(reply.refusal)
+    reason = choice.finish_reason
+    if reason is UNSET:  # a server that has no such field may answer, but nothing runs on its word
+        reason = None if reply.tool_calls else "stop"
     return LLMResponse(
         content=reply.text,
         tool_calls=tuple(
@@ -123,7 +126,7 @@ def read_completion(body: Json) -> LLMResponse:
             for call in reply.tool_calls or ()
         ),
         opaque=_read_opaque(choice.message),
-        truncated=is_truncated(choice.finish_reason, has_calls=bool(reply.tool_calls)),
+        truncated=is_truncated(reason, has_calls=bool(reply.tool_calls)),
     )
 
 

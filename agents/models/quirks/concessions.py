@@ -48,7 +48,7 @@ _ASKED_BY = {
     Concession.SHORT_IDS: any_of("tool.call.id.{0,120}length of 9"),  # Mistral
     Concession.CALLS_AS_TEXT: any_of("toolConfig field must be defined", "without `tools=`"),  # Bedrock
     Concession.BLANK_REASONING: any_of(  # DeepSeek, Kimi
-        "missing.{0,20}reasoning_content", r"reasoning_content.{0,60}\b(missing|passed back)"
+        r"\b(missing|must|requires)\b.{0,60}reasoning_content", r"reasoning_content.{0,60}\b(missing|must|required)"
     ),
     Concession.BLANK_SIGNATURES: any_of("missing a .?thought_signature"),  # Gemini
     # Bound to another prompt, key or model, or not known to this server at all.

@@ -49,7 +49,7 @@ _TOO_LARGE = any_of(
     "(messages|input)'?: array too long",
 )
 _ITS_LIMIT = re.compile(
-    r"(?:context length|prompt length|context size|tokens allowed|limit|>)(?: is| of| is only|:)? \(?(\d{3,})",
+    r"(?:context length|prompt length|context size|tokens allowed|limit|>)(?: is| of| is only|:)? \(?(\d{3,})\b(?! \+)",
     re.IGNORECASE,
 )
 _FILTERED = any_of(

@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any
 from urllib.parse import unquote
 
+from interlock.agents.values.drafts import in_current_draft
 from interlock.models.prompt import Json
 from interlock.schemas.codec import dumps
 
@@ -14,16 +15,17 @@ _COMBINED = ("allOf", "anyOf", "oneOf")
 _LISTED = (*_COMBINED, "prefixItems")
 _SINGLE = ("items", "additionalProperties", "not", "contains")
 _NOT_AT_THE_ROOT = (*_COMBINED, "not", "enum", "const")
-_OF_NO_USE = frozenset({"$schema", "$id", "$comment"})
 _PLAIN = frozenset({"type", "description", "properties", "required", "items", "enum", "anyOf"})
 _STRICT = _PLAIN | {"const", "$defs"}
-_NOT_WORTH_SAYING = frozenset({"title", "additionalProperties", "$defs", "definitions", "discriminator"})
+_NOT_WORTH_SAYING = frozenset(
+    {"$id", "$comment", "title", "additionalProperties", "$defs", "definitions", "discriminator"}
+)
 _MOST_REFERENCES = 1000  # written out, shared definitions can grow exponentially
 
 
 def portable(schema: Json) -> Json:
     """What all major providers take: one object at the root, the items of every array, and no older draft's forms."""
-    schema = _modern(schema)
+    schema = _with_items(in_current_draft(schema))
     root = _flattened(schema, schema, ())
     if choice := {name: schema[name] for name in _NOT_AT_THE_ROOT if name in schema}:
         root = _described(root, choice)
@@ -74,29 +76,17 @@ def strict(schema: Json) -> Json | None:
         fields = node.get("properties")
         return node | {"required": list(fields), "additionalProperties": False} if fields else node
 
-    root = _modern(_target(schema, schema.get("$ref")) | _without(schema, "$ref"))
+    root = _with_items(_target(schema, schema.get("$ref")) | _without(schema, "$ref"))
     try:
         return closed(root) if root.get("type") == "object" else None
     except LookupError:
         return None
 
 
-def _modern(node: Json) -> Json:
-    node = {
-        name: value
-        for name, value in node.items()
-        if name not in _OF_NO_USE and (value is not None or name in ("default", "const"))
-    }
-    if not isinstance(node.get("required", []), list):
-        del node["required"]
-    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
-            node[exclusive] = node.pop(bound)
-    if isinstance(node.get("items"), list):
-        node["prefixItems"] = node.pop("items")
-    if "array" in _types(node) and not isinstance(node.get("items"), dict):
-        node["items"] = {"anyOf": node["prefixItems"]} if node.get("prefixItems") else {}
-    return _with_children(node, _modern)
+def _with_items(node: Json) -> Json:
+    if "array" in _types(node) and not (isinstance(node.get("items"), dict) and node["items"]):
+        node = node | {"items": _either(*node["prefixItems"]) if node.get("prefixItems") else {}}
+    return _with_children(node, _with_items)
 
 
 def _flattened(node: Json, root: Json, inside: tuple[str, ...]) -> Json:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.agents.models.kit import Claude, OpenAI, running
+from tests.agents.models.kit import Claude, OpenAI, Responses, running
 
 
 @pytest.fixture(scope="module")
@@ -13,7 +13,12 @@ def claude():
     yield from running(Claude)
 
 
-@pytest.fixture(params=["openai", "claude"])
+@pytest.fixture(scope="module")
+def responses():
+    yield from running(Responses)
+
+
+@pytest.fixture(params=["openai", "responses", "claude"])
 def provider(request):
     provider = request.getfixturevalue(request.param)
     provider.server.replies.clear()

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from interlock.models import Anthropic, OpenAIChat
+from interlock.models import Anthropic, OpenAIChat, OpenAIResponses
 from interlock.schemas.messages import Message, ToolSpec
-from tests.support import anthropic_server, openai_server
+from tests.support import anthropic_server, openai_server, responses_server
 from tests.support.model_server import API_KEY, MODEL
 
 HELLO = Message("user", "hello")
@@ -76,6 +76,25 @@ class Claude(Provider):
 
     def thought(self, words):
         return anthropic_server.message(anthropic_server.thinking(words))
+
+
+class Responses(Provider):
+    adapter = OpenAIResponses
+    server_type = responses_server.ResponsesServer
+
+    def reply(self, text="", calls=(), stop=None, cached=0):
+        output = [responses_server.said(text)] if text else []
+        output += [responses_server.call(call.name, call.arguments, call.id) for call in calls]
+        usage = {"input_tokens": 11 + cached, "output_tokens": 4, "input_tokens_details": {"cached_tokens": cached}}
+        incomplete = {"cut": "max_output_tokens", "filtered": "content_filter"}.get(stop)
+        return responses_server.response(*output, incomplete=incomplete, usage=usage)
+
+    def ending(self, reason, reply):
+        reply.body["status"] = reason
+        return reply
+
+    def thought(self, words):
+        return responses_server.response(responses_server.reasoning(words))
 
 
 def running(kind):

@@ -1,4 +1,4 @@
-"""What both adapters do alike, streamed and not."""
+"""What all adapters do alike, streamed and not."""
 
 import asyncio
 import sys
@@ -97,7 +97,8 @@ def test_a_whole_reply_counts_however_its_stream_ends(provider):
     left_open = threading.Event()
     assert provider.ask(Reply(Stream([*events, left_open]))).content == "hi"
     left_open.set()
-    assert provider.ask(Reply(Stream(events[:-1]))).content == "hi"
+    closing = ("data: [DONE]", {"type": "message_stop"})
+    assert provider.ask(Reply(Stream([event for event in events if event not in closing]))).content == "hi"
 
 
 def test_a_server_may_ignore_the_request_to_stream(provider):
@@ -133,6 +134,6 @@ def test_a_gated_run_is_charged_at_the_given_price(provider, streamed):
 
 
 def test_a_missing_sdk_names_the_install_command(provider, monkeypatch):
-    monkeypatch.setitem(sys.modules, provider.adapter.provider, None)
-    with pytest.raises(ConfigurationError, match=rf"pip install '.\[{provider.adapter.provider}\]'"):
+    monkeypatch.setitem(sys.modules, provider.adapter._provider.name, None)
+    with pytest.raises(ConfigurationError, match=rf"pip install '.\[{provider.adapter._provider.name}\]'"):
         provider.model()

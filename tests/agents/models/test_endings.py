@@ -41,7 +41,9 @@ def test_a_reply_that_lost_its_calls_is_no_answer(provider, streamed):
 
 def test_a_later_clean_end_does_not_hide_a_failure(provider):
     failed, clean = (provider.events(provider.ending(reason, provider.reply("hi"))) for reason in ("error", "stop"))
-    assert_retried(provider, Reply(Stream(failed[:-1] + clean[-2:])), "'error'")
+    assert_retried(
+        provider, Reply(Stream([*(event for event in failed if event not in clean[-1:]), *clean[-2:]])), "'error'"
+    )
 
 
 def test_output_after_a_clean_end_needs_an_end_of_its_own(provider):
@@ -51,7 +53,7 @@ def test_output_after_a_clean_end_needs_an_end_of_its_own(provider):
 
 def test_a_garbled_event_is_retried(provider):
     events = provider.events(provider.reply("one two three four"))
-    assert_retried(provider, Reply(Stream([*events[:5], 'data: {"cho', *events[5:]])), "broken event")
+    assert_retried(provider, Reply(Stream([*events[:5], 'data: {"cho', *events[5:]])), "garbled reply")
 
 
 def test_calls_are_truncated_when_they_took_every_token_whatever_the_reason(provider, streamed):
@@ -91,3 +93,11 @@ def test_a_run_never_calls_a_tool_on_its_defaults_after_a_cut(openai):
     openai.server.script(asking("wipe", {"only": "tmp"}), openai.reply("Done."))
     assert Agent("ops", openai.llm, tools=[wipe, look]).run("tidy up").final_output == "Done."
     assert ran == ["look", "tmp"]
+
+
+def test_a_server_that_never_gives_a_finish_reason_can_answer_but_not_call(openai):
+    answer, asking = openai.reply("hi"), openai.reply(calls=[ToolCall("a", "restart", {})])
+    for reply in (answer, asking):
+        del reply.body["choices"][0]["finish_reason"], reply.body["id"]
+    assert openai.ask(answer).content == "hi"
+    assert_retried(openai, asking, "no finish reason")

@@ -84,14 +84,14 @@ def test_usage_is_what_the_server_reported(server, sent, expected):
     assert ask(server, completion("hi", usage=sent)).usage == expected
 
 
-@pytest.mark.parametrize("text", ['{"service": "bil', "[1]", "null", "restart it", '{"a": NaN}', '{"a": "\\ud800"}'])
+@pytest.mark.parametrize("text", ['{"service": "bil', "[1]", "restart it", '{"a": NaN}', '{"a": "\\ud800"}'])
 def test_unparseable_arguments_stay_raw_and_do_not_poison_the_history(server, text):
     response = ask(server, completion(calls=[call("restart", text)]))
     assert response.tool_calls[0].arguments == text
     assert replay(server, response)[-1]["content"] == "done"
 
 
-@pytest.mark.parametrize(("sent", "expected"), [("", {}), (" ", {}), (None, {}), ({"a": 1}, {"a": 1})])
+@pytest.mark.parametrize(("sent", "expected"), [("", {}), (" ", {}), ("null", {}), (None, {}), ({"a": 1}, {"a": 1})])
 def test_calls_from_loose_servers_are_understood(server, sent, expected):
     loose = {"function": {"name": "restart", "arguments": sent}}
     assert ask(server, completion("", calls=[loose], finish="stop")).tool_calls == (ToolCall("", "restart", expected),)
@@ -136,8 +136,7 @@ def test_a_reply_cut_at_the_token_limit_is_marked(server):
     assert ask(server, completion(calls=[call("restart", '{"serv')], finish="length")).truncated
 
 
-def test_a_refusal_and_text_in_parts_are_the_answer(server):
-    assert ask(server, completion(refusal="I cannot.")).content == "I cannot."
+def test_text_in_parts_is_the_answer(server):
     parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
     assert ask(server, completion(parts)).content == "ab"
 
@@ -155,7 +154,7 @@ def test_a_refusal_and_text_in_parts_are_the_answer(server):
         (Reply({"error": {"code": 502, "message": "upstream is down"}}), True, "upstream is down"),
         (Reply({"error": "no such model"}), False, "no such model"),
         (Reply(b"<html>Sign in</html>"), False, "check base_url"),
-        (Reply({"choices": []}), False, "no choices"),
+        (Reply({"choices": []}), True, "no choices"),
         (completion("half", finish="content_filter"), False, "content filter"),
     ],
 )
@@ -208,7 +207,7 @@ def test_settings_come_from_the_environment_as_people_paste_them(server, monkeyp
 
 def test_only_the_default_server_needs_a_key_before_the_call(server, monkeypatch):
     assert "401" in str(error_from(server, completion("hi"), api_key=None))
-    monkeypatch.setattr(OpenAIChat, "_default_url", server.url)
+    monkeypatch.setattr(OpenAIChat, "_provider", OpenAIChat._provider._replace(url=server.url))
     assert "set OPENAI_API_KEY" in str(error_from(server, completion("hi"), base_url=None, api_key=None))
 
 

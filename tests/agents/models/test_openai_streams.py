@@ -41,7 +41,6 @@ def test_ambiguous_arguments_stay_raw_and_apart_from_the_next_call(openai):
     "reply",
     [
         completion("Yes.", calls=[call("f", {}, extra_content={"signature": "c2ln"})], reasoning_content="let me see"),
-        completion(refusal="I cannot."),
         completion([{"type": "thinking", "thinking": []}, {"type": "text", "text": "a"}]),
     ],
 )

@@ -34,3 +34,7 @@ def test_the_users_price_beats_the_servers_cost_which_beats_the_list():
 def test_a_price_must_be_a_number(amount):
     with pytest.raises(ValueError, match="input"):
         Price(input=amount, output=1)
+
+
+def test_a_price_takes_input_and_output_by_position():
+    assert Price(3, 15) == Price(input=3, output=15)

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from interlock import Agent, tool
-from interlock.models import Anthropic, OpenAIChat
+from interlock.models import Anthropic, OpenAIChat, OpenAIResponses
 
 pytestmark = pytest.mark.real_model
 
@@ -18,7 +18,7 @@ def url():
 
 
 @pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
-@pytest.mark.parametrize("adapter", [OpenAIChat, Anthropic])
+@pytest.mark.parametrize("adapter", [OpenAIChat, OpenAIResponses, Anthropic])
 def test_a_real_model_asks_for_a_gated_call_and_answers_from_its_result(url, adapter, stream):
     looked_up = []
 
@@ -44,7 +44,7 @@ def test_a_real_model_asks_for_a_gated_call_and_answers_from_its_result(url, ada
 
 
 @pytest.mark.usefixtures("url")
-@pytest.mark.parametrize("adapter", ["OpenAIChat", "Anthropic"])
+@pytest.mark.parametrize("adapter", ["OpenAIChat", "OpenAIResponses", "Anthropic"])
 def test_a_real_models_call_with_an_enum_waits_through_a_worker_restart(fleet, adapter):
     fleet.start("real_model", lease=10, TEST_ADAPTER=adapter)
     run_id = fleet.client.submit("ops", "Deploy to production.")
