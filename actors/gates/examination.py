@@ -77,7 +77,12 @@ async def examine(job: Job, call: Call) -> Finding:
 def earlier_defaults(job: Job, call: Call) -> dict[Path, Any]:
     """A parameter's own plain default is code: if it has changed, people are asked again, though only once."""
     stored: Any = job.services.vault.open(call.defaults) if isinstance(call.defaults, str) else call.defaults
-    return {tuple(path): was for path, was in stored if len(path) > 1 or isinstance(was, dict | list) or call.stale}
+    afresh = job.agent.tools[call.tool].signature.made_afresh
+    return {
+        tuple(path): was
+        for path, was in stored
+        if len(path) > 1 or path[0] in afresh or isinstance(was, dict | list) or call.stale
+    }
 
 
 async def _clear(job: Job, call: Call, tool: Tool, policy: Policy, bound: Bound, salt: str | None) -> Ruling:

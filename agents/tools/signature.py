@@ -7,6 +7,7 @@ import re
 import sys
 import typing
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,10 +16,11 @@ import docstring_parser
 import msgspec
 
 from interlock.agents.tools.context import Context
+from interlock.agents.tools.parameters import has_own_factory, struct_of
 from interlock.agents.values.secrets import Path, Secret, replaced
 from interlock.agents.values.typed import from_json, let_decimals_be_numbers, schema_of, to_json
 from interlock.agents.values.validation import Validator
-from interlock.agents.values.walking import typed_parts
+from interlock.agents.values.walking import record_types, typed_parts
 from interlock.schemas.codec import encode
 from interlock.schemas.errors import SchemaError
 
@@ -49,17 +51,24 @@ class Signature:
         self.description = (docstring.description or "").strip()
         self._struct: type[msgspec.Struct] | None = None
         self._defaults: dict[str, Any] = {}
+        self._aliases: dict[str, str] = {}
+        self._choices: dict[str, Any] = {}
+        self.made_afresh: set[str] = set()  # the parameters whose default comes from a factory
 
         if schema is None:
-            self._struct = _struct_of(name, parameters, hints)
+            self._struct = struct_of(name, parameters, hints)
+            fields = msgspec.structs.fields(self._struct)
+            self._aliases = {field.name: field.encode_name for field in fields}
+            self._choices = {field.name: field.type for field in fields if getattr(field.type, "is_choice", False)}
+            self.made_afresh = {field.encode_name for field in fields if has_own_factory(field)}
             schema = schema_of(self._struct, what=what)
             let_decimals_be_numbers(schema)
             for inner in schema["properties"].values():
                 if isinstance(inner.get("default"), float) and not math.isfinite(inner["default"]):
                     del inner["default"]  # the model would read it as null
             for documented in docstring.params:
-                if documented.arg_name in schema["properties"] and documented.description:
-                    schema["properties"][documented.arg_name].setdefault("description", documented.description)
+                if (key := self._aliases.get(documented.arg_name)) and documented.description:
+                    schema["properties"][key].setdefault("description", documented.description)
         else:
             Validator(schema, what=what)
             schema = {"type": "object", **copy.deepcopy(schema)}
@@ -69,7 +78,7 @@ class Signature:
             for secret in (p for p in parameters if hints.get(p) in (Secret, Secret | None)):
                 schema.setdefault("properties", {}).setdefault(secret, {})["writeOnly"] = True
         self.schema = schema
-        self._validator = Validator(schema, what=what)
+        self._validator = Validator(schema, what=what, typed=self._struct is not None)
 
     def fits(self, arguments: object) -> bool:
         return self._validator.problem(arguments) is None
@@ -94,7 +103,10 @@ class Signature:
             values = {name: _shown(name, value) for name, value in with_defaults.items()}
         else:
             values = msgspec.structs.asdict(from_json(to_json(arguments), self._struct))
-        final = {name: _shown(name, value) for name, value in values.items()}
+        final = {self._aliases.get(name, name): _shown(name, value) for name, value in values.items()}
+        for name, kind in self._choices.items():
+            if _reads_as_another(final[self._aliases[name]], kind, values[name]):
+                raise ValueError(f"{name} would be shown just like another member of its union, so it is ambiguous")
         return Bound(final, values, dict(_not_given(given, final, ())))
 
 
@@ -109,6 +121,13 @@ def _shown(name: str, value: Any) -> Any:
         return shown
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} cannot be shown exactly: {error}; pass a value that can") from None
+
+
+def _reads_as_another(shown: Any, kind: Any, value: Any) -> bool:
+    """JSON names no class. An approver, an edit and a kept default all rely on its fields to tell which is meant."""
+    with suppress(ValueError):
+        return record_types(from_json(shown, kind)) != record_types(value)
+    return False
 
 
 def _not_given(given: Any, final: Any, path: Path) -> Iterator[tuple[Path, Any]]:
@@ -126,28 +145,6 @@ def _annotated(fn: Callable[..., Any]) -> Any:
     while isinstance(fn, partial):
         fn = fn.func
     return fn if inspect.isroutine(fn) else type(fn).__call__
-
-
-def _struct_of(name: str, parameters: dict[str, inspect.Parameter], hints: dict[str, Any]) -> type[msgspec.Struct]:
-    fields: list[Any] = []
-    for parameter in parameters.values():
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise SchemaError(f"tool {name!r}: `{parameter}` cannot be passed by name; name it, or give parameters=")
-        field: tuple[Any, ...] = (parameter.name, hints.get(parameter.name, Any))
-        if parameter.default is not parameter.empty:
-            field += (_default_of(name, parameter),)
-        fields.append(field)
-    return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
-
-
-def _default_of(name: str, parameter: inspect.Parameter) -> Any:
-    if isinstance(parameter.default, str | int | float | None):
-        return parameter.default  # an infinity refuses only the calls that rely on it
-    try:
-        to_json(parameter.default)
-    except (TypeError, ValueError) as error:
-        raise SchemaError(f"tool {name!r}: the default of `{parameter.name}` cannot be shown as JSON") from error
-    return msgspec.field(default_factory=partial(copy.deepcopy, parameter.default))
 
 
 def _defaults(schema: dict[str, Any], parameters: dict[str, inspect.Parameter]) -> dict[str, Any]:

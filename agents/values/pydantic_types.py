@@ -1,12 +1,9 @@
 """Pydantic types inside msgspec's hooks. Pydantic is imported only once a value or a type of its own turns up."""
 
-import dataclasses
 import sys
-import typing
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
-
-import msgspec
 
 from interlock.schemas.codec import encode
 from interlock.schemas.exact import read_exactly, refuse_non_finite
@@ -14,24 +11,47 @@ from interlock.schemas.exact import read_exactly, refuse_non_finite
 _PROBLEMS_SHOWN = 5
 
 
-class WriteOnly:
-    """Marks a field of a model as secret. Pydantic does not read `msgspec.Meta`."""
+class InSchema:
+    """Adds keywords to the schema of what it annotates. Pydantic does not read `msgspec.Meta`."""
+
+    def __init__(self, **keywords: Any) -> None:
+        self._keywords = keywords
 
     def __get_pydantic_json_schema__(self, core_schema: Any, handler: Any) -> dict[str, Any]:
-        return {**handler(core_schema), "writeOnly": True}
+        return {**handler(core_schema), **self._keywords}
 
 
-def _is_pydantic(kind: Any) -> bool:
-    return hasattr(kind, "__get_pydantic_core_schema__")
+class Delegated(type):
+    """A class that stands for `kind`, so that msgspec leaves all of that to its hooks."""
+
+    kind: Any
+    is_choice: bool  # whether it holds a union of records
+
+    def __instancecheck__(cls, _value: Any) -> bool:  # msgspec checks what a hook returns
+        return True
+
+
+def is_pydantic(kind: Any) -> bool:
+    return isinstance(kind, Delegated) or hasattr(kind, "__get_pydantic_core_schema__")
+
+
+def is_field(value: Any) -> bool:
+    return "pydantic.fields" in sys.modules and isinstance(value, sys.modules["pydantic.fields"].FieldInfo)
 
 
 @lru_cache(maxsize=1024)
 def _adapter(kind: Any) -> Any:
-    if not _is_pydantic(kind):
-        raise NotImplementedError(f"{kind!r} is not a supported type")
-    from pydantic import TypeAdapter
+    if not is_pydantic(kind):
+        raise TypeError(f"{kind!r} is not a supported type")
+    from pydantic import PydanticSchemaGenerationError, TypeAdapter
+    from pydantic_core import SchemaError
 
-    return TypeAdapter(kind)
+    try:
+        return TypeAdapter(kind.kind if isinstance(kind, Delegated) else kind)
+    except PydanticSchemaGenerationError as error:  # its advice is for models
+        raise TypeError(f"{getattr(kind, 'kind', kind)!r} is not a supported type") from error
+    except SchemaError as error:
+        raise TypeError(str(error)) from error
 
 
 class Schemas:
@@ -42,36 +62,14 @@ class Schemas:
         self._numbers: dict[Any, int] = {}
 
     def __call__(self, kind: Any) -> dict[str, Any]:
-        adapter = _adapter(kind)
         # Numbered, since two models may each hold another type of the same name.
         number = self._numbers.setdefault(kind, len(self._numbers) + 1)
         try:
-            schema: dict[str, Any] = adapter.json_schema(ref_template=f"#/$defs/{{model}}.{number}")
+            schema: dict[str, Any] = _adapter(kind).json_schema(ref_template=f"#/$defs/{{model}}.{number}")
         except RuntimeError as error:
             raise TypeError(str(error).splitlines()[0]) from error
         self.definitions |= {f"{name}.{number}": inner for name, inner in schema.pop("$defs", {}).items()}
         return schema
-
-
-def refuse_unread_rules(kind: Any, seen: set[type]) -> None:
-    """msgspec would pass over Pydantic's rules outside a model, and the value would go unchecked."""
-    if "pydantic" not in sys.modules:
-        return
-    inner = list(typing.get_args(kind))
-    if isinstance(kind, type):
-        if kind in seen or _is_pydantic(kind):
-            return
-        seen.add(kind)
-        if hasattr(kind, "__pydantic_validator__"):
-            raise TypeError(f"{kind.__name__} is a Pydantic dataclass; make it a BaseModel or a plain dataclass")
-        if dataclasses.is_dataclass(kind) or issubclass(kind, msgspec.Struct | dict | tuple):
-            inner += typing.get_type_hints(kind, include_extras=True).values()
-    elif type(kind).__module__.partition(".")[0] in ("pydantic", "annotated_types"):
-        raise TypeError(
-            f"Pydantic's {type(kind).__name__} works only in a BaseModel; move it there or use msgspec.Meta"
-        )
-    for each in inner:
-        refuse_unread_rules(each, seen)
 
 
 def validated(kind: Any, value: Any) -> Any:
@@ -89,7 +87,7 @@ def validated(kind: Any, value: Any) -> Any:
 def dumped(value: Any) -> Any:
     """An `enc_hook`: the value as its author wants it shown, so a `SecretStr` stays hidden."""
     kind: Any = type(value)
-    if not _is_pydantic(kind):
+    if not is_pydantic(kind):
         raise TypeError(f"{kind.__name__} cannot be written as JSON")
     refuse_non_finite(as_python(value))  # Pydantic too writes those as null
     return read_exactly(_adapter(kind).dump_json(value))
@@ -98,7 +96,7 @@ def dumped(value: Any) -> Any:
 def as_python(value: Any) -> Any:
     """A model's fields as its author wants them shown, still as Python values. Anything else stays as it is."""
     kind: Any = type(value)
-    return _adapter(kind).dump_python(value) if _is_pydantic(kind) else value
+    return _adapter(kind).dump_python(value) if is_pydantic(kind) else value
 
 
 def laid_open(value: Any) -> Any:
@@ -113,6 +111,8 @@ def laid_open(value: Any) -> Any:
 
     if isinstance(value, SecretStr | SecretBytes):
         return to_jsonable_python(value.get_secret_value())
+    if isinstance(value, Iterator):
+        raise TypeError("showing an iterable would use it up")
     if isinstance(value, RootModel):
         return value.root
     if not isinstance(value, BaseModel):

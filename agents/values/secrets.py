@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from interlock.agents.values.pydantic_types import WriteOnly
+from interlock.agents.values.pydantic_types import InSchema
 
-Secret = Annotated[str, msgspec.Meta(extra_json_schema={"writeOnly": True}), WriteOnly()]
+Secret = Annotated[str, msgspec.Meta(extra_json_schema={"writeOnly": True}), InSchema(writeOnly=True)]
 """Text that reaches the tool and is masked wherever it is shown. In a JSON Schema, `"writeOnly": true`."""
 
 Path = tuple[str | int, ...]

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from interlock.agents.values import pydantic_types
+from interlock.agents.values.annotations import is_path, schema_hook, understood
 from interlock.agents.values.walking import Position, with_typed_parts
 from interlock.schemas.codec import canonical
 from interlock.schemas.errors import SchemaError
@@ -16,10 +17,7 @@ def schema_of(kind: Any, *, what: str) -> dict[str, Any]:
     """The schema with its top level inline, since providers want `type: object` there."""
     models = pydantic_types.Schemas()
     try:
-        schema = msgspec.json.schema(
-            kind, schema_hook=lambda each: {"type": "string", "format": "path"} if _is_path(each) else models(each)
-        )
-        pydantic_types.refuse_unread_rules(kind, set())
+        schema = msgspec.json.schema(understood(kind), schema_hook=schema_hook(models))
     except (TypeError, NameError) as error:
         raise SchemaError(f"{what} has no JSON Schema: {error}") from error
     if models.definitions:
@@ -37,7 +35,7 @@ def schema_of(kind: Any, *, what: str) -> dict[str, Any]:
 def from_json(value: Any, kind: Any) -> Any:
     """Raises `ValueError` if the value does not fit."""
     try:
-        return msgspec.convert(value, kind, dec_hook=_converted, str_keys=True)
+        return msgspec.convert(value, understood(kind), dec_hook=_converted, str_keys=True)
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from error
 
@@ -59,12 +57,8 @@ def _sets_sorted(_position: Position, part: Any, rebuilt: Any) -> Any:
     return tuple(sorted(rebuilt, key=lambda item: canonical(exactly(item, enc_hook=_laid_open))))
 
 
-def _is_path(kind: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, PurePath)
-
-
 def _converted(kind: Any, value: Any) -> Any:
-    return kind(value) if _is_path(kind) else pydantic_types.validated(kind, value)
+    return kind(value) if is_path(kind) else pydantic_types.validated(kind, value)
 
 
 def _dumped(value: Any) -> Any:

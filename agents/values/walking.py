@@ -46,6 +46,14 @@ def typed_parts(value: Any, name: str) -> list[tuple[Position, Any]]:
     return found
 
 
+def record_types(value: Any) -> set[Position]:
+    """Which dataclasses and models it holds, and where."""
+    found = typed_parts(value, "")
+    return {
+        position for position, part in found if dataclasses.is_dataclass(part) or hasattr(type(part), "model_fields")
+    }
+
+
 def _fields_of(value: Any) -> Iterable[str]:
     if isinstance(value, msgspec.Struct):
         return value.__struct_fields__

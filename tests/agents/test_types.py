@@ -1,9 +1,7 @@
 import asyncio
 import dataclasses
-from typing import Annotated
 
 import msgspec
-import pydantic
 import pytest
 from pydantic import BaseModel, Field, SecretStr, field_validator
 
@@ -152,21 +150,6 @@ def test_a_validator_refuses_a_call_and_an_answer_without_quoting_secrets(serve_
     decide(client, again, Answer(ACCOUNT))
     assert got == [Account(**ACCOUNT)]
     assert "hunter22" not in repr(client.journal(again.run_id))
-
-
-@pydantic.dataclasses.dataclass
-class Checked:
-    level: int
-
-
-@pytest.mark.parametrize("kind", [Annotated[int, Field(gt=0)], list[Checked], AsModel | Login, asyncio.Lock])
-def test_a_type_whose_rules_would_not_be_kept_is_refused_where_it_is_declared(kind):
-    def take(value: kind): ...
-
-    with pytest.raises(SchemaError, match="take"):
-        tool(take)
-    with pytest.raises(SchemaError, match="output_type"):
-        Agent("ops", StrictModel(), output_type=kind)
 
 
 def test_an_answer_cannot_have_a_secret_field():
