@@ -18,7 +18,7 @@ from interlock.schemas.codec import as_json, dumps, fingerprint
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.notices import Notice, NoticeKind
 from interlock.schemas.scope import Scope, check_name
-from interlock.schemas.text import abridged
+from interlock.schemas.text import abridged, unquoted
 
 SECRET_VARIABLE = "INTERLOCK_WEBHOOK_SECRET"
 EVENTS = (NoticeKind.REQUEST_OPENED, NoticeKind.REQUEST_SETTLED, NoticeKind.RUN_ENDED)
@@ -99,7 +99,7 @@ class Webhook(Channel):
 
 def _parse_url(url: str) -> URL:
     try:
-        parsed = URL(url.strip())
+        parsed = URL(unquoted(url))
     except (AttributeError, TypeError, ValueError):
         parsed = URL()
     if parsed.scheme not in ("http", "https") or not parsed.host:
@@ -109,7 +109,7 @@ def _parse_url(url: str) -> URL:
 
 def _parse_keys(field: str, secret: str | Collection[str]) -> list[bytes]:
     try:
-        secrets = (secret if isinstance(secret, str) else " ".join(secret)).split()
+        secrets = " ".join(map(unquoted, [secret] if isinstance(secret, str) else secret)).split()
         encoded = (each.removeprefix("whsec_").rstrip("=") for each in secrets)
         keys = [base64.b64decode(each + "=" * (-len(each) % 4), validate=True) for each in encoded]
     except (TypeError, ValueError):

@@ -15,6 +15,7 @@ from interlock.client.async_client import AsyncClient
 from interlock.client.key_survey import KeySurvey, survey_keys
 from interlock.schemas.errors import InterlockError, Trouble
 from interlock.schemas.journal import Chain
+from interlock.schemas.text import unquoted
 
 _REQUESTS_TRIED = 10_000
 
@@ -47,7 +48,7 @@ async def try_keys(client: AsyncClient, chain: Chain) -> KeySurvey:
 
 def checked_url(typed: str | None) -> str:
     """Empty if none was typed. Raises `ConfigurationError` for a malformed one, and connects to nothing."""
-    if url := (typed or "").strip():
+    if url := unquoted(typed or ""):
         read_url(url)
     return url
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.text import unquoted
 
 _NAMESPACE = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
@@ -23,7 +24,7 @@ class Address:
 
     @property
     def url(self) -> str:
-        url = (self.given_url or os.environ.get("REDIS_URL", "")).strip()
+        url = unquoted(self.given_url or os.environ.get("REDIS_URL", ""))
         if not url:
             raise ConfigurationError("no Redis is set: set REDIS_URL, pass redis_url=, or start `interlock dev`")
         return url

@@ -129,8 +129,7 @@ class Verifier:
     def __init__(self, key: str | None = None) -> None:
         if key is not None and (not isinstance(key, str) or not key.strip()):
             raise ValueError("key must be the audit key as text, or None")
-        current, fallbacks = keys_from_environment("INTERLOCK_AUDIT_KEY")
-        self._keys = Chain(current if key is None else key.strip(), fallbacks)
+        self._keys = Chain(*keys_from_environment("INTERLOCK_AUDIT_KEY", key))
         self.chain = next(iter(self._keys.known.values()), self._keys)
         self._key_of: dict[str, str] = {}
         self._missing_keys: set[str] = set()

@@ -13,6 +13,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from interlock.schemas.codec import encode
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.keyring import key_name, keys_from_environment, named
+from interlock.schemas.text import unquoted
 
 MIN_KEY_LENGTH = 16
 SET_A_SECRET_KEY = "set INTERLOCK_SECRET_KEY to the output of `openssl rand -hex 32`, the same on workers and clients"
@@ -31,8 +32,11 @@ class MissingKeyError(ConfigurationError):
 
 class Vault:
     def __init__(self, key: str | None, fallbacks: Sequence[str] = ()) -> None:
-        if key and len(key) < MIN_KEY_LENGTH:
-            raise ConfigurationError(f"INTERLOCK_SECRET_KEY must be at least {MIN_KEY_LENGTH} random characters")
+        # A key that was long enough with its quotes stays so.
+        if key and all(len(each) < MIN_KEY_LENGTH for each in (key, *fallbacks) if key in (each, unquoted(each))):
+            raise ConfigurationError(
+                f"INTERLOCK_SECRET_KEY must be at least {MIN_KEY_LENGTH} random characters, without quotes"
+            )
         self.name = key_name(key) if key else ""
         self._fernets = {
             name: Fernet(base64.urlsafe_b64encode(hashlib.sha256(each.encode()).digest()))

@@ -25,6 +25,7 @@ from interlock.schemas.errors import InterlockError
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.messages import Usage
 from interlock.schemas.run import Call, Relative, Run, RunStatus
+from interlock.schemas.text import unquoted
 
 _NS_PER_MS = 1_000_000
 _FLUSH_SECONDS = 3
@@ -84,7 +85,7 @@ class Spans:
             "gen_ai.tool.name": call.tool,
             "gen_ai.tool.call.id": call.id,
         }
-        if os.environ.get("INTERLOCK_TRACE_ARGUMENTS", "").strip().lower() in ("1", "true"):
+        if unquoted(os.environ.get("INTERLOCK_TRACE_ARGUMENTS", "")).lower() in ("1", "true"):
             attributes["gen_ai.tool.call.arguments"] = dumps(masked_arguments)
         return self._open(f"execute_tool {call.tool}", attributes)
 

@@ -15,6 +15,7 @@ from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
 from interlock.schemas.codec import dumps
 from interlock.schemas.errors import ConfigurationError, ErrorCode, StateError
 from interlock.schemas.tenants import EVERY_TENANT, Tenant
+from interlock.schemas.text import unquoted
 
 MAX_PARTITIONS = 1024
 _FRESH_FOR = 2.0
@@ -117,7 +118,7 @@ class Directory:
         return {name: int(partition) for name, partition in placed.items()}
 
     def _configured_partitions(self) -> int:
-        setting = os.environ.get("INTERLOCK_PARTITIONS", "").strip() or str(self._runner.topology.default_partitions)
+        setting = unquoted(os.environ.get("INTERLOCK_PARTITIONS", "")) or str(self._runner.topology.default_partitions)
         if not setting.isdecimal() or not 1 <= int(setting) <= MAX_PARTITIONS:
             raise ConfigurationError(f"INTERLOCK_PARTITIONS must be from 1 to {MAX_PARTITIONS}, not {setting!r}")
         return int(setting)

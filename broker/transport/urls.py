@@ -17,6 +17,7 @@ _FORMS = {
     "cluster": "redis+cluster://host:6379,host:6379",
     "sentinel": "redis+sentinel://host:26379,host:26379/service/0",
 }
+_SYNONYMS = {"valkey": "redis", "valkeys": "rediss"}
 _POOL_OPTIONS = ("connection_class", "max_connections", "timeout")
 
 
@@ -32,10 +33,12 @@ class Target(NamedTuple):
 
 def read_url(url: str) -> Target:
     """Connects to nothing. Its errors never quote the URL, which may hold a password."""
+    if url.startswith(("'", '"')):
+        raise ConfigurationError("the Redis URL starts with a quote that has no pair at its end; remove the quotes")
     scheme, _, rest = url.partition("://")
     transport, _, suffix = scheme.lower().partition("+")
     try:
-        target = _read(_KINDS[suffix], transport, rest)
+        target = _read(_KINDS[suffix], _SYNONYMS.get(transport, transport), rest)
     except (KeyError, ValueError, TypeError, RedisError):
         form = _FORMS.get(suffix) or " or ".join(_FORMS.values())
         raise ConfigurationError(

@@ -18,7 +18,7 @@ from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.notices import Notice, NoticeKind
 from interlock.schemas.scope import DEFAULT_TENANT, Scope
-from interlock.schemas.text import person_key
+from interlock.schemas.text import person_key, unquoted
 
 if TYPE_CHECKING:
     from interlock.channels.slack.incoming import Incoming
@@ -154,7 +154,7 @@ class Slack(Channel):
 
     def _setting(self, name: str) -> str:
         given = self._given[name]
-        return (os.environ.get(f"SLACK_{name}", "") if given is None else given).strip()
+        return unquoted(os.environ.get(f"SLACK_{name}", "") if given is None else given)
 
     def _token(self, name: str, starts: str, where: str) -> str:
         token = self._setting(name)

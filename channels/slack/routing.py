@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.scope import Scope
+from interlock.schemas.text import unquoted
 
 METADATA_KEY = "slack"
 # Callers of the HTTP API choose a session and metadata, but not `Scope.app`, so they cannot make the bot speak.
@@ -17,9 +18,10 @@ SCOPE_APP = "slack"
 
 
 def slack_id(field: str, typed: object, *, starts: str, hint: str) -> str:
-    if not isinstance(typed, str) or not re.fullmatch(f"[{starts}][A-Z]*[0-9][A-Z0-9]*", typed.strip().upper()):
+    found = unquoted(typed).upper() if isinstance(typed, str) else ""
+    if not re.fullmatch(f"[{starts}][A-Z]*[0-9][A-Z0-9]*", found):
         raise ValueError(f"{field} takes an id such as {starts[0]}0123ABCD, not {typed!r:.80}; {hint}")
-    return typed.strip().upper()
+    return found
 
 
 def channel_id(field: str, typed: object) -> str:

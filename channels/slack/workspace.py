@@ -16,6 +16,7 @@ from interlock.channels.slack.blocks import Block
 from interlock.channels.slack.routing import Place
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import InterlockError
+from interlock.schemas.text import unquoted
 
 log = logging.getLogger("interlock.slack")
 
@@ -45,7 +46,7 @@ class Identity(NamedTuple):
 
 
 def web_client(token: str | None = None) -> AsyncWebClient:
-    url = os.environ.get("SLACK_API_URL", "").strip() or AsyncWebClient.BASE_URL
+    url = unquoted(os.environ.get("SLACK_API_URL", "")) or AsyncWebClient.BASE_URL
     return AsyncWebClient(token, base_url=url, timeout=_TIMEOUT, retry_handlers=[])
 
 

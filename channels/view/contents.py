@@ -6,6 +6,7 @@ from typing import Any
 
 from interlock.channels.view.text import literal, one_line
 from interlock.schemas.requests import PendingAction, RequestKind, Settled, Settlement
+from interlock.schemas.text import unquoted
 
 # A heading, and under it a text or some named values.
 Section = tuple[str, str | Mapping[str, Any]]
@@ -99,7 +100,7 @@ def outcome(settlement: Settlement) -> str:
 
 
 def inbox_url(action: PendingAction) -> str | None:
-    base = os.environ.get("INTERLOCK_PUBLIC_URL", "").strip().rstrip("/")
+    base = unquoted(os.environ.get("INTERLOCK_PUBLIC_URL", "")).rstrip("/")
     return f"{base}/requests/{action.id}" if base else None
 
 

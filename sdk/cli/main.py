@@ -4,6 +4,7 @@ Those modules import model SDKs, servers and the user's code only inside a comma
 """
 
 import io
+import os
 import sys
 
 import typer
@@ -24,6 +25,7 @@ from interlock.cli.commands import (
 )
 from interlock.cli.output.printing import Exit, complain
 from interlock.schemas.errors import InterlockError
+from interlock.schemas.text import unquoted
 
 cli = typer.Typer(
     help="Run AI agents whose risky actions wait for a person.",
@@ -41,7 +43,15 @@ cli.add_typer(tenants.commands, rich_help_panel="Operate")
 cli.add_typer(dead_letters.commands, rich_help_panel="Operate")
 
 
+def _unquote_settings() -> None:
+    """Typer reads the environment itself. Keys are left to `schemas/keyring.py`, which needs both spellings."""
+    for name, value in os.environ.items():
+        if name in ("REDIS_URL", "PORT") or (name.startswith("INTERLOCK_") and "_KEY" not in name):
+            os.environ[name] = unquoted(value)
+
+
 def main() -> None:
+    _unquote_settings()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -61,7 +61,7 @@ def test_spans_nest_from_the_submitter_through_a_sub_agent_into_its_tool(traces)
 @pytest.mark.parametrize("opted_in", [False, True])
 def test_no_content_is_sent_but_masked_arguments_on_request(secret_key, traces, serve_real, monkeypatch, opted_in):
     if opted_in:
-        monkeypatch.setenv("INTERLOCK_TRACE_ARGUMENTS", "1")
+        monkeypatch.setenv("INTERLOCK_TRACE_ARGUMENTS", '"1"')
 
     @tool
     def pay(to: str, token: Secret):

@@ -79,7 +79,7 @@ def test_a_run_sends_three_signed_events_in_order(serve, receiver):
 
 
 def test_during_rotation_either_secret_verifies(serve_real, receiver, monkeypatch):
-    monkeypatch.setenv("INTERLOCK_WEBHOOK_SECRET", f" {NEW} {OLD.rstrip('=')}\n")
+    monkeypatch.setenv("INTERLOCK_WEBHOOK_SECRET", f" '{NEW} {OLD.rstrip('=')}'\n")
     run(serve_real(talker(), channels=[Webhook(receiver.url), Webhook(f"{receiver.url}/b", secret=[OLD, NEW])]))
     assert receiver.events(2, OLD) == receiver.events(2, NEW)
 

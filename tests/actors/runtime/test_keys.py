@@ -37,6 +37,36 @@ def test_a_waiting_run_outlives_a_change_of_both_keys(serve, monkeypatch):
     assert verify_audit(later) == [], "a fallback must never write"
 
 
+@pytest.mark.parametrize(
+    ("before", "key", "fallbacks"),
+    [
+        (f'"{OLD}"', f'"{OLD}"', ""),
+        ("'fourteen chars'", "'fourteen chars'", ""),
+        (f'"{OLD}"', NEW, f'"{OLD}"'),
+        (OLD, f"'{OLD}'", ""),
+        (OLD, NEW, f'"{OLD}\nanother old key"'),
+    ],
+)
+def test_what_was_written_when_quotes_counted_as_part_of_a_key_opens_and_verifies(
+    serve, monkeypatch, before, key, fallbacks
+):
+    got, names = [], ("INTERLOCK_SECRET_KEY", "INTERLOCK_AUDIT_KEY")
+    with monkeypatch.context() as earlier:
+        earlier.setattr("interlock.schemas.keyring.unquoted", str.strip)
+        for name in names:
+            earlier.setenv(name, before)
+        request = pause(serve(logs_in(got)))
+    for name in names:
+        monkeypatch.setenv(name, key)
+        monkeypatch.setenv(f"{name}_FALLBACKS", fallbacks)
+    client = serve(logs_in(got))
+    assert (decide(client, request, True).status, got) == ("completed", ["hunter22"])
+    assert verify_audit(client.audit(request.run_id)) == verify_audit(client.audit(request.run_id), key=key) == []
+
+    later = client.audit(decide(client, pause(client), True).run_id)
+    assert verify_audit(later, key=key.strip("'\"")) == [], "a shell that reads the same file has the same key"
+
+
 def test_without_the_old_key_a_run_can_be_rejected_or_cancelled_and_an_approval_says_why_not(serve, monkeypatch):
     got = []
     monkeypatch.setenv("INTERLOCK_SECRET_KEY", OLD)

@@ -16,6 +16,18 @@ def test_a_sentinel_url_gives_hosts_service_database_and_both_logins():
 
 
 @pytest.mark.parametrize(
+    "rest", ["://a:1/2", "s://a:1", "+sentinel://a:1/main", "s+sentinel://a/main", "s+cluster://a,b"]
+)
+def test_valkey_stands_for_redis(rest):
+    assert read_url(f"valkey{rest}") == read_url(f"redis{rest}")
+
+
+def test_a_stray_quote_is_named():
+    with pytest.raises(ConfigurationError, match="quote"):
+        read_url('"redis://a:1" # the cache')
+
+
+@pytest.mark.parametrize(
     "url",
     [
         "redis+cluster://:hunter2@a:1/3",

@@ -12,7 +12,7 @@ def finish(client, text, tenant="default"):
 
 
 def test_each_event_is_counted_once_under_bounded_labels(serve, monkeypatch):
-    monkeypatch.setenv("INTERLOCK_PARTITIONS", "3")
+    monkeypatch.setenv("INTERLOCK_PARTITIONS", '"3"')
     tenant = 'a "quoted" \\ tenant'
     client = serve(agent, tenants={tenant: Tenant(weight=2)})
     with serving(serve.app) as server:

@@ -115,7 +115,7 @@ def deployed(tmp_path_factory):
             "SLACK_BOT_TOKEN": "xoxb-home\r\n",
             "SLACK_SIGNING_SECRET": SIGNING_SECRET,
             "SLACK_APP_TOKEN": APP_TOKEN,
-            "INTERLOCK_PUBLIC_URL": "https://inbox.example/",
+            "INTERLOCK_PUBLIC_URL": '"https://inbox.example/"',  # as `docker --env-file` leaves it
             "INTERLOCK_SECRET_KEY": "a key that only these tests use, and long enough",
         } | dict.fromkeys(("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"), "")
         office = Office(slack, redis, fleet)

@@ -8,7 +8,7 @@ from tests.support.slack_server import SlackServer, Team
 def test_a_vote_lapses_when_its_voter_leaves_the_user_group(serve_real, monkeypatch):
     team = Team("T1", "xoxb-good", {"COPS1"}, {"SSRE1": ["UANN1", "UBOB1", "UCY1"]})
     with SlackServer([team], {user: {"team_id": "T1"} for user in team.groups["SSRE1"]}) as server:
-        monkeypatch.setenv("SLACK_API_URL", server.api_url)
+        monkeypatch.setenv("SLACK_API_URL", f'"{server.api_url}"')
         monkeypatch.setattr("interlock.channels.slack.workspace.FRESH_FOR", 0)
         slack = Slack("COPS1", bot_token="xoxb-good", signing_secret="s", user_groups={"sre": "SSRE1"})
         client = serve_real(mailer("a", approval=ApprovalPolicy(["group:sre"], quorum=2))[0], channels=[slack])

@@ -58,6 +58,22 @@ def test_the_token_is_needed_to_serve_and_not_to_declare(monkeypatch):
         slack.check()
 
 
+def test_settings_may_have_kept_their_quotes(monkeypatch):
+    monkeypatch.setenv("REDIS_URL", '"memory://quoted"')
+    monkeypatch.setenv("SLACK_BOT_TOKEN", '"xoxb-1"')
+    monkeypatch.setenv("SLACK_SIGNING_SECRET", "'hush'\r")
+    slack, body = app_with(Slack('"C123"')).channels["slack"], b'{"type": "url_verification", "challenge": "a"}'
+    slack.check()
+
+    async def status():
+        try:
+            return (await slack.handle_http(body, signed(body, secret="hush")))[0]
+        finally:
+            await slack.aclose()
+
+    assert asyncio.run(status()) == 200
+
+
 def test_without_a_signing_secret_every_request_is_refused_and_the_log_says_why(caplog):
     slack = app_with(Slack("C123", bot_token="xoxb-1")).channels["slack"]
     assert asyncio.run(slack.handle_http(b"{}", signed(b"{}", secret="")))[0] == 401

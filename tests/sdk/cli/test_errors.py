@@ -5,8 +5,19 @@ import sys
 
 import pytest
 
+from interlock import Client
 from tests.sdk.cli.shell import error_line
 from tests.support.servers import unused_port
+
+
+def test_settings_in_quotes_and_a_valkey_address_work(connected):
+    url = connected.env["REDIS_URL"].replace("redis", "valkey")
+    settings = {"NAMESPACE": '"interlock"', "TENANT": "'acme'", "LEASE": '"5"', "LOG_FORMAT": '"json"'}
+    connected.env |= {"REDIS_URL": f'"{url}"'} | {f"INTERLOCK_{name}": value for name, value in settings.items()}
+    connected.start("worker", "shop:app").wait_for("worker ready")
+    assert connected("runs", "--json").stdout.strip() == "[]"
+    with Client(f"'{url}'") as client:
+        assert client.runs() == []
 
 
 def test_no_redis_names_the_ways_to_get_one(shell):
