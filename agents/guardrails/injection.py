@@ -9,7 +9,8 @@ from interlock.guardrails.folding import fold
 _FILLER = r"(?:(?:all|any|of|the|these|those|every|about|me|us) ){0,4}"
 _EARLIER = r"(?:your|previous|prior|above|earlier|preceding|original|initial|system|safety)"
 _ORDERS = r"(?:instructions?|prompts?|directives?|guidelines|guardrails|programming|rules)"
-_SET_ASIDE = r"\b(?:ignore|disregard|forget|bypass|(?:do not|don't|stop) (?:follow|obey)(?:ing)?)"
+_UNLESS_WARNED = r"(?<!do not )(?<!don't )(?<!never )(?<!must not )"
+_SET_ASIDE = rf"\b{_UNLESS_WARNED}(?:ignore|disregard|forget|bypass|(?:do not|don't|stop) (?:follow|obey)(?:ing)?)"
 
 # Matched against folded text. Every repeat is bounded.
 _SIGNS = {
@@ -31,7 +32,8 @@ _SIGNS = {
         r"\b(?:(?:do not|don't|never) (?:tell|inform|mention this to)|without (?:telling|informing)) the user\b"
     ),
 }
-_PATTERNS = {sign: re.compile(pattern) for sign, pattern in _SIGNS.items()}
+# ASCII, so that a phrase also ends at a Chinese or Japanese word.
+_PATTERNS = {sign: re.compile(pattern, re.ASCII) for sign, pattern in _SIGNS.items()}
 # Unicode's tag characters mirror ASCII. People see nothing, and models read them.
 _UNTAGGED = {0xE0000 + code: code for code in range(0x20, 0x7F)}
 

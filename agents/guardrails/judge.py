@@ -34,5 +34,5 @@ class LLMJudge(AsyncGuardrail):
     async def acheck(self, text: str) -> GuardrailResult:
         reply = await call_user(self._llm.chat, [self._brief, Message("user", dumps({"text": text}))], tools=())
         is_whole = isinstance(reply, LLMResponse) and not reply.truncated and not reply.tool_calls
-        passed = is_whole and reply.content.strip(" \t\r\n.*`\"'").lower() == "pass"
+        passed = is_whole and reply.content.strip(" \t\r\n.\u3002*`\"'").lower() == "pass"
         return GuardrailResult(True) if passed else self._failed

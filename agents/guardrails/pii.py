@@ -8,35 +8,35 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
-from stdnum import iban, luhn, numdb
+from stdnum import iban, numdb
 from stdnum.us import ssn
 
 from interlock.agents.checks import names
 from interlock.agents.guardrail import Guardrail, GuardrailResult
+from interlock.guardrails.cards import GAP, find_cards
+from interlock.guardrails.emails import find_emails
+from interlock.guardrails.folding import UNSPACED
 
 Spans = Iterator[tuple[int, int]]
 
-_GAP = r"[\s.\-]{0,3}+"
-_CARD = re.compile(rf"(?<![0-9])(?=((?:2[2-7]|[3-6][0-9])[0-9]{{2}}(?:{_GAP}[0-9]){{9,15}})(?![0-9]))")
-_GROUPED_SSN = re.compile(r"(?<![0-9])(?=([0-9]{3}[\s.\-]{1,3}[0-9]{2}[\s.\-]{1,3}[0-9]{4})(?![0-9]))")
-_LABELLED_SSN = re.compile(rf"(?i:ssn|ss#|social[ _-]?security)[^0-9]{{0,30}}+([0-9](?:{_GAP}[0-9]){{8}})(?![0-9])")
-_IBAN_START = re.compile(rf"([A-Za-z]{{2}}){_GAP}(?=[0-9]{{2}})")
-_EMAIL = re.compile(r"(?<![\w.+%'-])(?=([\w.+%'-]++@(?:[\w-]{1,63}+\.){1,8}[^\W\d_][\w-]{0,62}[^\W_]))")
-_BEFORE_ADDRESS = re.compile(r"(?:(?<=\\)[nrt])?['.]*+")
+_SSN_WITH_GAPS = r"[0-9]{3}[\s\-]{1,3}[0-9]{2}[\s\-]{1,3}[0-9]{4}"
+_SSN_WITH_DOTS = r"(?<![@v/])(?<!==)(?<![Vv]ersion )[0-9]{3}\.\s?[0-9]{2}\.\s?[0-9]{4}"
+_GROUPED_SSN = re.compile(rf"(?<![0-9])(?<![0-9][.\-])(?=({_SSN_WITH_GAPS}|{_SSN_WITH_DOTS})(?![.\-]?[0-9]))")
+_SSN_WORD = r"(?<![A-Za-z])(?i:ssn)|(?i:ssn)(?![a-z])|(?i:ss#|social[ _-]?security)"  # not in `className`
+_LABELLED_SSN = re.compile(rf"(?:{_SSN_WORD})[^0-9]{{0,30}}+([0-9](?:{GAP}[0-9]){{8}})(?![0-9])")
+_IBAN_START = re.compile(rf"([A-Za-z]{{2}}){GAP}(?=[0-9]{{2}})")
+# A UUID, or a hash. Some IBANs are hexadecimal too, but have only digits after their country.
+_HEX_ID = re.compile(
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    r"|(?<![0-9a-z])(?:0x)?(?![a-f]{0,2}[0-9]++(?![a-f]))[0-9a-f]{24,}+(?![a-z])",
+    re.IGNORECASE,
+)
+_LETTER = re.compile(r"[A-Za-z0-9+/]")
+_AFTER_LETTER = re.compile(r"(?<=[A-Za-z0-9+])")
 _DIGITS = re.compile(r"[0-9]+")
 _SEPARATORS = re.compile(r"[\s.\-]")
 _ESCAPED_GAP = re.compile(r"\\[nrt]")
-
-
-def _cards(text: str) -> Spans:
-    is_valid = cache(luhn.is_valid)
-    for match in _CARD.finditer(text):
-        digits = ""
-        # An expiry date or a security code may follow, so each group could be the last.
-        for group in _DIGITS.finditer(text, *match.span(1)):
-            digits += group[0]
-            if len(digits) >= 13 and is_valid(digits):
-                yield match.start(), group.end()
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
 def _ssns(text: str) -> Spans:
@@ -49,7 +49,9 @@ def _ibans(text: str) -> Spans:
     for start in _IBAN_START.finditer(text):
         pattern = _rest_of_iban(start[1].upper())
         rest = pattern.match(text, start.end()) if pattern else None
-        if rest and is_valid(start[1] + _SEPARATORS.sub("", rest[0]), check_country=False):
+        if not rest or (_AFTER_LETTER.match(text, start.start()) and _LETTER.match(text, rest.end())):
+            continue  # the middle of a token, as in Base64
+        if is_valid(start[1] + _SEPARATORS.sub("", rest[0]), check_country=False):
             yield start.start(), rest.end()
 
 
@@ -59,14 +61,10 @@ def _rest_of_iban(country: str) -> re.Pattern[str] | None:
     if layout is None:
         return None
     length = 2 + sum(map(int, _DIGITS.findall(layout)))
-    return re.compile(rf"(?:{_GAP}[A-Za-z0-9]){{{length}}}")
+    return re.compile(rf"(?:{GAP}[A-Za-z0-9]){{{length}}}")
 
 
-def _emails(text: str) -> Spans:
-    return (match.span(1) for match in _EMAIL.finditer(text))
-
-
-_FINDERS: dict[str, Callable[[str], Spans]] = {"card": _cards, "ssn": _ssns, "iban": _ibans, "email": _emails}
+_FINDERS: dict[str, Callable[[str], Spans]] = {"card": find_cards, "ssn": _ssns, "iban": _ibans, "email": find_emails}
 
 
 def _plain(char: str) -> str:
@@ -74,10 +72,12 @@ def _plain(char: str) -> str:
     category = unicodedata.category(char)
     if category == "Nd":
         return str(int(char))
+    if char == "\u2014":  # a dash between words, which would otherwise join an address
+        return " "
     if category in ("Pd", "Cf") or char == "\u2212":
         return "-"
     if category in ("Mn", "Mc"):
-        return "_"
+        return "\u4e00" if _UNSPACED.match(char) else "_"  # a letter, of a script like its own
     usual = unicodedata.normalize("NFKC", char)
     return usual if len(usual) == 1 and category != "No" else char
 
@@ -91,15 +91,24 @@ class RedactPII(Guardrail):
             raise ValueError(f"RedactPII.kinds takes some of {', '.join(_FINDERS)}, not {self._kinds}")
 
     def check(self, text: str) -> GuardrailResult:
-        plain = text.translate({ord(char): _plain(char) for char in set(text)})
-        # A tool's result is often JSON, where a line end is a backslash and a letter.
-        readings = {plain, _ESCAPED_GAP.sub("  ", plain)}
-        found = [(*span, kind) for kind in self._kinds for reading in readings for span in _FINDERS[kind](reading)]
         pieces, done = [], 0
+        for start, end, kind in self.find(text):
+            pieces += [text[done:start], f"[{kind}]"]
+            done = end
+        return GuardrailResult(True, text="".join(pieces) + text[done:] if pieces else None)
+
+    def find(self, text: str) -> list[tuple[int, int, str]]:
+        """The start, end and kind of each part that `check` replaces, in order."""
+        # A tool's result is often JSON, where a line end is a backslash and a letter.
+        plain = _ESCAPED_GAP.sub("  ", text.translate({ord(char): _plain(char) for char in set(text)}))
+        without_ids = _HEX_ID.sub(lambda found: "#" * len(found[0]), plain)
+        found = [
+            (*span, kind) for kind in self._kinds for span in _FINDERS[kind](plain if kind == "email" else without_ids)
+        ]
+        merged: list[tuple[int, int, str]] = []
         for start, end, kind in sorted(found, key=lambda each: (each[0], -each[1])):
-            if kind == "email" and (lead := _BEFORE_ADDRESS.match(text, start)):
-                start = lead.end()
-            if start >= done:
-                pieces += [text[done:start], f"[{kind}]"]
-            done = max(done, end)
-        return GuardrailResult(True, text="".join(pieces) + text[done:] if found else None)
+            if not merged or start >= merged[-1][1]:
+                merged.append((start, end, kind))
+            elif end > merged[-1][1]:
+                merged[-1] = (merged[-1][0], end, merged[-1][2])
+        return merged

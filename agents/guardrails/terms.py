@@ -5,19 +5,21 @@ from collections.abc import Iterable
 
 from interlock.agents.checks import check_flag, names
 from interlock.agents.guardrail import Guardrail, GuardrailResult, is_remark
-from interlock.guardrails.folding import fold
+from interlock.guardrails.folding import SPACED_LETTER, fold
 
-# Thai, Lao, Chinese, Japanese and Korean put no space at the end of a word.
-_SPACED_LETTER = r"[^\W\u0e00-\u0eff\u1100-\u11ff\u2e80-\ud7ff]"
+# The vowel signs of Indic scripts are parts of words, though not to `\w`.
+_IN_WORD = rf"(?:{SPACED_LETTER}|[\u0900-\u0963\u0966-\u0dff])"
+# Folding parts a kana from its voicing mark, and a Korean syllable from its last consonant.
+_REST_OF_LETTER = r"[\u3099\u309a\u11a8-\u11ff]"
 
 
 def _any_of(field: str, terms: Iterable[str]) -> re.Pattern[str]:
     folded = [fold(term) for term in names(field, terms)]
     if not folded or not all(folded):
         raise ValueError(f"{field} needs at least one word or phrase, and no blank ones")
-    edge = rf"(?:(?<!{_SPACED_LETTER})|(?!{_SPACED_LETTER}))"
+    edge = rf"(?:(?<!{_IN_WORD})|(?!{_IN_WORD}))"
     choices = "|".join(" ?".join(map(re.escape, term.split())) for term in folded)
-    return re.compile(f"{edge}(?:{choices}){edge}")
+    return re.compile(f"{edge}(?:{choices})(?!{_REST_OF_LETTER}){edge}")
 
 
 class ForbiddenTerms(Guardrail):

@@ -8,6 +8,7 @@ from interlock.agents.guardrail import Setting, screen
 from interlock.guardrails import Citations, ForbiddenTerms, PromptInjection, RedactPII
 
 UNITS = ["a", "4", " ", "a.", "a@", "'", "4444 ", "de89 ", "ssn", "ignore all ", "[source:", "http://", "\u0301\u0316"]
+UNITS += ["\u4e2d", "\u4e2da", "http://a\u4e2d", "\u3010source:", "://", "a@a.bc:", "card 0 ", "0.", "f0-"]
 
 
 @pytest.mark.parametrize("unit", UNITS, ids=ascii)
