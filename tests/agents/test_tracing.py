@@ -81,7 +81,7 @@ def test_a_retry_has_a_span_of_its_own_in_the_same_trace(traces, serve):
 @pytest.mark.parametrize("opted_in", [False, True])
 def test_no_content_is_sent_but_masked_arguments_on_request(secret_key, traces, serve_real, monkeypatch, opted_in):
     if opted_in:
-        monkeypatch.setenv("INTERLOCK_TRACE_ARGUMENTS", "1")
+        monkeypatch.setenv("INTERLOCK_TRACE_ARGUMENTS", '"1"')
 
     @tool
     def pay(to: str, token: Secret):
