@@ -122,7 +122,7 @@ async def _read_edit(job: Job, index: int, arguments: Any, secrets: list[Any]) -
     if tool is not None and tool.has_secrets:
         # The editor saw masks. Where they left one in place, they mean the secret behind it.
         with suppress(ValueError):  # a deploy may have changed the schema
-            original = tool.signature.bind(original, examination.earlier_defaults(job, call)).arguments
+            original = tool.signature.bind(original, examination.earlier_defaults(job, call, tool)).arguments
         behind = find_secrets(tool.parameters, original)
         left = [path for path, value in find_secrets(tool.parameters, arguments).items() if value == MASK]
         arguments = replaced(arguments, {path: behind[path] for path in left if path in behind})

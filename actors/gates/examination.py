@@ -56,7 +56,7 @@ async def examine(job: Job, call: Call) -> Finding:
         try:
             if MASK in secrets.values():
                 raise ValueError(f"{MASK} only stands for a secret; pass the value itself")
-            bound = tool.signature.bind(arguments, earlier_defaults(job, call))
+            bound = tool.signature.bind(arguments, earlier_defaults(job, call, tool))
         except ValueError as error:
             # What is wrong with them would describe a tool that this run may not see.
             text = f"the arguments do not fit, and {objection[2]}" if objection else f"{error}."
@@ -74,10 +74,10 @@ async def examine(job: Job, call: Call) -> Finding:
         return Finding(Denied("approval", ErrorCode.CHECK_FAILED, text))
 
 
-def earlier_defaults(job: Job, call: Call) -> dict[Path, Any]:
+def earlier_defaults(job: Job, call: Call, tool: Tool) -> dict[Path, Any]:
     """A parameter's own plain default is code: if it has changed, people are asked again, though only once."""
     stored: Any = job.services.vault.open(call.defaults) if isinstance(call.defaults, str) else call.defaults
-    afresh = job.agent.tools[call.tool].signature.made_afresh
+    afresh = tool.signature.made_afresh
     return {
         tuple(path): was
         for path, was in stored

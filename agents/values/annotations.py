@@ -27,6 +27,7 @@ def understood(kind: Any) -> Any:
 def _understood(given: Any) -> tuple[Any, Any]:
     kind = _with_descriptions(given)
     parts = list(_parts(kind, set()))
+    _refuse_unmarked_secrets(parts, set())
     if not any(map(_is_pydantic_rule, parts)):
         try:
             msgspec.json.schema(kind, schema_hook=schema_hook(Schemas()))
@@ -101,6 +102,18 @@ def _records(part: Any) -> list[type]:
     return [each for each in bare if dataclasses.is_dataclass(each) or hasattr(each, "model_fields")]
 
 
+def _refuse_unmarked_secrets(parts: Iterable[Any], seen: set[type]) -> None:
+    """Inside models too, where such a value would be stored in clear and shown as asterisks."""
+    for part in (part for part in parts if isinstance(part, type) and is_pydantic(part) and part not in seen):
+        import pydantic
+
+        if issubclass(part, pydantic.Secret):
+            raise TypeError("the schema of Pydantic's Secret does not say that it is one; use SecretStr")
+        seen.add(part)
+        for field in getattr(part, "model_fields", {}).values():
+            _refuse_unmarked_secrets(_parts(field.annotation, set()), seen)
+
+
 def _refuse_what_would_be_lost(part: Any, parts: list[Any]) -> None:
     """A rule that Pydantic would pass over, or a value that would not be shown as it is read."""
     import pydantic
@@ -111,8 +124,6 @@ def _refuse_what_would_be_lost(part: Any, parts: list[Any]) -> None:
     renamed = config.get("alias_generator") or (is_field(part) and part.validation_alias)
     if renamed or config.get("extra") == "allow" or isinstance(part, dataclasses.InitVar):
         raise TypeError("an alias, an extra field or an InitVar would not be shown as it is read; use a BaseModel")
-    if isinstance(part, type) and issubclass(part, pydantic.Secret):
-        raise TypeError("the schema of Pydantic's Secret does not say that it is one; use SecretStr")
     if part is Iterable or part is Generator:
         raise TypeError("an iterable can be read only once; use a list")
     if part is bytes and pydantic.EncodedBytes not in map(type, parts):

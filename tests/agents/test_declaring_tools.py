@@ -1,6 +1,7 @@
 import enum
 from collections.abc import Callable
 
+import pydantic
 import pytest
 
 from interlock import Agent, Context, SchemaError, Secret, Tool, tool
@@ -76,3 +77,13 @@ def test_an_agent_refuses_bare_functions_and_twin_names():
         Agent("ops", StrictModel(), tools=[starred])
     with pytest.raises(ValueError, match="two tools"):
         Agent("ops", StrictModel(), tools=[Tool(lambda: 1, name="act"), Tool(lambda: 2, name="act")])
+
+
+def test_a_secret_that_no_schema_would_mark_is_refused_inside_a_model_too():
+    class Login(pydantic.BaseModel):
+        pin: pydantic.Secret[int] | None
+
+    def log_in(logins: list[Login]) -> None: ...
+
+    with pytest.raises(SchemaError, match="use SecretStr"):
+        tool(log_in)
