@@ -70,7 +70,7 @@ class Mixed(msgspec.Struct):
 
 
 Payment = Annotated[Card | Invoice, Field(discriminator="kind")]
-ID = uuid4()
+ID = UUID("030ba9eb-cc58-414e-bf1e-ab037d131ade")
 INVOICE = Invoice(kind="invoice")
 
 # The type, what is sent, what the tool gets, and what is refused.
