@@ -13,6 +13,7 @@ from interlock import (
     GuardrailResult,
     Hook,
     LLMResponse,
+    Message,
     ModelError,
     Reject,
     Retention,
@@ -168,6 +169,16 @@ async def one_session(trial):
     assert roles == ["user", "assistant", "tool", "assistant"] * 2, f"the session holds {roles}"
 
 
+async def summarised(trial):
+    scope = Scope(user="ann", session="chat")
+    await trial.client.sessions.append_many(
+        [Message(role, "word " * 90) for role in ("user", "assistant") * 4], scope=scope
+    )
+    first, second = [(await trial.attend(await trial.submit(scope=scope))).run_id for _ in range(2)]
+    made = [[record.kind for record in await trial.client.journal(run)].count("summary") for run in (first, second)]
+    assert made == [1, 0], f"the runs made {made} summaries"
+
+
 async def forked(trial):
     original = (await trial.attend(await trial.submit())).run_id
     fork = await trial.client.fork(original, (await trial.client.history(original))[1])
@@ -282,6 +293,7 @@ SCENARIOS = {
     "breakpoints": Scenario([agent(send(), interrupt_before=["send"], interrupt_after=["guardrail"])], ["send a"]),
     "sub-agent": Scenario(above(agent(pay())), PAID, ends=TWO),
     "session hand-over": Scenario([agent(send())], ["send a"], story=one_session, ends=TWO),
+    "summary": Scenario([Agent("ops", Model(), max_context_tokens=1000)], story=summarised, ends=TWO),
     "cancel with a child": Scenario(above(agent(pay())), [], cancels, ends=["cancelled"] * 2),
     "cancel in an exclusive call": Scenario(
         [agent(migrate(until="cancelled"))], story=cancelled_in_a_call, ends=["cancelled"], may_happen=["migrate a"]

@@ -27,7 +27,7 @@ def test_a_retried_run_answers_in_its_thread(office):
     (run,) = office.runs_in(ts)
     asked = office.client.wait(office.client.retry(run.run_id), timeout=20).interrupt.pending
     assert office.client.decide(asked.id, True, by="alice").taken
-    assert words(office.thread(ts, 4)[-1]) == "deployed"
+    until(lambda: words(office.thread(ts, 3)[-1]) == "deployed")
 
 
 def test_one_event_sent_four_times_starts_one_run_and_so_does_a_lone_retry(either):
