@@ -1,5 +1,6 @@
 """What stands in for the start of a conversation that has outgrown its model. The messages themselves stay."""
 
+from bisect import bisect
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -23,11 +24,13 @@ class Summary(Struct, frozen=True, omit_defaults=True):
     own: int = 0
 
 
-class Room(Struct, frozen=True):
-    """How much of a conversation a model takes, in estimated tokens, as learnt from its refusals."""
+class Room(Struct, frozen=True, omit_defaults=True):
+    """What a model takes of one conversation, as learnt from its refusals. It holds until a time, in ms."""
 
     model: str
-    tokens: int
+    until: int
+    tokens: int | None = None  # estimated
+    without: tuple[str, ...] = ()  # the digests of files that are left out
     lasting: bool = True  # for the session, and not only for the run
 
 
@@ -38,3 +41,12 @@ class History(NamedTuple):
     messages: tuple[Message, ...] = ()
     entries: tuple[str, ...] = ()
     room: Room | None = None
+
+    def under(self, summary: Summary) -> "History":
+        """With a newer summary, in place of the messages that it covers."""
+        done = bisect(self.entries, order_of(summary.through), key=order_of)
+        return History(summary, self.messages[done:], self.entries[done:], self.room)
+
+
+def order_of(entry_id: str) -> list[int]:
+    return [int(number or 0) for number in entry_id.split("-")]

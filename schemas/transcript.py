@@ -41,10 +41,13 @@ class Transcript:
             return
         self.seq, self.chain = record.seq, record.hash
         payload = record.payload
+        if record.kind is Kind.RUN_RETRIED:  # its session has gone on meanwhile, or been cleared
+            self.history = self.summary = self.session_summary = self.room = None
         if payload is None:
             return
         if record.kind is Kind.SUMMARY:
-            self.summary, self.history = msgspec.convert(record.facts | payload, Summary), None
+            self.summary = msgspec.convert(record.facts | payload, Summary)
+            self.history = self.history and self.history.under(self.summary)
             self.session_summary = self.session_summary if self.summary.own else self.summary
         elif record.kind is Kind.MODEL_RETRY and "room" in record.facts:
             self.room = msgspec.convert(record.facts["room"], Room)

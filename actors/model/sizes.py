@@ -9,6 +9,7 @@ from interlock.models.meter import BYTES_PER_TOKEN, estimated_tokens
 from interlock.schemas.codec import dumps, encode
 from interlock.schemas.messages import Message, without_files
 
+NO_ROOM = "there is no room for it"
 _PER_MESSAGE = 4
 _PER_FILE = 1500  # an image's; what a document takes is known only when the provider refuses it
 _LEAST_BYTES = 80
@@ -29,7 +30,7 @@ def abridged(message: Message, tokens: int) -> Message:
         return message
     message = structs.replace(message, opaque=None)
     if _PER_FILE * len(message.files) > tokens // 2:
-        message = without_files(message, "there is no room for it")
+        message = without_files(message, NO_ROOM)
     if tokens_of(message) <= tokens:
         return message
     calls = message.tool_calls

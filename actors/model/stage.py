@@ -97,7 +97,7 @@ async def _call(job: Job, llm: LLM) -> None:
         if meter.received:  # a request that was turned away costs nothing, but a reply that broke off does
             await job.commit(lambda change: turns.count_unused_call(change, meter.read(), estimated=True))
         if isinstance(error, ContextExceededError):
-            await make_room(job, llm, question, error)
+            await make_room(job, question, error)
         elif isinstance(error, RefusalError) and question.summarises:
             await take_summary(job, question, None)
         elif isinstance(error, RefusalError):

@@ -4,15 +4,15 @@ The newest message of the user goes whole. When the rest outgrows the room, old 
 give way to a summary. Both move in blocks, so that most requests begin as the one before, which prompt caches need.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec import structs
 
-from interlock.actors.model.sizes import abridged, abridged_together, ends_of, tokens_of
-from interlock.schemas.messages import Message, repaired
+from interlock.actors.model.sizes import NO_ROOM, abridged, abridged_together, ends_of, tokens_of
+from interlock.schemas.messages import Message, repaired, without_files
 from interlock.schemas.summaries import History, Summary
 
 LEAST_SPACE = 256  # tokens for all but the newest message, however large that is
@@ -33,6 +33,7 @@ class Conversation:
     @classmethod
     def of(cls, history: History, own: Sequence[Message]) -> "Conversation":
         summary, stored = history.summary, _without_refused(history.messages)
+        own = _without_refused(own)  # a fork's may hold a refusal too
         earlier = repaired([Message("user"), *stored])[1:] if summary.text else repaired(stored)
         entries, entry, places = dict(zip(map(id, stored), history.entries, strict=True)), summary.through, []
         for message in earlier:
@@ -43,6 +44,14 @@ class Conversation:
     def showing(self, messages: Sequence[Message]) -> "Conversation":
         """Other messages in place of all of these. They are stored nowhere, so they have no places."""
         return Conversation(Summary(), messages, [("", 0)] * len(messages), _newest(messages))
+
+    def without(self, digests: Collection[str]) -> "Conversation":
+        def kept(message: Message) -> Message:
+            gone = tuple(file for file in message.files if file.digest in digests and message is not self.newest)
+            noted = without_files(structs.replace(message, files=gone), NO_ROOM) if gone else None
+            return structs.replace(noted, files=tuple(f for f in message.files if f not in gone)) if noted else message
+
+        return replace(self, messages=[*map(kept, self.messages)]) if digests else self
 
     def after(self, count: int, text: str) -> "Conversation":
         """With `text` as the summary of all up to the first `count` messages."""
@@ -65,7 +74,7 @@ class Overflow(NamedTuple):
     messages: int
 
 
-def fitted(conversation: Conversation, room: int, fixed: int) -> list[Message] | Overflow:
+def fitted(conversation: Conversation, room: int, fixed: int, *, most_at_once: float) -> list[Message] | Overflow:
     """`fixed` is what the system prompt and the tools take of the room."""
     messages, newest = conversation.messages, conversation.newest
     space = max(room - fixed - tokens_of(newest), LEAST_SPACE)
@@ -87,7 +96,7 @@ def fitted(conversation: Conversation, room: int, fixed: int) -> list[Message] |
     left = space - size(latest)
     if size(old) <= max(left, 0):
         return conversation.sent_as([*old, *latest], summary_tokens)
-    return Overflow(_block_to_summarise(old, size(old) - left // 2, most=room // 2))
+    return Overflow(_block_to_summarise(old, size(old) - left // 2, most_at_once))
 
 
 def _with_short_results(old: Sequence[Message], newest: Message, excess: int, block: int) -> list[Message]:
@@ -103,7 +112,7 @@ def _with_short_results(old: Sequence[Message], newest: Message, excess: int, bl
     return shorter
 
 
-def _block_to_summarise(old: Sequence[Message], wanted: int, most: int) -> int:
+def _block_to_summarise(old: Sequence[Message], wanted: int, most: float) -> int:
     """How many messages free `wanted` tokens, or as many as one summary can read. A result stays with its call."""
     ends = [end for end in range(1, len(old) + 1) if end == len(old) or old[end].role != "tool"]
     freed = [0, *accumulate(map(tokens_of, old))]

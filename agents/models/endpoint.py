@@ -68,9 +68,11 @@ class Endpoint:
         self._named = f"{model} at {url.netloc.rpartition('@')[2]}"
         if may_have_key(self.url, usual_url, provider.url):
             api_key = api_key or os.environ.get(f"{prefix}_API_KEY")
-            self._no_key = f"set {prefix}_API_KEY or pass api_key="
+            self._no_key = f"set {prefix}_API_KEY or pass an api_key"
         else:
-            self._no_key = f"pass api_key=, as {prefix}_API_KEY goes to this server only if {prefix}_BASE_URL names it"
+            self._no_key = (
+                f"pass an api_key, as {prefix}_API_KEY goes to this server only if {prefix}_BASE_URL names it"
+            )
         self.api_key = api_key if callable(api_key) else checked_key(api_key or "")
         check_number(f"{adapter}.timeout", timeout)
         self._provider = provider

@@ -179,7 +179,8 @@ class RemoteModel:
 
     async def _assemble(self, response: "Response", assembly: Assembly, used: Consumption) -> AsyncIterator[str]:
         """However the stream ends, only its finish reason tells whether the reply is complete."""
-        events, answer = aiter(self._endpoint.httpx.EventSource(response, max_event_size=None)), AnswerOnly()
+        events = aiter(self._endpoint.httpx.EventSource(response, max_event_size=None))
+        answer = AnswerOnly(opened=self._dialect.opens_reasoning)
         async for event in events:
             data = event.data.strip()
             if data == "[DONE]":

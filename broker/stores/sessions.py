@@ -13,7 +13,7 @@ from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.messages import Message, last_mentions, repaired
 from interlock.schemas.run import Run, SessionStart
 from interlock.schemas.scope import Scope
-from interlock.schemas.summaries import History, Room, Summary
+from interlock.schemas.summaries import History, Room, Summary, order_of
 
 _decode_message = msgspec.json.Decoder(Message).decode
 
@@ -25,10 +25,6 @@ class Stored(NamedTuple):
     @property
     def at(self) -> float:
         return int(self.id.partition("-")[0]) / 1000
-
-
-def _order(entry_id: str) -> list[int]:
-    return [int(number or 0) for number in entry_id.split("-")]
 
 
 class SessionStore(Store):
@@ -53,7 +49,7 @@ class SessionStore(Store):
         since, kept, room = await self._runner.call("read_views", partition, input)
         if summary is None:
             summary = msgspec.json.decode(kept or b"{}", type=Summary)
-            if summary.since != since.decode() or not _order(first) <= _order(summary.through) <= _order(last):
+            if summary.since != since.decode() or not order_of(first) <= order_of(summary.through) <= order_of(last):
                 summary = Summary()
             summary = structs.replace(summary, since=since.decode())
         after = f"({summary.through}" if summary.through else first

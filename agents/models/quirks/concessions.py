@@ -14,7 +14,7 @@ from msgspec import structs
 from interlock.models.prompt import Json, Prompt
 from interlock.models.quirks import schemas
 from interlock.models.quirks.failures import Outlook, Rejection, any_of
-from interlock.models.quirks.think_tags import INLINE
+from interlock.models.quirks.think_tags import INLINE, was_opened_by_server
 from interlock.models.quirks.toolset import ABOUT_A_SCHEMA, Toolset
 from interlock.models.quirks.turn_order import alternating, files_after_results, replayable
 from interlock.schemas.codec import digest
@@ -55,6 +55,8 @@ _ASKED_BY = {
     Concession.NO_REASONING: any_of("thinking", "reasoning", "signature", "encrypted.content", "extra_content"),
     Concession.NO_FILES: any_of("image", "pdf", "document", r"\bfile", "vision", "multimodal"),
 }
+# Local servers say with status 500 what they cannot do. Any other 500 says nothing of the request.
+_UNABLE = any_of("not supported", "unsupported", "not implemented", "cannot use", "conversion failed")
 # For a bad request with no reason that is known: it may still be something in the history.
 _LAST_RESORTS = (Concession.NO_REASONING | Concession.SHORT_IDS | Concession.CALLS_AS_TEXT, Concession.NO_FILES)
 _OF_ONE_CONVERSATION = {Concession.NO_REASONING: "reasoning", Concession.NO_FILES: "files"}
@@ -78,6 +80,7 @@ class Dialect:
         # Elsewhere a schema for the answer is often a grammar for all output, and the model can then call no tool.
         self.constrains_answers_only = is_the_makers
         self.concessions = _NONE
+        self.opens_reasoning = False  # whether its last reply had only the closing tag
         self.toolset = Toolset(model)
         self.output_schemas: dict[str, Json | None] = {}
 
@@ -95,13 +98,13 @@ class Bargain:
     def concede(self, rejection: Rejection) -> bool:
         """Whether there is another request to try."""
         bad_request = rejection.outlook is Outlook.PERMANENT and rejection.status in (None, 400, 404, 415, 422)
-        if not (bad_request or (rejection.outlook is Outlook.TRANSIENT and rejection.status in (500, 501))):
+        if not (bad_request or (rejection.status in (500, 501) and _UNABLE.search(rejection.text))):
             return False
         text, toolset, sent = rejection.text, self._dialect.toolset, self.prompt.tools
         if toolset.leave_out_excess(sent, text):
             return self._changes(_NONE)
         for concession in (each for each, reason in _ASKED_BY.items() if reason.search(text)):
-            if (bad_request or concession not in _OF_ONE_CALL or "support" in text) and self._changes(concession):
+            if self._changes(concession):
                 self._asked |= concession
                 return True
         if ABOUT_A_SCHEMA.search(text):
@@ -114,7 +117,7 @@ class Bargain:
 
     def settled(self, reply: LLMResponse) -> LLMResponse:
         """Only a reply shows that the concessions were what the server wanted."""
-        made = self._asked | self._guessed
+        made, self._dialect.opens_reasoning = self._asked | self._guessed, was_opened_by_server(reply)
         if made == self._dialect.concessions:
             return reply
         self._dialect.concessions |= self._asked & ~_OF_ONE_CALL

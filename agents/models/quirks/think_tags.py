@@ -28,6 +28,10 @@ def without_reasoning(reply: LLMResponse) -> LLMResponse:
     return structs.replace(reply, content=answer, opaque=(reply.opaque or {}) | {INLINE: text.removesuffix(answer)})
 
 
+def was_opened_by_server(reply: LLMResponse) -> bool:
+    return INLINE in (reply.opaque or {}) and not _closing_of((reply.opaque or {})[INLINE].lstrip())
+
+
 def _closing_of(text: str) -> str | None:
     return next((closing for opening, closing in _TAGS.items() if text.startswith(opening)), None)
 
@@ -35,9 +39,9 @@ def _closing_of(text: str) -> str | None:
 class AnswerOnly:
     """Holds a stream's text back until it is known not to be reasoning."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, opened: bool = False) -> None:
         self._held = ""
-        self._closing: str | None = None
+        self._closing = "</think>" if opened else None
         self._thought = False
         self._answering = False
 

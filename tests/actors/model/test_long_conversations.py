@@ -15,8 +15,9 @@ from interlock import (
     tool,
 )
 from interlock.schemas.codec import encode
-from tests.support.kit import check_transcript, decide, mail_tool, mails, pause, records, run, stored
-from tests.support.providers import Claude, OpenAI
+from tests.support.files import PDF
+from tests.support.kit import calls, check_transcript, decide, mail_tool, mails, pause, records, run, stored
+from tests.support.providers import FORBIDDEN, Claude, OpenAI
 
 CHAT = Scope(user="ann", session="long")
 FACT = "the locker's code is 4711"
@@ -195,3 +196,72 @@ def test_reasoning_is_sent_again_in_vain_only_once_for_each_summary(serve, kind)
     assert 1 <= summaries <= 6
     assert len(server.refusals) <= summaries + 2
     assert "Hm." in str(server.requests[-1]) or "Hm." in str(server.requests[-2])
+
+
+@pytest.mark.parametrize("source", ["user", "tool"])
+@pytest.mark.parametrize("says_limit", [True, False])
+def test_a_document_that_cannot_fit_costs_the_session_none_of_its_text(serve, source, says_limit):
+    @tool(effect="read")
+    def fetch():
+        return PDF
+
+    class Reader(SmallModel):
+        async def chat(self, messages, *, tools):
+            if any(message.files for message in messages):
+                self.refused += 1
+                raise ContextExceededError("too long", limit=self.context if says_limit else None)
+            return await super().chat(messages, tools=tools)
+
+    llm = Reader(40_000, lambda messages: calls(("fetch", {})) if messages[-1].content == "Fetch." else "Noted.")
+    client = serve(Agent("ops", llm, tools=[fetch]))
+    talk(client, 30)
+    result = run(client, "Fetch.", scope=CHAT, files=[PDF] if source == "user" else [])
+    assert result.stop_reason == ("context_exceeded" if source == "user" else "completed")
+    talk(client, 1)
+    refused = llm.refused
+    talk(client, 1)
+    assert (llm.refused, "Summary" in heard(llm), f"3: {FACT}" in heard(llm)) == (refused, False, True)
+
+
+def test_a_retry_forgets_its_own_summary_of_what_has_been_cleared(serve):
+    llm = SmallModel(1000, lambda messages: "Noted." if "Meanwhile." in repr(messages) else 1 / 0)
+    client = serve(Agent("ops", llm, max_context_tokens=1000))
+    client.sessions.append_many([Message(role, FACT + FILLER * 2) for role in ("user", "assistant") * 9], scope=CHAT)
+    failed = run(client, "Now!", scope=CHAT)
+    assert FACT in heard(llm)
+    client.sessions.clear(scope=CHAT)
+    run(client, "Meanwhile.", scope=CHAT)
+    assert (client.wait(client.retry(failed.run_id)).final_output, FACT in heard(llm)) == ("Noted.", False)
+
+
+def test_a_summary_that_was_cut_off_does_not_replace_the_one_before(serve):
+    class Tiring(SmallModel):
+        async def chat(self, messages, *, tools):
+            reply = await super().chat(messages, tools=tools)
+            is_late = reply.content.startswith("Summary 2")
+            return LLMResponse(content="The user", truncated=True) if is_late else reply
+
+    llm = Tiring(1000)
+    talk(serve(Agent("ops", llm, max_context_tokens=1000)), 40)
+    assert (len(llm.summarised) > 2, FACT in heard(llm)) == (True, True)
+
+
+def test_a_learnt_size_gives_way_to_a_new_setting(serve):
+    llm = SmallModel(1000)
+    talk(serve(Agent("ops", llm)), 25)
+    llm.context, made = 100_000, len(llm.summarised)
+    talk(serve(Agent("ops", llm, max_context_tokens=100_000)), 25)
+    assert len(llm.summarised) == made > 0
+
+
+def test_a_history_function_that_keeps_the_last_messages_keeps_the_task_too(serve):
+    llm = SmallModel(reply=lambda messages: "Noted." if len(llm.asked) == 6 else calls(("none", {})))
+    assert run(serve(Agent("ops", llm, history=lambda messages: messages[-3:])), "Audit.").final_output == "Noted."
+    assert {messages[0].content for messages in llm.asked} == {"Audit."}
+
+
+def test_a_fork_does_not_send_what_was_refused(serve):
+    with Claude() as server:
+        client = serve(Agent("ops", server.model()))
+        *_, last = [run(client, text, scope=CHAT).run_id for text in (FORBIDDEN, "Hello.")]
+        assert client.wait(client.fork(last, client.history(last)[0])).final_output == "fine"

@@ -28,7 +28,7 @@ def test_the_environments_key_is_kept_from_another_providers_server(provider, mo
 
 
 def test_a_refusal_for_want_of_a_key_names_the_fix(provider):
-    with pytest.raises(ModelError, match=r"401 .*pass api_key="):
+    with pytest.raises(ModelError, match=r"401 .*pass an api_key"):
         provider.ask(llm=provider.model(api_key=None))
 
 

@@ -95,3 +95,10 @@ def test_a_refusal_means_the_same_on_every_adapter(openai, responses, claude, st
         assert "I will not write to" in result.error.message and "ann@" not in result.error.message
         assert run(client, "Hi.", scope=scope).final_output == "Hello."
         assert "Threaten" not in str(provider.server.requests[-1])
+
+
+def test_a_fault_that_mentions_a_stream_teaches_nothing(provider):
+    llm = provider.model()
+    assert error_from(provider, provider.server.failure(500, "stream error: stream ID 3"), llm=llm).retryable
+    provider.ask(provider.reply("hi"), llm=llm)
+    assert [request["stream"] for request in provider.server.requests] == [True, True]

@@ -208,3 +208,10 @@ def test_however_a_stream_is_cut_only_the_answer_passes(text, answer):
     for _ in range(200):
         cuts, only = [0, *sorted(dice.choices(range(len(text)), k=dice.randrange(8))), len(text)], AnswerOnly()
         assert "".join(only.take(text[start:end]) for start, end in pairwise(cuts)) == answer
+
+
+def test_a_server_that_sends_only_the_closing_tag_streams_no_more_reasoning_once_that_is_known(provider):
+    llm = provider.model()
+    for _ in range(2):
+        provider.ask(provider.reply("hm, let me see\n</think>\n\nYes."), llm=llm)
+    assert "".join(provider.pieces) == "Yes."
