@@ -124,6 +124,7 @@ class Client(Blocking[AsyncClient]):
     get = blocking(AsyncClient.get)
     wait = blocking(AsyncClient.wait)
     decide = blocking(AsyncClient.decide)
+    decide_many = blocking(AsyncClient.decide_many)
     cancel = blocking(AsyncClient.cancel)
     retry = blocking(AsyncClient.retry)
     pending = blocking(AsyncClient.pending)

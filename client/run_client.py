@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, Protocol, Self
 
@@ -23,15 +23,16 @@ from interlock.schemas import ids
 from interlock.schemas.address import Address
 from interlock.schemas.codec import dumps, encode, fingerprint
 from interlock.schemas.commit import NewRun
-from interlock.schemas.decisions import Ballot, Decision, Receipt, Voter, as_decision
+from interlock.schemas.decisions import Approve, Ballot, Decision, Receipt, Voter, as_decision
+from interlock.schemas.errors import ErrorCode, InterlockError
 from interlock.schemas.events import Event
 from interlock.schemas.exact import exactly
 from interlock.schemas.files import File, checked_files, references
 from interlock.schemas.idempotency import body_digest
 from interlock.schemas.journal import Record
-from interlock.schemas.limits import MAX_INPUT_BYTES, MAX_METADATA_BYTES, check_nesting, check_size
+from interlock.schemas.limits import MAX_DECIDED_AT_ONCE, MAX_INPUT_BYTES, MAX_METADATA_BYTES, check_nesting, check_size
 from interlock.schemas.messages import Message
-from interlock.schemas.requests import RequestState
+from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import FORMAT, NO_LIMITS, Limits, Run
 from interlock.schemas.scope import Scope, check_agent_name, check_name, checked_person
@@ -159,6 +160,30 @@ class RunClient:
         ballot_id = ids.new_token() if idempotency_key is None else fingerprint(request_id, voter, idempotency_key)
         ballot = Ballot.of(ballot_id, request_id, as_decision(decision), voter, digest)
         return await ballots.cast(self.connection, ballot, timeout=timeout, idempotency_key=idempotency_key)
+
+    async def decide_many(
+        self,
+        request_ids: Iterable[str | PendingAction] | Mapping[str, str],
+        decision: bool | Decision,
+        *,
+        by: str | Voter,
+        timeout: float = RECEIPT_TIMEOUT,
+    ) -> list[Receipt]:
+        """One decision for each of these requests and no other, with a receipt for each, in order.
+
+        A `PendingAction`, or a mapping from ids to digests, binds each to the digest that was shown.
+        """
+        if isinstance(request_ids, str):
+            raise TypeError("decide_many takes a list of requests; for one, use decide")
+        if isinstance(decision := as_decision(decision), Approve) and decision.arguments is not None:
+            raise ValueError("an edit is of one call's arguments; use decide")
+        digests = request_ids if isinstance(request_ids, Mapping) else {}
+        shown = [(each, digests.get(each)) if isinstance(each, str) else (each.id, each.digest) for each in request_ids]
+        if len(shown) > MAX_DECIDED_AT_ONCE:
+            message = f"these are {len(shown):,} requests; the limit is {MAX_DECIDED_AT_ONCE:,}"
+            raise InterlockError(message, code=ErrorCode.TOO_LARGE)
+        deciding = (self.decide(id, decision, by=by, digest=digest, timeout=timeout) for id, digest in shown)
+        return await asyncio.gather(*deciding)
 
     async def cancel(
         self, run_id: str, *, by: str | Voter | None = None, reason: str = "", timeout: float = RECEIPT_TIMEOUT
