@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 from interlock.agents.checks import check_callable, check_flag, check_number, check_wait, names
-from interlock.schemas.requests import Terms
 from interlock.schemas.run import Limits
+from interlock.schemas.terms import Terms, all_of
 from interlock.schemas.text import person_key
 
 _PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
@@ -87,6 +87,7 @@ class ApprovalPolicy:
 
     With `approvers` unset only operators decide. With it set only those listed do, and not the run's own user unless
     `allow_self`. An approver is `"alice"`, `"group:sre"`, or `"*"` for any authenticated member of the tenant.
+    Those in `break_glass` may override the others. A grant may last up to `max_grant`.
     """
 
     approvers: Collection[str] | None = None
@@ -102,16 +103,19 @@ class ApprovalPolicy:
     allow_always: bool = False
     message: str | None = None
     denied_message: str | None = None
+    break_glass: Collection[str] | None = None
+    require_note: bool = False
+    max_grant: float | None = None
 
     def __post_init__(self) -> None:
-        for field in ("approvers", "escalate_to"):
+        for field in ("approvers", "escalate_to", "break_glass"):
             if (value := getattr(self, field)) is not None:
                 found = dict.fromkeys(_approver(name) for name in names(f"ApprovalPolicy.{field}", value))
                 object.__setattr__(self, field, tuple(found))
         check_number("ApprovalPolicy.quorum", self.quorum or 0, whole=True)
-        for field in ("timeout", "remind_every", "escalate_after"):
+        for field in ("timeout", "remind_every", "escalate_after", "max_grant"):
             check_wait(f"ApprovalPolicy.{field}", getattr(self, field))
-        for field in ("allow_self", "allow_edit", "allow_always"):
+        for field in ("allow_self", "allow_edit", "allow_always", "require_note"):
             check_flag(f"ApprovalPolicy.{field}", getattr(self, field))
         for field in ("message", "denied_message"):
             if not isinstance(getattr(self, field), str | None):
@@ -121,7 +125,9 @@ class ApprovalPolicy:
 
     @cached_property
     def terms(self) -> Terms:
-        return Terms(**{field.name: getattr(self, field.name) for field in fields(self)})
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        given["break_glass"] = self.break_glass or ()
+        return Terms(**given)
 
     def _contradiction(self) -> str | None:
         if self.on_timeout not in ("fail", "reject"):
@@ -135,9 +141,46 @@ class ApprovalPolicy:
         if not self.approvers:
             return "approvers is empty, so nobody could decide; use None to let operators decide"
         everyone = {*self.approvers, *self.escalate_to}
-        if self.quorum > len(everyone) and not any(name == "*" or name.startswith("group:") for name in everyone):
+        if self.quorum > len(everyone) and not any(map(_is_many, everyone)):
             return f"quorum is {self.quorum}, but approvers lists only {len(everyone)}"
         return None
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class AllOf(ApprovalPolicy):
+    """Every one of these policies must be met, each by different people. Its own fields sum theirs up."""
+
+    policies: tuple[ApprovalPolicy, ...] = ()
+
+    def __init__(self, *policies: ApprovalPolicy) -> None:
+        if not policies or not all(isinstance(each, ApprovalPolicy) for each in policies):
+            raise TypeError('AllOf takes policies, as in AllOf(ApprovalPolicy(["group:sre"]), ApprovalPolicy(["ann"]))')
+        terms = all_of([each.terms for each in policies])
+        vars(self).update({field.name: getattr(terms, field.name) for field in fields(ApprovalPolicy)})
+        vars(self).update(policies=policies, terms=terms)
+        people = [set(part.admits(escalated=True) or "*") for part in terms.parts]
+        if not any(map(_is_many, everyone := set().union(*people))):
+            fits = [[place for place, some in enumerate(people) if name in some] for name in everyone]
+            if sum(map(len, terms.seating(fits))) < terms.quorum:
+                raise ValueError(f"AllOf needs {terms.quorum} different people, and its policies do not list so many")
+
+    def __repr__(self) -> str:
+        return f"AllOf({', '.join(map(repr, self.policies))})"
+
+
+@dataclass(frozen=True)
+class Deny:
+    """What a gate function returns to refuse a call. The model reads the reason."""
+
+    reason: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.reason, str) or not self.reason.strip():
+            raise ValueError(f"Deny takes a reason, not {self.reason!r:.80}")
+
+
+def _is_many(approver: str) -> bool:
+    return approver == "*" or approver.startswith("group:")
 
 
 def _approver(name: str) -> str:

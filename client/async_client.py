@@ -7,6 +7,7 @@ from typing import Any
 
 from interlock.broker.stores.runs import read_hash
 from interlock.client import asking, audit, forks, listing
+from interlock.client.rules import AsyncRules
 from interlock.client.run_client import RunClient, requesters_of
 from interlock.schemas import ids
 from interlock.schemas.asks import Ask, AskResult
@@ -27,6 +28,10 @@ class AsyncClient(RunClient):
 
     A run's failure is reported in its `RunResult`, not raised. `channel` is the name under which decisions are audited.
     """
+
+    @property
+    def rules(self) -> AsyncRules:
+        return AsyncRules(self)
 
     def confined_to(self, tenant: str, *, channel: str | None = None) -> "AsyncClient":
         """A client for one tenant that borrows this one's connection, and so needs no closing."""

@@ -7,6 +7,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.async_client import AsyncClient
 from interlock.client.dead_letters import AsyncDeadLetters
+from interlock.client.grants import AsyncGrants
+from interlock.client.rules import AsyncRules
 from interlock.client.sessions import AsyncSessions
 from interlock.client.tenants import AsyncTenants
 from interlock.client.tokens import AsyncTokens
@@ -70,6 +72,23 @@ class Tenants(Blocking[AsyncTenants]):
     pauses = blocking(AsyncTenants.pauses)
 
 
+class Rules(Blocking[AsyncRules]):
+    """`AsyncRules`' methods, blocking."""
+
+    apply = blocking(AsyncRules.apply)
+    rollback = blocking(AsyncRules.rollback)
+    get = blocking(AsyncRules.get)
+    history = blocking(AsyncRules.history)
+    replay = blocking(AsyncRules.replay)
+
+
+class Grants(Blocking[AsyncGrants]):
+    """`AsyncGrants`' methods, blocking."""
+
+    revoke = blocking(AsyncGrants.revoke)
+    list = blocking(AsyncGrants.list)
+
+
 class DeadLetters(Blocking[AsyncDeadLetters]):
     """`AsyncDeadLetters`' methods, blocking."""
 
@@ -93,6 +112,8 @@ class Client(Blocking[AsyncClient]):
         self.sessions = Sessions(self.aio.sessions)
         self.tokens = Tokens(self.aio.tokens)
         self.tenants = Tenants(self.aio.tenants)
+        self.rules = Rules(self.aio.rules)
+        self.grants = Grants(self.aio.grants)
         self.dead_letters = DeadLetters(self.aio.dead_letters)
 
     def __enter__(self) -> Self:

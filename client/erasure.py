@@ -40,7 +40,11 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
         scopes = [scope for scope in await connection.sessions.scopes(partition, tenant) if theirs(scope)]
         await asyncio.gather(*(store.delete_session(partition, scope) for scope in scopes))
         sessions += len(scopes)
+        for grant in [each async for each in connection.grants.list(partition, tenant=tenant)]:
+            if user is None or person_key(user) in grant.requesters:
+                await connection.grants.revoke(partition, grant.id, tenant=tenant)
         if user is None:
+            await connection.rules.forget(tenant)
             for tool, whose in await connection.settings.paused_tools(partition):
                 if whose == tenant:
                     await connection.settings.change(partition, {f"tool {tool} {tenant}": ""})

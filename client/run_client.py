@@ -15,6 +15,7 @@ from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.client import retries
 from interlock.client.dead_letters import AsyncDeadLetters
 from interlock.client.following import follow
+from interlock.client.grants import AsyncGrants
 from interlock.client.sessions import AsyncSessions
 from interlock.client.tenants import AsyncTenants
 from interlock.client.tokens import AsyncTokens
@@ -67,6 +68,7 @@ class RunClient:
         self.sessions = AsyncSessions(lambda: self.connection)
         self.tokens = AsyncTokens(lambda: self.connection)
         self.tenants = AsyncTenants(lambda: self.connection)
+        self.grants = AsyncGrants(lambda: self.connection, channel)
         self.dead_letters = AsyncDeadLetters(lambda: self.connection)
         self._connection: Connection | None = None
         self._lender: RunClient | None = None

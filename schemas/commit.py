@@ -104,6 +104,17 @@ class SessionEnd(Struct, frozen=True, omit_defaults=True):
     files: dict[str, int] = {}  # see `last_mentions`
     views: dict[str, str] = {}
     since: str = ""
+    called: tuple[str, ...] = ()
+
+
+class NewGrant(Struct, frozen=True, omit_defaults=True):
+    """`body` is an encoded `ActiveGrant`, and `expires` is in ms."""
+
+    id: str
+    subject: str
+    body: str
+    expires: int
+    uses: int | None = None
 
 
 class Rate(Struct, frozen=True):
@@ -137,6 +148,9 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     reply: Reply | None = None
     spent: dict[str, float] = {}
     readmit: Readmission | None = None
+    rules: int | None = None  # the revision under which it starts a call or opens a request
+    gives: NewGrant | None = None
+    spends: str | None = None  # the id of the grant that covers the call which it starts
     # What follows from the new head.
     resting: bool = False
     ended: bool = False

@@ -4,7 +4,7 @@ Spending, for each tenant: runs, llm_calls, tool_calls, total_tokens and cost.
 Tallies, for each tenant's `stats()`: `opened <kind> <tool>` and `settled <kind> <outcome>`.
 Metrics, for a partition:
 
-    run <status>, error <code>, denial <gate> <code>, decision <channel> <outcome>, retry, retried,
+    run <status>, error <code>, denial <gate> <code>, decision <channel> <outcome>, retry, retried, override,
     trip <stage> <outcome> <name>, reclaim <stage>, dead <stage>
 
 Each stage is a histogram, and so is `wait`: `<histogram>` sums ms, and `<histogram> <bound>` counts one bucket.
@@ -100,6 +100,7 @@ _FIELD_OF: dict[Kind, Callable[[dict[str, str]], list[str]]] = {
     Kind.CALL_DENIED: _denial,
     Kind.GUARDRAIL: _trip,
     Kind.MODEL_RETRY: _retry,
+    Kind.BREAK_GLASS: lambda _: ["override"],
     Kind.RUN_RETRIED: lambda _: ["retried"],
 }
 

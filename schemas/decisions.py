@@ -1,21 +1,47 @@
 """Decisions: what a person says, the queue message that carries it, and the receipt that comes back."""
 
+import math
 from enum import StrEnum
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Verdict = Literal["approve", "reject", "answer"]
+_MOST_USES = 10**9
+
+
+class Grant(Struct, frozen=True):
+    """An approval given ahead, for this tool and requester: of calls that fit `when`, or else of the same arguments."""
+
+    seconds: float
+    uses: int | None = None
+    when: str | None = None
+
+    def __post_init__(self) -> None:
+        _require(self.seconds, int | float, "Grant.seconds must be a number")
+        _require(self.uses, int | None, "Grant.uses must be a whole number")
+        _require(self.when, str | None, "Grant.when must be text")
+        if isinstance(self.seconds, bool) or not 0 < self.seconds < math.inf:
+            raise ValueError(f"Grant.seconds must be above 0, not {self.seconds!r}")
+        if self.uses is not None and (isinstance(self.uses, bool) or not 0 < self.uses <= _MOST_USES):
+            raise ValueError(f"Grant.uses must be from 1 to {_MOST_USES:,}, or None, not {self.uses!r}")
 
 
 class Approve(Struct, frozen=True):
-    """Yes. `arguments` replaces the call's arguments whole. For an in-doubt call: run it again."""
+    """Yes. `arguments` replaces the call's arguments whole. For an in-doubt call: run it again.
+
+    With `override`, someone on the policy's `break_glass` list settles the request alone.
+    """
 
     arguments: dict[str, Any] | None = None
     always: bool = False
     note: str = ""
+    override: bool = False
+    grant: Grant | None = None
 
     def __post_init__(self) -> None:
+        _require(self.override, bool, "Approve.override must be a bool")
+        _require(self.grant, Grant | None, "Approve.grant must be a Grant")
         _require(self.arguments, dict | None, "Approve.arguments must be a dict")
         _require(self.always, bool, "Approve.always must be a bool")
         _require(self.note, str, "Approve.note must be text")
@@ -85,12 +111,14 @@ class Ballot(Struct, frozen=True, omit_defaults=True):
     sealed: str | None = None
     always: bool = False
     digest: str | None = None
+    override: bool = False
+    grant: Grant | None = None
 
     @classmethod
     def of(cls, id: str, request: str, decision: Decision, voter: Voter, digest: str | None = None) -> "Ballot":
         if isinstance(decision, Approve):
-            note, value = decision.note, decision.arguments
-            return cls(id, request, "approve", voter, note, value, always=decision.always, digest=digest)
+            value, always, note, override, grant = structs.astuple(decision)
+            return cls(id, request, "approve", voter, note, value, None, always, digest, override, grant)
         if isinstance(decision, Reject):
             return cls(id, request, "reject", voter, decision.reason, digest=digest)
         return cls(id, request, "answer", voter, value=decision.value, digest=digest)
@@ -115,6 +143,7 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     decided_by: str | None = None
     successor: str | None = None
     always: bool = False  # the approval also covers the tool's later calls in the session
+    grant: str | None = None  # the id of the grant that it gave
 
     @property
     def taken(self) -> bool:

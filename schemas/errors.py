@@ -16,6 +16,7 @@ class ErrorCode(StrEnum):
     RATE_LIMITED = "rate_limited"
     APPROVAL_DENIED = "approval_denied"
     APPROVAL_STALE = "approval_stale"
+    RULE_DENIED = "rule_denied"
     CHECK_FAILED = "check_failed"
     # A call went wrong. The model reads that too.
     TOOL_ERROR = "tool_error"
@@ -35,12 +36,14 @@ class ErrorCode(StrEnum):
     # A caller was refused.
     TOO_LARGE = "too_large"
     INVALID_SCHEMA = "invalid_schema"
+    INVALID_RULES = "invalid_rules"
     INVALID_STATE = "invalid_state"
     CONFIGURATION = "configuration"
     UNKNOWN_AGENT = "unknown_agent"
     UNKNOWN_POLICY = "unknown_policy"
     UNKNOWN_RUN = "unknown_run"
     UNKNOWN_REQUEST = "unknown_request"
+    UNKNOWN_GRANT = "unknown_grant"
     UNKNOWN_FILE = "unknown_file"
     UNKNOWN_ROUTE = "unknown_route"
     BAD_REQUEST = "bad_request"
@@ -107,6 +110,12 @@ class SchemaError(InterlockError):
     """A schema, or a signature from which one is made, cannot be used."""
 
     code = ErrorCode.INVALID_SCHEMA
+
+
+class RulesError(InterlockError):
+    """A rules file cannot be used. The message names the line."""
+
+    code = ErrorCode.INVALID_RULES
 
 
 class StateError(InterlockError):

@@ -118,3 +118,15 @@ def check_conversation(messages: Sequence[Message]) -> None:
     closed = list(messages[:-1] if messages and messages[-1].role == "assistant" else messages)
     if not closed or repaired(closed) != closed:
         raise ValueError("the messages must start with a user's, and each tool call must be followed by its result")
+
+
+def tools_answered_in(messages: Sequence[Message]) -> frozenset[str]:
+    """The tools that have a result here which is no error."""
+    names: dict[str | None, str] = {}
+    answered = set()
+    for message in messages:
+        if message.tool_calls:
+            names = {call.id: call.name for call in message.tool_calls}
+        elif message.tool_call_id in names and not message.is_error:
+            answered.add(names[message.tool_call_id])
+    return frozenset(answered)

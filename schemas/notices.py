@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.requests import RequestState
 from interlock.schemas.results import RunResult
@@ -17,6 +18,8 @@ class NoticeKind(StrEnum):
     REQUEST_REMINDED = "request.reminded"
     REQUEST_ESCALATED = "request.escalated"
     REQUEST_SETTLED = "request.settled"
+    REQUEST_OVERRIDDEN = "request.overridden"
+    CALL_DENIED = "call.denied"
     RUN_PROGRESS = "run.progress"
     RUN_ENDED = "run.ended"
 
@@ -26,6 +29,7 @@ _OF_RECORD = {
     Kind.REQUEST_REMINDED: NoticeKind.REQUEST_REMINDED,
     Kind.REQUEST_ESCALATED: NoticeKind.REQUEST_ESCALATED,
     Kind.REQUEST_SETTLED: NoticeKind.REQUEST_SETTLED,
+    Kind.BREAK_GLASS: NoticeKind.REQUEST_OVERRIDDEN,
     Kind.PROGRESS: NoticeKind.RUN_PROGRESS,
     Kind.RUN_ENDED: NoticeKind.RUN_ENDED,
 }
@@ -34,6 +38,8 @@ _OF_RECORD = {
 def notice_kind(record: Record) -> NoticeKind | None:
     if record.kind is Kind.DECISION and "vote" in record.facts:
         return NoticeKind.REQUEST_VOTED
+    if record.kind is Kind.CALL_DENIED and record.facts.get("code") == ErrorCode.RULE_DENIED:
+        return NoticeKind.CALL_DENIED
     return _OF_RECORD.get(record.kind)
 
 
@@ -47,7 +53,7 @@ class Notice(Struct, frozen=True, kw_only=True):
     run: RunResult
     request: RequestState | None = None
     text: str = ""
-    tool: str | None = None  # with `call_id`, the call whose progress `text` is
+    tool: str | None = None  # with `call_id`, the call whose progress or denial `text` is
     call_id: str | None = None
 
 

@@ -2,10 +2,11 @@
 
 import msgspec
 
+from interlock.schemas.grants import ActiveGrant
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.requests import Request, Settled, Settlement, Vote
 
-REQUEST_FACTS = ("call", "tool", "digest", "terms", "breakpoint")
+REQUEST_FACTS = ("call", "tool", "digest", "terms", "breakpoint", "causes")
 
 
 def opened_request(record: Record) -> Request:
@@ -25,7 +26,8 @@ class RequestHistory:
         facts, request = record.facts, self.request
         if record.kind is Kind.DECISION and facts.get("vote") == request.id:
             result = (record.payload or {}).get("result", "") if facts.get("verdict") == "answer" else None
-            vote = Vote(facts["by"], facts["channel"], record.at, facts.get("always", False), result=result)
+            fields = facts | {"at": record.at, "result": result, "grant": (record.payload or {}).get("grant")}
+            vote = msgspec.convert(fields, Vote)
             request.votes = request.with_vote(vote)
         if facts.get("request") != request.id:
             return
@@ -45,4 +47,6 @@ class RequestHistory:
                 successor=facts.get("successor"),
                 value=payload.get("value"),
                 always=facts.get("always", False),
+                override=facts.get("override", False),
+                grant=msgspec.convert(payload.get("given"), ActiveGrant | None),
             )

@@ -5,9 +5,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from interlock.schemas.codec import fingerprint
-from interlock.schemas.decisions import Voter
+from interlock.schemas.decisions import Grant, Voter
+from interlock.schemas.grants import ActiveGrant, narrowest
+from interlock.schemas.rules import Cause
 from interlock.schemas.scope import InterruptScope, Scope
+from interlock.schemas.terms import Terms
 
 
 class RequestKind(StrEnum):
@@ -25,31 +27,9 @@ class Settled(StrEnum):
     ANSWERED = "answered"
     EXPIRED = "expired"
     CANCELLED = "cancelled"
-    SUPERSEDED = "superseded"  # an edit opened another request in its place
+    SUPERSEDED = "superseded"  # an edit, or a change of the rules, opened another request in its place
+    DENIED = "denied"  # by a rule that was applied while it was open
     RESOLVED = "resolved"  # the call that was in doubt reported its result after all
-
-
-class Terms(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """An approval policy as it stood when the request opened. Times are in seconds."""
-
-    approvers: tuple[str, ...] | None = None
-    quorum: int = 1
-    allow_self: bool = False
-    timeout: float | None = None
-    on_timeout: Literal["fail", "reject"] = "fail"
-    remind_every: float | None = None
-    escalate_after: float | None = None
-    escalate_to: tuple[str, ...] = ()
-    allow_edit: bool = True
-    allow_always: bool = False
-    message: str | None = None
-    denied_message: str | None = None
-
-    def authority(self) -> str:
-        """Identifies who must agree, so that an approval given under laxer terms does not count under stricter."""
-        if self.approvers is None and self.quorum == 1:
-            return ""
-        return fingerprint(sorted(self.approvers or ()), self.quorum, self.allow_self)
 
 
 class Option(Struct, frozen=True, omit_defaults=True):
@@ -85,10 +65,24 @@ class Vote(Struct, frozen=True, omit_defaults=True):
     slack_id_known: bool = False
     result: str | None = None  # for a call in doubt: record this, and do not run it again
     claimed: Voter | None = None  # as their channel stated it, so that they can be looked up again
+    parts: tuple[int, ...] = ()  # those of the terms' `needs` that admit the voter
+    grant: Grant | None = None
 
     @property
     def voter(self) -> Voter:
         return self.claimed or Voter(self.by, self.channel)
+
+
+class Need(Struct, frozen=True):
+    """One part of a policy, and who has approved for it. Without `approvers`, it is for operators."""
+
+    approvers: tuple[str, ...] | None
+    quorum: int
+    by: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        who = ("any member" if name == "*" else name for name in self.approvers or ["operators"])
+        return f"{len(self.by)} of {self.quorum} from {', '.join(who)}"
 
 
 class ProposedResult(Struct, frozen=True):
@@ -121,6 +115,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
     breakpoint: str | None = None
     digest: str = ""
     terms: Terms = Terms()
+    causes: tuple[Cause, ...] = ()
     votes: tuple[Vote, ...] = ()
     escalated: bool = False
     reminders: int = 0
@@ -144,9 +139,26 @@ class Request(Struct, omit_defaults=True, kw_only=True):
     def takes_credential(self) -> bool:
         return self.masked or (self.question is not None and self.question.credential)
 
+    @property
+    def takes_approval(self) -> bool:
+        """False for a question that only asks for a fact."""
+        return self.question is None or not self.question.plain
+
     def votes_for(self, result: str | None) -> tuple[Vote, ...]:
         """With None, the approvals."""
         return tuple(vote for vote in self.votes if vote.result == result)
+
+    def needs(self, result: str | None = None) -> tuple[Need, ...]:
+        votes, terms = self.votes_for(result), self.terms
+        if not terms.needs:
+            return (Need(self.approvers, terms.quorum, tuple(vote.by for vote in votes)),)
+        return tuple(
+            Need(part.admits(escalated=self.escalated), part.quorum, tuple(votes[each].by for each in seated))
+            for part, seated in zip(terms.parts, terms.seating([vote.parts for vote in votes]), strict=True)
+        )
+
+    def is_met(self, result: str | None = None) -> bool:
+        return all(len(need.by) >= need.quorum for need in self.needs(result))
 
     def with_vote(self, vote: Vote) -> tuple[Vote, ...]:
         """A person has one vote, so a new one replaces their last."""
@@ -181,6 +193,12 @@ class Request(Struct, omit_defaults=True, kw_only=True):
             allow_always=self.terms.allow_always and self.kind is RequestKind.APPROVAL,
             escalated=self.escalated,
             takes_credential=self.takes_credential,
+            causes=self.causes,
+            needs=self.needs(),
+            require_note=self.terms.require_note and self.takes_approval,
+            break_glass=self.terms.break_glass if self.takes_approval else (),
+            max_grant=self.terms.max_grant if self.kind is RequestKind.APPROVAL else None,
+            proposed_grant=narrowest([vote.grant for vote in self.votes if vote.grant]),
         )
 
 
@@ -210,13 +228,19 @@ class PendingAction(Struct, frozen=True, kw_only=True):
     escalated: bool
     takes_credential: bool
     proposed_results: tuple[ProposedResult, ...] = ()
+    causes: tuple[Cause, ...] = ()
+    needs: tuple[Need, ...] = ()
+    require_note: bool = False
+    break_glass: tuple[str, ...] = ()
+    max_grant: float | None = None
+    proposed_grant: Grant | None = None
 
 
 class Settlement(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """How a request closed. `arguments` is set when an edit changed what runs. Nobody is named for an expiry.
 
     `value` is the answer, a review's edited text or a call's recorded result, with secrets masked.
-    `always` says that the approval also covers the tool's later calls in the session.
+    `always` says that the approval also covers the tool's later calls in the session, and `grant` is as it was given.
     """
 
     outcome: Settled
@@ -228,6 +252,8 @@ class Settlement(Struct, frozen=True, omit_defaults=True, kw_only=True):
     successor: str | None = None
     value: Any = None
     always: bool = False
+    override: bool = False
+    grant: ActiveGrant | None = None
 
 
 class RequestState(Struct, frozen=True):

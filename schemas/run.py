@@ -1,6 +1,6 @@
 """A run's head: the checkpoint that every step starts from. Only a transition changes one, and only its own copy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -8,8 +8,9 @@ import msgspec
 from msgspec import Struct, field, structs
 
 from interlock.schemas.errors import ErrorCode, StateError
-from interlock.schemas.requests import PendingAction, Request, Terms
+from interlock.schemas.requests import PendingAction, Request
 from interlock.schemas.scope import Scope
+from interlock.schemas.terms import Terms
 
 FORMAT = 2
 # Marks a step's result or an answer among a run's secrets. It holds a credential, but is not one itself.
@@ -44,6 +45,8 @@ class Op(StrEnum):
     EXPIRE = "expire"
     REMIND = "remind"
     ESCALATE = "escalate"
+    REVIEW = "review"
+    RECORD = "record"
     CANCEL = "cancel"
     CHILD_ENDED = "child_ended"
     POST_RECEIPT = "post_receipt"
@@ -60,7 +63,7 @@ class CallState(StrEnum):
     DONE = "done"
 
 
-class Grant(Struct, frozen=True, omit_defaults=True):
+class Approval(Struct, frozen=True, omit_defaults=True):
     """An approval of exactly one digest, under terms with this `authority`."""
 
     digest: str
@@ -114,7 +117,7 @@ class Call(Struct, omit_defaults=True, kw_only=True):
     defaults: str | Sequence[Any] = ()
     version: str = ""
     state: CallState = CallState.READY
-    grant: Grant | None = None
+    approval: Approval | None = field(default=None, name="grant")
     edited: bool = False
     stale: int = 0
     attempt: str | None = None
@@ -154,10 +157,11 @@ NO_LIMITS = Limits()
 
 
 class SessionStart(NamedTuple):
-    """What a run starts from in its session: the `history` and `always` of its head."""
+    """What a run starts from in its session: the `history`, `always` and `called` of its head."""
 
     history: tuple[str, str] | None
     always: dict[str, tuple[str, ...]]
+    called: tuple[str, ...] = ()
 
 
 class RunError(Struct, frozen=True):
@@ -225,6 +229,9 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     # The session's entries that this run sees, first and last, and the approvals that hold for the whole session.
     history: tuple[str, str] | None = None
     always: dict[str, tuple[str, ...]] = {}
+    called: tuple[
+        str, ...
+    ] = ()  # the tools whose results have reached its model, also through its session or a sub-agent
 
     ancestors: tuple[Relative, ...] = ()  # the root first
     fork: Fork | None = None
@@ -247,6 +254,17 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     stop_reason: str | None = None
     prospect: Prospect | None = None
     retry: Retry | None = None
+
+    def note_called(self, tools: Iterable[str]) -> None:
+        self.called = tuple(sorted({*self.called, *tools}))
+
+    def close_turn(self) -> None:
+        self.note_called(call.tool for call in self.calls if call.starts or call.replays)
+        self.calls = []
+
+    def join_session(self, start: SessionStart) -> None:
+        self.history, self.always = start.history, start.always
+        self.note_called(start.called)
 
     @property
     def ended(self) -> bool:

@@ -1,12 +1,14 @@
 """Queue messages. They carry ids, never transcripts."""
 
 from enum import StrEnum
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from interlock.schemas.codec import dumps
 from interlock.schemas.decisions import Ballot, Receipt, Voter
+from interlock.schemas.journal import Kind
 from interlock.schemas.run import Op, Relative, Run, RunUsage
 
 
@@ -53,7 +55,9 @@ def lane(stage: str, agent: str) -> str:
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
-    """One message for a stage actor. `n` is the main-line step, or a reminder's number. `reply` names a client."""
+    """One message for a stage actor. `n` is the main-line step, a reminder's number or the rules' revision.
+
+    `reply` names a client."""
 
     op: Op
     run: str
@@ -67,6 +71,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     reply: str | None = None
     by: Voter | None = None
     note: str = ""
+    record: tuple[Kind, dict[str, Any]] | None = None  # what a client has done, for a worker to journal
 
     @property
     def main_line(self) -> bool:
@@ -99,6 +104,14 @@ class Send(Struct, frozen=True, omit_defaults=True):
 
 def cancellation_of(run_id: str, agent: str, *, by: Voter | None = None, note: str = "") -> Send:
     return Send(lane(Stage.APPROVAL, agent), dumps(Step(Op.CANCEL, run_id, by=by, note=note)), run_id, cancels=True)
+
+
+def review_of(run_id: str, agent: str, revision: int) -> Send:
+    return Send(lane(Stage.APPROVAL, agent), dumps(Step(Op.REVIEW, run_id, revision)), run_id)
+
+
+def to_journal(run_id: str, kind: Kind, facts: dict[str, Any]) -> Send:
+    return Send(lane(Stage.APPROVAL, ANY_AGENT), dumps(Step(Op.RECORD, run_id, record=(kind, facts))), run_id)
 
 
 def to_relative(step: Step, relative: Relative) -> Send:

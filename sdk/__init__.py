@@ -6,7 +6,7 @@ from interlock.agents.guardrail import CallableGuardrail, Guardrail, GuardrailRe
 from interlock.agents.hooks import Hook
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.people import Person
-from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy, ToolEffect
+from interlock.agents.policies import AllOf, ApprovalPolicy, Deny, Policy, RunPolicy, ToolEffect
 from interlock.agents.retention import Retention
 from interlock.agents.retriever import HybridRetriever, Retriever
 from interlock.agents.tools.ask_human import ask_human
@@ -22,7 +22,7 @@ from interlock.models.protocol import LLM
 from interlock.schemas.asks import AskResult
 from interlock.schemas.audit import verify_audit
 from interlock.schemas.checkpoints import Checkpoint
-from interlock.schemas.decisions import Answer, Approve, Receipt, Reject
+from interlock.schemas.decisions import Answer, Approve, Grant, Receipt, Reject
 from interlock.schemas.errors import (
     ConfigurationError,
     ContextExceededError,
@@ -36,6 +36,7 @@ from interlock.schemas.errors import (
     OutcomeUnknownError,
     RedisUnavailableError,
     RefusalError,
+    RulesError,
     RunCancelled,
     RunLimitExceeded,
     SchemaError,
@@ -53,6 +54,7 @@ from interlock.search import ConversationSearch, ConversationSearchTool, SearchH
 __all__ = [
     "LLM",
     "Agent",
+    "AllOf",
     "Answer",
     "App",
     "ApprovalPolicy",
@@ -67,9 +69,11 @@ __all__ = [
     "ContextExceededError",
     "ConversationSearch",
     "ConversationSearchTool",
+    "Deny",
     "ErrorCode",
     "Event",
     "File",
+    "Grant",
     "Guardrail",
     "GuardrailResult",
     "GuardrailTripwireError",
@@ -96,6 +100,7 @@ __all__ = [
     "Retention",
     "Retriever",
     "Review",
+    "RulesError",
     "RunCancelled",
     "RunLimitExceeded",
     "RunPolicy",

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import structs
 
-from interlock.actors.gates import examination, voters
+from interlock.actors.gates import examination, standing, voters
 from interlock.actors.gates.concealing import conceal, hidden_in, reveal
 from interlock.actors.runtime import fitness
 from interlock.actors.runtime.hooks import log_failure
@@ -54,7 +54,7 @@ async def apply_ballot(job: Job, ballot: Ballot, people: Reading, *, cast_at: in
         return None
     secrets: list[Any] = []
     # No code runs on the word of someone who may not decide. An escalation may admit them by the time of the commit.
-    if objection(ballot.voter, structs.replace(request, escalated=True), job.run.scope):
+    if objection(ballot.voter, structs.replace(request, escalated=True), job.run.scope, override=ballot.override):
         reading = Reading("the decision was not read")
     elif missing := job.secrets.missing_key():
         await fitness.leave_to_holder_of_key(job, missing.name)
@@ -109,7 +109,7 @@ async def _read(job: Job, request: Request, ballot: Ballot, secrets: list[Any]) 
     if ballot.verdict == "answer":
         return ballot, Reading(answer=job.scrub(value))
     if ballot.verdict == "reject" or value is None:
-        return ballot, Reading()
+        return ballot, Reading(job.scrub(standing.problem_with(job, ballot.grant, request)) if ballot.grant else None)
     if request.kind is not RequestKind.APPROVAL or not request.terms.allow_edit or request.call is None:
         return ballot, Reading("this request does not allow editing the arguments")
     return ballot, Reading(edit=await _read_edit(job, request.call, value, secrets))

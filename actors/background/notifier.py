@@ -118,7 +118,7 @@ async def _deliver(job: Job, channel: Channel | None, kind: NoticeKind, record: 
     request, request_id = None, record.facts.get("vote") or record.facts.get("request")
     if request_id and (history := await job.services.runs.request_history(request_id)):
         request = RequestState(job.run.show(history.request), history.settlement)
-    progress = record.facts | (record.payload or {}) if kind is NoticeKind.RUN_PROGRESS else {}
+    call = record.facts | (record.payload or {}) if kind in (NoticeKind.RUN_PROGRESS, NoticeKind.CALL_DENIED) else {}
     notice = Notice(
         id=f"{job.run.id}-{record.seq}",
         kind=kind,
@@ -127,8 +127,8 @@ async def _deliver(job: Job, channel: Channel | None, kind: NoticeKind, record: 
         run=RunResult.of(job.run),
         request=request,
         text=(record.payload or {}).get("text", ""),
-        tool=progress.get("tool"),
-        call_id=progress.get("call_id"),
+        tool=call.get("tool"),
+        call_id=call.get("call_id"),
     )
     notes = dict(outbox.notes)
     try:

@@ -68,4 +68,4 @@ def looks_at_server_tool(job: Job) -> bool:
     if op is Op.RUN_TOOLS:
         return job.begun is None and CallState.READY in states
     consults = op is Op.CONSULT and bool(job.agent.confirm or job.agent.hitl_hook)
-    return (consults or job.step.edits) and CallState.WAITING in states
+    return (consults or job.step.edits or op is Op.REVIEW) and CallState.WAITING in states

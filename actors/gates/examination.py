@@ -1,4 +1,4 @@
-"""The gates that need an agent's code: validation, permissions, scope, and whether a person must approve.
+"""The gates that need an agent's code: validation, permissions, scope, rules, and whether a person must approve.
 
 They run before anyone is asked, and again just before a call starts. The budget gate is pure, in the transitions.
 """
@@ -6,26 +6,40 @@ They run before anyone is asked, and again just before a call starts. The budget
 import math
 from typing import Any
 
+from interlock.actors.gates import standing
 from interlock.actors.gates.concealing import reveal
 from interlock.actors.gates.voters import all_still_approvers
 from interlock.actors.runtime.hooks import log_failure
 from interlock.actors.runtime.job import Finding, Job
+from interlock.actors.runtime.rule_book import Rules
 from interlock.actors.transitions.calls import Cleared, Ruling, always_key
 from interlock.actors.transitions.results import Denied
 from interlock.agents.callbacks import describe_error
-from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
+from interlock.agents.policies import ApprovalPolicy, Deny, Policy, ToolEffect
+from interlock.agents.rules.ruleset import Match
 from interlock.agents.spec import SubAgent
 from interlock.agents.tools.gate_functions import GateContext, ask_gate
 from interlock.agents.tools.signature import Bound
-from interlock.agents.tools.tool import Tool
+from interlock.agents.tools.tool import OWN_GATE, Tool
 from interlock.agents.values.secrets import Path, find_secrets, replaced
 from interlock.schemas.codec import as_json, digest, fingerprint
 from interlock.schemas.commit import Rate
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.limits import MAX_AGENT_DEPTH, MAX_PREVIEW_BYTES, check_size
 from interlock.schemas.messages import ToolSpec
+from interlock.schemas.rules import BLANKET_DEFAULTS, Cause
 from interlock.schemas.run import Call
+from interlock.schemas.terms import together
 from interlock.schemas.text import MASK, person_key, storable
+
+_MOST_REASONS = 5
+
+
+class _Refused(Exception):
+    """A gate function has returned `Deny`."""
+
+    def __init__(self, denial: Denied) -> None:
+        self.denial = denial
 
 
 async def offered_tools(job: Job) -> tuple[ToolSpec, ...]:
@@ -47,6 +61,7 @@ async def examine(job: Job, call: Call) -> Finding:
         known = ", ".join(spec.name for spec in await offered_tools(job)) or "none"
         text = f"there is no tool named {call.tool!r:.100}. The tools are: {known}."
         return Finding(Denied("validation", ErrorCode.UNKNOWN_TOOL, text))
+    rules = await job.services.rules.governing(job.run)
     try:
         salt, arguments = reveal(job, call)
         secrets = find_secrets(tool.parameters, arguments) if tool.has_secrets else {}
@@ -67,7 +82,9 @@ async def examine(job: Job, call: Call) -> Finding:
             job.secrets.meet(find_secrets(tool.parameters, bound.arguments).values())
         if isinstance(tool, SubAgent) and len(job.run.ancestors) >= MAX_AGENT_DEPTH:
             return Finding(Denied("budget", ErrorCode.TOO_LARGE, f"sub-agents nest {MAX_AGENT_DEPTH} deep at most."))
-        return Finding(await _clear(job, call, tool, policy, bound, salt), bound, tool)
+        return Finding(await _clear(job, call, tool, policy, rules, bound, salt), bound, tool)
+    except _Refused as refusal:
+        return Finding(refusal.denial)
     except Exception as error:
         log_failure(f"a check on a call of {tool.name} failed", error)
         text = f"a check on this call failed ({describe_error(error)})."
@@ -85,22 +102,39 @@ def earlier_defaults(job: Job, call: Call, tool: Tool) -> dict[Path, Any]:
     }
 
 
-async def _clear(job: Job, call: Call, tool: Tool, policy: Policy, bound: Bound, salt: str | None) -> Ruling:
+async def _clear(
+    job: Job, call: Call, tool: Tool, policy: Policy, rules: Rules, bound: Bound, salt: str | None
+) -> Ruling:
     run, arguments = job.run, bound.arguments
 
     async def answer_of(name: str, gate: Any) -> Any:
         if not callable(gate):
             return gate
-        return await ask_gate(name, gate, bound.values, lambda: GateContext(run.id, run.scope, as_json(run.metadata)))
+        answer = await ask_gate(name, gate, bound.values, lambda: GateContext(run.id, run.scope, as_json(run.metadata)))
+        if isinstance(answer, Deny):
+            raise _Refused(_denial(job, "approval", [Match(Cause(name), answer.reason)], shown))
+        return answer
 
-    own = await answer_of("approval", tool.approval)
-    confirms = await answer_of("requires_confirmation", tool.confirmation_gate)
-    needs_approval = confirms or own is not None or (tool.effect or ToolEffect.READ) in policy.approval_effects
-    approval = own if isinstance(own, ApprovalPolicy) else tool.default_approval
-    terms = (approval or await job.agent.approval_for(run.scope)).terms
     found = find_secrets(tool.parameters, arguments) if tool.has_secrets else {}
     masked = replaced(arguments, dict.fromkeys(found, MASK)) if found else arguments
     shown = job.scrub(masked)
+    verdict = standing.verdict(job, rules, tool, masked)
+    if denying := verdict.of("deny"):
+        return _denial(job, "rules", denying, shown)
+    own = await answer_of("approval", tool.approval)
+    asking = {
+        "approval": own is not None,
+        tool.confirms_as: await answer_of(OWN_GATE, tool.confirmation_gate),
+        "effect": (tool.effect or ToolEffect.READ) in policy.approval_effects,
+    }
+    gates, demands = [gate for gate, asks in asking.items() if asks], verdict.of("approval")
+    lifting = verdict.of("allow") if any(gate in BLANKET_DEFAULTS for gate in gates) else []
+    gates = [gate for gate in gates if not (lifting and gate in BLANKET_DEFAULTS)]
+    needs_approval = bool(gates or demands)
+    approval = own if isinstance(own, ApprovalPolicy) else tool.default_approval
+    terms = (approval or await job.agent.approval_for(run.scope)).terms
+    if demands:
+        terms = together([*(match.terms for match in demands), *([terms] if gates else [])])
     if needs_approval and shown != masked:
         # Otherwise a model could hide any argument from the approver by also passing it as a secret.
         text = "a secret's value also stands in an argument that the approver must see."
@@ -114,7 +148,8 @@ async def _clear(job: Job, call: Call, tool: Tool, policy: Policy, bound: Bound,
     if preview != (scrubbed := job.scrub(preview)):
         preview = f"{scrubbed}\n(Text that matches a secret is hidden in this preview.)"
     exclusive = await answer_of("exclusive", tool.exclusive)
-    always_by = run.always.get(always_key(run, call.tool, terms)) if run.always and call.grant is None else None
+    always_by = run.always.get(always_key(run, call.tool, terms)) if run.always and call.approval is None else None
+    may_be_granted = needs_approval and terms.max_grant and call.approval is None
     defaults = list(bound.defaults.items())
     return Cleared(
         arguments=shown,
@@ -130,7 +165,15 @@ async def _clear(job: Job, call: Call, tool: Tool, policy: Policy, bound: Bound,
         defaults=job.services.vault.seal(defaults) if defaults and shown != arguments else defaults,
         takes_secrets=tool.has_secrets,
         always_lapsed=always_by is not None and not await all_still_approvers(job, always_by, terms),
+        causes=(*map(Cause, gates), *(match.cause for match in demands or lifting)),
+        rules=rules.revision,
+        grant=await standing.covering_grant(job, tool, shown, terms) if may_be_granted else None,
     )
+
+
+def _denial(job: Job, gate: str, matches: list[Match], shown: dict[str, Any]) -> Denied:
+    text = " ".join(f"{storable(match.reason)[:2000]} ({match.cause})" for match in matches[:_MOST_REASONS])
+    return Denied(gate, ErrorCode.RULE_DENIED, job.scrub(text), tuple(match.cause for match in matches), shown)
 
 
 def _rate(job: Job, tool: Tool) -> Rate | None:

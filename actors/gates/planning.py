@@ -16,7 +16,7 @@ from interlock.agents.guardrail import screen
 from interlock.schemas.codec import as_json
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token
-from interlock.schemas.messages import LLMResponse, Message, Screening, ToolCall
+from interlock.schemas.messages import LLMResponse, Message, Screening, ToolCall, tools_answered_in
 from interlock.schemas.run import Call
 
 _QUOTES_A_STRAY = "it repeats a value that this turn has also put where no parameter takes it, and that may be a secret"
@@ -54,6 +54,7 @@ class Plan:
     async def examine(self, seed: Sequence[Message] | None = None) -> Callable[[Change, dict[str, Any] | None], None]:
         """Returns the transition that opens the turn. It takes the facts of the model call."""
         job, limits = self._job, self._job.limits
+        job.read = job.read if seed is None else tools_answered_in(seed)
         rulings = [await self._rule(index, call) for index, call in enumerate(self._calls)]
         # Words beside calls are model text too. If they fail they are dropped: the check was made for answers.
         setting = setting_of(job, seed, remark=True)
@@ -65,6 +66,7 @@ class Plan:
 
         def transition(change: Change, facts: dict[str, Any] | None) -> None:
             change.keep_secrets(kept)
+            change.run.note_called(job.read)
             turns.note_screening(change, "output", remark, "dropped")
             turns.accept_calls(change, draft, facts, self._calls, rulings, limits)
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from msgspec import structs
 
 from interlock.actors.runtime.job import Job
-from interlock.actors.transitions.authority import may_be_one_person, objection
+from interlock.actors.transitions.authority import may_be_one_person, standing_votes
 from interlock.agents.callbacks import call_within
 from interlock.schemas.decisions import Voter
 from interlock.schemas.limits import CHECK_TIMEOUT
-from interlock.schemas.requests import Request, RequestKind, Terms, Vote
+from interlock.schemas.requests import Request, RequestKind, Vote
+from interlock.schemas.terms import Terms
 
 
 async def recognise(job: Job, voter: Voter) -> Voter:
@@ -32,12 +33,13 @@ async def earlier_voters(job: Job, request: Request) -> dict[Vote, Voter]:
 
 
 async def all_still_approvers(job: Job, names: Iterable[str], terms: Terms) -> bool:
-    """For an approval that covers a whole session. Only its givers' names were kept."""
+    """For a grant, or an approval that covers a whole session. Only its givers' names were kept."""
     if terms.approvers is None:
         return True
     request = Request(kind=RequestKind.APPROVAL, terms=terms, escalated=True)
-    voters = [await _today(job, Voter(name, ""), request.approvers) for name in names]
-    return not any(objection(voter, request, job.run.scope) for voter in voters)
+    request.votes = tuple(Vote(name, "", 0) for name in names)
+    request.votes = standing_votes(request, await earlier_voters(job, request), job.run.scope)
+    return request.is_met()
 
 
 async def _today(job: Job, voter: Voter, approvers: tuple[str, ...] | None) -> Voter:

@@ -35,7 +35,7 @@ from interlock.schemas.errors import (
     ToolServerError,
 )
 from interlock.schemas.limits import MAX_BUSY_SECONDS, MAX_MODEL_ATTEMPTS, MAX_RETRY_AFTER, MODEL_TIMEOUT
-from interlock.schemas.messages import LLMResponse, Usage
+from interlock.schemas.messages import LLMResponse, Usage, tools_answered_in
 from interlock.schemas.run import Limits
 from interlock.schemas.steps import addressed
 from interlock.schemas.summaries import REFUSED
@@ -79,6 +79,10 @@ async def _call(job: Job, llm: LLM) -> None:
         await _retry_or_fail(job, error, limits)
         return
     question = await next_question(job, llm, await offered_tools(job))
+    if job.agent.tools:
+        await job.services.rules.governing(job.run)  # or the reply would be paid for, and then put off
+        if not (job.run.turns and job.run.called):  # the head knows only of the calls that it has seen start
+            job.read = tools_answered_in(question.messages)
     if not question.summarises:
         await tell(job.agent, "before_model", question.messages)
     meter = Meter(question.messages, question.tools)

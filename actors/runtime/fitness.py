@@ -10,7 +10,7 @@ from interlock.schemas.vault import SET_A_SECRET_KEY
 from interlock.schemas.workers import WorkerCard
 
 _WRITE_NO_RECORD = (Op.NOTIFY, Op.POST_RECEIPT, Op.DROP_PAYLOADS, Op.DELETE)
-_NEED_NO_SECRET = (Op.CANCEL, Op.EXPIRE, Op.REMIND, Op.ESCALATE)
+_NEED_NO_SECRET = (Op.CANCEL, Op.EXPIRE, Op.REMIND, Op.ESCALATE, Op.RECORD)
 # How long a step waits for newer workers that may only be restarting.
 _RESTART_MS = 60_000
 _REQUESTS_LOOKED_AT = 20
@@ -53,7 +53,7 @@ async def leave_to_holder_of_key(job: Job, name: str) -> None:
 def calls_of_other_code(job: Job) -> list[Call]:
     """Those that the step will look at, and that were made for a tool which this worker lacks or has otherwise."""
     op = job.step.op
-    if not (job.step.edits or op is Op.CONSULT or (op is Op.RUN_TOOLS and job.begun is None)):
+    if not (job.step.edits or op in (Op.CONSULT, Op.REVIEW) or (op is Op.RUN_TOOLS and job.begun is None)):
         return []
     state = CallState.READY if op is Op.RUN_TOOLS else CallState.WAITING
     return [call for call in job.run.calls if call.state is state and not job.agent.has_version(call.version)]

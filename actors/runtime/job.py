@@ -60,6 +60,7 @@ class Job:
         self.begun: Begun | None = None
         self.next: Job | None = None  # the next step, to be done once this one's handler has returned
         self.findings: dict[int, Finding] = {}  # what the gates made of the turn that this very job opens
+        self.read: frozenset[str] = frozenset()  # tools whose results the model read for that turn
         self._dispatch = dispatch
         self._error_told = False
 

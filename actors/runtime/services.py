@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from interlock.actors.runtime.ended_runs import EndedRuns
+from interlock.actors.runtime.rule_book import RuleBook
 from interlock.actors.runtime.transcripts import Transcripts
 from interlock.actors.transitions.change import Setup
 from interlock.agents.channel import Channel, Deployment
@@ -38,7 +39,8 @@ class Services:
         self.connection = stores = Connection(scheduler.runner)
         self.runs, self.sessions, self.vault = stores.runs, stores.sessions, stores.vault
         self.outboxes, self.removals, self.workers = stores.outboxes, stores.removals, stores.workers
-        self.files = stores.files
+        self.files, self.grants = stores.files, stores.grants
+        self.rules = RuleBook(scheduler, stores.rules)
         self.ended_runs = EndedRuns(scheduler, self.runs)
         self.started_at = scheduler.runner.now(DIRECTORY)
         self.decision_stream = DecisionStream(scheduler.runner)

@@ -56,7 +56,7 @@ class Transcripts:
         if run.stop_reason == REFUSED:
             messages.append(Attached(encode(REFUSAL)))
         files, views = last_mentions(unsaved), _views_left(run, transcript)
-        return SessionEnd(run.scope.key(), dumps(run.scope), messages, always, files, *views)
+        return SessionEnd(run.scope.key(), dumps(run.scope), messages, always, files, *views, run.called)
 
     def committed(self, change: Change) -> None:
         run = change.run

@@ -59,7 +59,7 @@ class Attempt:
             scope=run.scope,
             metadata=as_json(run.metadata) if run.metadata else {},
             idempotency_key=f"{run.id}-{run.turn_seq}-{index}",
-            approved_by=call.grant.by if call.grant else (),
+            approved_by=call.approval.by if call.approval else (),
         )
 
     async def see_through(self) -> None:

@@ -49,7 +49,7 @@ async def invoke(job: Job, call: Call, tool: Tool, bound: Bound, context: Contex
 
 async def _regated(job: Job, call: Call, passed: ToolCall) -> dict[str, Any]:
     """Changed arguments pass the gates again, so that middleware is no way round them, and are journaled."""
-    if call.grant is not None:
+    if call.approval is not None:
         raise StateError("middleware cannot change arguments that a person approved; the call did not run")
     ruling, bound, _ = await examination.examine(
         job, structs.replace(call, arguments=to_json(passed.arguments, as_arguments=True), sealed=None, defaults=())

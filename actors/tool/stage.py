@@ -17,7 +17,7 @@ from interlock.actors.transitions.ending import cancellation
 from interlock.actors.transitions.results import Denied
 from interlock.agents.policies import ToolEffect
 from interlock.agents.spec import AgentSpec, SubAgent
-from interlock.schemas.errors import ErrorCode
+from interlock.schemas.errors import ConfigurationError, ErrorCode
 from interlock.schemas.ids import new_token
 from interlock.schemas.parts import Head
 from interlock.schemas.run import CallState, Run
@@ -74,7 +74,10 @@ async def start_early(job: Job, change: Change) -> Begun | None:
     for call in (run.calls[index] for index in _next_calls(agent, run)):
         if not ((tool := agent.tools.get(call.tool)) and tool.has_fixed_gates and agent.has_version(call.version)):
             return None
-    start = await _planned(job.following(job.delivery, change.next, Head(0, run)), job.findings)
+    try:
+        start = await _planned(job.following(job.delivery, change.next, Head(0, run)), job.findings)
+    except ConfigurationError:  # it cannot evaluate the rules, which must not hold this step up
+        return None
     return start(change) if calls.would_start(change, start.rulings, start.limits) else None
 
 
@@ -83,7 +86,7 @@ async def _planned(job: Job, known: dict[int, Finding]) -> _Start:
     return _Start(job, {n: known.get(n) or await examination.examine(job, job.run.calls[n]) for n in indexes})
 
 
-async def _begin(job: Job) -> Begun:
+async def _begin(job: Job, *, told: bool = False) -> Begun:
     await halt_if_cancelled(job)
     start = await _planned(job, {})
     # A call with an exclusive key or a rate limit runs alone, so it is the first.
@@ -93,12 +96,16 @@ async def _begin(job: Job) -> Begun:
         # Until the key is held, another call may change what the preview describes.
         await job.advance(lambda change: calls.take_key(change, index, key))
         start = await _planned(job, {})
-    if "before_tool" in job.agent.hooks:
+    if "before_tool" in job.agent.hooks and not told:
         for tool, arguments in calls.first_starts(Change(job.run, job.now, job.setup), start.rulings, start.limits):
             await tell(job.agent, "before_tool", tool, arguments)
     try:
         return await job.advance(start)
     except StartRefused as refusal:
+        what, _, revision = refusal.reason.partition(" ")
+        if what in ("rules", "grant"):  # they have changed since the gates looked
+            job.services.rules.expect(int(revision or 0))
+            return await _begin(job, told=True)
         limit = job.agent.tools[job.run.calls[index].tool].rate_limit if refusal.reason == "rate_limited" else None
         if limit is None:
             raise

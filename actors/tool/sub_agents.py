@@ -34,6 +34,7 @@ async def child_ended(job: Job) -> None:
     def transition(change: Change) -> None:
         if change.run.child == waited_for:
             children.add_spending(change, spent)
+            change.run.note_called(head.run.called if head else ())
             report.apply(change)
 
     await job.commit(transition)

@@ -27,8 +27,9 @@ from interlock.schemas.codec import digest, encode, fingerprint
 from interlock.schemas.errors import ErrorCode, HumanInputTimeoutError, InterlockError, OutcomeUnknownError, StateError
 from interlock.schemas.journal import Kind
 from interlock.schemas.limits import MAX_ARGUMENTS_BYTES, MAX_RESULT_BYTES, check_nesting, check_size
-from interlock.schemas.requests import Question, Request, RequestKind, Settled, Terms
+from interlock.schemas.requests import Question, Request, RequestKind, Settled
 from interlock.schemas.run import REPLAY_SECRET
+from interlock.schemas.terms import Terms
 from interlock.schemas.text import storable
 
 _LONGEST_PROGRESS = 4000
@@ -174,8 +175,9 @@ class ToolHost:
             raise TypeError(f"approval must be an ApprovalPolicy, not {type(approval).__name__}")
         terms = self._terms if approval is None else approval.terms
         # A policy that is only inherited is about approving the call, not about who may supply a fact.
-        quorum = 1 if question.plain and approval is None else terms.quorum
-        return structs.replace(terms, timeout=timeout or terms.timeout, quorum=quorum)
+        if question.plain and approval is None:
+            terms = structs.replace(terms, quorum=1, needs=())
+        return structs.replace(terms, timeout=timeout or terms.timeout)
 
     def _check_loop(self, what: str) -> None:
         if asyncio.get_running_loop() is not self.loop:

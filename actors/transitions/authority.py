@@ -7,33 +7,77 @@ from msgspec import structs
 from interlock.schemas.decisions import Voter
 from interlock.schemas.requests import Request, RequestKind, Vote
 from interlock.schemas.scope import Scope
+from interlock.schemas.terms import Part
 from interlock.schemas.text import person_key
 
 
-def objection(voter: Voter, request: Request, scope: Scope) -> str | None:
+def objection(voter: Voter, request: Request, scope: Scope, *, override: bool = False) -> str | None:
     """Why this voter may not decide, or None if they may."""
-    approvers = request.approvers
+    terms = request.terms
     if voter.standing == "guest":
         return f"{voter.name} is not a member of this run's tenant"
     if voter.standing == "code":
-        if request.kind is RequestKind.IN_DOUBT or approvers is not None or request.terms.quorum > 1:
-            return "only a person can decide this request"
-        return None
-    own_run = voter.requester == "yes" or (scope.user is not None and person_key(scope.user) == voter.name)
-    if own_run and request.question is not None and request.question.plain and not request.governed:
+        for_people = terms.approvers is not None or terms.quorum > 1 or terms.needs or terms.require_note
+        return (
+            "only a person can decide this request"
+            if for_people or override or request.kind is RequestKind.IN_DOUBT
+            else None
+        )
+    if override:
+        return _objection_to_override(voter, request, scope)
+    reasons = [_objection_of(part, voter, request, scope) for part in terms.parts]
+    return None if None in reasons else "; ".join(dict.fromkeys(filter(None, reasons)))
+
+
+def parts_for(voter: Voter, request: Request, scope: Scope) -> tuple[int, ...]:
+    """Those of the request's `needs` that this voter counts for."""
+    parts = request.terms.parts if request.terms.needs else ()
+    return tuple(place for place, part in enumerate(parts) if _objection_of(part, voter, request, scope) is None)
+
+
+def _objection_of(part: Part, voter: Voter, request: Request, scope: Scope) -> str | None:
+    approvers, own_run = part.admits(escalated=request.escalated), _is_requester(voter, scope)
+    for_its_user = request.question is not None and request.question.plain and not request.governed
+    if own_run and for_its_user:
         return None
     if approvers is None:
         return None if voter.standing == "operator" else "this request lists no approvers, so only operators decide it"
-    if own_run and not request.terms.allow_self:
+    if own_run and not part.allow_self:
         return f"{voter.name} started this run and cannot decide its requests"
-    # Someone who calls themselves `group:sre` is not that group.
-    spellings = {"*", voter.alias, *(f"group:{group}" for group in voter.groups)}
-    if not voter.name.startswith("group:"):
-        spellings.add(voter.name)
-    if not spellings.intersection(map(person_key, approvers)):
+    if not _is_among(approvers, voter):
         return f"{voter.name} is not an approver of this request"
-    open_to_own = request.terms.allow_self or (request.question and request.question.plain and not request.governed)
-    if voter.requester == "perhaps" and not open_to_own:
+    return None if part.allow_self or for_its_user else _doubt_about(voter)
+
+
+def _objection_to_override(voter: Voter, request: Request, scope: Scope) -> str | None:
+    """One policy's list does not override another policy: that one must be met by this voter's approval alone."""
+    terms = request.terms
+    if not (terms.break_glass and request.takes_approval):
+        return "this request's policy lists nobody who may override it"
+    if _is_requester(voter, scope):
+        return f"{voter.name} started this run and cannot override its requests"
+    if not _is_among(terms.break_glass, voter):
+        return f"{voter.name} is not on this request's break_glass list"
+    unlisted = {place: part for place, part in enumerate(terms.parts) if not _is_among(part.break_glass, voter)}
+    seated = terms.seating([unlisted.keys() & parts_for(voter, request, scope)])
+    if unmet := [part for place, part in unlisted.items() if len(seated[place]) < part.quorum]:
+        return f"{voter.name} cannot override the approval of {', '.join(unmet[0].approvers or ['operators'])}"
+    return _doubt_about(voter)
+
+
+def _is_requester(voter: Voter, scope: Scope) -> bool:
+    return voter.requester == "yes" or (scope.user is not None and person_key(scope.user) == voter.name)
+
+
+def _is_among(names: tuple[str, ...], voter: Voter) -> bool:
+    spellings = {"*", voter.alias, *(f"group:{group}" for group in voter.groups)}
+    if not voter.name.startswith("group:"):  # someone who calls themselves `group:sre` is not that group
+        spellings.add(voter.name)
+    return not spellings.isdisjoint(map(person_key, names))
+
+
+def _doubt_about(voter: Voter) -> str | None:
+    if voter.requester == "perhaps":
         return f"{voter.name} cannot be told apart from whoever started this run; list their Slack ids in people"
     return None
 
@@ -59,5 +103,8 @@ def standing_votes(request: Request, today: Mapping[Vote, Voter], scope: Scope) 
         if voter is None:  # cast since the voters were looked up
             standing[vote.by] = vote
         elif objection(voter, request, scope) is None:
-            standing[voter.name] = structs.replace(vote, by=voter.name, slack_id_known=voter.slack_id_known)
+            parts = parts_for(voter, request, scope)
+            standing[voter.name] = structs.replace(
+                vote, by=voter.name, slack_id_known=voter.slack_id_known, parts=parts
+            )
     return tuple(standing.values())

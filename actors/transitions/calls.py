@@ -11,13 +11,16 @@ from interlock.actors.transitions.ending import Ending, end
 from interlock.actors.transitions.flow import advance, breakpoint_is_due, finish_step
 from interlock.actors.transitions.requests import open_request, settle
 from interlock.actors.transitions.results import Denied, Result, deny, give_result
-from interlock.schemas.codec import dumps, started_call
+from interlock.schemas.codec import as_json, dumps, started_call
 from interlock.schemas.commit import Rate
 from interlock.schemas.errors import ErrorCode
+from interlock.schemas.grants import ActiveGrant
 from interlock.schemas.journal import Kind
 from interlock.schemas.limits import MAX_STALE_APPROVALS, MAX_TOOL_STARTS
-from interlock.schemas.requests import Request, RequestKind, Settled, Terms
-from interlock.schemas.run import Call, CallState, Grant, Limits, Lock, Run, Started
+from interlock.schemas.requests import Request, RequestKind, Settled
+from interlock.schemas.rules import Cause
+from interlock.schemas.run import Approval, Call, CallState, Limits, Lock, Run, Started
+from interlock.schemas.terms import Terms
 
 
 class Cleared(NamedTuple):
@@ -36,6 +39,9 @@ class Cleared(NamedTuple):
     defaults: str | Sequence[Any] = ()
     takes_secrets: bool = False
     always_lapsed: bool = False  # someone who approved the tool for the session could no longer do so
+    causes: tuple[Cause, ...] = ()
+    rules: int = 0  # their revision
+    grant: ActiveGrant | None = None  # one that covers the call
 
 
 Ruling = Cleared | Denied
@@ -62,11 +68,12 @@ def plan(change: Change, calls: Sequence[Call], rulings: Sequence[Ruling], limit
 
 
 def lacks_approval(run: Run, call: Call, cleared: Cleared) -> bool:
-    if call.grant is None:
-        return _repeats_original(run, call, cleared) or (cleared.needs_approval and not _always_by(run, call, cleared))
-    if call.grant.digest != cleared.digest:
+    if call.approval is None:
+        covered = cleared.grant or _always_by(run, call, cleared)
+        return _repeats_original(run, call, cleared) or (cleared.needs_approval and not covered)
+    if call.approval.digest != cleared.digest:
         return True
-    return cleared.needs_approval and call.grant.authority != cleared.terms.authority()
+    return cleared.needs_approval and not cleared.terms.are_met_by(call.approval.authority)
 
 
 def always_key(run: Run, tool: str, terms: Terms) -> str:
@@ -87,9 +94,11 @@ def _repeats_original(run: Run, call: Call, cleared: Cleared) -> bool:
 
 def ask_approval(change: Change, index: int, cleared: Cleared, prompt: str = "") -> Request:
     call = change.run.calls[index]
-    call.grant, call.defaults = None, cleared.defaults
-    if not prompt and _repeats_original(change.run, call, cleared):
-        prompt = f"An earlier run has already started this call. Run {call.tool} again?"
+    call.approval, call.defaults = None, cleared.defaults
+    causes = tuple(cause for cause in cleared.causes if cause.gate != "allow")
+    if _repeats_original(change.run, call, cleared):
+        prompt = prompt or f"An earlier run has already started this call. Run {call.tool} again?"
+        causes += (Cause("repeat"),)
     request = Request(
         kind=RequestKind.APPROVAL,
         call=index,
@@ -101,7 +110,9 @@ def ask_approval(change: Change, index: int, cleared: Cleared, prompt: str = "")
         preview=cleared.preview,
         digest=cleared.digest,
         terms=cleared.terms,
+        causes=causes,
     )
+    change.ruled_under(cleared.rules)
     return open_request(change, request)
 
 
@@ -130,6 +141,8 @@ def start(change: Change, rulings: dict[int, Ruling], limits: Limits, attempt: s
         elif lacks_approval(run, call, ruling):
             _ask_again(change, index, ruling)
             break
+        elif ruling.grant and change.effects.spends:
+            break  # Redis answers for one use at a time
         else:
             _record_start(change, index, ruling, attempt, limits)
             if ruling.sub_agent is None:
@@ -244,7 +257,7 @@ def _ask_again(change: Change, index: int, cleared: Cleared) -> None:
     if call.lock is not None and call.started is None:  # taken only to check the preview
         change.effects.unlocks += (call.lock,)
         call.lock = None
-    if call.grant is None:
+    if call.approval is None:
         ask_approval(change, index, cleared)
     elif call.stale < MAX_STALE_APPROVALS:
         call.stale += 1
@@ -261,17 +274,24 @@ def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, li
         change.spend(tool_calls=1, cost=cleared.cost)
         change.effects.rate = cleared.rate
     change.effects.starts += (call.tool,)
+    change.ruled_under(cleared.rules)
     if cleared.exclusive is not None:
         take_key(change, index, cleared.exclusive)
     call.state, call.attempt, call.defaults = CallState.RUNNING, attempt, cleared.defaults
     call.starts += 1
     call.started = Started(cleared.arguments, cleared.digest, cleared.terms, cleared.repeatable, cleared.preview)
     facts: dict[str, Any] = {"call": index, "tool": call.tool, "start": call.starts}
-    if call.grant is None and cleared.needs_approval:
-        call.grant = Grant(cleared.digest, _always_by(change.run, call, cleared), cleared.terms.authority())
-        facts["always"] = True
+    if call.approval is None and cleared.needs_approval:
+        by, grant = _always_by(change.run, call, cleared), cleared.grant
+        if by or grant is None:
+            facts["always"] = True
+        else:
+            by, facts["grant"], change.effects.spends = grant.by, grant.id, grant.id
+        call.approval = Approval(cleared.digest, by, cleared.terms.authority())
+    if rules := [cause for cause in cleared.causes if cause.rule is not None]:
+        facts["causes"] = as_json(rules)
     if cleared.sub_agent is not None:
         facts["child"] = children.delegate(change, call, cleared.sub_agent, cleared.arguments["input"], limits)
-    if call.grant is not None:
-        facts |= {"digest": cleared.digest, "approved_by": list(call.grant.by)}
+    if call.approval is not None:
+        facts |= {"digest": cleared.digest, "approved_by": list(call.approval.by)}
     change.record(Kind.CALL_STARTED, facts, {"call_id": call.id, "arguments": cleared.arguments})

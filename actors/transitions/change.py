@@ -10,9 +10,9 @@ from interlock.schemas.files import File, by_digest
 from interlock.schemas.ids import new_token
 from interlock.schemas.journal import Chain, Kind, Record
 from interlock.schemas.listings import Listing
-from interlock.schemas.requests import Terms
 from interlock.schemas.run import FORMAT, Op, Prospect, Run, RunStatus
 from interlock.schemas.steps import MAIN_LINE, STREAM_REPLY, Send, Step, addressed
+from interlock.schemas.terms import Terms
 
 
 class Setup(NamedTuple):
@@ -55,6 +55,11 @@ class Change:
     def keep_secrets(self, sealed: dict[str, str]) -> None:
         if sealed and not self.run.ended:
             self.run.secrets = self.run.secrets | sealed
+
+    def ruled_under(self, revision: int) -> None:
+        """If Redis knows of newer rules, it refuses this change's starts, and has its requests reviewed."""
+        earlier = self.effects.rules
+        self.effects.rules = revision if earlier is None else min(earlier, revision)
 
     def record(
         self,

@@ -27,6 +27,7 @@ def delegate(change: Change, call: Call, agent: str, task: str, limits: Limits) 
         ancestors=(*run.ancestors, Relative(run.id, run.agent)),
         already_started=run.already_started,
         sensitive=run.sensitive,
+        called=run.called,
     )
     call.state, call.child = CallState.DELEGATED, Relative(child.id, agent)
     change.effects.child = NewRun.of(child, task)

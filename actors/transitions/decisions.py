@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from interlock.actors.transitions.authority import objection, possible_double, standing_votes
+from interlock.actors.transitions import granting
+from interlock.actors.transitions.authority import objection, parts_for, possible_double, standing_votes
 from interlock.actors.transitions.calls import Cleared, Ruling, always_key, ask_approval
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, cancellation, end, failure
@@ -14,12 +15,12 @@ from interlock.actors.transitions.flow import advance
 from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Denied, Result, deny, give_result
 from interlock.schemas import ids
-from interlock.schemas.codec import canonical, dumps
+from interlock.schemas.codec import as_json, canonical, dumps
 from interlock.schemas.decisions import UNKNOWN, Ballot, Outcome, Receipt, Voter
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
 from interlock.schemas.requests import Request, RequestKind, Settled, Settlement, Vote
-from interlock.schemas.run import Call, CallState, Grant
+from interlock.schemas.run import Approval, Call, CallState
 from interlock.schemas.steps import Step
 
 _GRACE_MS = 1000
@@ -50,7 +51,7 @@ def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, c
     if request.expires_at is not None and cast_at >= request.expires_at:
         expire(change, request.id)
         return too_late(change, ballot, Settlement(outcome=Settled.EXPIRED, at=change.now / 1000))
-    if reason := objection(ballot.voter, request, change.run.scope):
+    if reason := objection(ballot.voter, request, change.run.scope, override=ballot.override):
         return _note(change, ballot, Receipt(Outcome.FORBIDDEN, reason))
     if problem := _problem(request, ballot, reading):
         return _note(change, ballot, Receipt(Outcome.INVALID, problem))
@@ -61,6 +62,8 @@ def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, c
         receipt = _reject(change, request, ballot)
         if reading.stranded:
             end(change, cancellation(ballot.voter, "it cannot go on without the key to its secrets"))
+    elif ballot.override:
+        receipt = _override(change, request, ballot)
     elif ballot.verdict == "answer":
         receipt = _answer(change, request, ballot, reading)
     elif edit and isinstance(edit.ruling, Cleared) and edit.ruling.digest != request.digest:
@@ -83,10 +86,12 @@ def too_late(change: Change, ballot: Ballot, settlement: Settlement | None) -> R
     if settlement.outcome is Settled.EXPIRED:
         return _note(change, ballot, Receipt(Outcome.EXPIRED, "the request expired before anyone decided it"))
     who = ", ".join(settlement.by) or None
+    change_by = f"{who} edited the call" if who else "the rules changed"
     message = {
         Settled.CANCELLED: "the request was closed because its run ended or its plan was rejected",
         Settled.RESOLVED: "the call reported its result, so it is no longer in doubt",
-        Settled.SUPERSEDED: f"{who} edited the call; decide {settlement.successor} instead",
+        Settled.SUPERSEDED: f"{change_by}; decide {settlement.successor} instead",
+        Settled.DENIED: f"the call has been denied: {settlement.note or 'by a rule'}",
     }.get(settlement.outcome, f"already {settlement.outcome}{' always' if settlement.always else ''} by {who}")
     return _note(change, ballot, Receipt(Outcome.ALREADY_DECIDED, message, who, settlement.successor))
 
@@ -125,9 +130,18 @@ def _problem(request: Request, ballot: Ballot, reading: Reading) -> str | None:
         return f"this {request.kind} takes approve or reject, not an answer"
     if ballot.always and not (request.kind is RequestKind.APPROVAL and request.terms.allow_always):
         return "this request's policy does not allow approving always"
+    if ballot.override and (ballot.verdict != "approve" or reading.edit or ballot.always or ballot.grant):
+        return "an override approves this one request as it stands, without an edit, always or a grant"
+    if ballot.grant and reading.edit:
+        return "an edit cannot come with a grant"
+    if ballot.verdict == "approve" and not ballot.note.strip():
+        if ballot.override:
+            return "an override needs a note that says why"
+        if request.terms.require_note and request.takes_approval:
+            return "this request's policy requires a note with each approval"
     if reading.edit and isinstance(reading.edit.ruling, Denied):
         return f"the edited call is refused ({reading.edit.ruling.code}): {reading.edit.ruling.text}"
-    return reading.problem
+    return granting.problem(request, ballot) or reading.problem
 
 
 def _note(change: Change, ballot: Ballot, receipt: Receipt, *, result: str | None = None, **more: Any) -> Receipt:
@@ -140,7 +154,11 @@ def _note(change: Change, ballot: Ballot, receipt: Receipt, *, result: str | Non
     }
     if ballot.always:
         facts["always"] = True
-    payload = {"note": ballot.note} if ballot.note else {}
+    if ballot.override:
+        facts["override"] = True
+    payload: dict[str, Any] = {"note": ballot.note} if ballot.note else {}
+    if ballot.grant:
+        payload["grant"] = as_json(ballot.grant)
     if result is not None:
         payload["result"] = result
     if not receipt.taken:
@@ -155,14 +173,30 @@ def _accept(change: Change, request: Request, ballot: Ballot, outcome: Settled, 
     by = tuple(vote.by for vote in request.votes) if by_votes else (ballot.voter.name,)
     wishes = [vote.always for vote in request.votes] if outcome is Settled.APPROVED else []
     always = any(wishes) and all(wishes)
-    message = "approved always" if always else outcome.value
-    if any(wishes) and not always:
+    grant = granting.give(change, request) if wishes else None
+    message = "approved always" if always else "approved by override" if ballot.override else outcome.value
+    if grant is not None:
+        message, payload["given"] = f"{message}, with the grant {grant.id}", as_json(grant)
+    elif any(wishes) and not always:
         message = "approved this call only, since not every approver chose always"
-    receipt = _note(change, ballot, Receipt(Outcome.ACCEPTED, message, ", ".join(by), always=always))
+    elif wishes and any(vote.grant for vote in request.votes):
+        message = "approved this call only, since not every approver gave a grant"
+    receipt = Receipt(Outcome.ACCEPTED, message, ", ".join(by), always=always, grant=grant.id if grant else None)
+    _note(change, ballot, receipt)
     if ballot.note:
         payload["note"] = ballot.note
-    settle(change, request, outcome, by=by, channel=ballot.voter.channel, always=always, payload=payload)
+    how: dict[str, Any] = {"always": always, "override": ballot.override, "grant": receipt.grant}
+    settle(change, request, outcome, by=by, channel=ballot.voter.channel, payload=payload, **how)
     return receipt
+
+
+def _as_vote(
+    change: Change, request: Request, ballot: Ballot, claimed: Voter | None, result: str | None = None
+) -> Vote:
+    voter, parts = ballot.voter, parts_for(ballot.voter, request, change.run.scope)
+    return Vote(
+        voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known, result, claimed, parts, ballot.grant
+    )
 
 
 def _count(
@@ -175,21 +209,45 @@ def _count(
     if reason := possible_double(voter, request):
         request.votes = earlier
         return _note(change, ballot, Receipt(Outcome.FORBIDDEN, reason))
-    again = any(vote.by == voter.name and vote.always == ballot.always for vote in request.votes_for(result))
+    new = _as_vote(change, request, ballot, reading.claimed, result)
+    said = (new.by, new.always, new.grant)
+    again = any((vote.by, vote.always, vote.grant) == said for vote in request.votes_for(result))
     if not again:
-        vote = Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known, result, reading.claimed)
-        request.votes = request.with_vote(vote)
-    agreeing = request.votes_for(result)
-    if len(agreeing) >= request.terms.quorum:
-        request.votes = agreeing
+        request.votes = request.with_vote(new)
+    if request.is_met(result):
+        request.votes = request.votes_for(result)
         return None
-    counted, done = ("approvals", "approved") if result is None else ("votes for this result", "voted")
-    tally = f"{len(agreeing)} of {request.terms.quorum} {counted}"
+    tally, done = _tally(request, result), "approved" if result is None else "voted"
     message = f"{voter.name} has already {done}; still {tally}" if again else tally
     if lapsed:
         message += f"; the vote of {', '.join(lapsed)} no longer counts"
     news = None if again and not lapsed else request.id
-    return _note(change, ballot, Receipt(Outcome.COUNTED, message), vote=news, result=result, lapsed=lapsed)
+    return _note(
+        change,
+        ballot,
+        Receipt(Outcome.COUNTED, message),
+        vote=news,
+        result=result,
+        lapsed=lapsed,
+        parts=list(new.parts),
+    )
+
+
+def _tally(request: Request, result: str | None = None) -> str:
+    first, *more = request.needs(result)
+    if more:
+        return "; ".join(map(str, [first, *more]))
+    return f"{len(first.by)} of {first.quorum} {'approvals' if result is None else 'votes for this result'}"
+
+
+def _override(change: Change, request: Request, ballot: Ballot) -> Receipt:
+    facts = {"request": request.id, "tool": request.tool, "digest": request.digest}
+    facts |= {"by": ballot.voter.name, "channel": ballot.voter.channel}
+    request.votes = (_as_vote(change, request, ballot, None),)
+    receipt = _accept(change, request, ballot, Settled.APPROVED)
+    change.record(Kind.BREAK_GLASS, {name: value for name, value in facts.items() if value}, {"note": ballot.note})
+    _release(change, request, request.digest)
+    return receipt
 
 
 def _vote(change: Change, request: Request, ballot: Ballot, reading: Reading) -> Receipt:
@@ -220,10 +278,10 @@ def _release(change: Change, request: Request, digest: str) -> None:
         return
     call = _enter_again(change, request)
     if request.kind in (RequestKind.APPROVAL, RequestKind.IN_DOUBT):
-        call.grant = Grant(digest, tuple(vote.by for vote in request.votes), request.terms.authority())
+        call.approval = Approval(digest, tuple(vote.by for vote in request.votes), request.terms.authority())
         call.open_steps = ()
         if all(vote.always for vote in request.votes):
-            change.run.always = change.run.always | {always_key(change.run, call.tool, request.terms): call.grant.by}
+            change.run.always = change.run.always | {always_key(change.run, call.tool, request.terms): call.approval.by}
 
 
 def _enter_again(change: Change, request: Request) -> Call:
@@ -262,21 +320,24 @@ def _edit(
     under_new_terms = structs.replace(request, terms=cleared.terms, escalated=request.escalated and same_terms)
     # The editor has not seen the preview of the new arguments, so with one even they must vote again.
     counts = cleared.preview is None and objection(voter, under_new_terms, run.scope) is None
-    vote = Vote(voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known, None, claimed)
-    votes = (vote,) if counts else ()
+    counts = counts and bool(ballot.note.strip() or not cleared.terms.require_note)
+    vote = _as_vote(change, under_new_terms, ballot, claimed)
+    votes = under_new_terms.votes = (vote,) if counts else ()
 
-    if counts and cleared.terms.quorum == 1:
-        request.votes = under_new_terms.votes = votes
+    if under_new_terms.is_met():
+        request.votes = votes
         receipt = _accept(change, request, ballot, Settled.APPROVED, arguments=cleared.arguments)
         _release(change, under_new_terms, cleared.digest)
         return receipt
 
     successor_id = ids.request_id(run.id, run.seq + 2)
     settle(change, request, Settled.SUPERSEDED, by=(voter.name,), channel=voter.channel, successor=successor_id)
-    ask_approval(change, request.call, cleared).votes = votes
-    message = f"the edit opened {successor_id}, which has {len(votes)} of {cleared.terms.quorum} approvals"
-    receipt = Receipt(Outcome.COUNTED, message, successor=successor_id)
-    return _note(change, ballot, receipt, vote=successor_id if votes else None)
+    successor = ask_approval(change, request.call, cleared)
+    successor.votes = votes
+    receipt = Receipt(
+        Outcome.COUNTED, f"the edit opened {successor_id}, which has {_tally(successor)}", successor=successor_id
+    )
+    return _note(change, ballot, receipt, vote=successor_id if votes else None, parts=list(vote.parts))
 
 
 def _reject(change: Change, request: Request, ballot: Ballot) -> Receipt:

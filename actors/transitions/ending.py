@@ -111,7 +111,8 @@ def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str,
     run = change.run
     run.status, run.stop_reason = status, stop_reason
     run.op, run.op_due, change.next = None, 0, None
-    run.calls, run.secrets = [], {}
+    run.close_turn()
+    run.secrets = {}
     if run.prospect is not Prospect.RETRYABLE:
         run.owed, run.passed, run.then = (), (), None
         change.hold("")

@@ -24,7 +24,7 @@ def advance(change: Change) -> None:
     if index is None and run.calls:
         if any(call.starts or call.replays for call in run.calls):
             owe_breakpoints(change, "tool")
-        run.calls = []
+        run.close_turn()
     if run.owed:
         due, run.owed = run.owed[0], run.owed[1:]
         _stop_at(change, due)

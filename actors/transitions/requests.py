@@ -9,9 +9,10 @@ from interlock.actors.transitions.change import Change
 from interlock.schemas import ids
 from interlock.schemas.journal import Kind
 from interlock.schemas.request_history import REQUEST_FACTS
-from interlock.schemas.requests import Request, Settled, Terms
+from interlock.schemas.requests import Request, Settled
 from interlock.schemas.run import CallState, Op
 from interlock.schemas.steps import Step
+from interlock.schemas.terms import Terms
 
 _DEFAULT_TERMS = Terms()
 _IN_PAYLOAD = ("call_id", "arguments", "masked", "prompt", "preview", "question", "governed", "votes")
@@ -44,8 +45,8 @@ def settle(
     by: tuple[str, ...] = (),
     channel: str | None = None,
     successor: str | None = None,
-    always: bool = False,
     payload: dict[str, Any] | None = None,
+    **how: Any,
 ) -> None:
     run = change.run
     facts = {
@@ -56,7 +57,7 @@ def settle(
         "by": list(by),
         "channel": channel,
         "successor": successor,
-        "always": always,
+        **how,
     }
     change.record(Kind.REQUEST_SETTLED, {name: value for name, value in facts.items() if value}, payload or None)
     run.requests.remove(request)

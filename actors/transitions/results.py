@@ -3,9 +3,11 @@
 from typing import Any, NamedTuple
 
 from interlock.actors.transitions.change import Change
+from interlock.schemas.codec import as_json
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.files import File, in_payload
 from interlock.schemas.journal import Kind
+from interlock.schemas.rules import Cause
 from interlock.schemas.run import CallState
 
 
@@ -15,6 +17,8 @@ class Denied(NamedTuple):
     gate: str
     code: ErrorCode
     text: str
+    causes: tuple[Cause, ...] = ()
+    arguments: dict[str, Any] | None = None  # as the rules saw them
 
 
 class Result(NamedTuple):
@@ -26,11 +30,14 @@ class Result(NamedTuple):
 
 
 def deny(change: Change, index: int, denial: Denied) -> None:
-    facts = {"status": "denied", "gate": denial.gate, "code": denial.code.value}
+    facts: dict[str, Any] = {"status": "denied", "gate": denial.gate, "code": denial.code.value}
     text = f"Not run ({denial.code}): {denial.text}"
     if change.run.calls[index].started is not None:
         text = f"Started earlier, which may have taken effect, and not run again ({denial.code}): {denial.text}"
-    _conclude(change, index, Kind.CALL_DENIED, facts, {"text": text})
+    payload: dict[str, Any] = {"text": text}
+    if denial.causes:
+        facts["causes"], payload["arguments"] = as_json(denial.causes), denial.arguments
+    _conclude(change, index, Kind.CALL_DENIED, facts, payload)
 
 
 def give_result(change: Change, index: int, result: Result) -> None:
@@ -50,4 +57,4 @@ def _conclude(change: Change, index: int, kind: Kind, facts: dict[str, Any], pay
     if call.lock is not None:
         change.effects.unlocks += (call.lock,)
     call.state, call.defaults, call.version = CallState.DONE, (), ""
-    call.arguments = call.sealed = call.grant = call.started = call.lock = None
+    call.arguments = call.sealed = call.approval = call.started = call.lock = None

@@ -35,7 +35,7 @@ def go_on(change: Change, turn: OpenTurn, aftermath: Aftermath, session: Session
     run.model_failures = run.busy_since = 0
     run.already_started = tuple(sorted({*run.already_started, *aftermath.started}))
     if session is not None:
-        run.history, run.always = session
+        run.join_session(session)
     run.calls = [structs.replace(call, lock=None) for call in turn.calls]
     unfinished = {index: call for index, call in enumerate(run.calls) if call.state is not CallState.DONE}
     for index, call in unfinished.items():
@@ -48,6 +48,7 @@ def go_on(change: Change, turn: OpenTurn, aftermath: Aftermath, session: Session
     for request in turn.requests:
         if request.call is None or run.calls[request.call].state is not CallState.DONE:
             open_request(change, structs.replace(request, reminders=0, escalated=False))
+            change.ruled_under(0)  # so that it is reviewed
     if child := run.child:  # its word that it has ended came to a run that had ended too
         change.effects.parent_awaits = addressed(Step(Op.CHILD_ENDED, run.id, child=child.id), run)
         change.effects.sends += (change.effects.parent_awaits,)

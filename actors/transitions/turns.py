@@ -47,7 +47,7 @@ def blocked(screening: Screening) -> Ending:
 
 def accept_input(change: Change, text: str, session: SessionStart | None = None, files: Sequence[File] = ()) -> None:
     if session is not None:
-        change.run.history, change.run.always = session
+        change.run.join_session(session)
     change.record(Kind.INPUT, None, {"text": text} | in_payload(files))
     change.keep_files(files)
     change.hold("")
@@ -118,6 +118,8 @@ def accept_calls(
 ) -> None:
     made = as_json([{"id": call.id, "name": call.tool, "arguments": call.arguments} for call in planned])
     payload = {"text": draft.text, "tool_calls": made}
+    if change.run.called:  # so that rules can be replayed
+        payload["called"] = list(change.run.called)
     change.run.turn_seq = change.record(Kind.MODEL_REPLY, facts, payload, opaque=draft.opaque).seq
     change.run.turn_at = change.now
     change.run.sensitive |= change.setup.sensitive  # a deploy may have brought the first tool with a secret

@@ -8,7 +8,7 @@ from typing import Any
 from redis.exceptions import RedisError
 
 from interlock.actors import guardrail, retry
-from interlock.actors.approval import code_deciders
+from interlock.actors.approval import code_deciders, oversight
 from interlock.actors.approval import stage as approval
 from interlock.actors.background import notifier, retention
 from interlock.actors.gates import discovery
@@ -46,6 +46,8 @@ HANDLERS: dict[Op, Callable[[Job], Awaitable[Handled]]] = {
     Op.EXPIRE: approval.expire,
     Op.REMIND: approval.remind,
     Op.ESCALATE: approval.escalate,
+    Op.REVIEW: oversight.review,
+    Op.RECORD: oversight.record,
     Op.CANCEL: approval.cancel,
     Op.NOTIFY: notifier.notify,
     Op.DROP_PAYLOADS: retention.drop_payloads,

@@ -143,7 +143,7 @@ class Stages(dramatiq.Middleware):
         services = Services(self.deployment, self.channels, self.retention, scheduler)
         await check_keys_at_start(services)
         _warn_of_withheld_tools(self.agents)
-        cards = {name: AgentCard(agent.on_busy, tuple(agent.tools)) for name, agent in self.agents.items()}
+        await services.rules.start()
         worker = WorkerCard(
             id=scheduler.consumer,
             host=socket.gethostname(),
@@ -160,7 +160,7 @@ class Stages(dramatiq.Middleware):
         self._beating = scheduler
 
         async def publish() -> None:
-            await scheduler.directory.publish(cards)
+            await scheduler.directory.publish({name: _card_of(agent) for name, agent in self.agents.items()})
             if self._beating is scheduler:
                 await WorkerStore(scheduler.runner).beat(worker)
 
@@ -201,6 +201,11 @@ class Stages(dramatiq.Middleware):
                 raise ConfigurationError(
                     f"Redis at {address} could lose runs: {' and '.join(problems)}; for tests, pass --ephemeral"
                 )
+
+
+def _card_of(agent: AgentSpec) -> AgentCard:
+    effects = {name: tool.effect.value for name, tool in agent.tools.items() if tool.effect}
+    return AgentCard(agent.on_busy, tuple(agent.own_tools), effects)
 
 
 def _warn_of_withheld_tools(agents: Mapping[str, AgentSpec]) -> None:

@@ -20,6 +20,8 @@ _MAX_ROUND_TRIPS = 30
 
 
 class ServerTool(Tool):
+    confirms_as = "server"
+
     def __init__(self, name: str, server: MCPTools, remote_name: str, listed: Listed) -> None:
         self._free = server.trusted and listed.read_only
         super().__init__(

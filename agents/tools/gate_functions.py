@@ -3,16 +3,20 @@
 import copy
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
+from msgspec import structs
+
 from interlock.agents.callbacks import call_within
-from interlock.agents.policies import ApprovalPolicy
-from interlock.agents.tools.spellings import Readings, Watched, copied
+from interlock.agents.policies import ApprovalPolicy, Deny
+from interlock.agents.tools.spellings import Meant, Readings, Watched, copied
 from interlock.agents.values.typed import to_json
 from interlock.agents.values.walking import typed_parts
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.scope import Scope
+from interlock.schemas.terms import Terms
 
 _ANSWERS: dict[str, Any] = {
     "requires_confirmation": bool,
@@ -40,6 +44,8 @@ async def ask_gate(
 
     async def ask(arguments: dict[str, Any]) -> Any:
         answer = await call_within(CHECK_TIMEOUT, fn, arguments, *([context()] if wants_context else []))
+        if isinstance(answer, Deny):
+            return answer
         if name == "exclusive":
             answer = to_json(answer)  # an enum or a UUID is the same key as its text
         if not isinstance(answer, _ANSWERS[name]):
@@ -49,13 +55,19 @@ async def ask_gate(
     if not typed_parts(values, ""):
         return await ask(copy.deepcopy(values))
     answer = await ask(Watched(copied(values), read))
-    if answer is True:
-        return True
+    if isinstance(answer, Deny):
+        return answer
     readings = Readings(ask, values, read, answer)
+    if answer is True:
+        with suppress(Exception):  # it asks, whatever the other readings make of it, unless one denies
+            return _denial_among(await readings.meant(wording_counts=True)) or True
+        return True
     # A preview is for people to read, so its wording is its own. But a set has another order in every process.
     wording_counts = name != "preview" or any(kind in (set, frozenset) for *_, kind in readings.positions)
     meant = await readings.meant(wording_counts=wording_counts)
-    # Where the readings differ, the one that asks or waits wins.
+    # Where the readings differ, the one that denies wins, and then the one that asks or waits.
+    if denial := _denial_among(meant):
+        return denial
     other = next((each for each in meant if each.answer is not None and each.answer is not False), None)
     if other is None:
         return answer
@@ -67,8 +79,12 @@ async def ask_gate(
     return other.answer
 
 
-def _rules(policy: ApprovalPolicy) -> ApprovalPolicy:
-    return replace(policy, message=None, denied_message=None)
+def _denial_among(meant: list[Meant]) -> Deny | None:
+    return next((each.answer for each in meant if isinstance(each.answer, Deny)), None)
+
+
+def _rules(policy: ApprovalPolicy) -> Terms:
+    return structs.replace(policy.terms, message=None, denied_message=None)
 
 
 def takes_context(fn: Callable[..., Any]) -> bool:

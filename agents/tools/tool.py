@@ -19,6 +19,7 @@ from interlock.schemas.messages import ToolCall, ToolSpec
 from interlock.schemas.scope import check_tool_name
 
 Arguments = dict[str, Any]
+OWN_GATE = "requires_confirmation"
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class ToolOptions(TypedDict, total=False):
     middleware: Sequence[Middleware]
     preview: Callable[..., Any] | None
     exclusive: Callable[..., Any] | None
+    version: str | int | None
 
 
 class Tool:
@@ -65,6 +67,8 @@ class Tool:
     also_denied_as: frozenset[str] = frozenset()
     # Who decides in place of the agent's approvers. Unlike `approval`, it makes no call wait.
     default_approval: ApprovalPolicy | None = None
+    # What `requires_confirmation` stands for. Any but the tool's own is a blanket default, which a rule may lift.
+    confirms_as = OWN_GATE
 
     def __init__(
         self,
@@ -85,6 +89,7 @@ class Tool:
         middleware: Sequence[Middleware] = (),
         preview: Callable[..., Any] | None = None,
         exclusive: Callable[..., Any] | None = None,
+        version: str | int | None = None,
     ) -> None:
         body = fn or getattr(self, "run", None)
         if not callable(body):
@@ -99,13 +104,15 @@ class Tool:
             raise SchemaError(f"{error}; pass name=") from None
         if inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body):
             raise SchemaError(f"tool {self.name!r} is a generator, so a call would not run it; return its result")
-        self.identity = self.name  # what an approval is bound to
+        if isinstance(version, bool) or not isinstance(version, str | int | None):
+            raise ValueError(f"tool {self.name!r}: version must be text or a whole number, not {version!r:.80}")
+        self.identity = self.name if version is None else f"{self.name} {version}"  # what an approval is bound to
         self.signature = Signature(self.name, body, parameters)
         self.parameters = self.signature.schema
         self.description = self.signature.description if description is None else description
         self.has_secrets = has_secrets(self.parameters)
         # Tells the workers of a rolling deploy apart.
-        self.version = fingerprint(self.name, without_secret_defaults(self.parameters))[:12]
+        self.version = fingerprint(self.identity, without_secret_defaults(self.parameters))[:12]
 
         label = f"tool {self.name!r}: "
         if not callable(requires_confirmation):

@@ -10,6 +10,7 @@ from interlock.broker.stores.lanes import LaneStore
 from interlock.broker.stores.listings import ListStore
 from interlock.broker.stores.outboxes import OutboxStore
 from interlock.broker.stores.removals import RemovalStore
+from interlock.broker.stores.rules import GrantStore, RuleStore
 from interlock.broker.stores.runs import RunStore
 from interlock.broker.stores.sessions import SessionStore
 from interlock.broker.stores.settings import SettingsStore
@@ -40,6 +41,8 @@ class Connection:
         self.outboxes = OutboxStore(runner)
         self.removals = RemovalStore(runner)
         self.settings = SettingsStore(runner)
+        self.rules = RuleStore(runner, self.replicas)
+        self.grants = GrantStore(runner, self.replicas)
         self.workers = WorkerStore(runner)
         self.directory = Directory(runner)
         self.listener = Listener(runner, ids.new_token())

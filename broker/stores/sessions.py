@@ -30,9 +30,10 @@ class Stored(NamedTuple):
 class SessionStore(Store):
     async def open(self, run: Run, window: int | None) -> SessionStart:
         input = given(key=run.scope.key(), window=window, retried=run.id if run.retry else None)
-        first, last, grants = await self._runner.call("open_session", ids.partition_of(run.id), input)
-        always = {name: msgspec.json.decode(by, type=tuple[str, ...]) for name, by in by_name(grants).items()}
-        return SessionStart((first.decode(), last.decode()) if last else None, always)
+        first, last, given_always, called = await self._runner.call("open_session", ids.partition_of(run.id), input)
+        always = {name: msgspec.json.decode(by, type=tuple[str, ...]) for name, by in by_name(given_always).items()}
+        history = (first.decode(), last.decode()) if last else None
+        return SessionStart(history, always, tuple(tool.decode() for tool in called))
 
     async def history(self, run: Run) -> list[Message]:
         """What the run sees of its session, as a conversation that providers accept."""

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from interlock.channels.view.text import literal, one_line
+from interlock.schemas.decisions import Grant
+from interlock.schemas.durations import written_duration
 from interlock.schemas.requests import PendingAction, RequestKind, Settled, Settlement
 from interlock.schemas.text import unquoted
 
@@ -52,8 +54,15 @@ def facts(action: PendingAction, settlement: Settlement | None = None) -> dict[s
         "Requested by": action.scope.user or "a program",
         "Tenant": action.scope.tenant,
         "Approvers (escalated)" if action.escalated else "Approvers": ", ".join(approvers),
+        "Asked because of": ", ".join(map(str, action.causes)),
+        "May override": ", ".join(action.break_glass) if settlement is None else "",
+        "Grant proposed": grant_terms(action.proposed_grant) if action.proposed_grant and settlement is None else "",
     }
-    if action.quorum > 1 and (settlement is None or settlement.outcome is Settled.APPROVED):
+    if len(action.needs) > 1 and settlement is None:
+        found["Needs all of"] = "; ".join(str(need) + _in_brackets(need.by) for need in action.needs)
+    elif action.quorum > 1 and (
+        settlement is None or (settlement.outcome is Settled.APPROVED and not settlement.override)
+    ):
         label = "Votes to run it again" if action.kind is RequestKind.IN_DOUBT else "Votes"
         found[label] = _tally(settlement.by if settlement else action.votes, action.quorum)
     return {label: one_line(fact) for label, fact in found.items() if fact}
@@ -91,12 +100,26 @@ def decided(action: PendingAction, settlement: Settlement | None = None) -> Iter
 def outcome(settlement: Settlement) -> str:
     if settlement.outcome in _UNSIGNED_OUTCOMES:
         return _UNSIGNED_OUTCOMES[settlement.outcome]
+    if settlement.outcome is Settled.DENIED:
+        return f"Denied: {settlement.note or 'by a rule'}"
+    if settlement.outcome is Settled.SUPERSEDED and not settlement.by:
+        return f"The rules changed. Earlier votes are dropped, and {settlement.successor} takes its place."
     who = f"by {', '.join(settlement.by)} through {settlement.channel}"
+    if settlement.override:
+        who += ", overriding the policy"
+    if settlement.grant:
+        who += f", with {settlement.grant.id} ({grant_terms(settlement.grant.given)})"
     if settlement.outcome is Settled.SUPERSEDED:
         return f"Edited {who}. Earlier votes are dropped, and {settlement.successor} takes its place."
     if settlement.always:
         who += ", and always for this tool in this session"
     return f"{settlement.outcome.capitalize()} {who}" + (f": {settlement.note}" if settlement.note else "")
+
+
+def grant_terms(grant: Grant) -> str:
+    calls = "calls" if grant.uses is None else f"{grant.uses:,} more call{'s' * (grant.uses > 1)}"
+    which = "with the same arguments" if grant.when is None else f"where {grant.when}"
+    return f"for {written_duration(grant.seconds)}, {calls} {which}"
 
 
 def inbox_url(action: PendingAction) -> str | None:
@@ -105,7 +128,11 @@ def inbox_url(action: PendingAction) -> str | None:
 
 
 def _tally(voters: tuple[str, ...], quorum: int) -> str:
-    return f"{len(voters)} of {quorum}" + (f" ({', '.join(voters)})" if voters else "")
+    return f"{len(voters)} of {quorum}" + _in_brackets(voters)
+
+
+def _in_brackets(names: tuple[str, ...]) -> str:
+    return f" ({', '.join(names)})" if names else ""
 
 
 def _answer(action: PendingAction, value: Any) -> Section:

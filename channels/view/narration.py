@@ -7,6 +7,7 @@ from interlock.channels.view.text import literal
 from interlock.schemas.files import described
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.results import RunResult
+from interlock.schemas.rules import Cause
 from interlock.schemas.transcript import files_of
 
 _EXCERPT = 400
@@ -63,7 +64,10 @@ def _model_retry(fields: Fields) -> Row:
 
 def _call_started(fields: Fields) -> Row:
     again = f", start {fields['start']}" if fields.get("start", 1) > 1 else ""
-    always = f", approved always by {', '.join(fields.get('approved_by', ()))}" if fields.get("always") else ""
+    givers = ", ".join(fields.get("approved_by", ()))
+    always = f", approved always by {givers}" if fields.get("always") else ""
+    always += f", under {fields['grant']} of {givers}" if "grant" in fields else ""
+    always += "" if givers else _because(", allowed by", fields)
     child = f", as {fields['child']}" if "child" in fields else ""
     return Row("tool", _call(fields.get("tool"), fields.get("arguments")) + again + child + always, "tool")
 
@@ -77,7 +81,17 @@ def _call_finished(fields: Fields) -> Row:
 def _request_opened(fields: Fields) -> Row:
     kind = str(fields.get("request_kind")).replace("_", " ")
     subject = f"{kind} of {fields['tool']}" if kind == "approval" else _sentence(kind, fields.get("prompt"))
-    return Row("waiting", f"{subject} ({fields.get('request')})", "attention")
+    return Row("waiting", f"{subject}{_because(', because of', fields)} ({fields.get('request')})", "attention")
+
+
+def _because(words: str, fields: Fields) -> str:
+    return f"{words} {', '.join(str(Cause(**cause)) for cause in fields['causes'])}" if "causes" in fields else ""
+
+
+def _break_glass(fields: Fields) -> Row:
+    return Row(
+        "break glass", _sentence(f"{fields.get('by')} overrode {fields.get('request')}", fields.get("note")), "bad"
+    )
 
 
 def _decision(fields: Fields) -> Row:
@@ -93,6 +107,8 @@ def _request_settled(fields: Fields) -> Row:
     parts = [f"by {', '.join(fields['by'])} via {fields.get('channel')}"] if fields.get("by") else []
     if fields.get("always"):
         parts.append("always for this tool in this session")
+    if "grant" in fields:
+        parts.append(f"with {fields['grant']}")
     if "arguments" in fields:
         parts.append(f"edited to {_pairs(fields['arguments'])}")
     if "value" in fields:
@@ -131,6 +147,7 @@ _DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
     Kind.REQUEST_OPENED: _request_opened,
     Kind.DECISION: _decision,
     Kind.REQUEST_SETTLED: _request_settled,
+    Kind.BREAK_GLASS: _break_glass,
     Kind.RUN_ENDED: _run_ended,
     Kind.RUN_RETRIED: _run_retried,
     Kind.CALL_REOPENED: lambda fields: Row("reopened", fields.get("tool", ""), "attention"),

@@ -32,6 +32,8 @@ _DENIALS = (
     ("approval", ErrorCode.APPROVAL_DENIED),
     ("approval", ErrorCode.APPROVAL_STALE),
     ("approval", ErrorCode.CHECK_FAILED),
+    ("approval", ErrorCode.RULE_DENIED),
+    ("rules", ErrorCode.RULE_DENIED),
     ("approval", ErrorCode.HUMAN_INPUT_TIMEOUT),
 )
 _RUN_ERRORS = (
@@ -73,6 +75,7 @@ class DeploymentCollector(Collector):
         yield _counter("runs", "Runs that have ended.", "status", ended)
         errors = self._counted("error", product(_RUN_ERRORS))
         yield _counter("run_errors", "Runs that ended without an answer.", "code", errors)
+        yield _counter("break_glass", "Requests that one person overrode.", "", self._counted("override", [()]))
         yield _counter("run_retries", "Failed runs that were retried.", "", self._counted("retried", [()]))
         retries = self._counted("retry", [()])
         yield _counter("model_retries", "Model calls that failed and were tried again.", "", retries)

@@ -18,6 +18,7 @@ from interlock.cli.commands import (
     doctor,
     init,
     retry,
+    rules,
     runs,
     tenants,
     tokens,
@@ -40,6 +41,7 @@ for module in (demo, init, workers, runs, retry, decisions, asking, doctor, top)
     cli.add_typer(module.commands)
 cli.add_typer(audit.commands, rich_help_panel="Runs")
 cli.add_typer(tokens.commands, rich_help_panel="Serve an app")
+cli.add_typer(rules.commands, rich_help_panel="Operate")
 cli.add_typer(tenants.commands, rich_help_panel="Operate")
 cli.add_typer(dead_letters.commands, rich_help_panel="Operate")
 

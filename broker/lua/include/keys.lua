@@ -35,7 +35,10 @@ local fixed = {
   indexing = 'indexing', -- expiring mark: some worker keeps a search index
   dead_lanes = 'dead-lanes', -- set of lanes that have dead letters
   replica_mark = 'replica-mark', -- expiring string, written for WAIT to wait on
+  rules_revision = 'rules-revision', -- when the rules last changed; in a partition, those of its tenants
+  grants = 'grants', -- expiring sorted set: grant id -> when it expires
   -- In the directory only:
+  rules = 'rules', -- hash: tenant or '*' -> '<version in force> <its revision>'
   partitions = 'partitions', -- how many there are
   tenants = 'tenants', -- hash: tenant -> its partition
   agents = 'agents', -- hash: agent -> what its workers published
@@ -86,13 +89,22 @@ function key.session(session) return prefix .. 'session:' .. session end
 -- List of run ids: the one that has the session, then those that wait for it.
 function key.session_queue(session) return prefix .. 'session:' .. session .. ':queue' end
 -- Hash: tool and terms -> who approved it for the whole session.
-function key.session_grants(session) return prefix .. 'session:' .. session .. ':always' end
+function key.session_always(session) return prefix .. 'session:' .. session .. ':always' end
+-- Set of the tools whose results its runs' models have read.
+function key.session_called(session) return prefix .. 'session:' .. session .. ':called' end
 -- Hash: a message's entry id -> its encoding for search.
 function key.session_index(session) return prefix .. 'session:' .. session .. ':index' end
 -- Hash: 'summary:<agent>' and 'room:<agent>'; see schemas/summaries.py.
 function key.session_views(session) return prefix .. 'session:' .. session .. ':views' end
 -- Hash: session -> its scope.
 function key.sessions_of(tenant) return prefix .. 'sessions:' .. tenant end
+-- In the directory, list: each version of a tenant's rules, or with '*' of the namespace's.
+function key.rules_of(tenant) return prefix .. 'rules:' .. tenant end
+-- Expiring hash: `body`, `tenant`, `subject`, `expires`, and `left` if its uses are limited.
+function key.grant(id) return prefix .. id end
+-- Like `grants`: those for one tool and requester, and a tenant's.
+function key.grants_for(subject) return prefix .. 'grants-for:' .. subject end
+function key.grants_of(tenant) return prefix .. 'grants:' .. tenant end
 -- Expiring sorted set: a user's recent starts of one tool.
 function key.rate(digest) return prefix .. 'rate:' .. digest end
 -- String: the call that holds an `exclusive` key.

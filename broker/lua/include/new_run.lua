@@ -4,7 +4,7 @@
 local function refuse_run(new)
   local holder = new.session and new.on_busy == 'reject' and redis.call('LINDEX', key.session_queue(new.session), 0)
   if holder then return { 'busy', holder } end
-  local max_queued = settings_of(new.tenant).max_queued
+  local max_queued = new.first.tenant and settings_of(new.tenant).max_queued
   if max_queued and value_of(key.queued, new.tenant) >= max_queued then return { 'full', whole(max_queued) } end
 end
 

@@ -40,8 +40,8 @@ local function take_back(session, run)
 end
 
 local function forget_session(session, tenant)
-  redis.call('UNLINK', key.session(session), key.session_grants(session), key.session_index(session))
-  redis.call('UNLINK', key.session_views(session))
+  redis.call('UNLINK', key.session(session), key.session_always(session), key.session_index(session))
+  redis.call('UNLINK', key.session_views(session), key.session_called(session))
   release_files(session, tenant)
   redis.call('HDEL', key.sessions_of(tenant), session)
   redis.call('ZREM', key.sessions_by_age, session .. ' ' .. tenant)
@@ -71,6 +71,7 @@ local function leave_session(session, run, tenant, retryable)
   if session.views and (not session.since or session.since == first_entry(session.key)) then
     for name, view in pairs(session.views) do redis.call('HSET', key.session_views(session.key), name, view) end
   end
-  for name, by in pairs(session.always) do redis.call('HSET', key.session_grants(session.key), name, by) end
+  for name, by in pairs(session.always) do redis.call('HSET', key.session_always(session.key), name, by) end
+  for _, tool in ipairs(session.called or NONE) do redis.call('SADD', key.session_called(session.key), tool) end
   pass_session_on(session.key, run, tenant)
 end

@@ -1,5 +1,13 @@
 -- What can stop a call from starting that its run's head does not know. Checked in the commit that records the start.
+--@include grants
 --@include waiters
+local stamp -- looked up once for a whole batch
+
+local function newer_rules(commit)
+  stamp = stamp or redis.call('GET', key.rules_revision) or '0'
+  return commit.rules and commit.rules < tonumber(stamp) and stamp
+end
+
 local function is_over(run)
   local version, ended, cancelling = unpack(redis.call('HMGET', key.head(run), 'version', 'ended', 'cancelling'))
   return not version or ended or cancelling
@@ -16,6 +24,8 @@ local function refuse_start(commit, tenant)
     if not early then remove(commit.entry) end -- the queued cancellation ends the run
     return 'waiting'
   end
+  if newer_rules(commit) then return 'rules ' .. stamp end
+  if commit.spends and not is_spendable(commit.spends) then return 'grant' end
   if early and allowance(tenant, commit.next.lane) == 0 then return 'not_now' end
   if settings_of(tenant).paused then
     enqueue(set_aside(commit.entry))
@@ -49,6 +59,7 @@ local function unlock(lock)
 end
 
 local function note_start(commit)
+  if commit.spends then spend_grant(commit.spends) end
   if commit.lock then
     redis.call('SET', key.lock(commit.lock.key), commit.lock.holder)
     redis.call('HDEL', key.head(commit.run), 'waits_in')

@@ -80,6 +80,14 @@ local function open_requests(requests, tenant, scopes, agent)
   index_requests(true, requests, tenant, scopes, agent)
 end
 
+-- Whoever applied newer rules has asked for a review of the requests that were open then, which these were not.
+local function review_if_stale(commit, agent)
+  local revision = newer_rules(commit)
+  if not revision then return end
+  local body = '{"op":"review","run":"' .. commit.run .. '","n":' .. revision .. '}'
+  enqueue({ lane = APPROVAL_LANES .. agent, body = body, run = commit.run })
+end
+
 local done, claiming, claimant = {}, {}, nil -- by lane: each tenant's finished entries; how many are yet to be claimed
 on_finish(function()
   for lane, count in pairs(claiming) do
@@ -208,6 +216,8 @@ return each_input(tidying_bulk(function(commit)
     set('listed', list_run(commit.run, commit.listing, scopes, agent, listed, below))
   end
   if commit.opened then open_requests(commit.opened, tenant, scopes, agent) end
+  if commit.opened then review_if_stale(commit, agent) end
+  if commit.gives then give_grant(commit.gives, tenant) end
   if commit.closed then index_requests(false, commit.closed, tenant, scopes, agent) end
   for _, lock in ipairs(commit.unlocks or NONE) do unlock(lock) end
   for channel, send in pairs(commit.notify or NONE) do

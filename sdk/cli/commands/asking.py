@@ -60,7 +60,7 @@ def ask(
             by=by,
             on_open=lambda run_id: note(f"waiting for a decision in {run_id}; Ctrl-C withdraws the request"),
         )
-        result = asyncio.run(_until_signalled(client.aio, asking))
+        result = asyncio.run(until_signalled(client.aio, asking))
     if as_json:
         print_json(result)
     else:
@@ -104,7 +104,7 @@ def _details(pairs: list[str]) -> dict[str, str]:
     return details
 
 
-async def _until_signalled(client: AsyncClient, work: Coroutine[Any, Any, T]) -> T:
+async def until_signalled(client: AsyncClient, work: Coroutine[Any, Any, T]) -> T:
     """A signal cancels the work, which withdraws its request."""
     task = asyncio.create_task(work)
     received: list[int] = []

@@ -25,10 +25,11 @@ from interlock.schemas.codec import digest, dumps
 from interlock.schemas.decisions import Ballot, Outcome, Voter
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Chain, Kind
-from interlock.schemas.requests import Question, Request, RequestKind, Terms
+from interlock.schemas.requests import Question, Request, RequestKind
 from interlock.schemas.retries import decode_open_turn, queued_again
 from interlock.schemas.run import FORMAT, NO_LIMITS, Call, CallState, Op, Run
 from interlock.schemas.steps import Step
+from interlock.schemas.terms import Terms
 from interlock.schemas.transcript import Transcript
 from tests.support.kit import check_transcript
 

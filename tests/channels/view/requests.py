@@ -1,7 +1,8 @@
 """One request of each kind, made without Redis."""
 
 from interlock import Option, Scope
-from interlock.schemas.requests import Question, Request, RequestKind, Terms
+from interlock.schemas.requests import Question, Request, RequestKind
+from interlock.schemas.terms import Terms
 
 
 def request(kind="approval", **fields):
