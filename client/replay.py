@@ -103,7 +103,9 @@ def _calls_in(records: list[Record]) -> Iterator[tuple[list[Record], Sequence[st
 def _difference(findings: list[Record], verdict: Verdict) -> tuple[str, str] | None:
     causes = [msgspec.convert(each.facts.get("causes", ()), list[Cause]) for each in findings]
     was, would = outcome_of(causes[-1]), verdict.outcome
-    if would == "allow" != was and not any(cause.gate in BLANKET_DEFAULTS for each in causes for cause in each):
+    if (was, would) in (("none", "allow"), ("approval", "allow")) and not any(
+        cause.gate in BLANKET_DEFAULTS for each in causes for cause in each
+    ):
         would = "none"  # there was nothing for it to lift
     if was == would == "approval" and (asked := [each for each in findings if each.kind is Kind.REQUEST_OPENED]):
         groups = msgspec.convert(asked[-1].facts.get("terms", {}), Terms).groups

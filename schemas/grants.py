@@ -1,17 +1,11 @@
 """Grants: approvals that are given ahead, bounded in time, uses and arguments."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from interlock.schemas import ids
-from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Grant
-from interlock.schemas.text import person_key
-
-if TYPE_CHECKING:
-    from interlock.schemas.run import Run
 
 _PREFIX = "grant_"
 
@@ -57,15 +51,6 @@ def run_of_grant(typed: str) -> tuple[str, str] | None:
     """The grant's id as it is stored, and the id of the run in which it was given."""
     request_id = ids.parse_request_id(typed.strip().lower().replace(_PREFIX, "req_", 1))
     return (grant_id(request_id), ids.locate_request(request_id)[0]) if request_id else None
-
-
-def everyone_behind(run: "Run") -> tuple[str, ...]:
-    return tuple(sorted({person_key(name) for name in (run.scope.user, *run.requesters) if name}))
-
-
-def subject_of(run: "Run", tool: str, version: str) -> str:
-    """Whose calls of what a grant is for. A tool whose schema or version changes is another tool."""
-    return fingerprint(run.scope.tenant, run.agent, tool, version, everyone_behind(run))
 
 
 def narrowest(grants: Sequence[Grant]) -> Grant | None:

@@ -5,13 +5,14 @@ from typing import Any
 from interlock.actors.gates.voters import all_still_approvers
 from interlock.actors.runtime.job import Job
 from interlock.actors.runtime.rule_book import Rules
+from interlock.actors.transitions.granting import subject_of
 from interlock.agents.rules.conditions import UNKNOWN_EFFECT, Subject, condition
 from interlock.agents.rules.ruleset import Verdict, verdict_on
 from interlock.agents.tools.tool import Tool
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Grant
 from interlock.schemas.errors import ConfigurationError
-from interlock.schemas.grants import ActiveGrant, subject_of
+from interlock.schemas.grants import ActiveGrant
 from interlock.schemas.requests import Request
 from interlock.schemas.terms import Terms
 

@@ -4,10 +4,21 @@ from interlock.actors.transitions.change import Change
 from interlock.schemas.codec import dumps, fingerprint
 from interlock.schemas.commit import NewGrant
 from interlock.schemas.decisions import Ballot
-from interlock.schemas.grants import ActiveGrant, everyone_behind, grant_id, narrowest, subject_of
+from interlock.schemas.grants import ActiveGrant, grant_id, narrowest
 from interlock.schemas.requests import Request, RequestKind
+from interlock.schemas.run import Run
+from interlock.schemas.text import person_key
 
 _SHOWN = 300
+
+
+def everyone_behind(run: Run) -> tuple[str, ...]:
+    return tuple(sorted({person_key(name) for name in (run.scope.user, *run.requesters) if name}))
+
+
+def subject_of(run: Run, tool: str, version: str) -> str:
+    """Whose calls of what a grant is for. A tool whose schema or version changes is another tool."""
+    return fingerprint(run.scope.tenant, run.agent, tool, version, everyone_behind(run))
 
 
 def problem(request: Request, ballot: Ballot) -> str | None:

@@ -30,13 +30,18 @@ class Value:
     def is_list(self) -> bool:
         return bool(self._node.id == "sequence")
 
+    @property
+    def _scalar(self) -> str:
+        """JSON escapes an emoji as two halves, which the library leaves apart."""
+        return str(self._node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
     def error(self, problem: str) -> RulesError:
         return RulesError(f"line {self.line}: {problem}")
 
     def text(self, what: str) -> str:
         if self._node.id != "scalar" or not self._node.value.strip():
             raise self.error(f"{what} must be text; {_QUOTE_IT}")
-        return str(self._node.value).strip()
+        return self._scalar.strip()
 
     def flag(self, what: str) -> bool:
         typed = self.text(what).lower()
@@ -70,7 +75,7 @@ class Value:
             if self.is_list:
                 return [item.plain() for item in self.items("it")]
             return {name: item.plain() for name, item in self.fields("it").items()}
-        text = self._node.value
+        text = self._scalar
         is_literal = not self._node.style and _LITERAL.fullmatch(text.lower())
         return read_exactly(text.lower()) if is_literal else text
 

@@ -10,6 +10,7 @@ from interlock import (
     Answer,
     Approve,
     CallableGuardrail,
+    Grant,
     GuardrailResult,
     Hook,
     LLMResponse,
@@ -196,6 +197,26 @@ async def retried(trial):
     assert len(trial.approvals) == 1, "the call was asked about again"
 
 
+async def frozen(trial):
+    run = await trial.submit()
+    await trial.client.wait(run)
+    await trial.client.rules.apply("rules: [{name: freeze, when: 'true', deny: Frozen.}]", by="sec")
+    await trial.attend(run)
+
+
+async def granted(trial):
+    """One use is spent, and the other revoked."""
+    given = await trial.submit()
+    request = (await trial.client.wait(given)).interrupt.pending
+    grant = (await trial.decide(request, Approve(grant=Grant(600, 2)))).grant
+    await trial.attend(given)
+    covered = await trial.submit()
+    trial.approvals.append((covered, "pay", request.arguments, "alice"))
+    await trial.attend(covered)
+    assert [each.left for each in await trial.client.grants.list()] == [1], "the call did not take exactly one use"
+    assert await trial.client.grants.revoke(grant, by="bob")
+
+
 async def cancelled_in_a_call(trial):
     run = await trial.submit()
     while not trial.effects and not (await trial.client.get(run)).interrupted:  # noqa: ASYNC110
@@ -308,6 +329,11 @@ SCENARIOS = {
     "reply thrown away": Scenario([agent(send(), run_policy=RunPolicy(max_tokens=10))], ends=["failed"]),
     "fork": Scenario([agent(send())], ["send a"], story=forked, ends=TWO),
     "retry": Scenario([agent(pay(), hooks=[Ledger()])], PAID, story=retried),
+    "freeze": Scenario([agent(pay())], [], says(), story=frozen, ends=TWO),
+    "override": Scenario(
+        [agent(pay(approvers=["bob"], break_glass=["alice"]))], PAID, says(Approve(override=True, note="down"))
+    ),
+    "grant": Scenario([agent(pay(max_grant=600))], PAID, story=granted, ends=TWO),
     "exclusive": Scenario([agent(migrate())], ["migrate a"], story=two_runs, ends=TWO),
     "raw XADD": Scenario([agent(pay())], PAID, by_xadd),
     "channel": Scenario([agent(pay())], PAID, also=heard_in_order, options={"channels": [Pager()]}),
