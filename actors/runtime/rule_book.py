@@ -51,7 +51,8 @@ class RuleBook:
         if not index or policy_of(run.agent) is not None:
             return Rules(revision)
         keys = [(whose, index[whose]) for whose in (EVERY_TENANT, run.scope.tenant) if whose in index]
-        return Rules(revision, tuple([self._sets.get(key) or await self._compiled(*key) for key in keys]))
+        sets = [self._sets.get(key) or await self._compiled(*key) for key in keys]
+        return Rules(revision, tuple(each for each in sets if each.rules))
 
     async def _refresh(self, *, if_behind: bool = False) -> None:
         async with self._reading:
