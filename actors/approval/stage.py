@@ -93,9 +93,8 @@ async def _read(job: Job, request: Request, ballot: Ballot, secrets: list[Any]) 
     vault = job.services.vault
     try:
         value = vault.open(ballot.sealed) if ballot.sealed else ballot.value
-        # Under a quorum an answer needs several people, so a rejection, which is final, cannot stand for "no".
-        if request.question is not None and not (ballot.verdict == "reject" and request.terms.quorum > 1):
-            verdict, value = read_answer(request.question, ballot.verdict, value, ballot.note)
+        if request.question is not None:
+            verdict, value = read_answer(request.question, ballot.verdict, value, ballot.note, request.terms.quorum)
             ballot = structs.replace(ballot, verdict=verdict)
             if request.takes_credential and verdict == "answer":
                 found = find_secrets(request.question.schema or {}, value)

@@ -2,37 +2,28 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
-
-import msgspec
-from msgspec import structs
 
 from interlock.actors.runtime.committer import Overtaken
 from interlock.actors.runtime.hooks import log_failure
 from interlock.actors.runtime.job import Job
 from interlock.actors.tool.failover import secure_start
 from interlock.actors.transitions import running_call
-from interlock.agents.callbacks import Unwind, call_user, describe_error
-from interlock.agents.checks import check_wait
+from interlock.agents.callbacks import Unwind, describe_error
 from interlock.agents.policies import ApprovalPolicy
 from interlock.agents.tools.context import Response
+from interlock.agents.tools.host_rules import HostRules, result_of_step, step_failed, timed_out
 from interlock.agents.tools.tool import Tool
 from interlock.agents.values.secrets import has_secrets
 from interlock.agents.values.typed import to_json
 from interlock.schemas import errors
-from interlock.schemas.codec import digest, encode, fingerprint
-from interlock.schemas.errors import ErrorCode, HumanInputTimeoutError, InterlockError, OutcomeUnknownError, StateError
+from interlock.schemas.codec import digest
+from interlock.schemas.errors import HumanInputTimeoutError, OutcomeUnknownError
 from interlock.schemas.journal import Kind
-from interlock.schemas.limits import MAX_ARGUMENTS_BYTES, MAX_RESULT_BYTES, check_nesting, check_size
 from interlock.schemas.requests import Question, Request, RequestKind, Settled, Terms
 from interlock.schemas.run import REPLAY_SECRET
 from interlock.schemas.text import storable
-
-_LONGEST_PROGRESS = 4000
-_in_step = ContextVar("interlock_in_step", default=False)
 
 
 class AwaitingAnswer(Unwind):
@@ -53,9 +44,7 @@ class ToolHost:
         self._index = index
         self._attempt = attempt
         self._tool = tool
-        self._terms = terms
-        self._asked: Counter[str] = Counter()
-        self._askers: dict[str, asyncio.Task[Any] | None] = {}
+        self._rules = HostRules(tool, terms, job.scrub)
         self._steps: dict[str, dict[str, Any]] = {}
         self._responses: dict[str, Response] = {}
         self._running: list[asyncio.Task[Any]] = []
@@ -92,17 +81,16 @@ class ToolHost:
 
     async def progress(self, text: str) -> None:
         # What leads up to the latest answer has been shown already.
-        if self._responses and next(reversed(self._responses)) not in self._answered():
+        if self._responses and next(reversed(self._responses)) not in self._rules.keys_so_far():
             return
-        text = self._job.scrub(storable(text))[:_LONGEST_PROGRESS]
+        text = self._rules.shown_progress(text)
         self._job.committer.share()
         await self._job.commit(
             lambda change: running_call.progress(change, self._index, self._attempt, text), fenced=False
         )
 
     async def step(self, name: str, fn: Callable[[], Any]) -> Any:
-        self._check_loop("ctx.step")
-        key = self._key("step", storable(name))
+        key = self._rules.admit_step(self.loop, name)
         if key not in self._steps:
             if self.question is not None:
                 raise AwaitingAnswer
@@ -115,83 +103,43 @@ class ToolHost:
             running.result()
         recorded = self._unmasked(self._step_secret(key), self._steps[key])
         if "error" in recorded:
-            raise InterlockError(f"the step {name!r} raised {recorded['error']}", code=ErrorCode.TOOL_ERROR)
+            raise step_failed(name, recorded["error"])
         return to_json(recorded["value"])
 
     async def ask(
         self, prompt: str, question: Question, approval: ApprovalPolicy | None, timeout: float | None
     ) -> Response:
-        if not self._tool.interactive:
-            raise StateError(
-                f"{self._tool.name} asks a question, so it must say @tool(interactive=True): "
-                "it is entered again from its top after each answer, and earlier work belongs in ctx.step"
-            )
-        self._check_loop("a question")
-        if _in_step.get():
-            raise StateError("a question cannot be asked inside ctx.step, which must run only once; ask before it")
-        credential = has_secrets(question.schema)
-        if credential and not self._job.services.vault.keyed:
+        admitted = self._rules.admit_question(self.loop, prompt, question, approval, timeout)
+        key, terms, prompt, _ = admitted
+        if has_secrets(question.schema) and not self._job.services.vault.keyed:
             raise errors.ConfigurationError(
                 "asking for a secret needs INTERLOCK_SECRET_KEY, the same on workers and clients"
             )
-        terms = self._terms_for(question, approval, timeout)
-        if credential and terms.quorum > 1:
-            raise ValueError("a secret is given by one person, so its policy cannot have a quorum")
-        check_nesting("the question", question.details)
-        wording: list[Any] = [storable(str(prompt)), to_json(question)]
-        prompt, fields = self._job.scrub(wording)
-        check_size("the question", len(encode([prompt, fields])), MAX_ARGUMENTS_BYTES)
-        # Known by all that it says and by who must answer, so that after a code change no answer reaches another.
-        # Unmasked, since what is masked grows with each secret that the run learns.
-        key = self._key(*wording, terms.authority())
         response = self._responses.get(key)
         if response is None:
-            if asker := self._tool.asks_for:  # not in the key, so that an answer outlasts a change of name
-                fields["details"] = {"asked by": self._job.scrub(asker)} | fields.get("details", {})
             self.question = self.question or Request(
                 kind=RequestKind.QUESTION,
                 prompt=prompt,
-                question=msgspec.convert(
-                    fields
-                    | {"key": key, "credential": credential, "editable": question.editable and terms.quorum == 1},
-                    Question,
-                ),
+                question=admitted.as_put(),
                 governed=approval is not None and (terms.approvers is not None or terms.quorum > 1),
                 digest=digest(self._job.run.id, key),
                 terms=terms,
             )
             raise AwaitingAnswer
         if response.outcome is Settled.EXPIRED:
-            error = HumanInputTimeoutError(f"nobody answered in time: {prompt:.200}")
+            error = timed_out(prompt)
             if terms.on_timeout == "fail":
                 self._fatal_timeouts.append(error)
             raise error
         return response
-
-    def _terms_for(self, question: Question, approval: ApprovalPolicy | None, timeout: float | None) -> Terms:
-        check_wait("timeout", timeout)
-        if not isinstance(approval, ApprovalPolicy | None):
-            raise TypeError(f"approval must be an ApprovalPolicy, not {type(approval).__name__}")
-        terms = self._terms if approval is None else approval.terms
-        # A policy that is only inherited is about approving the call, not about who may supply a fact.
-        quorum = 1 if question.plain and approval is None else terms.quorum
-        return structs.replace(terms, timeout=timeout or terms.timeout, quorum=quorum)
-
-    def _check_loop(self, what: str) -> None:
-        if asyncio.get_running_loop() is not self.loop:
-            raise StateError(f"{what} must be awaited on the worker's own event loop; declare {self._tool.name} async")
 
     async def _run_step(self, key: str, name: str, fn: Callable[[], Any]) -> None:
         job, index, attempt, since = self._job, self._index, self._attempt, time.monotonic()
         if not await job.commit(lambda change: running_call.open_step(change, index, attempt, key), fenced=False):
             raise Overtaken
         await secure_start(job, index, attempt, since, key)
-        _in_step.set(True)
         try:
-            value = to_json(await call_user(fn))
-            check_nesting("its result", value)
-            check_size("its result", len(encode(value)), MAX_RESULT_BYTES)
-            outcome = {"value": value}
+            outcome = {"value": await result_of_step(fn)}
         except OutcomeUnknownError:
             raise
         except Exception as error:
@@ -207,18 +155,6 @@ class ToolHost:
             lambda change: running_call.record_step(change, index, attempt, key, payload, kept), fenced=False
         )
         self._steps[key] = payload
-
-    def _key(self, *what: Any) -> str:
-        """The same thing asked twice, as in a loop, is two things."""
-        name = fingerprint(*what)[:20]
-        if self._askers.setdefault(name, asyncio.current_task()) is not asyncio.current_task():
-            # Repeats are told apart by their order, and tasks come in another order when the tool is entered again.
-            raise StateError("two tasks use the same step name or the same question; give each its own wording")
-        self._asked[name] += 1
-        return f"{name}.{self._asked[name]}"
-
-    def _answered(self) -> set[str]:
-        return {f"{name}.{number + 1}" for name, count in self._asked.items() for number in range(count)}
 
     def _step_secret(self, key: str) -> str:
         return f"{REPLAY_SECRET}{self._job.run.turn_seq} {self._index} {key}"

@@ -7,7 +7,7 @@ from interlock.schemas.decisions import Verdict
 from interlock.schemas.requests import Question
 
 
-def read_answer(question: Question, verdict: Verdict, value: Any, note: str) -> tuple[Verdict, Any]:
+def read_answer(question: Question, verdict: Verdict, value: Any, note: str, quorum: int = 1) -> tuple[Verdict, Any]:
     """The verdict and value that count. Raises `ValueError` with the reason if the question cannot take them."""
     if question.form == "review" and verdict == "approve" and isinstance(value, dict) and set(value) == {"content"}:
         verdict, value = "answer", value["content"]
@@ -17,7 +17,8 @@ def read_answer(question: Question, verdict: Verdict, value: Any, note: str) -> 
         return _grant(question, verdict, value)
     takes_bool = question.schema is None or question.schema.get("type") == "boolean"
     if verdict == "reject":
-        return ("answer", False) if takes_bool and not note else (verdict, None)
+        # Under a quorum an answer needs several people, so a rejection, which is final, cannot stand for "no".
+        return ("answer", False) if takes_bool and not note and quorum == 1 else (verdict, None)
     if verdict == "approve":
         if not takes_bool:
             raise ValueError("this question needs an answer, not an approval")

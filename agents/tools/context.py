@@ -43,7 +43,9 @@ class Host(Protocol):
     """The worker's side of a context."""
 
     cancelled: bool
-    loop: asyncio.AbstractEventLoop
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop: ...
 
     async def progress(self, text: str) -> None: ...
 
