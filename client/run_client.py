@@ -274,7 +274,7 @@ class RunClient:
             agent=agent,
             scope=scope,
             created_at=connection.runner.now(partition),
-            metadata=_checked_metadata(metadata),
+            metadata=checked_metadata(metadata),
             requesters=requesters,
             has_input_files=bool(files),
             trace=current_trace(),
@@ -308,7 +308,7 @@ def requesters_of(by: str | None) -> tuple[str, ...]:
     return () if by is None else (checked_person("by", by),)
 
 
-def _checked_metadata(metadata: dict[str, Any] | None) -> dict[str, Any]:
+def checked_metadata(metadata: dict[str, Any] | None) -> dict[str, Any]:
     if metadata is None:
         return {}
     if not isinstance(metadata, dict):

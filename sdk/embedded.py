@@ -12,22 +12,28 @@ from interlock.broker.queue.streams_broker import StreamsBroker
 from interlock.client.blocking import Client
 from interlock.schemas.ids import new_token
 
-# No other worker can take over here, and a process that is paused in a debugger should not lose its own steps.
-_LEASE = 3600.0
+# No other worker can take over here, so no lease should lapse: not in a debugger, nor when a test's clock jumps.
+_LEASE = 1000 * 365 * 86400.0
 
 
-def start_in_memory(agents: Mapping[str, AgentSpec], people: People | None = None) -> tuple[Worker, Client]:
-    """A running worker on a new in-memory Redis, and a client for it."""
-    url = f"memory://{new_token()}"
-    worker = Worker(Stages(StreamsBroker(url), agents, people=people), lease=_LEASE, drain_timeout=0)
+def memory_url() -> str:
+    return f"memory://{new_token()}"
+
+
+def start_in_memory(url: str, agents: Mapping[str, AgentSpec], people: People | None = None) -> tuple[Worker, Stages]:
+    """A running worker, and its actors."""
+    stages = Stages(StreamsBroker(url), agents, people=people)
+    worker = Worker(stages, lease=_LEASE, drain_timeout=0)
     worker.start()
-    return worker, Client(url)
+    return worker, stages
 
 
 def serve_embedded(agent: AgentSpec) -> Client:
     """The runs last as long as the agent does."""
+    url = memory_url()
     # The worker's threads must not keep the agent alive, or nothing would ever stop them.
-    worker, client = start_in_memory(with_sub_agents([agent]) | {agent.name: weakref.proxy(agent)})
+    worker, _ = start_in_memory(url, with_sub_agents([agent]) | {agent.name: weakref.proxy(agent)})
+    client = Client(url)
 
     def stop() -> None:
         worker.stop()

@@ -57,7 +57,7 @@ async def call_model(job: Job) -> Handled:
     permits, tenant, scheduler = job.services.permits(llm), job.run.scope.tenant, job.services.scheduler
     room = 1 - job.services.waiting_for_permits / scheduler.prefetchers[job.delivery.entry.lane].capacity
     if permits.has_room_for(tenant, room):
-        async with permits.hold(tenant):
+        async with permits.hold(tenant, job.run.id):
             # The run may have been cancelled while it waited, or its tenant paused.
             _, held = await asyncio.gather(job.committer.reload(), scheduler.lanes.is_held(job.delivery))
             if not job.current:

@@ -48,7 +48,7 @@ class Services:
         self.with_mcp_servers = {name for name, agent in agents.items() if agent.mcp_servers}
         self.listings: dict[str, object] = {}  # by agent: the MCP servers' lists that its tools were made from
         self._mcp_servers = {server for agent in agents.values() for server in agent.mcp_servers}
-        self._permits: dict[Quota, Permits] = {}
+        self.all_permits: dict[Quota, Permits] = {}
         self.tasks: set[asyncio.Task[Any]] = set()
 
     def _setup_of(self, agent: AgentSpec) -> Setup:
@@ -81,13 +81,13 @@ class Services:
 
     def permits(self, model: Limited) -> Permits:
         quota = Quota(model.name, model.max_concurrent, model.calls_per_minute)
-        if quota not in self._permits:
-            self._permits[quota] = Permits(self.scheduler, quota)
-        return self._permits[quota]
+        if quota not in self.all_permits:
+            self.all_permits[quota] = Permits(self.scheduler, quota)
+        return self.all_permits[quota]
 
     @property
     def waiting_for_permits(self) -> int:
-        return sum(permits.waiting for permits in self._permits.values())
+        return sum(permits.waiting for permits in self.all_permits.values())
 
     @contextmanager
     def counted(self, whose: str) -> Iterator[None]:

@@ -9,10 +9,10 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dramatiq
 
@@ -53,6 +53,11 @@ def queue_of(stage: str) -> str:
     return f"interlock.{stage}"
 
 
+class AtWork(NamedTuple):
+    services: Services
+    beat: Callable[[], Awaitable[None]]
+
+
 class Stages(dramatiq.Middleware):
     """Declares the actors on a broker. As middleware it starts and drains the loop; it checks no message."""
 
@@ -79,6 +84,7 @@ class Stages(dramatiq.Middleware):
         self.drain_timeout = DEFAULT_DRAIN_TIMEOUT
         self.ephemeral = False
         self._serving: tuple[LoopThread, Dispatcher] | None = None
+        self.at_work: AtWork | None = None
         self._beating: Scheduler | None = None
         self._retriever: Retriever | None = None
         self._indexer: Indexer | None = None
@@ -112,7 +118,7 @@ class Stages(dramatiq.Middleware):
             loop_thread, dispatcher = self._serving
             loop_thread.run(dispatcher.drain(self.drain_timeout))
             loop_thread.run(self._leave())
-            self._serving = None
+            self._serving = self.at_work = None
 
     def start(self, queues: set[str] | None) -> None:
         if self._serving is None:
@@ -167,6 +173,7 @@ class Stages(dramatiq.Middleware):
         if self.tenants is not None:
             await scheduler.directory.declare(self.tenants, list(self.agents))
         await publish()
+        self.at_work = AtWork(services, publish)
         scheduler.repeat(publish, HEARTBEAT_EVERY)
         scheduler.repeat(scheduler.resend_lost_steps, scheduler.lease / 2)
         if Stage.APPROVAL in stages:

@@ -35,13 +35,18 @@ class Permits:
         self._released: list[str] = []
         self._renewed_at = 0.0
         self._alarm = Mailbox()
+        self._trading = asyncio.Lock()
         scheduler.listener.add("permits", lambda name: self._alarm.put(name) if self._waiting else None)
-        scheduler.repeat(self._trade, scheduler.lease / 4, self._alarm)
+        scheduler.repeat(self.trade, scheduler.lease / 4, self._alarm)
         scheduler.other_leases.append(self._renew_over)
 
     @property
     def waiting(self) -> int:
         return sum(map(len, self._waiting.values()))
+
+    @property
+    def waiting_runs(self) -> set[str]:
+        return {token.partition(" ")[0] for queue in self._waiting.values() for token, _ in queue}
 
     def has_room_for(self, tenant: str, room: float) -> bool:
         """Waiting here holds a worker's slot, so only about as many wait as could soon be served.
@@ -53,8 +58,8 @@ class Permits:
         return ahead < soon and room > (0.5 if ahead else 0.25)
 
     @asynccontextmanager
-    async def hold(self, tenant: str) -> AsyncIterator[None]:
-        token, granted = new_token(), asyncio.get_running_loop().create_future()
+    async def hold(self, tenant: str, run_id: str) -> AsyncIterator[None]:
+        token, granted = f"{run_id} {new_token()}", asyncio.get_running_loop().create_future()
         self._waiting.setdefault(tenant, deque()).append((token, granted))
         self._alarm.put(b"")
         try:
@@ -65,6 +70,11 @@ class Permits:
                 self._held.remove(token)
                 self._released.append(token)
                 self._alarm.put(b"")
+
+    async def trade(self) -> float | None:
+        """Returns in how many seconds to trade again, if there is a reason to."""
+        async with self._trading:
+            return await self._trade()
 
     async def _trade(self) -> float | None:
         now = asyncio.get_running_loop().time()

@@ -165,7 +165,7 @@ class Scheduler:
                 await self.directory.prepare(partition)
                 alarm = self._alarms[partition] = Mailbox()
                 self.listener.add(str(partition), partial(self._on_bell, partition))
-                self.repeat(partial(self._tick, partition), min(TICK, self.lease / 2), alarm)
+                self.repeat(partial(self.tick, partition), min(TICK, self.lease / 2), alarm)
                 self.repeat(partial(self._renew, partition), self.lease / 4)
 
     def _on_bell(self, partition: int, text: bytes) -> None:
@@ -175,7 +175,7 @@ class Scheduler:
         elif lane in ("", "timers"):
             self._alarms[partition].put(text)
 
-    async def _tick(self, partition: int) -> float | None:
+    async def tick(self, partition: int) -> float | None:
         survey = await self.lanes.tick(partition, lanes=list(self.prefetchers), lease_ms=int(self.lease * 1000))
         # After an outage every entry looks abandoned. Their owners get the time to say otherwise.
         settled = time.monotonic() - self.runner.recovered_at > self.lease / 2

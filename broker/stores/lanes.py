@@ -99,6 +99,11 @@ class LaneStore(Store):
         due_in = None if next_timer < 0 else next_timer / 1000
         return Survey(due_in, [lane.decode() for lane in waiting], [lane.decode() for lane in abandoned])
 
+    async def outstanding(self, partition: int, lanes: list[str]) -> tuple[int, bool, list[list[str]]]:
+        """When the next timer is due or 0; whether a backlog waits its turn; and each entry's lane, id and run."""
+        due, backlog, entries = await self._runner.call("outstanding", partition, {"lanes": lanes})
+        return int(due), bool(backlog), [[field.decode() for field in entry] for entry in entries]
+
     async def renew(self, partition: int, lane: str, consumer: str, ids: list[str] | None = None) -> None:
         """Without `ids`, all of the consumer's entries."""
         ids = ids and sorted(ids, key=lambda id: tuple(map(int, id.split("-"))))

@@ -10,6 +10,7 @@ from typing import Any
 from redis import exceptions
 
 from interlock.broker.transport.direct_connections import DirectConnections
+from interlock.broker.transport.movable_time import movable_times
 from interlock.broker.transport.scripts import arguments_of, load_script
 from interlock.broker.transport.topology import connect
 from interlock.broker.transport.trouble import diagnose
@@ -53,9 +54,12 @@ class ScriptRunner:
         self._queues: dict[tuple[str, int], deque[_Item]] = {}
         self._senders: set[asyncio.Task[None]] = set()
         self._clock_offsets: dict[int, float] = {}
+        self._movable_time = movable_times.get(address.url)
 
     def now(self, partition: int) -> int:
         """The time in ms on the partition's Redis, so that workers with wrong clocks still agree."""
+        if self._movable_time is not None:
+            return self._movable_time.now()
         offset = self._clock_offsets.get(partition)
         return int(time.time() * 1000 if offset is None else time.monotonic() * 1000 + offset)
 

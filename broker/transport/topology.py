@@ -23,6 +23,7 @@ from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
 from redis.backoff import NoBackoff
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
+from interlock.broker.transport.movable_time import movable_times
 from interlock.broker.transport.urls import Target, read_url
 from interlock.schemas.address import Address
 from interlock.schemas.errors import ConfigurationError
@@ -298,4 +299,6 @@ def _in_memory(url: str) -> Redis:
     from fakeredis import FakeAsyncRedis, FakeServer
 
     server = _memory_servers.setdefault(url, FakeServer(version=(7,)))
+    if movable := movable_times.get(url):
+        return FakeAsyncRedis(server=server, protocol=2, connection_class=movable.connection_class())
     return FakeAsyncRedis(server=server, protocol=2)

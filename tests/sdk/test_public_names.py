@@ -28,7 +28,7 @@ PROMISED = {
         current_run_id Client AsyncClient Context StreamsBroker verify_audit ConversationSearch
         ConversationSearchTool""",
     "interlock.models": "OpenAIChat Anthropic FunctionLLM",
-    "interlock.testing": "ScriptedLLM in_memory serve_in_memory",
+    "interlock.testing": "ScriptedLLM ScriptedContext in_memory serve_in_memory",
     "interlock.guardrails": "",
     "interlock.channels": "",
     "interlock.channels.slack": "Slack",
