@@ -66,6 +66,14 @@ class Condition:
         for found in _CONSTANT.finditer(source):  # or a bad pattern would deny calls only once it is in force
             if found[1] in code:
                 _value_of(_compiled(f"''.{found[0]}" if found[1] == "matches" else found[0]), None)
+        self.reads_now = bool(re.search(r"\bnow\b", code))
+
+    def may_hold_for(self, tool: str) -> bool:
+        """In CEL `false && error` is false. So what is false with every other variable missing is false with any."""
+        try:
+            return _value_of(self._expression, _environment().Activation({"tool": _faithful(tool)})) is not False
+        except ValueError:
+            return True
 
     def holds(self, activation: Any) -> bool:
         """Raises `ValueError` if it errs, or gives anything but a boolean."""
@@ -82,9 +90,9 @@ def condition(source: str) -> Condition:
 class Batch:
     """Several conditions as one expression, which is twenty times faster than asking each."""
 
-    def __init__(self, conditions: Sequence[Condition]) -> None:
+    def __init__(self, sources: Sequence[str]) -> None:
         try:
-            self._expression = _compiled("[" + ",".join(f"({each.source}\n)" for each in conditions) + "]")
+            self._expression = _compiled("[" + ",".join(f"({each}\n)" for each in sources) + "]")
         except ValueError:  # nested too deeply, with the list around it
             self._expression = _compiled("[0]")
 
@@ -95,6 +103,12 @@ class Batch:
         except ValueError:
             return None
         return values if {*map(type, values)} == {bool} else None
+
+
+@lru_cache(maxsize=1024)
+def batch(sources: tuple[str, ...]) -> Batch:
+    """Many tools are left with the same conditions."""
+    return Batch(sources)
 
 
 @cache

@@ -93,6 +93,9 @@ def read_document(text: str) -> Value:
     except yaml.MarkedYAMLError as error:
         problem = ", ".join(filter(None, (error.context, error.problem)))
         hint = "indent with spaces" if "'\\t'" in problem else _QUOTE_IT
+        if odd := re.search(r"(?m)(^ *|:|^ *-)[^\S \t\n]", text):
+            line = text.count("\n", 0, odd.end()) + 1
+            raise RulesError(f"line {line}: it has a no-break or other special space; type a plain one") from None
         raise RulesError(f"line {error.problem_mark.line + 1}: this is not YAML ({problem}); {hint}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1

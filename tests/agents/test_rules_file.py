@@ -1,11 +1,14 @@
 import codecs
+from itertools import product
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from interlock import RulesError
-from interlock.agents.rules.conditions import Subject
+from interlock.agents.rules.conditions import Subject, condition
 from interlock.agents.rules.file import read_rules
-from interlock.agents.rules.ruleset import RuleSet, verdict_on
+from interlock.agents.rules.ruleset import Rule, RuleSet, verdict_on
 
 FILE = """\
 rules:
@@ -86,6 +89,7 @@ def test_a_file_reads_as_meant_however_it_was_saved(saved):
         (one("true") + "tests:\n  - {call: {tol: x}, expect: deny}", "line 6: .*did you mean tool"),
         (one("true").replace("    when", "\twhen"), "line 3: .*indent with spaces"),
         (one("true", "deny: für").encode("cp1252"), "line 4: the file is not in UTF-8"),
+        (one("true").replace("name: ", "name:\xa0"), "line 2: it has a no-break"),
         ("# nothing\n", "line 1: the file is empty"),
         ("rules: []\ntests: [{expect: none, call: {tool: t, args: &a {b: *a}}}]", "line [12]: "),
         ("#" * 300_000, "over the limit"),
@@ -112,3 +116,41 @@ def test_conditions_see_what_the_tool_would_get():
 def test_a_condition_that_loops_too_long_denies():
     assert outcome("args.a.all(x, args.a.all(y, x == y))", a=[1] * 10) == "allow"
     assert outcome("args.a.all(x, args.a.all(y, x == y))", a=[1] * 1000) == "deny"
+
+
+ATOMS = [
+    'tool == "a"',
+    'tool != "b"',
+    "args.n == 1",
+    "has(args.n)",
+    "args.?n.orValue(0) == 1",
+    '"a" in called',
+    "now.getSeconds() == 0",
+    "called.all(x, x == tool)",
+    '["a"].exists(x, x == tool || args.n == 0)',
+]
+expressions = st.recursive(
+    st.sampled_from(ATOMS),
+    lambda inner: st.builds(
+        str.format,
+        st.sampled_from(["!({})", "({}) && ({})", "({}) || ({})", "({}) ? ({}) : ({})", "({}) == ({})"]),
+        inner,
+        inner,
+        inner,
+    ),
+    max_leaves=7,
+)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(expressions)
+def test_skipping_and_remembering_conditions_changes_no_verdict(when):
+    asked = condition(when)
+    ruleset = RuleSet([Rule("r", asked, "allow")])
+    for tool, args, called, now in product("ab", ({}, {"n": 0}, {"n": 1}), ((), ("a",)), (0, 1)):
+        subject = Subject(tool=tool, args=args, called=called, now=now)
+        try:
+            expected = "allow" if asked.holds(subject.activation()) else "none"
+        except ValueError:
+            expected = "deny"
+        assert verdict_on(subject, [ruleset]).outcome == expected

@@ -1,6 +1,9 @@
+from datetime import timedelta
+
 import pytest
 
 from interlock import ApprovalPolicy, Approve, Client, Grant, Person, Scope, Secret, tool, verify_audit
+from interlock.testing import in_memory
 from tests.actors.rules.kit import FREEZE, approval, deploy, deployer, play, rules
 from tests.support.kit import decide, records, stored
 from tests.support.waiting import until
@@ -55,13 +58,6 @@ def test_a_grant_is_used_up_within_one_turn_and_leaves_no_key(serve_real, effect
     assert deploy(client, "staging-1", "staging-2", "staging-3").interrupt.pending.arguments["target"] == "staging-3"
     assert done == ["staging", "staging-0", "staging-1", "staging-2"]
     assert [key for key in stored(serve_real) if "grant" in key] == []
-
-
-def test_a_grant_expires(serve):
-    client = serve(deployer(approval=GRANTING)[0])
-    give(client, Grant(0.2))
-    until(lambda: not client.grants.list())
-    assert asks(client)
 
 
 def test_a_grant_needs_the_whole_quorum_and_is_the_least_that_they_gave(serve):
@@ -129,3 +125,16 @@ def test_erasing_a_user_ends_the_grants_for_them(serve):
     _, kept = (give(client, Grant(60), scope=Scope("acme", user)) for user in ("eve", "sam"))
     client.tenants.erase("acme", user="Eve")
     assert [grant.id for grant in client.grants.list()] == [kept]
+
+
+def test_a_tests_clock_ends_a_grant_and_begins_a_freeze():
+    with in_memory(deployer(approval=GRANTING)[0]) as client:
+        begins = (client.clock.now() + timedelta(days=1)).isoformat()
+        client.rules.apply(rules(("freeze", f'now > timestamp("{begins}")', {"deny": "Frozen."})), by="sec")
+        give(client, Grant(3600))
+        client.clock.advance(3500)
+        assert not asks(client)
+        client.clock.advance(101)
+        assert asks(client)
+        client.clock.advance(timedelta(days=1))
+        assert "Frozen." in deploy(client, "staging").final_output
