@@ -170,10 +170,12 @@ class RunClient:
         *,
         by: str | Voter,
         timeout: float = RECEIPT_TIMEOUT,
+        idempotency_key: str | None = None,
     ) -> list[Receipt]:
         """One decision for each of these requests and no other, with a receipt for each, in order.
 
         A `PendingAction`, or a mapping from ids to digests, binds each to the digest that was shown.
+        The same decision with the same `idempotency_key`, within ten minutes, gets the first receipts.
         """
         if isinstance(request_ids, str):
             raise TypeError("decide_many takes a list of requests; for one, use decide")
@@ -184,8 +186,13 @@ class RunClient:
         if len(shown) > MAX_DECIDED_AT_ONCE:
             message = f"these are {len(shown):,} requests; the limit is {MAX_DECIDED_AT_ONCE:,}"
             raise InterlockError(message, code=ErrorCode.TOO_LARGE)
-        deciding = (self.decide(id, decision, by=by, digest=digest, timeout=timeout) for id, digest in shown)
-        return await asyncio.gather(*deciding)
+
+        async def decide(request_id: str, digest: str | None) -> Receipt:
+            # The key cannot conflict, since raising for one request would lose the receipts of the others.
+            key = None if idempotency_key is None else fingerprint(idempotency_key, repr(decision), digest)
+            return await self.decide(request_id, decision, by=by, digest=digest, timeout=timeout, idempotency_key=key)
+
+        return await asyncio.gather(*(decide(*each) for each in shown))
 
     async def cancel(
         self, run_id: str, *, by: str | Voter | None = None, reason: str = "", timeout: float = RECEIPT_TIMEOUT

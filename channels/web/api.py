@@ -237,6 +237,16 @@ async def decide(
     return Response(in_full(receipt) | ({"code": receipt.outcome} if status >= 400 else {}), status_code=status)
 
 
+@post("/decisions", status_code=200, **_route(Right.DECIDE, "decide_many", 413))
+async def decide_many(
+    request: ApiRequest, data: JSONBody[bodies.Approvals | bodies.Rejections], key: IdempotencyKey = None
+) -> Response[dict[str, Receipt]]:
+    """One decision for these requests and digests. Each has a receipt under its id; the status says nothing of them."""
+    caller = request.auth
+    receipts = await caller.client.decide_many(data.requests, data.decision(), by=caller.voter, idempotency_key=key)
+    return Response(dict(zip(data.requests, in_full(receipts), strict=True)))
+
+
 @get("/openapi.json", include_in_schema=False)
 async def openapi() -> dict[str, Any]:
     return _document()
@@ -246,7 +256,7 @@ def api_router() -> Router:
     runs = [submit, list_runs, read_run, cancel, retry, events, audit, read_file]
     return Router(
         "/v1",
-        route_handlers=[*runs, ask, read_ask, pending, read_request, decide, openapi],
+        route_handlers=[*runs, ask, read_ask, pending, read_request, decide, decide_many, openapi],
         guards=[_authenticate],
         request_class=ApiRequest,
         cache_control=CacheControlHeader(no_store=True),

@@ -108,6 +108,24 @@ class Reply(_Verdict, tag="answer"):
         return Answer(self.value)
 
 
+class _Verdicts(Struct, tag_field="verdict", forbid_unknown_fields=True, kw_only=True):
+    requests: Annotated[dict[Name, str], Meta(min_length=1, description="Each request's id, and its digest.")]
+
+
+class Approvals(_Verdicts, tag="approve"):
+    note: str = ""
+
+    def decision(self) -> Approve:
+        return Approve(note=self.note)
+
+
+class Rejections(_Verdicts, tag="reject"):
+    reason: str = ""
+
+    def decision(self) -> Reject:
+        return Reject(self.reason)
+
+
 def respond(content: T, status: int = 200) -> Response[T]:
     return Response(cast("T", in_full(content)), status_code=status)
 

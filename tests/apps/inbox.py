@@ -54,13 +54,13 @@ async def ask(ctx: Context, form: str, text: str = "") -> str:
 
 
 class Obedient:
-    """Makes the call that the input names, and answers with its result."""
+    """Makes the calls that the input names, and answers with the last result."""
 
     async def chat(self, messages, *, tools=()):
         if messages[-1].role == "tool":
             return LLMResponse(content=messages[-1].content)
-        name, arguments = json.loads(messages[-1].content)
-        return LLMResponse(tool_calls=[ToolCall("call", name, arguments)])
+        named = json.loads(messages[-1].content)
+        return LLMResponse(tool_calls=[ToolCall(f"c{n}", *named[n : n + 2]) for n in range(0, len(named), 2)])
 
 
 app = App(

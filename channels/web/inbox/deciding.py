@@ -20,7 +20,7 @@ from interlock.schemas.tokens import Right
 _LISTED = 100
 _MISSED = "Your decision did not count"
 # The page's status, and the tone and heading of its notice.
-_RECEIPTS = {
+RECEIPTS = {
     Outcome.ACCEPTED: (200, "good", "Your decision settled it"),
     Outcome.COUNTED: (200, "attention", "Counted, but not settled yet"),
     Outcome.QUEUED: (202, "attention", "Not confirmed yet"),
@@ -66,7 +66,7 @@ async def decide(request: WebRequest) -> Response[str]:
     typed = {} if receipt.taken else form
     if receipt.outcome is Outcome.INVALID and form["verdict"] == "edit":
         return _edit_page(visit, state.action, _draft(form), 422, refusal=receipt.message)
-    status, *notice = _RECEIPTS[receipt.outcome]
+    status, *notice = RECEIPTS[receipt.outcome]
     return _request_page(visit, await _find(visit), status, receipt=(*notice, receipt.message), typed=typed)
 
 

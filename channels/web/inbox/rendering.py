@@ -13,6 +13,7 @@ from interlock.channels.view.fields import answer_fields
 from interlock.channels.view.narration import excerpt
 from interlock.channels.view.offers import offers, suggested
 from interlock.channels.view.text import literal, one_line, pretty
+from interlock.channels.view.together import goes_with_others
 from interlock.schemas.ids import new_token
 from interlock.schemas.text import visible
 
@@ -50,6 +51,7 @@ _templates.filters.update(marked=_marked, pretty=pretty, literal=literal, one_li
 _templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
 _templates.globals.update(contents=contents, offers=offers, suggested=suggested, answer_fields=answer_fields)
 _templates.globals["nonce"] = new_token
+_templates.tests["selectable"] = goes_with_others
 
 
 def page(template: str, status: int = 200, **context: Any) -> Response[str]:

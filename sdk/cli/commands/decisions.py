@@ -14,10 +14,10 @@ from interlock.channels.view.offers import offers
 from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.connection import Within
+from interlock.cli.deciding import Selection, decide_one, decide_selected, find_request
 from interlock.cli.output import run_views
-from interlock.cli.output.printing import Exit, complain, note, present, print_json, say
-from interlock.client.blocking import Client
-from interlock.schemas.decisions import Answer, Approve, Decision, Outcome, Reject
+from interlock.cli.output.printing import note, present, print_json, say
+from interlock.schemas.decisions import Answer, Approve, Reject
 from interlock.schemas.errors import StateError
 from interlock.schemas.exact import read_exactly
 from interlock.schemas.requests import PendingAction
@@ -49,7 +49,7 @@ def pending(
 
 @commands.command()
 def approve(
-    request_id: options.RequestId,
+    selection: Selection,
     where: Within,
     acting: options.Acting,
     arguments: Annotated[
@@ -60,39 +60,24 @@ def approve(
     ] = False,
     remark: Annotated[str, typer.Option("--note", help="Kept in the journal.")] = "",
 ) -> None:
-    """Say yes to a request. For a call in doubt: run it again."""
+    """Say yes to a request, or to several. For a call in doubt: run it again."""
     decision = Approve(arguments=None if arguments is None else _parse_arguments(arguments), always=always, note=remark)
+    if arguments is not None and selection.only is None:
+        raise typer.BadParameter("--arguments is for one request", param_hint="REQUEST")
     with where.connect() as client:
-        _decide(client, request_id, decision, acting)
+        decide_selected(client, selection, decision, acting)
 
 
 @commands.command()
 def reject(
-    request_id: options.RequestId,
+    selection: Selection,
     where: Within,
     acting: options.Acting,
     reason: Annotated[str, typer.Option(help="The model reads this.")] = "",
 ) -> None:
-    """Say no to a request. For a call in doubt: give it up."""
+    """Say no to a request, or to several. For a call in doubt: give it up."""
     with where.connect() as client:
-        _decide(client, request_id, Reject(reason), acting)
-
-
-def _decide(client: Client, request_id: str, decision: Decision, acting: options.Acting) -> None:
-    """Prints what became of the decision, and exits with a status that says the same."""
-    receipt = client.decide(request_id, decision, by=acting.by, timeout=acting.timeout)
-    line = f"{receipt.outcome}: {receipt.message}" if receipt.message else str(receipt.outcome)
-    if receipt.successor:
-        line += f" (the new request is {receipt.successor})"
-    queued = receipt.outcome is Outcome.QUEUED
-    if acting.as_json:
-        print_json(msgspec.structs.asdict(receipt))
-    elif receipt.taken or queued:
-        say(line, "yellow" if queued else "green")
-    else:
-        complain(line)
-    if not receipt.taken:
-        raise typer.Exit(Exit.UNFINISHED if queued else Exit.FAILED)
+        decide_selected(client, selection, Reject(reason), acting)
 
 
 def _parse_arguments(typed: str) -> dict[str, Any]:
@@ -115,13 +100,11 @@ def answer(
 ) -> None:
     """Answer a question. For a call in doubt: record its result."""
     with where.connect() as client:
-        state = client.request(request_id)
-        if state is None:
-            raise StateError(f"there is no request {request_id!r:.80}; `interlock pending` lists them")
+        state = find_request(client, request_id)
         action = state.action
         # Nobody is made to type for a closed request. The receipt says how it closed.
         value = None if state.settlement else _value(action, None if text == "-" else text)
-        _decide(client, action.id, Answer(value), acting)
+        decide_one(client, action.id, Answer(value), acting)
 
 
 @commands.command()

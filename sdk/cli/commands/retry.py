@@ -1,7 +1,7 @@
 """`retry`."""
 
-import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
@@ -12,17 +12,16 @@ from interlock.cli import options
 from interlock.cli.connection import Within
 from interlock.cli.output.printing import Exit, note, print_json, say, short_time
 from interlock.client.blocking import Client
+from interlock.schemas.durations import read_duration
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.run import RunStatus
 
 commands = options.Commands("Runs")
-_AGE = re.compile(r"(\d+(?:\.\d+)?) *([smhd]?)")
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def _moment(typed: str) -> float:
-    if age := _AGE.fullmatch(typed.strip().lower()):
-        return time.time() - float(age[1]) * _SECONDS[age[2]]
+    with suppress(ValueError):
+        return time.time() - read_duration(typed)
     try:
         return datetime.fromisoformat(typed.strip()).timestamp()
     except ValueError:

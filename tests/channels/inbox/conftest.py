@@ -13,6 +13,7 @@ import pytest
 
 from interlock import Scope
 from tests.channels.web.served import PLAIN_HTTP
+from tests.sdk.cli.shell import interlock
 from tests.support.fleet import ROOT, Fleet
 from tests.support.servers import unused_port
 from tests.support.waiting import until
@@ -34,6 +35,23 @@ class Site:
         """Starts a run, and returns the request at which it waits."""
         run_id = self.client.submit(agent, json.dumps([tool, arguments]), scope=Scope(self.tenant, "carol"))
         return self.client.wait(run_id, timeout=30).interrupt.pending
+
+    def open_turn(self, *services):
+        """The requests of one run that scales each of these."""
+        calls = [part for service in services for part in ("scale", {"service": service, "replicas": 2})]
+        run_id = self.client.submit("ops", json.dumps(calls), scope=Scope(self.tenant, "carol"))
+        return self.client.wait(run_id, timeout=30).interrupt.pendings
+
+    def api(self, *token, **options):
+        headers = {"Authorization": f"Bearer {self.token(*token, **options).secret}"}
+        # Nobody closes it, so it keeps no connection.
+        limits = httpx2.Limits(max_keepalive_connections=0)
+        return httpx2.Client(base_url=f"{self.url}/v1", headers=headers, limits=limits, **PLAIN_HTTP)
+
+    def command(self, *arguments, stdin="", by="alice"):
+        settings = {"REDIS_URL": self.fleet.url, "INTERLOCK_NAMESPACE": self.fleet.namespace}
+        with mock.patch.dict(os.environ, settings | {"INTERLOCK_TENANT": self.tenant, "INTERLOCK_BY": by}):
+            return interlock(*arguments, stdin=stdin)
 
     def output(self, action):
         return self.client.wait(action.run_id, timeout=30).final_output

@@ -33,6 +33,12 @@ def page(browser):
     assert errors == []
 
 
+def sign_in(site, page, path="/"):
+    page.goto(site.url + path)
+    page.get_by_label("Token").fill(site.token().secret)
+    page.keyboard.press("Enter")
+
+
 def test_a_person_signs_in_edits_approves_and_sees_the_run_finish(site, page):
     link = sign_in_link(site.client, site.url, "alice", site.tenant)
     page.goto(link)
@@ -64,9 +70,7 @@ def test_a_person_signs_in_edits_approves_and_sees_the_run_finish(site, page):
 
 def test_others_decisions_arrive_without_wiping_what_is_typed(site, page):
     action = site.open("deploy", service="api", version="2", regions=["eu"])
-    page.goto(f"{site.url}/requests/{action.id}")
-    page.get_by_label("Token").fill(site.token().secret)
-    page.keyboard.press("Enter")
+    sign_in(site, page, f"/requests/{action.id}")
     reason = page.get_by_label("Reason")
     reason.fill("wait for")
     site.client.decide(action.id, True, by="bob")
@@ -81,11 +85,34 @@ def test_others_decisions_arrive_without_wiping_what_is_typed(site, page):
 def test_a_phone_without_scripts_rejects_by_keyboard(site, browser):
     action = site.open(service="x" * 300, replicas=2)
     with browser.new_page(java_script_enabled=False, viewport={"width": 360, "height": 740}) as page:
-        page.goto(f"{site.url}/requests/{action.id}")
-        page.get_by_label("Token").fill(site.token().secret)
-        page.keyboard.press("Enter")
+        sign_in(site, page, f"/requests/{action.id}")
         page.get_by_label("Reason").fill("too long")
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         page.keyboard.press("Enter")
         expect(page.locator("#receipt")).to_contain_text("rejected")
     assert "too long" in site.output(action)
+
+
+def test_a_selection_outlasts_updates_and_covers_no_later_request(site, page):
+    first, skipped, third = site.open_turn("api", "db", "web")
+    sign_in(site, page)
+    for action in (first, third):
+        page.locator(f"#pick-{action.id}").check()
+    later = site.open(service="later", replicas=1)
+    expect(page.locator(f"#pick-{later.id}")).not_to_be_checked()
+    page.get_by_role("button", name="Review selected").click()
+    page.get_by_role("button", name="Approve 2").click()
+    expect(page.get_by_text("2 of 2 taken")).to_be_visible()
+    assert site.client.pending(tenant=site.tenant) == [skipped, later]
+
+
+def test_a_phone_without_scripts_rejects_a_whole_run_by_keyboard(site, browser):
+    actions = site.open_turn("x" * 300, "web")
+    with browser.new_page(java_script_enabled=False, viewport={"width": 360, "height": 740}) as page:
+        sign_in(site, page, f"/runs/{actions[0].run_id}")
+        page.get_by_role("link", name="Review all 2").click()
+        page.get_by_label("Reason").fill("not now")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("2 of 2 taken")).to_be_visible()
+    assert "not now" in site.output(actions[0])

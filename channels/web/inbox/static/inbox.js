@@ -1,4 +1,4 @@
-// Keeps the page current. Only [data-live] regions are replaced, and none of them holds a field.
+// Keeps the page current. Only [data-live] regions are replaced, and none of them holds a field to type in.
 const REFRESH_MS = 2000;
 const served = new Map();
 
@@ -14,6 +14,9 @@ function replaceRegion(region, fresh) {
   const focused = region.contains(document.activeElement) && document.activeElement.id;
   for (const open of region.querySelectorAll("details[open]")) {
     fresh.ownerDocument.getElementById(open.id)?.setAttribute("open", "");
+  }
+  for (const ticked of region.querySelectorAll("input:checked")) {
+    fresh.ownerDocument.getElementById(ticked.id)?.setAttribute("checked", "");
   }
   showLocalTimes(fresh);
   region.replaceChildren(...fresh.childNodes);
