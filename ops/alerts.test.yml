@@ -63,6 +63,27 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'interlock_break_glass_total{instance="first"}', values: 0x50 1x40}
+      - {series: 'interlock_break_glass_total{instance="before any scrape"}', values: _x51 1x40}
+      - {series: 'interlock_break_glass_total{instance="between scrapes"}', values: 0x20 _x30 1x40}
+      - {series: 'interlock_break_glass_total{instance="after a reset"}', values: 5x49 0 1x40}
+      - {series: 'interlock_break_glass_total{instance="none between scrapes"}', values: 3x20 _x30 3x40}
+      - {series: 'interlock_break_glass_total{instance="never"}', values: 0x90}
+    alert_rule_test:
+      - {alertname: InterlockOverride, eval_time: 20m}
+      - alertname: InterlockOverride
+        eval_time: 51m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: first}
+            exp_annotations: &overridden
+              summary: "Someone overrode an approval policy; the audit's break_glass record says who and why."
+          - {exp_labels: {severity: critical, instance: before any scrape}, exp_annotations: *overridden}
+          - {exp_labels: {severity: critical, instance: between scrapes}, exp_annotations: *overridden}
+          - {exp_labels: {severity: critical, instance: after a reset}, exp_annotations: *overridden}
+      - {alertname: InterlockOverride, eval_time: 70m}
+
+  - interval: 1m
+    input_series:
       - {series: 'interlock_dead_letters_total{stage="notify"}', values: 4x10 5x10}
     alert_rule_test:
       - {alertname: InterlockDeadLetters, eval_time: 10m}

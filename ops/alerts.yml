@@ -35,6 +35,16 @@ groups:
         annotations:
           summary: "A call may or may not have taken effect, and a person has to say which."
 
+      # increase() alone misses one that came before the first scrape, or during an outage that stopped the scrapes.
+      - alert: InterlockOverride
+        expr: >-
+          increase(interlock_break_glass_total[15m]) > 0
+          or interlock_break_glass_total
+          > (last_over_time(interlock_break_glass_total[1w] offset 15m) or 0 * interlock_break_glass_total)
+        labels: {severity: critical}
+        annotations:
+          summary: "Someone overrode an approval policy; the audit's break_glass record says who and why."
+
       - alert: InterlockDeadLetters
         expr: increase(interlock_dead_letters_total[15m]) > 0
         labels: {severity: warning}

@@ -1,8 +1,9 @@
-from interlock import Agent, App, Client, Guardrail, GuardrailResult, Scope, Tenant
+from interlock import Agent, App, ApprovalPolicy, Approve, Client, Guardrail, GuardrailResult, Scope, Tenant
 from interlock.testing import ScriptedLLM
 from tests.apps.metered import agent
 from tests.channels.metrics.scraping import Scrape, get, serving
 from tests.conftest import Deployment
+from tests.support.kit import decide, mailer, pause
 from tests.support.servers import RedisServer
 from tests.support.waiting import until
 
@@ -47,6 +48,16 @@ def test_each_event_is_counted_once_under_bounded_labels(serve, monkeypatch):
     assert after("stage_duration_seconds_count", stage="approval") == after("decisions_total") == 2
     assert (after("tokens_total"), after("cost_total"), after("tenant_cost_total", tenant=tenant)) == (50, 1.25, 0.75)
     assert [(each.name, each.labels) for each in after.samples] == [(each.name, each.labels) for each in before.samples]
+
+
+def test_overrides_and_rule_denials_count_from_zero(serve_real):
+    client = serve_real(mailer("bob", "ann", approval=ApprovalPolicy(break_glass=["olive"]))[0])
+    client.rules.apply("""rules: [{name: away, when: "args.to == 'bob'", deny: Bob is away.}]""", by="security")
+    with serving(serve_real.app) as server:
+        before = Scrape(server)
+        decide(client, pause(client), Approve(override=True, note="an outage"), by="olive")
+        for count, scrape in enumerate((before, Scrape(server))):
+            assert scrape("break_glass_total") == scrape("gate_denials_total", code="rule_denied") == count
 
 
 def test_a_guardrail_that_keeps_changing_its_name_gets_fifty_labels(serve_real):
