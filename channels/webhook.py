@@ -21,7 +21,8 @@ from interlock.schemas.scope import Scope, check_name
 from interlock.schemas.text import abridged, unquoted
 
 SECRET_VARIABLE = "INTERLOCK_WEBHOOK_SECRET"
-EVENTS = (NoticeKind.REQUEST_OPENED, NoticeKind.REQUEST_SETTLED, NoticeKind.RUN_ENDED)
+DEFAULT_EVENTS = (NoticeKind.REQUEST_OPENED, NoticeKind.REQUEST_SETTLED, NoticeKind.RUN_ENDED)
+EVENTS = (*DEFAULT_EVENTS, NoticeKind.REQUEST_OVERRIDDEN, NoticeKind.CALL_DENIED)
 MAX_BODY_BYTES = 20_000
 _CUT_TEXT_LENGTH = 500
 _SHORTEST_KEY = 24
@@ -35,7 +36,7 @@ class Webhook(Channel):
         url: str,
         *,
         secret: str | Collection[str] | None = None,
-        events: Collection[str] = EVENTS,
+        events: Collection[str] = DEFAULT_EVENTS,
         tenants: Collection[str] | None = None,
         name: str | None = None,
         timeout: float = 15,
@@ -130,6 +131,9 @@ def _body(notice: Notice) -> bytes:
         data["request"] = as_json(notice.request.action)
         if notice.request.settlement is not None:
             data["settlement"] = as_json(notice.request.settlement)
+    if notice.kind is NoticeKind.CALL_DENIED:
+        causes = as_json(notice.causes)
+        data["denial"] = {"tool_name": notice.tool, "call_id": notice.call_id, "text": notice.text, "causes": causes}
     cut: list[str] = []
     timestamp = datetime.fromtimestamp(notice.at, UTC).isoformat(timespec="milliseconds")
     event = {"type": notice.kind.value, "timestamp": timestamp, "data": data, "cut": cut}

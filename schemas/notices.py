@@ -8,6 +8,7 @@ from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.requests import RequestState
 from interlock.schemas.results import RunResult
+from interlock.schemas.rules import Cause
 
 
 class NoticeKind(StrEnum):
@@ -55,6 +56,7 @@ class Notice(Struct, frozen=True, kw_only=True):
     text: str = ""
     tool: str | None = None  # with `call_id`, the call whose progress or denial `text` is
     call_id: str | None = None
+    causes: tuple[Cause, ...] = ()  # the rules that denied it
 
 
 class Outbox(Struct, omit_defaults=True):

@@ -18,6 +18,7 @@ from interlock.schemas.journal import Record
 from interlock.schemas.notices import Notice, NoticeKind, Outbox, notice_kind
 from interlock.schemas.requests import RequestState
 from interlock.schemas.results import RunResult
+from interlock.schemas.rules import Cause
 from interlock.schemas.run import Op
 from interlock.schemas.steps import Step
 from interlock.schemas.text import storable
@@ -129,6 +130,7 @@ async def _deliver(job: Job, channel: Channel | None, kind: NoticeKind, record: 
         text=(record.payload or {}).get("text", ""),
         tool=call.get("tool"),
         call_id=call.get("call_id"),
+        causes=tuple(Cause(**cause) for cause in call.get("causes", ())),
     )
     notes = dict(outbox.notes)
     try:

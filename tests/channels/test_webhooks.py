@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 import standardwebhooks
 
-from interlock import Agent, Answer, ConfigurationError, Scope, Secret, ask_human, tool
+from interlock import Agent, Answer, ApprovalPolicy, Approve, ConfigurationError, Scope, Secret, ask_human, tool
 from interlock.channels.webhook import Webhook
 from tests.support.kit import StrictModel, calls, dead_letters, decide, mailer, pause, run
 from tests.support.waiting import until
@@ -76,6 +76,34 @@ def test_a_run_sends_three_signed_events_in_order(serve, receiver):
     assert len({post.headers["webhook-id"] for post in receiver.posts}) == 3
     with pytest.raises(standardwebhooks.WebhookVerificationError):
         receiver.events(3, OLD)
+
+
+def test_overrides_and_denials_go_to_those_who_ask_for_them_and_name_their_rules(serve_real, receiver):
+    rules = """
+    rules:
+      - {name: care, when: "true", approval: {break_glass: [olive]}}
+      - {name: not bob, when: "args.to == 'bob'", deny: Bob is away.}
+    """
+    security = Webhook(f"{receiver.url}/security", secret=NEW, events=["call.denied", "request.overridden"])
+    client = serve_real(
+        mailer("bob", "ann", approval=ApprovalPolicy(break_glass=["olive"]))[0],
+        channels=[security, Webhook(receiver.url, secret=NEW)],
+    )
+    client.rules.apply(rules, by="security")
+    decide(client, pause(client), Approve(override=True, note="an outage"), by="olive")
+    events = list(zip(receiver.events(6), (post.path for post in receiver.posts), strict=True))
+    assert {event["type"] for event, path in events if path == "/"} == {
+        "request.opened",
+        "request.settled",
+        "run.ended",
+    }
+    denied, overridden = (event for event, path in events if path == "/security")
+    assert (denied["type"], overridden["type"]) == ("call.denied", "request.overridden")
+    denial, settlement = denied["data"]["denial"], overridden["data"]["settlement"]
+    assert (denial["tool_name"], denial["causes"]) == ("mail", [{"gate": "deny", "rule": "not bob", "version": 1}])
+    assert "Bob is away." in denial["text"]
+    assert (settlement["override"], settlement["by"], settlement["note"]) == (True, ["olive"], "an outage")
+    assert {"gate": "approval", "rule": "care", "version": 1} in overridden["data"]["request"]["causes"]
 
 
 def test_during_rotation_either_secret_verifies(serve_real, receiver, monkeypatch):
