@@ -2,13 +2,18 @@
 
 from typing import Any
 
-from interlock.schemas.decisions import Answer, Approve, Ballot, Decision, Reject, Voter
+from interlock.schemas.decisions import Answer, Approve, Ballot, Decision, Grant, Reject, Voter
+from interlock.schemas.durations import read_duration
 from interlock.schemas.exact import read_exactly
 from interlock.schemas.limits import MAX_DECISION_BYTES, MAX_NAME_LENGTH
 from interlock.schemas.scope import checked_person
 
 _COMMON = ("request", "verdict", "by")
-_OPTIONAL = {"approve": ("reason", "arguments"), "reject": ("reason",), "answer": ("value",)}
+_OPTIONAL = {
+    "approve": ("reason", "arguments", "override", "grant", "uses", "when"),
+    "reject": ("reason",),
+    "answer": ("value",),
+}
 
 
 def read_decision_entry(ballot_id: str, entry: list[bytes]) -> Ballot:
@@ -43,7 +48,21 @@ def _decision(verdict: str, fields: dict[str, str]) -> Decision:
     if verdict == "answer":
         return Answer(_json(fields, "value", object, 'JSON, such as 3, true or "text" with its quotes'))
     arguments = _json(fields, "arguments", dict, "a JSON object") if "arguments" in fields else None
-    return Approve(arguments, note=fields.get("reason", ""))
+    if (override := fields.get("override", "false").lower()) not in ("true", "false"):
+        raise ValueError("override must be true or false")
+    return Approve(arguments, note=fields.get("reason", ""), override=override == "true", grant=_grant(fields))
+
+
+def _grant(fields: dict[str, str]) -> Grant | None:
+    if "grant" not in fields:
+        if fields.keys() & {"uses", "when"}:
+            raise ValueError("uses and when need grant, which says for how long")
+        return None
+    try:
+        uses = int(fields["uses"]) if "uses" in fields else None
+        return Grant(read_duration(fields["grant"]), uses, fields.get("when"))
+    except ValueError:
+        raise ValueError("grant must be a length of time such as 90m, and uses a whole number from 1") from None
 
 
 def _json(fields: dict[str, str], name: str, kind: type, expected: str) -> Any:
