@@ -109,15 +109,21 @@ def cli_confirm(tool: Named, parameters: Mapping[str, Any]) -> bool:
 
 def ask_yes_no(console: Console, question: str) -> bool:
     """Asks until the answer is clear. An empty line or the end of input is a no."""
-    while True:
-        console.print(inert(question, "bold"), Text("[y/N] "), end="")
-        line = sys.stdin.readline() if sys.stdin else ""
-        if not line:
-            console.print("no (end of input)")
-            return False
-        typed = line.strip().lower()
-        if not sys.stdin.isatty():
-            console.print(inert(typed))  # nothing else echoes piped input
-        if typed in _ANSWERS:
-            return _ANSWERS[typed]
-        console.print("Answer y or n.")
+    try:
+        while (typed := ask_line(console, question, "y/N").lower()) not in _ANSWERS:
+            console.print("Answer y or n.")
+    except EOFError:
+        console.print("no (end of input)")
+        return False
+    return _ANSWERS[typed]
+
+
+def ask_line(console: Console, question: str, hint: str) -> str:
+    """Raises `EOFError` at the end of input."""
+    console.print(inert(question, "bold"), inert(f"[{hint}] "), end="")
+    line = sys.stdin.readline() if sys.stdin else ""
+    if not line:
+        raise EOFError
+    if not sys.stdin.isatty():
+        console.print(inert(line.strip()))  # nothing else echoes piped input
+    return line.strip()

@@ -72,6 +72,11 @@ def _call_started(fields: Fields) -> Row:
     return Row("tool", _call(fields.get("tool"), fields.get("arguments")) + again + child + always, "tool")
 
 
+def _call_denied(fields: Fields) -> Row:
+    """The text names its rules too, but last, where an excerpt or retention drops them."""
+    return Row("denied", _sentence(fields.get("tool", "") + _because(", by", fields), fields.get("text")), "bad")
+
+
 def _call_finished(fields: Fields) -> Row:
     status = fields.get("status", "success")
     text = _sentence(fields.get("tool"), fields.get("text"))
@@ -135,7 +140,7 @@ _DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
     Kind.MODEL_CALLED: lambda _: Row("model", "answered; held for the output guardrails", "model"),
     Kind.MODEL_RETRY: _model_retry,
     Kind.SUMMARY: lambda fields: Row("summary", fields.get("text", ""), "quiet"),
-    Kind.CALL_DENIED: lambda fields: Row("denied", _sentence(fields.get("tool"), fields.get("text")), "bad"),
+    Kind.CALL_DENIED: _call_denied,
     Kind.CALL_STARTED: _call_started,
     Kind.CALL_FINISHED: _call_finished,
     Kind.LATE_RESULT: lambda fields: Row("late result", _sentence(fields.get("tool"), fields.get("text")), "attention"),

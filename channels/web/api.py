@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Annotated, Any
 
-from litestar import Litestar, Response, Router, get, post
+from litestar import Litestar, Response, Router, delete, get, post
 from litestar.connection import ASGIConnection
 from litestar.datastructures import CacheControlHeader
 from litestar.exceptions import ClientException
@@ -23,6 +23,7 @@ from interlock.schemas.asks import Ask, AskResult, AskStatus, policy_of
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Outcome, Receipt
 from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.grants import ActiveGrant
 from interlock.schemas.limits import MAX_NAME_LENGTH
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.results import RunResult, RunSummary
@@ -247,6 +248,20 @@ async def decide_many(
     return Response(dict(zip(data.requests, in_full(receipts), strict=True)))
 
 
+@get("/grants", **_route(Right.READ, "list_grants"))
+async def list_grants(request: ApiRequest) -> Response[list[ActiveGrant]]:
+    """The tenant's grants that can still be used, oldest first."""
+    return respond(await request.auth.client.grants.list())
+
+
+@delete("/grants/{grant_id:str}", **_route(Right.DECIDE, "revoke_grant", 404))
+async def revoke_grant(request: ApiRequest, grant_id: FromPath[str]) -> None:
+    """No call starts under it from now on. One that has expired or is used up is not found."""
+    caller = request.auth
+    if not await caller.client.grants.revoke(grant_id, by=caller.voter):
+        raise StateError("there is no such grant, or it has ended", code=ErrorCode.UNKNOWN_GRANT)
+
+
 @get("/openapi.json", include_in_schema=False)
 async def openapi() -> dict[str, Any]:
     return _document()
@@ -254,9 +269,10 @@ async def openapi() -> dict[str, Any]:
 
 def api_router() -> Router:
     runs = [submit, list_runs, read_run, cancel, retry, events, audit, read_file]
+    requests = [pending, read_request, decide, decide_many]
     return Router(
         "/v1",
-        route_handlers=[*runs, ask, read_ask, pending, read_request, decide, decide_many, openapi],
+        route_handlers=[*runs, ask, read_ask, *requests, list_grants, revoke_grant, openapi],
         guards=[_authenticate],
         request_class=ApiRequest,
         cache_control=CacheControlHeader(no_store=True),

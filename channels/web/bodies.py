@@ -8,7 +8,7 @@ from litestar.exceptions import ClientException
 from msgspec import Meta, Struct, structs
 
 from interlock.channels.web.access import Identity
-from interlock.schemas.decisions import Answer, Approve, Reject
+from interlock.schemas.decisions import Answer, Approve, Grant, Reject
 from interlock.schemas.exact import read_exactly
 from interlock.schemas.files import File
 from interlock.schemas.limits import MAX_FILES_BYTES, MAX_NAME_LENGTH, MIB
@@ -81,6 +81,20 @@ class Cancellation(Struct, forbid_unknown_fields=True):
     reason: str = ""
 
 
+class GrantTerms(Struct, forbid_unknown_fields=True):
+    """`when` is CEL; without it, the grant is for the same arguments. A misspelt limit is refused, not dropped."""
+
+    seconds: float
+    uses: int | None = None
+    when: str | None = None
+
+    def __post_init__(self) -> None:
+        self.grant()
+
+    def grant(self) -> Grant:
+        return Grant(self.seconds, self.uses, self.when)
+
+
 class _Verdict(Struct, tag_field="verdict", forbid_unknown_fields=True, kw_only=True):
     digest: str | None = None
 
@@ -89,9 +103,12 @@ class Approval(_Verdict, tag="approve"):
     arguments: dict[str, Any] | None = None
     always: bool = False
     note: str = ""
+    override: bool = False
+    grant: GrantTerms | None = None
 
     def decision(self) -> Approve:
-        return Approve(self.arguments, self.always, self.note)
+        grant = self.grant.grant() if self.grant else None
+        return Approve(self.arguments, self.always, self.note, self.override, grant)
 
 
 class Rejection(_Verdict, tag="reject"):
@@ -114,9 +131,10 @@ class _Verdicts(Struct, tag_field="verdict", forbid_unknown_fields=True, kw_only
 
 class Approvals(_Verdicts, tag="approve"):
     note: str = ""
+    override: bool = False
 
     def decision(self) -> Approve:
-        return Approve(note=self.note)
+        return Approve(note=self.note, override=self.override)
 
 
 class Rejections(_Verdicts, tag="reject"):

@@ -1,5 +1,6 @@
 """Sending a decision for one request or several, and printing the receipts."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -8,9 +9,11 @@ from msgspec import structs
 
 from interlock.channels.terminal import ask_yes_no, open_console, render_request
 from interlock.channels.view import contents
+from interlock.channels.view.offers import offers
 from interlock.channels.view.together import goes_with_others
 from interlock.cli import options
 from interlock.cli.output.printing import Exit, complain, note, print_json, say
+from interlock.cli.prompting import ask_decision
 from interlock.client.blocking import Client
 from interlock.schemas.decisions import Approve, Decision, Outcome, Receipt, Reject
 from interlock.schemas.errors import StateError
@@ -28,7 +31,9 @@ class Selection:
     run_id: Annotated[
         str | None, typer.Option("--run", metavar="RUN", help="All that this run and its sub-agents wait for now.")
     ] = None
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="With several: show them, and do not ask.")] = False
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask about several, or about a proposed grant.")] = (
+        False
+    )
 
     def __post_init__(self) -> None:
         if bool(self.request_ids) == (self.run_id is not None):
@@ -77,7 +82,7 @@ def decide_selected(client: Client, selection: Selection, decision: Approve | Re
     console = open_console(stderr=True)
     for action in actions:
         console.print(render_request(action))
-    verb = "Approve" if isinstance(decision, Approve) else "Reject"
+    verb = "Reject" if isinstance(decision, Reject) else "Override" if decision.override else "Approve"
     if not (selection.yes or ask_yes_no(console, f"{verb} the {len(actions)} shown?")):
         raise StateError("nothing was decided; answer y, or pass --yes")
     receipts = client.decide_many(actions, decision, by=acting.by, timeout=acting.timeout)
@@ -88,6 +93,20 @@ def decide_selected(client: Client, selection: Selection, decision: Approve | Re
         for action, receipt in decided:
             _print(receipt, f"{action.id} ")
     return _exit(receipts)
+
+
+def decide_in_turn(client: Client, actions: list[PendingAction], acting: options.Acting) -> None:
+    """Shows each and asks about it, until the input ends."""
+    console, receipts = open_console(stderr=True), []
+    with suppress(EOFError):
+        for action in actions:
+            console.print(render_request(action))
+            if "approve" not in offers(action):
+                note(f"answer it with `interlock answer {action.id}`")
+            elif decision := ask_decision(console, action):
+                receipts += client.decide_many([action], decision, by=acting.by, timeout=acting.timeout)
+                _print(receipts[-1], f"{action.id} ")
+    _exit(receipts)
 
 
 def _print(receipt: Receipt, prefix: str = "") -> None:

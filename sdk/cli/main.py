@@ -16,6 +16,7 @@ from interlock.cli.commands import (
     decisions,
     demo,
     doctor,
+    grants,
     init,
     retry,
     rules,
@@ -40,6 +41,7 @@ cli = typer.Typer(
 for module in (demo, init, workers, runs, retry, decisions, asking, doctor, top):
     cli.add_typer(module.commands)
 cli.add_typer(audit.commands, rich_help_panel="Runs")
+cli.add_typer(grants.commands, rich_help_panel="Requests")
 cli.add_typer(tokens.commands, rich_help_panel="Serve an app")
 cli.add_typer(rules.commands, rich_help_panel="Operate")
 cli.add_typer(tenants.commands, rich_help_panel="Operate")

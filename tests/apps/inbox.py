@@ -27,6 +27,12 @@ def ping() -> str:
     return "pong"
 
 
+@tool
+def migrate(service: str, env: str = "staging") -> str:
+    """Has no gate of its own, so that rules can give it one."""
+    return f"{service} migrated on {env}"
+
+
 @tool(timeout=0.05)
 def charge() -> str:
     effects.hold_until_released("charge")
@@ -65,7 +71,7 @@ class Obedient:
 
 app = App(
     [
-        Agent("ops", Obedient(), tools=[scale, deploy, charge, ask, ping]),
+        Agent("ops", Obedient(), tools=[scale, deploy, charge, ask, ping, migrate]),
         Agent("careful", Obedient(), tools=[ask], interrupt_before=["tool"]),
     ],
     namespace=effects.NAMESPACE,

@@ -6,13 +6,15 @@ from typing import Any
 import msgspec
 from litestar import Response, get, post
 from litestar.exceptions import NotFoundException, ValidationException
+from msgspec import structs
 
 from interlock.channels.view import edits
 from interlock.channels.view.fields import Form, answer_fields, read_answer
+from interlock.channels.view.granting import fixable, grant_from
 from interlock.channels.view.offers import offers, refusal
 from interlock.channels.web.inbox.session import Visit, WebRequest
 from interlock.schemas.codec import fingerprint
-from interlock.schemas.decisions import Answer, Approve, Decision, Outcome
+from interlock.schemas.decisions import Answer, Approve, Decision, Grant, Outcome
 from interlock.schemas.exact import read_exactly
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.tokens import Right
@@ -100,18 +102,27 @@ async def review_edit(request: WebRequest) -> Response[str]:
 
 
 def _decision(action: PendingAction, form: Form) -> Decision:
-    match form.get("verdict"):
-        case "approve":
-            return Approve()
-        case "always":
-            return Approve(always=True)
+    note = form.get("note", "").strip()
+    match verdict := form.get("verdict"):
+        case "approve" | "always" | "override":
+            return Approve(always=verdict == "always", note=note, override=verdict == "override")
+        case "grant":
+            return Approve(note=note, grant=_grant(action, form))
+        case "proposed":  # as the page showed it, since its proposer may have changed it
+            return Approve(note=note, grant=msgspec.convert(read_exactly(form.get("proposed", "")), Grant))
         case "reject":
             return refusal(action, form.get("reason", ""))
         case "answer":
             return Answer(read_answer(answer_fields(action), form))
         case "edit":
-            return _edit(action, _draft(form))
+            edit = _edit(action, _draft(form))
+            return structs.replace(edit, note=note) if isinstance(edit, Approve) else edit
     raise ValueError("the form names no decision")
+
+
+def _grant(action: PendingAction, form: Form) -> Grant:
+    same = [name for place, name in enumerate(fixable(action)) if form.get(f"same-{place}")]
+    return grant_from(action, same=same, **{name: form.get(name, "") for name in ("duration", "uses", "when")})
 
 
 def _edit(action: PendingAction, form: Form) -> Approve | Answer:

@@ -1,5 +1,6 @@
 """Pages. Whatever a template prints is escaped, and has its hidden characters spelled out."""
 
+import json
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
@@ -10,10 +11,14 @@ from markupsafe import Markup
 
 from interlock.channels.view import contents
 from interlock.channels.view.fields import answer_fields
+from interlock.channels.view.grant_facts import grant_facts
+from interlock.channels.view.granting import fixable
 from interlock.channels.view.narration import excerpt
 from interlock.channels.view.offers import offers, suggested
 from interlock.channels.view.text import literal, one_line, pretty
 from interlock.channels.view.together import goes_with_others
+from interlock.schemas.codec import as_json
+from interlock.schemas.durations import written_duration
 from interlock.schemas.ids import new_token
 from interlock.schemas.text import visible
 
@@ -48,9 +53,11 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters.update(marked=_marked, pretty=pretty, literal=literal, one_line=one_line, excerpt=excerpt)
+_templates.filters["duration"] = written_duration
+_templates.filters["ascii_json"] = lambda value: json.dumps(as_json(value))  # comes back from a form unchanged
 _templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
 _templates.globals.update(contents=contents, offers=offers, suggested=suggested, answer_fields=answer_fields)
-_templates.globals["nonce"] = new_token
+_templates.globals.update(nonce=new_token, fixable=fixable, grant_facts=grant_facts)
 _templates.tests["selectable"] = goes_with_others
 
 

@@ -33,8 +33,10 @@ async def decide_selection(request: WebRequest) -> Response[str]:
     form = await visit.form()
     visit.identity.require(Right.DECIDE)
     digests = {name: digest for name, digest in form.items() if parse_request_id(name)}
+    note = form.get("note", "").strip()
     decisions: dict[str, Decision] = {
-        "approve": Approve(note=form.get("note", "").strip()),
+        "approve": Approve(note=note),
+        "override": Approve(note=note, override=True),
         "reject": Reject(form.get("reason", "").strip()),
     }
     if not digests or form.get("verdict") not in decisions:

@@ -14,7 +14,8 @@ from interlock.channels.view.offers import offers
 from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.connection import Within
-from interlock.cli.deciding import Selection, decide_one, decide_selected, find_request
+from interlock.cli.deciding import Selection, decide_in_turn, decide_one, decide_selected, find_request
+from interlock.cli.granting import Granting
 from interlock.cli.output import run_views
 from interlock.cli.output.printing import note, present, print_json, say
 from interlock.schemas.decisions import Answer, Approve, Reject
@@ -28,21 +29,26 @@ commands = options.Commands("Requests")
 @commands.command()
 def pending(
     where: Within,
+    acting: options.Acting,
     agent: Annotated[str | None, options.named("Only this agent's requests.")] = None,
     tool: Annotated[str | None, options.named("Only requests about this tool.")] = None,
     after: options.After = None,
     limit: options.Limit = 100,
-    as_json: options.Json = False,
+    deciding: Annotated[bool, typer.Option("--decide", help="Ask for a decision on each in turn.")] = False,
 ) -> None:
     """List what waits for a person, oldest first."""
+    if deciding and acting.as_json:
+        raise typer.BadParameter("it asks a person, so it cannot go with --json", param_hint="--decide")
     with where.connect() as client:
         found = client.pending(agent=agent, tool=tool, after=after, limit=limit + 1)
-    if as_json:
-        print_json([run_views.request_as_json(each) for each in found[:limit]])
-    elif found:
-        run_views.print_requests(found[:limit])
-    else:
-        say("Nothing is waiting.")
+        if acting.as_json:
+            print_json([run_views.request_as_json(each) for each in found[:limit]])
+        elif not found:
+            say("Nothing is waiting.")
+        elif deciding:
+            decide_in_turn(client, found[:limit], acting)
+        else:
+            run_views.print_requests(found[:limit])
     if len(found) > limit:
         note(f"there are more than these {limit}; raise --limit, or go on with --after {found[limit - 1].id}")
 
@@ -52,20 +58,31 @@ def approve(
     selection: Selection,
     where: Within,
     acting: options.Acting,
+    granting: Granting,
     arguments: Annotated[
         str | None, typer.Option(metavar="JSON", help="Run with these arguments instead. They replace all others.")
     ] = None,
     always: Annotated[
         bool, typer.Option("--always", help="Also approve this tool for the rest of the session, if its policy allows.")
     ] = False,
-    remark: Annotated[str, typer.Option("--note", help="Kept in the journal.")] = "",
+    remark: Annotated[str, typer.Option("--note", help="Kept in the journal. A policy may require one.")] = "",
+    override: Annotated[
+        bool, typer.Option("--override", help="Approve alone, if you are on the break_glass list. Needs --note.")
+    ] = False,
 ) -> None:
     """Say yes to a request, or to several. For a call in doubt: run it again."""
-    decision = Approve(arguments=None if arguments is None else _parse_arguments(arguments), always=always, note=remark)
-    if arguments is not None and selection.only is None:
-        raise typer.BadParameter("--arguments is for one request", param_hint="REQUEST")
+    edited = None if arguments is None else _parse_arguments(arguments)
+    if (edited is not None or granting.duration is not None) and selection.only is None:
+        raise typer.BadParameter("--arguments and --grant are for one request", param_hint="REQUEST")
+    if override and not remark.strip():
+        raise typer.BadParameter("say why with --note", param_hint="--override")
     with where.connect() as client:
-        decide_selected(client, selection, decision, acting)
+        grant = None
+        if granting.duration is not None and selection.only is not None:
+            state = find_request(client, selection.only)
+            # For a closed request, the receipt says how it closed.
+            grant = None if state.settlement else granting.grant_for(state.action, yes=selection.yes)
+        decide_selected(client, selection, Approve(edited, always, remark, override, grant), acting)
 
 
 @commands.command()

@@ -1,6 +1,6 @@
 """Runs, drawn for a person or laid out as JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import structs
@@ -32,6 +32,13 @@ _TONE_STYLES: dict[Tone, str] = {
     "attention": "yellow",
     "good": "green",
     "bad": "red",
+}
+_COMMANDS: dict[Act, str] = {
+    "approve": "approve {}",
+    "always": "approve {} --always",
+    "grant": "approve {} --grant TIME [--uses N] [--same ARGUMENT] [--when CEL]",
+    "reject": "reject {} --reason TEXT",
+    "override": "approve {} --override",
 }
 
 
@@ -74,12 +81,20 @@ def print_requests(actions: list[PendingAction]) -> None:
     for action in actions:
         console.print(render_request(action))
     request = actions[0].id if len(actions) == 1 else "REQUEST"
-    hints = dict.fromkeys(
-        (label, _command(action, act).format(request)) for action in actions for act, label in offers(action).items()
-    )
+    hints = dict.fromkeys((label, command.format(request)) for action in actions for label, command in _hints(action))
     width = max(len(label) for label, _ in hints) + 2
     for label, command in hints:
         say(f"{label + ':':<{width}} interlock {command}", "dim")
+
+
+def _hints(action: PendingAction) -> Iterator[tuple[str, str]]:
+    for act, label in offers(action).items():
+        command = _command(action, act)
+        needs_note = act == "override" or (action.require_note and command.startswith("approve"))
+        note = " --note TEXT" * needs_note
+        yield label, command + note
+        if act == "grant" and action.proposed_grant:
+            yield "Approve with the proposed grant", "approve {} --grant proposed" + note
 
 
 def _command(action: PendingAction, act: Act) -> str:
@@ -88,7 +103,7 @@ def _command(action: PendingAction, act: Act) -> str:
         return "answer {} < FILE" if question else "approve {} --arguments JSON"
     if act == "answer":
         return "answer {}" if question and question.credential else "answer {} VALUE"
-    return {"approve": "approve {}", "always": "approve {} --always", "reject": "reject {} --reason TEXT"}[act]
+    return _COMMANDS[act]
 
 
 def timeline(records: Sequence[Record], *, skip: int = 0, full: bool = False) -> Table:

@@ -34,13 +34,26 @@ class Site:
     def open(self, tool="scale", agent="ops", **arguments):
         """Starts a run, and returns the request at which it waits."""
         run_id = self.client.submit(agent, json.dumps([tool, arguments]), scope=Scope(self.tenant, "carol"))
-        return self.client.wait(run_id, timeout=30).interrupt.pending
+        interrupt = self.client.wait(run_id, timeout=30).interrupt
+        return interrupt and interrupt.pending
 
     def open_turn(self, *services):
         """The requests of one run that scales each of these."""
         calls = [part for service in services for part in ("scale", {"service": service, "replicas": 2})]
         run_id = self.client.submit("ops", json.dumps(calls), scope=Scope(self.tenant, "carol"))
         return self.client.wait(run_id, timeout=30).interrupt.pendings
+
+    def rule(self, name="care", **does):
+        """Replaces this tenant's rules with one about `migrate`."""
+        rules = {"rules": [{"name": name, "when": "tool == 'migrate'"} | does]}
+        self.client.rules.apply(json.dumps(rules), by="security", tenant=self.tenant)
+
+    def migrate(self, service="api", env="staging"):
+        """The request at which the call waits, or None if nobody is asked."""
+        return self.open("migrate", service=service, env=env)
+
+    def settlement(self, action):
+        return self.client.request(action.id).settlement
 
     def api(self, *token, **options):
         headers = {"Authorization": f"Bearer {self.token(*token, **options).secret}"}

@@ -116,3 +116,35 @@ def test_a_phone_without_scripts_rejects_a_whole_run_by_keyboard(site, browser):
         page.keyboard.press("Enter")
         expect(page.get_by_text("2 of 2 taken")).to_be_visible()
     assert "not now" in site.output(actions[0])
+
+
+def test_a_person_gives_a_grant_watches_it_being_spent_and_revokes_it(site, page):
+    site.rule(approval={"approvers": ["alice"], "max_grant": "2h", "require_note": True, "break_glass": ["olive"]})
+    action = site.migrate()
+    sign_in(site, page, f"/requests/{action.id}")
+    page.get_by_text("Also approve later calls").click()
+    form = page.locator("#granting")
+    form.get_by_label("How many").fill("10")
+    form.get_by_label("service").uncheck()
+    form.get_by_label("Note").fill("the whole migration")
+    page.keyboard.press("Enter")
+    expect(page.locator("#status")).to_contain_text('Granted for 1h, 10 more calls where args.env == "staging"')
+    page.get_by_role("link", name="Grants", exact=True).click()
+    assert site.migrate("db") is None
+    expect(page.get_by_text("9 of 10")).to_be_visible()
+    page.get_by_role("button", name="Revoke").click()
+    expect(page.locator("#receipt")).to_contain_text("Revoked")
+    assert site.migrate("db") is not None
+
+
+def test_a_phone_without_scripts_overrides_by_keyboard(site, browser):
+    site.rule(approval={"approvers": ["bob", "dave"], "quorum": 2, "break_glass": ["alice"], "max_grant": "1h"})
+    action = site.migrate("x" * 300)
+    site.command("approve", action.id, "--grant", "1h", "--same", "env", by="bob")
+    with browser.new_page(java_script_enabled=False, viewport={"width": 360, "height": 740}) as page:
+        sign_in(site, page, f"/requests/{action.id}")
+        page.get_by_text("Break glass").click()
+        page.locator("#overriding").get_by_label("Note").fill("the site is down")
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        page.keyboard.press("Enter")
+        expect(page.locator("#status")).to_contain_text("Overridden. alice approved this alone")
