@@ -27,6 +27,12 @@ def ping() -> str:
     return "pong"
 
 
+@tool
+def migrate(service: str, env: str = "staging") -> str:
+    """Has no gate of its own, so that rules can give it one."""
+    return f"{service} migrated on {env}"
+
+
 @tool(timeout=0.05)
 def charge() -> str:
     effects.hold_until_released("charge")
@@ -54,18 +60,18 @@ async def ask(ctx: Context, form: str, text: str = "") -> str:
 
 
 class Obedient:
-    """Makes the call that the input names, and answers with its result."""
+    """Makes the calls that the input names, and answers with the last result."""
 
     async def chat(self, messages, *, tools=()):
         if messages[-1].role == "tool":
             return LLMResponse(content=messages[-1].content)
-        name, arguments = json.loads(messages[-1].content)
-        return LLMResponse(tool_calls=[ToolCall("call", name, arguments)])
+        named = json.loads(messages[-1].content)
+        return LLMResponse(tool_calls=[ToolCall(f"c{n}", *named[n : n + 2]) for n in range(0, len(named), 2)])
 
 
 app = App(
     [
-        Agent("ops", Obedient(), tools=[scale, deploy, charge, ask, ping]),
+        Agent("ops", Obedient(), tools=[scale, deploy, charge, ask, ping, migrate]),
         Agent("careful", Obedient(), tools=[ask], interrupt_before=["tool"]),
     ],
     namespace=effects.NAMESPACE,
