@@ -3,6 +3,8 @@
 import copy
 from contextlib import suppress
 
+import msgspec
+
 from interlock.actors.approval.stage import apply_ballot
 from interlock.actors.runtime.committer import Handled, PutOff
 from interlock.actors.runtime.ended_runs import RunEnded
@@ -69,7 +71,7 @@ async def _ask_hook(job: Job, pending: PendingAction) -> Decision | None:
         if said is None:
             return None
         decision = as_decision(said)
-        return type(decision)(**to_json(decision))
+        return msgspec.convert(to_json(decision), type(decision))
     except Exception as error:
         log_failure("hitl_hook raised", error, messages=False)
         reason = type(error).__name__ if pending.takes_credential else job.scrub(describe_error(error))

@@ -66,7 +66,7 @@ class Plan:
 
         def transition(change: Change, facts: dict[str, Any] | None) -> None:
             change.keep_secrets(kept)
-            change.run.note_called(job.read)
+            turns.note_read(change, job.read)
             turns.note_screening(change, "output", remark, "dropped")
             turns.accept_calls(change, draft, facts, self._calls, rulings, limits)
 

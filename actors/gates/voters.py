@@ -36,10 +36,11 @@ async def all_still_approvers(job: Job, names: Iterable[str], terms: Terms) -> b
     """For a grant, or an approval that covers a whole session. Only its givers' names were kept."""
     if terms.approvers is None:
         return True
-    request = Request(kind=RequestKind.APPROVAL, terms=terms, escalated=True)
-    request.votes = tuple(Vote(name, "", 0) for name in names)
-    request.votes = standing_votes(request, await earlier_voters(job, request), job.run.scope)
-    return request.is_met()
+    request = Request(
+        kind=RequestKind.APPROVAL, terms=terms, escalated=True, votes=tuple(Vote(by, "", 0) for by in names)
+    )
+    standing = standing_votes(request, await earlier_voters(job, request), job.run.scope)
+    return structs.replace(request, votes=standing).is_met()
 
 
 async def _today(job: Job, voter: Voter, approvers: tuple[str, ...] | None) -> Voter:

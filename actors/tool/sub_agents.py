@@ -2,7 +2,7 @@
 
 from interlock.actors.runtime.job import Job
 from interlock.actors.tool.tool_results import Report
-from interlock.actors.transitions import children
+from interlock.actors.transitions import children, turns
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import failure
 from interlock.actors.transitions.results import Result
@@ -34,7 +34,7 @@ async def child_ended(job: Job) -> None:
     def transition(change: Change) -> None:
         if change.run.child == waited_for:
             children.add_spending(change, spent)
-            change.run.note_called(head.run.called if head else ())
+            turns.note_read(change, head.run.called if head else ())
             report.apply(change)
 
     await job.commit(transition)

@@ -1,6 +1,6 @@
 """Text entering the journal: the input, and the model's replies. Unchecked text waits beside the head instead."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -106,6 +106,11 @@ def count_unused_call(change: Change, usage: Usage | None, *, estimated: bool) -
     change.record(Kind.MODEL_CALLED, {name: value for name, value in facts.items() if value})
     if change.run.ended:
         tell_parent(change, spent)
+
+
+def note_read(change: Change, tools: Iterable[str]) -> None:
+    """Their results have reached the model by another way than this run's own calls."""
+    change.run.note_called(tools)
 
 
 def accept_calls(

@@ -86,7 +86,9 @@ class HostRules:
         key = self._key(*wording, terms.authority())
         if asker := self._tool.asks_for:  # not in the key, so that an answer outlasts a change of name
             fields = fields | {"details": {"asked by": self._scrub(asker)} | fields.get("details", {})}
-        added = {"key": key, "credential": credential, "editable": question.editable and terms.quorum == 1}
+        # An edit is an answer, which is one person's and carries no note.
+        editable = question.editable and terms.quorum == 1 and not terms.require_note
+        added = {"key": key, "credential": credential, "editable": editable}
         return Admitted(key, terms, prompt, fields | added)
 
     def keys_so_far(self) -> set[str]:

@@ -138,3 +138,10 @@ def test_a_tests_clock_ends_a_grant_and_begins_a_freeze():
         assert asks(client)
         client.clock.advance(timedelta(days=1))
         assert "Frozen." in deploy(client, "staging").final_output
+
+
+def test_the_agents_own_code_may_give_a_grant_where_it_may_approve(serve):
+    hook = {"hitl_hook": lambda pending: Approve(grant=Grant(60, 2))}
+    client = serve(deployer(agent=hook, approval=ApprovalPolicy(max_grant=60))[0])
+    assert deploy(client, "staging").status == "completed"
+    assert [grant.left for grant in client.grants.list()] == [2]

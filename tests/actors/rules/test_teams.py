@@ -4,8 +4,8 @@ from itertools import permutations
 
 import pytest
 
-from interlock import AllOf, ApprovalPolicy, Approve, Grant, Person, Reject, Scope, verify_audit
-from tests.actors.rules.kit import FREEZE, approval, deploy, deployer, rules
+from interlock import AllOf, Answer, ApprovalPolicy, Approve, Context, Grant, Person, Reject, Scope, tool, verify_audit
+from tests.actors.rules.kit import FREEZE, approval, deploy, deployer, play, rules
 from tests.support.kit import Listener, decide, ended, records
 from tests.support.waiting import until
 
@@ -107,3 +107,14 @@ def test_an_override_does_not_beat_a_deny(serve):
     client.tenants.unpause(tool="deploy")
     assert "rule_denied" in ended(client, request.run_id).final_output
     assert not done
+
+
+def test_an_edit_of_a_review_is_no_way_round_a_required_note(serve):
+    @tool(interactive=True)
+    async def publish(ctx: Context):
+        return (await ctx.review("draft", approval=ApprovalPolicy(require_note=True))).content
+
+    client = serve(deployer(publish)[0])
+    request = play(client, [("publish", {})]).interrupt.pending
+    assert client.decide(request.id, Answer("other"), by="ann").outcome == "invalid"
+    assert decide(client, request, Approve(note="fine")).final_output == "draft"
