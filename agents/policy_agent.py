@@ -1,19 +1,19 @@
 """The built-in agent behind each of an app's named policies. It puts one request to people, and does nothing else."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from interlock.agents.policies import ApprovalPolicy
-from interlock.agents.spec import AgentSpec
+from interlock.agents.spec import AgentSpec, Modelless
 from interlock.agents.tools.context import Context, ask_as_given
 from interlock.agents.tools.tool import tool
 from interlock.schemas.asks import POLICY_PREFIX, Ask, policy_of
 from interlock.schemas.codec import as_json
-from interlock.schemas.errors import HumanInputTimeoutError, ModelError
-from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec
+from interlock.schemas.errors import HumanInputTimeoutError
+from interlock.schemas.messages import ToolCall
 from interlock.schemas.requests import Settled
 
 _POLICY_NAME = re.compile(r"\w[\w.-]{0,49}")
@@ -30,7 +30,7 @@ def with_policies(agents: dict[str, AgentSpec], policies: Mapping[str, ApprovalP
     for name in policies:
         if not isinstance(name, str) or not _POLICY_NAME.fullmatch(name):
             raise ValueError(f"a policy's name is 1 to 50 letters, digits, '_', '.' or '-', not {name!r:.80}")
-    built = (AgentSpec(POLICY_PREFIX + name, _Rule(), tools=[_ask], approval=each) for name, each in policies.items())
+    built = (_PolicyAgent(POLICY_PREFIX + name, tools=[_ask], approval=each) for name, each in policies.items())
     return agents | {agent.name: agent for agent in built}
 
 
@@ -44,17 +44,9 @@ async def _ask(ctx: Context, prompt: str, question: dict[str, Any]) -> str:
         return Settled.EXPIRED.value
 
 
-class _Rule:
-    """Calls the tool with the run's input, then ends with the tool's result."""
-
-    async def chat(self, messages: Sequence[Message], *, tools: Sequence[ToolSpec] = ()) -> LLMResponse:
-        last = messages[-1]
-        if last.is_error:
-            raise ModelError(last.content)
-        if last.role == "tool":
-            return LLMResponse(content=last.content)
+class _PolicyAgent(Modelless):
+    def call_in(self, text: str) -> ToolCall:
         try:
-            ask = msgspec.json.decode(last.content, type=Ask)
+            return ToolCall("ask", _ask.name, as_json(msgspec.json.decode(text, type=Ask)))
         except msgspec.DecodeError:
-            raise ModelError("this is a policy, not an agent; use `interlock ask` or Client.ask") from None
-        return LLMResponse(tool_calls=[ToolCall(f"ask-{len(messages)}", _ask.name, as_json(ask))])
+            raise ValueError("this is a policy, not an agent; use `interlock ask` or Client.ask") from None

@@ -1,6 +1,7 @@
 """An agent's declaration: all that a worker needs in order to serve it."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Iterable
 from typing import Any, Literal, TypeVar, Unpack
 
@@ -15,7 +16,7 @@ from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy
 from interlock.agents.tools.tool import Tool, ToolOptions
 from interlock.models.protocol import LLM
 from interlock.schemas.limits import CHECK_TIMEOUT
-from interlock.schemas.messages import Message, ToolSpec
+from interlock.schemas.messages import Message, ToolCall, ToolSpec
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.scope import Scope, check_agent_name
 
@@ -26,6 +27,8 @@ BREAKPOINT_STAGES = ("guardrail", "model", "tool")
 
 
 class AgentSpec:
+    asks_by_default = False
+
     def __init__(
         self,
         name: str,
@@ -150,6 +153,21 @@ class AgentSpec:
         if isinstance(self.approval, ApprovalPolicy):
             return self.approval
         return await _resolved(self.approval, ApprovalPolicy, scope)
+
+
+class Modelless(AgentSpec, ABC):
+    """Each of its runs is one call, which its input names."""
+
+    def __init__(self, name: str, **options: Any) -> None:
+        super().__init__(name, _no_model, **options)
+
+    @abstractmethod
+    def call_in(self, text: str) -> ToolCall:
+        """Raises `ValueError` if the input is no such thing."""
+
+
+def _no_model(scope: Scope) -> None:
+    raise TypeError("this agent has no model")
 
 
 class SubAgent(Tool):

@@ -55,7 +55,11 @@ async def ask_and_wait(
 
 
 async def served_agent_for(client: RunClient, policy: str) -> str:
-    known = sorted(filter(None, map(policy_of, (await client.connection.directory.read()).served)))
+    known = sorted(
+        filter(
+            None, map(policy_of, filter(client.connection.reaches, (await client.connection.directory.read()).served))
+        )
+    )
     if not isinstance(policy, str) or policy.strip() not in known:
         fix = f"use one of: {', '.join(known)}" if known else "start a worker for an App that has policies={...}"
         raise StateError(f"there is no policy named {policy!r:.80}; {fix}", code=ErrorCode.UNKNOWN_POLICY)
@@ -98,10 +102,14 @@ async def outcome(client: RunClient, run_id: str, *, wait: float | None, expecte
         )
     if run.status in LIVE:
         return result
-    if run.error is not None:
+    if run.error is not None and run.status is not RunStatus.BLOCKED:
         status = AskStatus.CANCELLED if run.status is RunStatus.CANCELLED else AskStatus.FAILED
         return structs.replace(result, status=status, note=run.error.message)
-    if state is None or (settled := state.settlement) is None or settled.outcome != run.final_output:
+    if (
+        state is None
+        or (settled := state.settlement) is None
+        or settled.outcome != (run.final_output or run.stop_reason)
+    ):
         return structs.replace(result, status=AskStatus.FAILED, note="the run holds no decision")
     if result.action is None or not (expected is None or expected.was_shown_as(state.action)):
         return structs.replace(result, status=AskStatus.FAILED, note="the journal does not show that this was asked")

@@ -1,7 +1,7 @@
 """The client. It needs no agent code."""
 
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Collection
 from contextlib import aclosing
 from typing import Any
 
@@ -10,7 +10,7 @@ from interlock.client import asking, audit, forks, listing
 from interlock.client.rules import AsyncRules
 from interlock.client.run_client import RunClient, requesters_of
 from interlock.schemas import ids
-from interlock.schemas.asks import Ask, AskResult
+from interlock.schemas.asks import POLICY_PREFIX, Ask, AskResult
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.counters import stats_from
 from interlock.schemas.errors import ErrorCode, StateError
@@ -33,12 +33,20 @@ class AsyncClient(RunClient):
     def rules(self) -> AsyncRules:
         return AsyncRules(self)
 
-    def confined_to(self, tenant: str, *, channel: str | None = None) -> "AsyncClient":
-        """A client for one tenant that borrows this one's connection, and so needs no closing."""
+    def confined_to(
+        self, tenant: str, *, channel: str | None = None, only: Collection[str] | None = None
+    ) -> "AsyncClient":
+        """A client for one tenant that borrows this one's connection, and so needs no closing.
+
+        With `only`, it reaches the runs of just those gateways, agents and policies.
+        """
         view = AsyncClient(
             self.address.url, namespace=self.address.namespace, tenant=tenant, channel=channel or self.channel
         )
         view._lender = self
+        view._only = (
+            None if only is None else frozenset(prefix + name for name in only for prefix in ("", POLICY_PREFIX))
+        )
         return view
 
     async def ask(

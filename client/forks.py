@@ -4,9 +4,10 @@ import copy
 from collections.abc import Callable, Sequence
 
 from interlock.broker.stores.connection import Connection
-from interlock.client.run_client import current_trace
+from interlock.client.new_runs import current_trace
 from interlock.client.sessions import checked_message
 from interlock.schemas import ids
+from interlock.schemas.asks import policy_of
 from interlock.schemas.checkpoints import Checkpoint, Seed, checkpoints
 from interlock.schemas.codec import dumps, encode
 from interlock.schemas.commit import NewRun
@@ -28,6 +29,8 @@ async def history(connection: Connection, run: Run) -> list[Checkpoint]:
 async def fork(
     connection: Connection, run: Run, checkpoint_id: int, edit: Edit | None, requesters: tuple[str, ...]
 ) -> str:
+    if run.caller is not None or policy_of(run.agent) is not None:
+        raise StateError("a gateway's call or an ask has no conversation to fork")
     await connection.directory.card(run.agent)  # refuses an agent that nobody will serve
     known = await history(connection, run)
     checkpoint = next((each for each in known if each.id == checkpoint_id), None)

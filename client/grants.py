@@ -27,6 +27,8 @@ class AsyncGrants(Facet):
         if found is None:
             return False
         id, run_id = found
+        if connection.only is not None and id not in [grant.id for grant in await self.list()]:
+            return False
         journal = to_journal(run_id, Kind.GRANT_REVOKED, facts | {"grant": id})
         return await connection.grants.revoke(ids.partition_of(run_id), id, tenant=connection.tenant, journal=journal)
 
@@ -36,4 +38,4 @@ class AsyncGrants(Facet):
         tenant = connection.confine(tenant)
         partitions = await connection.directory.partitions(tenant)
         found = [grant for each in partitions async for grant in connection.grants.list(each, tenant=tenant)]
-        return sorted(found, key=lambda grant: grant.given_at)
+        return sorted((grant for grant in found if connection.reaches(grant.agent)), key=lambda grant: grant.given_at)

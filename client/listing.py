@@ -31,10 +31,12 @@ async def runs(
     if after is not None and not last:
         raise StateError(f"after must be a run's id, not {after!r:.80}", code=ErrorCode.UNKNOWN_RUN)
 
-    def read(partition: int, count: int) -> AsyncIterator[RunSummary]:
+    def read(partition: int, agent: str | None, count: int) -> AsyncIterator[RunSummary]:
         return connection.lists.runs(partition, scope, agent=agent, status=status, after=last, count=count)
 
-    return await _merged(connection, tenant, read, limit, key=lambda run: ids.time_order(run.run_id), reverse=True)
+    return await _merged(
+        connection, tenant, agent, read, limit, key=lambda run: ids.time_order(run.run_id), reverse=True
+    )
 
 
 async def pending(
@@ -46,11 +48,11 @@ async def pending(
     after: PendingAction | None,
     limit: int | None,
 ) -> list[PendingAction]:
-    def read(partition: int, count: int) -> AsyncIterator[PendingAction]:
+    def read(partition: int, agent: str | None, count: int) -> AsyncIterator[PendingAction]:
         last = _listing(after) if after else None
         return connection.lists.pending(partition, tenant, agent=agent, tool=tool, after=last, count=count)
 
-    return await _merged(connection, tenant, read, limit, key=_listing)
+    return await _merged(connection, tenant, agent, read, limit, key=_listing)
 
 
 async def first(limit: int | None, items: AsyncIterator[T]) -> list[T]:
@@ -69,12 +71,15 @@ def _listing(action: PendingAction) -> str:
 async def _merged(
     connection: Connection,
     tenant: str | None,
-    read: Callable[[int, int], AsyncIterator[T]],
+    agent: str | None,
+    read: Callable[[int, str | None, int], AsyncIterator[T]],
     limit: int | None,
     **order: Any,
 ) -> list[T]:
     if limit is not None and (type(limit) is not int or limit < 0):
         raise ValueError(f"limit must be a whole number of 0 or more, or None, not {limit!r:.80}")
     partitions = [] if limit == 0 else await connection.directory.partitions(tenant)
-    found = await asyncio.gather(*(first(limit, read(each, min(limit or PAGE, PAGE))) for each in partitions))
+    agents = [agent] if connection.only is None else [name for name in connection.only if agent in (None, name)]
+    sources = (read(partition, name, min(limit or PAGE, PAGE)) for partition in partitions for name in agents)
+    found = await asyncio.gather(*(first(limit, source) for source in sources))
     return list(islice(heapq.merge(*found, **order), limit))

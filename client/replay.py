@@ -13,6 +13,7 @@ from interlock.broker.stores.connection import Connection
 from interlock.broker.stores.runs import PAGE
 from interlock.client import listing
 from interlock.schemas.asks import policy_of
+from interlock.schemas.calls import Runner
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.listings import owned_by
 from interlock.schemas.rules import BLANKET_DEFAULTS, RULES_AGENT, Cause, Difference, Replay
@@ -68,7 +69,8 @@ class Replayer:
                 self._found.unreadable += 1
                 continue
             self._found.calls += 1
-            effect = self._effects.get(run.agent, {}).get(tool, UNKNOWN_EFFECT)
+            is_own = run.caller is None or run.caller.runner is Runner.GATEWAY
+            effect = self._effects.get(run.agent if is_own else "", {}).get(tool, UNKNOWN_EFFECT)
             verdict = verdict_on(Subject.of(run, tool, arguments or {}, effect, last.at, called), rules)
             if outcomes := _difference(findings, verdict):
                 whose: dict[str, Any] = {"run_id": run.id, "tenant": run.scope.tenant, "agent": run.agent}
@@ -92,7 +94,7 @@ def _calls_in(records: list[Record]) -> Iterator[tuple[list[Record], Sequence[st
     called: Sequence[str] = ()
     for record in records:
         facts = record.facts
-        if record.kind is Kind.MODEL_REPLY:
+        if record.kind in (Kind.MODEL_REPLY, Kind.CALL_MADE):
             yield from ((findings, called) for findings in turn.values())
             turn, called = {}, (record.payload or {}).get("called", ())
         elif record.kind is Kind.CALL_STARTED or "causes" in facts or facts.get("request_kind") == "approval":

@@ -1,7 +1,6 @@
 """The heart of the client: submitting a run, following it, and deciding its requests."""
 
 import asyncio
-import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from typing import Any, Protocol, Self
@@ -13,29 +12,31 @@ from interlock.broker.stores.connection import Connection
 from interlock.broker.transport.replicas import Proof
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.client import retries
+from interlock.client.calls import AsyncCalls
 from interlock.client.dead_letters import AsyncDeadLetters
 from interlock.client.following import follow
 from interlock.client.grants import AsyncGrants
+from interlock.client.new_runs import checked_metadata, current_trace
 from interlock.client.sessions import AsyncSessions
 from interlock.client.tenants import AsyncTenants
 from interlock.client.tokens import AsyncTokens
 from interlock.client.waiting import has_ended, rests, wait_until
 from interlock.schemas import ids
 from interlock.schemas.address import Address
-from interlock.schemas.codec import dumps, encode, fingerprint
+from interlock.schemas.asks import policy_of
+from interlock.schemas.codec import dumps, fingerprint
 from interlock.schemas.commit import NewRun
 from interlock.schemas.decisions import Approve, Ballot, Decision, Receipt, Voter, as_decision
-from interlock.schemas.errors import ErrorCode, InterlockError
+from interlock.schemas.errors import ErrorCode, InterlockError, StateError
 from interlock.schemas.events import Event
-from interlock.schemas.exact import exactly
 from interlock.schemas.files import File, checked_files, references
 from interlock.schemas.idempotency import body_digest
 from interlock.schemas.journal import Record
-from interlock.schemas.limits import MAX_DECIDED_AT_ONCE, MAX_INPUT_BYTES, MAX_METADATA_BYTES, check_nesting, check_size
+from interlock.schemas.limits import MAX_DECIDED_AT_ONCE, MAX_INPUT_BYTES, check_size
 from interlock.schemas.messages import Message
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.results import RunResult
-from interlock.schemas.run import FORMAT, NO_LIMITS, Limits, Run
+from interlock.schemas.run import FORMAT, NO_LIMITS, Limits, Op, Run
 from interlock.schemas.scope import Scope, check_agent_name, check_name, checked_person
 from interlock.schemas.steps import ANY_AGENT, Stage, cancellation_of
 from interlock.schemas.text import storable
@@ -69,15 +70,17 @@ class RunClient:
         self.tokens = AsyncTokens(lambda: self.connection)
         self.tenants = AsyncTenants(lambda: self.connection)
         self.grants = AsyncGrants(lambda: self.connection, channel)
+        self.calls = AsyncCalls(lambda: self.connection)
         self.dead_letters = AsyncDeadLetters(lambda: self.connection)
         self._connection: Connection | None = None
         self._lender: RunClient | None = None
+        self._only: frozenset[str] | None = None
 
     @property
     def connection(self) -> Connection:
         """Made on first use in each event loop, since sockets belong to one."""
         if self._lender is not None and self.tenant is not None:
-            return self._lender.connection.confined_to(self.tenant)
+            return self._lender.connection.confined_to(self.tenant, self._only)
         if self._connection is None or self._connection.loop is not asyncio.get_running_loop():
             self._connection = Connection(ScriptRunner(self.address), self.tenant)
         return self._connection
@@ -232,7 +235,7 @@ class RunClient:
         parsed = ids.parse_request_id(request_id)
         if parsed is None:
             return None
-        head = await connection.runs.load(ids.locate_request(parsed)[0], tenant=self.tenant)
+        head = await connection.load(ids.locate_request(parsed)[0])
         if head is None:
             return None
         run = head.run
@@ -275,7 +278,11 @@ class RunClient:
             check_name("idempotency_key", idempotency_key)
         connection = self.connection
         scope = connection.own_scope(scope)
+        if not connection.reaches(agent):
+            raise StateError(f"this token does not reach {agent}", code=ErrorCode.FORBIDDEN)
         card = await connection.directory.card(agent)
+        if card.lapse is not None:
+            raise StateError(f"{agent} is a gateway, which takes calls and not text", code=ErrorCode.UNKNOWN_AGENT)
         partition = await connection.directory.place(scope.tenant)
         run = Run(
             format=FORMAT,
@@ -290,8 +297,15 @@ class RunClient:
             limits=NO_LIMITS if run_policy is None else run_policy.portable_limits(),
         )
         idempotency = None if idempotency_key is None else fingerprint(scope.tenant, str(idempotency_key))
+        op = Op.CHECK_INPUT if policy_of(agent) is None else Op.RUN_TOOLS
         new = NewRun.of(
-            run, input, watcher=connection.listener.name, idempotency=idempotency, on_busy=card.on_busy, files=files
+            run,
+            input,
+            op=op,
+            watcher=connection.listener.name,
+            idempotency=idempotency,
+            on_busy=card.on_busy,
+            files=files,
         )
         return new, body_digest(idempotency_key, agent, input, scope, run.metadata, run.limits, requesters, *new.files)
 
@@ -315,26 +329,3 @@ class RunClient:
 
 def requesters_of(by: str | None) -> tuple[str, ...]:
     return () if by is None else (checked_person("by", by),)
-
-
-def checked_metadata(metadata: dict[str, Any] | None) -> dict[str, Any]:
-    if metadata is None:
-        return {}
-    if not isinstance(metadata, dict):
-        raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}")
-    check_nesting("the metadata", metadata)
-    check_size("the metadata", len(encode(metadata)), MAX_METADATA_BYTES)
-    try:
-        return dict(exactly(metadata))
-    except ValueError as error:
-        raise ValueError(f"metadata must fit in JSON: {error}") from None
-
-
-def current_trace() -> dict[str, str]:
-    """W3C trace headers for the current span. A process that has not imported OpenTelemetry has none."""
-    headers: dict[str, str] = {}
-    if "opentelemetry.trace" in sys.modules:
-        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-
-        TraceContextTextMapPropagator().inject(headers)
-    return headers

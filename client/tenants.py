@@ -11,7 +11,7 @@ from interlock.broker.stores.connection import Facet
 from interlock.broker.stores.runs import by_name, read_hash
 from interlock.client.erasure import erase
 from interlock.schemas.codec import dumps
-from interlock.schemas.scope import DEFAULT_TENANT, Scope, check_name, check_tool_name
+from interlock.schemas.scope import DEFAULT_TENANT, Scope, check_name, check_outside_tool_name
 from interlock.schemas.tenants import EVERY_TENANT, Erased, Tenant, TenantUsage
 
 
@@ -136,5 +136,5 @@ class AsyncTenants(Facet):
 def _pause_field(tenant: str, tool: str | None) -> str:
     if tool is None:
         return f"paused {tenant}"
-    check_tool_name(tool)
+    check_outside_tool_name(tool)
     return f"tool {tool} {tenant}"

@@ -13,7 +13,7 @@ from interlock.broker.stores.connection import Connection, Facet
 from interlock.broker.transport.replicas import Proof
 from interlock.broker.transport.script_runner import DIRECTORY
 from interlock.schemas.codec import dumps
-from interlock.schemas.scope import DEFAULT_TENANT, check_name, checked_person
+from interlock.schemas.scope import DEFAULT_TENANT, check_agent_name, check_name, checked_person
 from interlock.schemas.tokens import IssuedToken, Right, Token
 
 MAX_LIFETIME = 100 * 365 * 86400
@@ -36,10 +36,14 @@ class AsyncTokens(Facet):
         *,
         rights: Iterable[str],
         tenant: str = DEFAULT_TENANT,
+        only: Iterable[str] | None = None,
         expires_in: float | None = None,
         label: str = "",
     ) -> IssuedToken:
-        """`expires_in` is in seconds. The secret cannot be read again."""
+        """`only` names the gateways, agents and policies that it reaches. `expires_in` is in seconds.
+
+        The secret cannot be read again.
+        """
         person = checked_person("person", person)
         check_name("person", person)  # it becomes a scope's user, and folding can lengthen a name
         check_name("tenant", tenant)
@@ -56,6 +60,7 @@ class AsyncTokens(Facet):
             person=person,
             tenant=tenant,
             rights=granted,
+            only=_parse_only(only, granted),
             label=label,
             created_at=now,
             expires_at=None if expires_in is None else now + expires_in,
@@ -106,6 +111,21 @@ class AsyncTokens(Facet):
 def _hash(secret: str) -> str:
     # A secret is 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _parse_only(only: Iterable[str] | None, rights: tuple[Right, ...]) -> tuple[str, ...] | None:
+    if only is None:
+        return None
+    if isinstance(only, str):
+        raise TypeError(f"only must be a list, such as [{only!r}]")
+    names = tuple(dict.fromkeys(name.strip() for name in only))
+    if not names:
+        raise ValueError("only names nothing, so the token could do nothing; leave it out to reach everything")
+    if Right.METRICS in rights:
+        raise ValueError("the metrics are about every agent, so that right does not go with only")
+    for name in names:
+        check_agent_name(name)
+    return names
 
 
 def _parse_rights(rights: Iterable[str]) -> tuple[Right, ...]:

@@ -43,14 +43,14 @@ async def wait_until(
                 raise TimeoutError(f"run {topic} is still {status} after {timeout} seconds")
             fresh = False
             with suppress(RedisUnavailableError):
-                heard = _heard(await mailbox.take(min(left, POLL)))
+                heard = heard_in(await mailbox.take(min(left, POLL)))
                 if heard is None or head is None or heard.version > head.version:
                     head = heard or await connection.find(run_id, watcher=listener.name)
                 lineage = await connection.lineage(head.run)
     return lineage
 
 
-def _heard(notices: list[bytes]) -> Head | None:
+def heard_in(notices: list[bytes]) -> Head | None:
     """The head that the last notice brought, unless it or another only says to look."""
     version, _, state = (notices[-1] if notices else b"").partition(b" ")
     return Head(int(version), decode_run(state)) if version.isdigit() and all(notices) else None

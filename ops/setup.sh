@@ -96,7 +96,7 @@ need_package() (
     make_venv
     # A strict editable install is a tree of links in build/, one for each file, so a new file needs a reinstall.
     ls -d build/__editable__.* >/dev/null 2>&1 || rm -f "$venv/.installed-package"
-    sources=$(find actors agents broker channels client schemas sdk -type f ! -name '*.pyc' ! -name '.*' | LC_ALL=C sort)
+    sources=$(find actors agents broker channels client gateway schemas sdk -type f ! -name '*.pyc' ! -name '.*' | LC_ALL=C sort)
     when_changed package "$(echo "$sources" | cat - pyproject.toml constraints.txt | cksum)" install_package
 )
 

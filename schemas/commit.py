@@ -67,15 +67,16 @@ class NewRun(Struct, frozen=True, omit_defaults=True, kw_only=True):
         idempotency: str | None = None,
         on_busy: str | None = None,
         files: Sequence[File] = (),
+        op: Op = Op.CHECK_INPUT,
     ) -> "NewRun":
         return cls(
             run=run.id,
             agent=run.agent,
             tenant=run.scope.tenant,
-            state=Attached(encode(structs.replace(run, op=Op.CHECK_INPUT))),
+            state=Attached(encode(structs.replace(run, op=op))),
             held=Attached(held.encode()),
             listing=Listing.of(run, whole=True),
-            first=addressed(Step(Op.CHECK_INPUT, run.id, at=run.created_at), run),
+            first=addressed(Step(op, run.id, at=run.created_at), run),
             watcher=watcher,
             idempotency=idempotency,
             session=run.scope.key() if run.in_session else None,
@@ -149,6 +150,7 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     spent: dict[str, float] = {}
     readmit: Readmission | None = None
     rules: int | None = None  # the revision under which it starts a call or opens a request
+    thread: str | None = None  # a caller's, whose `called` gains the tools that it starts
     gives: NewGrant | None = None
     spends: str | None = None  # the id of the grant that covers the call which it starts
     # What follows from the new head.

@@ -33,6 +33,8 @@ def obstacle(run: Run) -> str | None:
         return f"it is a sub-agent's run, whose parent has been told of the failure; see {run.ancestors[0].id}"
     if policy_of(run.agent) is not None:
         return "it is an ask, whose caller has been told no; ask again"
+    if run.caller is not None:
+        return "it is a gateway's call, which only its caller can make again"
     if run.bare_until:
         return "retention has dropped its payloads"
     if run.prospect is not Prospect.RETRYABLE:

@@ -10,11 +10,12 @@ from interlock.schemas.tenants import EVERY_TENANT
 RULES_AGENT = "interlock.rules"
 
 # The gates that ask about whole kinds of calls, and so are all that an `allow` lifts.
-BLANKET_DEFAULTS = ("effect", "server")
+BLANKET_DEFAULTS = ("effect", "server", "gateway")
 
 _GATES = {
     "effect": "the policy's approval_effects",
     "server": "the default for the MCP server's tools",
+    "gateway": "the gateway's default",
     "repeat": "an earlier start of this call",
 }
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct, field, structs
 
+from interlock.schemas.calls import Caller
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.requests import PendingAction, Request
 from interlock.schemas.scope import Scope
@@ -47,6 +48,9 @@ class Op(StrEnum):
     ESCALATE = "escalate"
     REVIEW = "review"
     RECORD = "record"
+    PROCEED = "proceed"
+    REPORT = "report"
+    LAPSE = "lapse"
     CANCEL = "cancel"
     CHILD_ENDED = "child_ended"
     POST_RECEIPT = "post_receipt"
@@ -234,6 +238,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     ] = ()  # the tools whose results have reached its model, also through its session or a sub-agent
 
     ancestors: tuple[Relative, ...] = ()  # the root first
+    caller: Caller | None = None  # of a gateway's call
     fork: Fork | None = None
     already_started: tuple[str, ...] = ()  # by the original of a fork, or by sub-agents that a retry may replace
 
@@ -276,6 +281,11 @@ class Run(Struct, omit_defaults=True, kw_only=True):
         if self.ended or self.op is not None or not self.requests:
             return self.ended
         return self.child is None and not any(request.consult for request in self.requests)
+
+    @property
+    def awaits_caller(self) -> bool:
+        """Its call may start once its caller is there, or the caller is running it."""
+        return self.caller is not None and not (self.ended or self.op or self.requests)
 
     @property
     def child(self) -> Relative | None:

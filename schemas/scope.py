@@ -11,6 +11,7 @@ from interlock.schemas.text import person_key, storable
 DEFAULT_TENANT = "default"
 # The strictest rule among the providers.
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_OUTSIDE_TOOL_NAME = re.compile(r"[a-zA-Z0-9_.:/-]{1,200}")
 _AGENT_NAME = re.compile(r"\w(?:[\w .-]{0,62}[\w.-])?")
 
 
@@ -56,6 +57,12 @@ def check_agent_name(name: object) -> None:
 def check_tool_name(name: object) -> None:
     if not isinstance(name, str) or not _TOOL_NAME.fullmatch(name):
         raise ValueError(f"tool name {name!r:.80} must be 1 to 64 ASCII letters, digits, '_' or '-'")
+
+
+def check_outside_tool_name(name: object) -> None:
+    """Other programs name their tools more freely than a provider lets an agent."""
+    if not isinstance(name, str) or not _OUTSIDE_TOOL_NAME.fullmatch(name):
+        raise ValueError(f"tool name {name!r:.80} must be 1 to 200 ASCII letters, digits or any of _ . : / -")
 
 
 def checked_person(field: str, name: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from interlock.schemas.calls import Outcome
 from interlock.schemas.codec import dumps
 from interlock.schemas.decisions import Ballot, Receipt, Voter
 from interlock.schemas.journal import Kind
@@ -71,6 +72,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     reply: str | None = None
     by: Voter | None = None
     note: str = ""
+    outcome: Outcome | None = None
     record: tuple[Kind, dict[str, Any]] | None = None  # what a client has done, for a worker to journal
 
     @property

@@ -10,6 +10,7 @@ from interlock.schemas.decisions import Voter
 class Right(StrEnum):
     READ = "read"
     SUBMIT = "submit"
+    CALL = "call"  # a gateway, or ask under a policy
     DECIDE = "decide"
     CANCEL = "cancel"
     AUDIT = "audit"
@@ -24,6 +25,7 @@ class Token(Struct, frozen=True, kw_only=True):
     person: str
     tenant: str
     rights: tuple[Right, ...]
+    only: tuple[str, ...] | None = None  # the gateways, agents and policies that it reaches
     label: str = ""
     created_at: float
     expires_at: float | None = None

@@ -57,7 +57,7 @@ class Transcript:
                 self._insert(len(self.messages), msgspec.convert(fields | {"opaque": opaque}, Message))
         elif record.kind is Kind.INPUT:
             self._insert(len(self.messages), Message("user", payload["text"], files=files_of(payload)))
-        elif record.kind is Kind.MODEL_REPLY:
+        elif record.kind in (Kind.MODEL_REPLY, Kind.CALL_MADE):
             calls = tuple(ToolCall(**call) for call in payload.get("tool_calls", ()))
             self._insert(len(self.messages), Message("assistant", payload["text"], calls, opaque=record.opaque))
             self._answered = []

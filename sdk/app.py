@@ -6,6 +6,7 @@ from interlock.actors.worker.process import Worker
 from interlock.actors.worker.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages
 from interlock.agent import Agent
 from interlock.agents.channel import Channel
+from interlock.agents.gateway.declaration import Gateway
 from interlock.agents.people import People, PeopleLookup, Person
 from interlock.agents.policies import ApprovalPolicy
 from interlock.agents.policy_agent import with_policies
@@ -25,6 +26,7 @@ class App:
         self,
         agents: Iterable[Agent] = (),
         *,
+        gateways: Iterable[Gateway] = (),
         policies: Mapping[str, ApprovalPolicy] | None = None,
         redis_url: str | None = None,
         namespace: str = "interlock",
@@ -38,11 +40,16 @@ class App:
             raise TypeError("App takes a list of agents: App([agent])")
         self.agents: dict[str, Agent] = {}
         for agent in agents:
+            if isinstance(agent, Gateway):
+                raise TypeError("a gateway goes into App(gateways=[...])")
             if not isinstance(agent, AgentSpec):
                 raise TypeError(f"App takes a list of agents, not one with {agent!r:.80}")
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise ValueError(f"App has two agents named {agent.name!r}")
-        served = with_policies(with_sub_agents(self.agents.values()), policies)
+        self.gateways = [gateways] if isinstance(gateways, Gateway) else list(gateways)
+        if not all(isinstance(each, Gateway) for each in self.gateways):
+            raise TypeError("App.gateways takes a list of Gateway objects")
+        served = with_policies(with_sub_agents([*self.agents.values(), *self.gateways]), policies)
         self.namespace = namespace
         self.broker = StreamsBroker(redis_url, namespace=namespace)
         self.client = Client(redis_url, namespace=namespace)

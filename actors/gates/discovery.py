@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from interlock.actors.runtime.job import Job
+from interlock.actors.runtime.services import Services
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.mcp.naming import ToolNames
 from interlock.agents.spec import AgentSpec
@@ -21,13 +22,42 @@ log = logging.getLogger("interlock.worker")
 
 async def learn_tools(job: Job) -> None:
     """Raises `ToolServerError`, which puts the step off."""
-    services, agent = job.services, job.agent
+    agent = job.agent
     if not agent.mcp_servers:
         return
-    from interlock.agents.mcp.catalogue import tools_of  # needs the extra
+    from interlock.agents.mcp.connection import connection_to  # needs the extra
+
+    # Of a gateway's servers only the call's own matters, so that one which is down stops no other's tools.
+    wanted = {call.version for call in job.run.calls} if job.setup.modelless else None
+    servers = [server for server in agent.mcp_servers if wanted is None or server.identity in wanted]
+    await asyncio.gather(*(_bring_up_to_date(job, server, connection_to(server)) for server in servers))
+    _adopt(job)
+
+
+async def learn_tool(job: Job, name: str) -> None:
+    """For a gateway, whose lists are kept fresh. Raises `ToolServerError` if a server that is down may have it."""
+    agent = job.agent
+    if agent.mcp_servers and name not in agent.tools:
+        from interlock.agents.mcp.connection import connection_to
+
+        failures = await asyncio.gather(
+            *(connection_to(each).relist() for each in agent.mcp_servers), return_exceptions=True
+        )
+        _adopt(job)
+        if name not in agent.tools and (failure := next(filter(None, failures), None)):
+            raise failure
+
+
+def _adopt(job: Job) -> None:
+    adopt_listings(job.services, job.agent)
+    job.setup = job.services.setups[job.agent.name]._replace(breakpoint_terms=job.setup.breakpoint_terms)
+
+
+def adopt_listings(services: Services, agent: AgentSpec) -> None:
+    """Makes the agent's tools those that its servers last listed."""
+    from interlock.agents.mcp.catalogue import tools_of
     from interlock.agents.mcp.connection import connection_to
 
-    await asyncio.gather(*(_bring_up_to_date(job, server, connection_to(server)) for server in agent.mcp_servers))
     listings = {server: connection_to(server).listing or {} for server in agent.mcp_servers}
     if listings != services.listings.get(agent.name):
         tools = tools_of(listings, agent.own_tools, agent.tools)
@@ -37,7 +67,6 @@ async def learn_tools(job: Job) -> None:
         agent.offer(tool for tool in tools if tool not in unsafe)
         services.discovered(agent, listings)
         _report_idle_breakpoints(agent)
-    job.setup = services.setups[agent.name]._replace(breakpoint_terms=job.setup.breakpoint_terms)
 
 
 async def _bring_up_to_date(job: Job, server: MCPTools, connection: "Connection") -> None:

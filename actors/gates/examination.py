@@ -122,10 +122,12 @@ async def _clear(
     if denying := verdict.of("deny"):
         return _denial(job, "rules", denying, shown)
     own = await answer_of("approval", tool.approval)
+    has_gate = tool.approval is not None or tool.confirmation_gate is not False
     asking = {
         "approval": own is not None,
         tool.confirms_as: await answer_of(OWN_GATE, tool.confirmation_gate),
         "effect": (tool.effect or ToolEffect.READ) in policy.approval_effects,
+        "gateway": job.agent.asks_by_default and tool.effect is None and tool.confirms_as == OWN_GATE and not has_gate,
     }
     gates, demands = [gate for gate, asks in asking.items() if asks], verdict.of("approval")
     lifting = verdict.of("allow") if any(gate in BLANKET_DEFAULTS for gate in gates) else []

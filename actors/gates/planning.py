@@ -19,6 +19,8 @@ from interlock.schemas.ids import new_token
 from interlock.schemas.messages import LLMResponse, Message, Screening, ToolCall, tools_answered_in
 from interlock.schemas.run import Call
 
+Opening = Callable[[Change, dict[str, Any] | None], None]
+
 _QUOTES_A_STRAY = "it repeats a value that this turn has also put where no parameter takes it, and that may be a secret"
 
 
@@ -51,7 +53,7 @@ class Plan:
     def masked_calls(self) -> Sequence[ToolCall]:
         return [ToolCall(call.id, call.tool, call.arguments) for call in self._calls]
 
-    async def examine(self, seed: Sequence[Message] | None = None) -> Callable[[Change, dict[str, Any] | None], None]:
+    async def examine(self, seed: Sequence[Message] | None = None) -> Opening:
         """Returns the transition that opens the turn. It takes the facts of the model call."""
         job, limits = self._job, self._job.limits
         job.read = job.read if seed is None else tools_answered_in(seed)

@@ -19,6 +19,7 @@ from interlock.actors.runtime.hooks import Halt, log_failure, tell
 from interlock.actors.runtime.job import Job
 from interlock.actors.transitions import budget, turns
 from interlock.actors.transitions.ending import Ending, failure
+from interlock.actors.transitions.flow import finish_step
 from interlock.actors.transitions.turns import Draft
 from interlock.agents.callbacks import call_user, describe_error, masked
 from interlock.agents.guardrail import screen
@@ -47,6 +48,9 @@ _HOLD_MS = 500
 
 
 async def call_model(job: Job) -> Handled:
+    if job.setup.modelless:  # an ask of format 1
+        await job.advance(finish_step)
+        return None
     try:
         llm = await job.agent.llm_for(job.run.scope)
     except Exception as error:

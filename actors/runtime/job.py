@@ -11,10 +11,12 @@ from interlock.actors.runtime.services import Services
 from interlock.actors.transitions.calls import Ruling
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
+from interlock.agents.gateway.declaration import Gateway
 from interlock.agents.spec import AgentSpec
 from interlock.agents.tools.signature import Bound
 from interlock.agents.tools.tool import Tool
 from interlock.broker.stores.lanes import Delivery
+from interlock.schemas.calls import Runner
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.parts import Head
 from interlock.schemas.run import Limits, Run, RunStatus
@@ -75,7 +77,10 @@ class Job:
 
     @property
     def agent(self) -> AgentSpec:
-        return self.services.agents[self.run.agent]
+        agent, caller = self.services.agents[self.run.agent], self.run.caller
+        if caller is not None and caller.runner is not Runner.GATEWAY and isinstance(agent, Gateway):
+            return agent.for_callers_tools
+        return agent
 
     @property
     def now(self) -> int:

@@ -12,7 +12,7 @@ from interlock.actors.runtime.transcripts import Transcripts
 from interlock.actors.transitions.change import Setup
 from interlock.agents.channel import Channel, Deployment
 from interlock.agents.retention import Retention
-from interlock.agents.spec import AgentSpec
+from interlock.agents.spec import AgentSpec, Modelless
 from interlock.broker.queue.permits import Permits, Quota
 from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.stores.connection import Connection
@@ -39,7 +39,7 @@ class Services:
         self.connection = stores = Connection(scheduler.runner)
         self.runs, self.sessions, self.vault = stores.runs, stores.sessions, stores.vault
         self.outboxes, self.removals, self.workers = stores.outboxes, stores.removals, stores.workers
-        self.files, self.grants = stores.files, stores.grants
+        self.files, self.grants, self.calls = stores.files, stores.grants, stores.calls
         self.rules = RuleBook(scheduler, stores.rules)
         self.ended_runs = EndedRuns(scheduler, self.runs)
         self.started_at = scheduler.runner.now(DIRECTORY)
@@ -47,7 +47,6 @@ class Services:
         self.transcripts = Transcripts(self.runs, self.sessions)
         self.plain_setup = Setup(Chain.from_environment())
         self.setups = {name: self._setup_of(agent) for name, agent in agents.items()}
-        self.with_mcp_servers = {name for name, agent in agents.items() if agent.mcp_servers}
         self.listings: dict[str, object] = {}  # by agent: the MCP servers' lists that its tools were made from
         self._mcp_servers = {server for agent in agents.values() for server in agent.mcp_servers}
         self.all_permits: dict[Quota, Permits] = {}
@@ -55,6 +54,7 @@ class Services:
 
     def _setup_of(self, agent: AgentSpec) -> Setup:
         return self.plain_setup._replace(
+            modelless=isinstance(agent, Modelless),
             sensitive=agent.takes_secrets,
             consults=bool(agent.confirm or agent.hitl_hook or "on_interrupt" in agent.hooks),
             before=agent.interrupt_before,

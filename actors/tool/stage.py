@@ -5,9 +5,11 @@ import time
 
 from interlock.actors.gates import examination
 from interlock.actors.gates.cancel_callbacks import halt_if_cancelled
+from interlock.actors.gates.planning import Opening
 from interlock.actors.runtime.committer import Handled, SetAside, StartRefused
 from interlock.actors.runtime.hooks import Halt, tell
 from interlock.actors.runtime.job import Begun, Finding, Job
+from interlock.actors.tool import first_call
 from interlock.actors.tool.attempt import Attempt
 from interlock.actors.tool.failover import secure_start
 from interlock.actors.transitions import calls
@@ -26,13 +28,16 @@ from interlock.schemas.run import CallState, Run
 class _Start:
     """The transition that starts the next calls, or says why not. Its token stays the same at every try."""
 
-    def __init__(self, job: Job, findings: dict[int, Finding]) -> None:
+    def __init__(self, job: Job, findings: dict[int, Finding], opening: Opening | None = None) -> None:
+        self.opening = opening
         self.findings = findings
         self.rulings = {index: finding.ruling for index, finding in findings.items()}
         self.limits = job.limits
         self._token, self._since = new_token(), time.monotonic()
 
     def __call__(self, change: Change) -> Begun:
+        if self.opening is not None:
+            self.opening(change, None)
         started = calls.start(change, self.rulings, self.limits, self._token)
         found = {index: self.findings[index] for index in started}
         cleared = {index: (tool, bound) for index, (_, bound, tool) in found.items() if tool and bound}
@@ -42,6 +47,9 @@ class _Start:
 async def run_tools(job: Job) -> Handled:
     if job.begun is None and any(call.state is CallState.RUNNING for call in job.run.calls):
         await job.advance(calls.recover)
+        return None
+    if job.setup.modelless and not job.run.calls and job.run.turn_seq:
+        await first_call.conclude_from_journal(job)
         return None
     try:
         begun = job.begun or await _begin(job)
@@ -69,7 +77,7 @@ async def start_early(job: Job, change: Change) -> Begun | None:
     Only where the gates run none of the user's code, since the step that is committing would have to wait for that.
     """
     run, agent = change.run, job.agent
-    if change.next is None or run.ancestors or not agent.has_fixed_gates:
+    if change.next is None or run.ancestors or not run.calls or not agent.has_fixed_gates:
         return None
     for call in (run.calls[index] for index in _next_calls(agent, run)):
         if not ((tool := agent.tools.get(call.tool)) and tool.has_fixed_gates and agent.has_version(call.version)):
@@ -88,11 +96,12 @@ async def _planned(job: Job, known: dict[int, Finding]) -> _Start:
 
 async def _begin(job: Job, *, told: bool = False) -> Begun:
     await halt_if_cancelled(job)
-    start = await _planned(job, {})
+    opening = None if job.run.calls else await first_call.examined(job)
+    start = _Start(job, job.findings, opening) if opening else await _planned(job, {})
     # A call with an exclusive key or a rate limit runs alone, so it is the first.
     index, ruling = next(iter(start.rulings.items()), (0, None))
     key = ruling.exclusive if isinstance(ruling, Cleared) and ruling.preview is not None else None
-    if key is not None and job.run.calls[index].lock is None:
+    if key is not None and not opening and job.run.calls[index].lock is None:
         # Until the key is held, another call may change what the preview describes.
         await job.advance(lambda change: calls.take_key(change, index, key))
         start = await _planned(job, {})
@@ -106,11 +115,12 @@ async def _begin(job: Job, *, told: bool = False) -> Begun:
         if what in ("rules", "grant"):  # they have changed since the gates looked
             job.services.rules.expect(int(revision or 0))
             return await _begin(job, told=True)
-        limit = job.agent.tools[job.run.calls[index].tool].rate_limit if refusal.reason == "rate_limited" else None
+        refused = start.findings[index].tool
+        limit = refused.rate_limit if refused and refusal.reason == "rate_limited" else None
         if limit is None:
             raise
         text = f"this tool may be used {limit.times} times in {limit.seconds:g} seconds, and that is used up."
-        return await job.advance(_Start(job, {index: Finding(Denied("budget", ErrorCode.RATE_LIMITED, text))}))
+        return await job.advance(_Start(job, {index: Finding(Denied("budget", ErrorCode.RATE_LIMITED, text))}, opening))
 
 
 def _next_calls(agent: AgentSpec, run: Run) -> list[int]:

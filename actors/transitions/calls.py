@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from interlock.actors.transitions import budget, children
+from interlock.actors.transitions import budget, children, modelless
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, end
 from interlock.actors.transitions.flow import advance, breakpoint_is_due, finish_step
 from interlock.actors.transitions.requests import open_request, settle
 from interlock.actors.transitions.results import Denied, Result, deny, give_result
+from interlock.schemas.calls import CALLERS_LEASE_MS, Caller, Runner
 from interlock.schemas.codec import as_json, dumps, started_call
 from interlock.schemas.commit import Rate
 from interlock.schemas.errors import ErrorCode
@@ -64,7 +65,6 @@ def plan(change: Change, calls: Sequence[Call], rulings: Sequence[Ruling], limit
             if lacks_approval(run, run.calls[index], ruling):
                 ask_approval(change, index, ruling)
         # A call past the limit stays ready: it stops the run when its turn comes, unless a rejection has made room.
-    finish_step(change)
 
 
 def lacks_approval(run: Run, call: Call, cleared: Cleared) -> bool:
@@ -99,6 +99,8 @@ def ask_approval(change: Change, index: int, cleared: Cleared, prompt: str = "")
     if _repeats_original(change.run, call, cleared):
         prompt = prompt or f"An earlier run has already started this call. Run {call.tool} again?"
         causes += (Cause("repeat"),)
+    if change.run.caller and change.run.caller.place:
+        prompt = f"{prompt or cleared.terms.message or f'Run {call.tool}?'} (in {change.run.caller.place})"
     request = Request(
         kind=RequestKind.APPROVAL,
         call=index,
@@ -141,11 +143,15 @@ def start(change: Change, rulings: dict[int, Ruling], limits: Limits, attempt: s
         elif lacks_approval(run, call, ruling):
             _ask_again(change, index, ruling)
             break
+        elif modelless.caller_is_away(change):
+            break
         elif ruling.grant and change.effects.spends:
             break  # Redis answers for one use at a time
         else:
             _record_start(change, index, ruling, attempt, limits)
-            if ruling.sub_agent is None:
+            if run.caller and run.caller.runner is not Runner.GATEWAY:
+                _hand_out(change, index, run.caller)
+            elif ruling.sub_agent is None:
                 started.append(index)
     if not started:
         finish_step(change)
@@ -165,6 +171,8 @@ def would_start(change: Change, rulings: dict[int, Ruling], limits: Limits) -> b
     """Whether `start` would start the first of these calls."""
     index, ruling = next(iter(rulings.items()))
     call = change.run.calls[index]
+    if modelless.caller_is_away(change):
+        return False
     if isinstance(ruling, Denied) or call.started is not None or lacks_approval(change.run, call, ruling):
         return False
     return _over_budget(change, call, ruling, limits) is None
@@ -186,7 +194,7 @@ def report(change: Change, index: int, attempt: str, tool: str, result: Result) 
         return
     for request in [request for request in change.run.requests if request.call == index]:
         settle(change, request, Settled.RESOLVED)
-    if call.edited and call.started:
+    if call.edited and call.started and change.run.caller is None:  # a gateway's door tells its caller
         note = f"A person changed this call before approving it. It ran with {dumps(call.started.arguments)}."
         result = result._replace(text=f"{note}\n{result.text}")
     give_result(change, index, result)
@@ -294,4 +302,20 @@ def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, li
         facts["child"] = children.delegate(change, call, cleared.sub_agent, cleared.arguments["input"], limits)
     if call.approval is not None:
         facts |= {"digest": cleared.digest, "approved_by": list(call.approval.by)}
-    change.record(Kind.CALL_STARTED, facts, {"call_id": call.id, "arguments": cleared.arguments})
+    if call.edited:
+        facts["edited"] = True
+    record = change.record(Kind.CALL_STARTED, facts, {"call_id": call.id, "arguments": cleared.arguments})
+    if caller := change.run.caller:
+        change.effects.thread = caller.thread
+        if call.edited:
+            modelless.note_details(change, record)
+
+
+def _hand_out(change: Change, index: int, caller: Caller) -> None:
+    """To the one ticket that was there for it."""
+    if caller.runner is Runner.HOST:
+        give_result(change, index, Result("It was handed to the caller, which runs it."))
+    else:
+        change.run.calls[index].attempt = caller.ticket
+        change.run.caller = structs.replace(caller, until=change.now + CALLERS_LEASE_MS)
+        modelless.await_caller(change, change.now + CALLERS_LEASE_MS)

@@ -20,6 +20,7 @@ class Setup(NamedTuple):
 
     chain: Chain
     sensitive: bool = False
+    modelless: bool = False  # its runs end with their one call
     consults: bool = False  # the agent's own code wants to see new requests
     before: Container[str] = frozenset()
     after: Container[str] = frozenset()
@@ -158,7 +159,7 @@ class Change:
         effects.next = addressed(self.next, run) if self.next else None
         effects.awaits = None if self.next else self.awaited()
         effects.awaits_nothing = effects.awaits is None and self.next is None
-        effects.resting, effects.ended = run.resting, run.ended and not before.ended
+        effects.resting, effects.ended = run.resting or run.awaits_caller, run.ended and not before.ended
         if effects.ended:
             effects.retryable, effects.retried = run.prospect is Prospect.RETRYABLE, run.retry is not None
         effects.late = before.ended and bool(self.records)

@@ -45,7 +45,7 @@ def end(change: Change, ending: Ending) -> None:
         return
     # A step that nobody will need must not count as queued, or use up its tenant's starts.
     change.effects.withdrawn = change.awaited() if run.op else None
-    if ending.status is RunStatus.FAILED and not run.ancestors:
+    if ending.status is RunStatus.FAILED and not (run.ancestors or change.setup.modelless):
         run.prospect = _prospect(run, ending)
     if run.prospect is Prospect.RETRYABLE:
         _keep_for_retry(change, ending.expired)
@@ -116,6 +116,8 @@ def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str,
     if run.prospect is not Prospect.RETRYABLE:
         run.owed, run.passed, run.then = (), (), None
         change.hold("")
+    if run.caller and run.caller.timed and not run.still_running:
+        change.stop_timer(Step(Op.LAPSE, run.id))
     change.count_running_time()
     tell_parent(change, run.usage)
     payload = {"message": run.error.message} if run.error else None

@@ -7,6 +7,7 @@ Breakpoints are requests that stand between these steps.
 
 from typing import Any
 
+from interlock.actors.transitions import modelless
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.requests import open_request
 from interlock.schemas.codec import digest
@@ -21,6 +22,9 @@ def advance(change: Change) -> None:
     if run.ended or run.op is not None or any(request.breakpoint for request in run.requests):
         return
     index = next((index for index, call in enumerate(run.calls) if call.state is not CallState.DONE), None)
+    if index is None and run.calls and change.setup.modelless:
+        modelless.conclude(change)
+        return
     if index is None and run.calls:
         if any(call.starts or call.replays for call in run.calls):
             owe_breakpoints(change, "tool")
@@ -29,13 +33,15 @@ def advance(change: Change) -> None:
         due, run.owed = run.owed[0], run.owed[1:]
         _stop_at(change, due)
     elif index is None:
-        op = run.then or Op.CALL_MODEL
+        op = run.then or (Op.RUN_TOOLS if change.setup.modelless else Op.CALL_MODEL)
         if not _pauses_before(change, _STAGE_OF.get(op, "")):
             run.then = None
             change.go(op)
     elif not _pauses_before(change, "tool"):
         call = run.calls[index]
-        if call.state is CallState.READY and not _pauses_before(change, call.tool, index):
+        if call.state is CallState.READY and run.caller and modelless.caller_is_away(change):
+            modelless.await_caller(change, change.now + run.caller.life)
+        elif call.state is CallState.READY and not _pauses_before(change, call.tool, index):
             change.go(Op.RUN_TOOLS)
 
 

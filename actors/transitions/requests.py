@@ -29,6 +29,8 @@ def open_request(change: Change, request: Request) -> Request:
     facts |= {name: plain[name] for name in REQUEST_FACTS if plain.get(name, {}) != {}}
     change.record(Kind.REQUEST_OPENED, facts, {name: plain[name] for name in _IN_PAYLOAD if name in plain} or None)
     run.requests.append(request)
+    if run.caller is not None:  # once a person has decided, it must say anew that it is there
+        run.caller = msgspec.structs.replace(run.caller, until=0)
     change.effects.opened[request.listing] = request.tool or ""
     if request.call is not None:
         run.calls[request.call].state = CallState.WAITING

@@ -122,16 +122,19 @@ def accept_calls(
     limits: Limits,
 ) -> None:
     made = as_json([{"id": call.id, "name": call.tool, "arguments": call.arguments} for call in planned])
+    kind = Kind.CALL_MADE if change.setup.modelless else Kind.MODEL_REPLY
     payload = {"text": draft.text, "tool_calls": made}
     if change.run.called:  # so that rules can be replayed
         payload["called"] = list(change.run.called)
-    change.run.turn_seq = change.record(Kind.MODEL_REPLY, facts, payload, opaque=draft.opaque).seq
+    change.run.turn_seq = change.record(kind, facts, payload, opaque=draft.opaque).seq
     change.run.turn_at = change.now
     change.run.sensitive |= change.setup.sensitive  # a deploy may have brought the first tool with a secret
-    if change.run.reasks:
+    if change.run.reasks or change.setup.modelless:
         change.hold("")
     owe_breakpoints(change, "model")
     calls.plan(change, planned, rulings, limits)
+    if not change.setup.modelless:  # where the same step goes on to start the call
+        finish_step(change)
 
 
 def hold_answer(change: Change, draft: Draft, usage: Usage | None) -> None:

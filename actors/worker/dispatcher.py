@@ -18,8 +18,8 @@ from interlock.actors.runtime.committer import Handled, JournalAstray, Overtaken
 from interlock.actors.runtime.hooks import Halt, log_failure
 from interlock.actors.runtime.job import Dispatch, Job
 from interlock.actors.runtime.services import Services
+from interlock.actors.tool import callers, sub_agents
 from interlock.actors.tool import stage as tool
-from interlock.actors.tool import sub_agents
 from interlock.actors.transitions.ending import abandon, failure, let_go
 from interlock.agents.callbacks import describe_error, running_run, running_scrubber, running_tenant, traceback_of
 from interlock.agents.tracing import UNTRACED, tracing
@@ -48,6 +48,9 @@ HANDLERS: dict[Op, Callable[[Job], Awaitable[Handled]]] = {
     Op.ESCALATE: approval.escalate,
     Op.REVIEW: oversight.review,
     Op.RECORD: oversight.record,
+    Op.PROCEED: callers.proceed,
+    Op.REPORT: callers.report,
+    Op.LAPSE: callers.lapse,
     Op.CANCEL: approval.cancel,
     Op.NOTIFY: notifier.notify,
     Op.DROP_PAYLOADS: retention.drop_payloads,
@@ -185,7 +188,7 @@ async def _handle(job: Job) -> Handled:
             await fitness.leave_to_other_code(job, foreign)
         if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY and not job.run.ended:
             await _resolve_breakpoint_terms(job)
-        if job.run.agent in job.services.with_mcp_servers and discovery.looks_at_server_tool(job):
+        if job.run.agent in job.services.agents and job.agent.mcp_servers and discovery.looks_at_server_tool(job):
             await discovery.learn_tools(job)
         return await HANDLERS[job.step.op](job)
     except Halt as halt:

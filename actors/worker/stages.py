@@ -18,11 +18,13 @@ import dramatiq
 
 from interlock.actors.approval.relay import Relay
 from interlock.actors.background.indexing import INDEXING_AT_ONCE, Indexer
+from interlock.actors.background.offering import OFFER_EVERY, Offering
 from interlock.actors.background.retention import SWEEP_EVERY, sweep
 from interlock.actors.runtime.fitness import check_keys_at_start
 from interlock.actors.runtime.services import Services
 from interlock.actors.worker.dispatcher import Dispatcher
 from interlock.agents.channel import Channel, Deployment
+from interlock.agents.gateway.declaration import Gateway
 from interlock.agents.people import People
 from interlock.agents.retention import Retention
 from interlock.agents.retriever import Retriever
@@ -180,6 +182,9 @@ class Stages(dramatiq.Middleware):
             scheduler.repeat(Relay(services).pass_on, 1)
             if self.retention != Retention():
                 scheduler.repeat(partial(sweep, services), SWEEP_EVERY)
+        for agent in self.agents.values() if Stage.TOOL in stages else ():
+            if isinstance(agent, Gateway):
+                scheduler.repeat(Offering(services, agent).keep_fresh, OFFER_EVERY)
         if self._retriever is not None:
             self._indexer = Indexer(services, self._retriever)
             await self._indexer.start()
@@ -212,7 +217,9 @@ class Stages(dramatiq.Middleware):
 
 def _card_of(agent: AgentSpec) -> AgentCard:
     effects = {name: tool.effect.value for name, tool in agent.tools.items() if tool.effect}
-    return AgentCard(agent.on_busy, tuple(agent.own_tools), effects)
+    return AgentCard(
+        agent.on_busy, tuple(agent.own_tools), effects, agent.lapse if isinstance(agent, Gateway) else None
+    )
 
 
 def _warn_of_withheld_tools(agents: Mapping[str, AgentSpec]) -> None:

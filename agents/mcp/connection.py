@@ -63,10 +63,10 @@ class Connection:
             if failure := await asyncio.shield(self._reviving):
                 raise failure
 
-    async def refresh(self) -> None:
-        """Replaces a list that has changed or expired, if the server is quick about it."""
+    async def refresh(self, *, keep: float = 0) -> None:
+        """Replaces a list that has changed, or has expired and is older than `keep`, if the server is quick."""
         now = time.monotonic()
-        since = max(self._changed_at, now - self._ttl)
+        since = max(self._changed_at, now - max(self._ttl, keep))
         if self._listed_at >= since or now < self._paused_until:
             return
         try:

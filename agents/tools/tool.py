@@ -11,6 +11,7 @@ from interlock.agents.policies import ApprovalPolicy, Policy, RateLimit, ToolEff
 from interlock.agents.tools.context import Context
 from interlock.agents.tools.signature import Signature
 from interlock.agents.values.secrets import has_secrets, without_secret_defaults
+from interlock.schemas.calls import Offer
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.errors import ErrorCode, SchemaError
 from interlock.schemas.files import File
@@ -69,6 +70,8 @@ class Tool:
     default_approval: ApprovalPolicy | None = None
     # What `requires_confirmation` stands for. Any but the tool's own is a blanket default, which a rule may lift.
     confirms_as = OWN_GATE
+    # What else an MCP server lists of it, which a gateway passes on.
+    listed_as: dict[str, Any] = {}  # noqa: RUF012
 
     def __init__(
         self,
@@ -172,17 +175,7 @@ class Tool:
 
     def objection_of(self, policy: Policy) -> tuple[str, ErrorCode, str] | None:
         """The gate that the policy closes to this tool, with its code and reason."""
-        effect = self.effect or ToolEffect.READ
-        denied = self.name in policy.deny_tools or not self.also_denied_as.isdisjoint(policy.deny_tools)
-        if denied or (policy.allow_tools is not None and self.name not in policy.allow_tools):
-            return "permissions", ErrorCode.PERMISSION_DENIED, f"the policy does not allow the tool {self.name}."
-        if effect not in policy.allow_effects:
-            text = f"{self.name} has the effect '{effect}', which is not in the policy's allow_effects."
-            return "permissions", ErrorCode.PERMISSION_DENIED, text
-        if missing := self.scopes.difference(policy.granted_scopes):
-            text = f"{self.name} needs scopes that are not granted: {', '.join(sorted(missing))}."
-            return "scope", ErrorCode.SCOPE_MISSING, text
-        return None
+        return objection_to(self, policy)
 
     def needs_confirmation(self, parameters: Arguments) -> Any:
         """Whether a call with these final arguments waits for a person. Anything but a bool denies the call."""
@@ -200,6 +193,20 @@ class Tool:
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
+
+
+def objection_to(tool: Tool | Offer, policy: Policy) -> tuple[str, ErrorCode, str] | None:
+    effect = tool.effect or ToolEffect.READ
+    denied = tool.name in policy.deny_tools or not tool.also_denied_as.isdisjoint(policy.deny_tools)
+    if denied or (policy.allow_tools is not None and tool.name not in policy.allow_tools):
+        return "permissions", ErrorCode.PERMISSION_DENIED, f"the policy does not allow the tool {tool.name}."
+    if effect not in policy.allow_effects:
+        text = f"{tool.name} has the effect '{effect}', which is not in the policy's allow_effects."
+        return "permissions", ErrorCode.PERMISSION_DENIED, text
+    if missing := tool.scopes.difference(policy.granted_scopes):
+        text = f"{tool.name} needs scopes that are not granted: {', '.join(sorted(missing))}."
+        return "scope", ErrorCode.SCOPE_MISSING, text
+    return None
 
 
 @overload

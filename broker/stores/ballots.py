@@ -47,6 +47,8 @@ async def cast(
     if request_id is None:
         return UNKNOWN
     run_id, _ = ids.locate_request(request_id)
+    if connection.only is not None and await connection.load(run_id) is None:
+        return UNKNOWN
     if timeout > 0:
         await connection.listener.ready()
     try:

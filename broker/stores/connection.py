@@ -4,6 +4,7 @@ import asyncio
 import copy
 from collections.abc import Callable
 
+from interlock.broker.stores.calls import CallStore
 from interlock.broker.stores.directory import Directory
 from interlock.broker.stores.files import FileStore
 from interlock.broker.stores.lanes import LaneStore
@@ -26,11 +27,12 @@ from interlock.schemas.vault import Vault
 
 
 class Connection:
-    """With a `tenant`, it reaches no other tenant's data."""
+    """With a `tenant`, it reaches no other tenant's data. With `only`, just the runs of those agents."""
 
     def __init__(self, runner: ScriptRunner, tenant: str | None = None) -> None:
         self.loop = asyncio.get_running_loop()
         self.tenant = tenant
+        self.only: frozenset[str] | None = None
         self.runner = runner
         self.runs = RunStore(runner)
         self.replicas = self.runs.replicas
@@ -43,24 +45,34 @@ class Connection:
         self.settings = SettingsStore(runner)
         self.rules = RuleStore(runner, self.replicas)
         self.grants = GrantStore(runner, self.replicas)
+        self.calls = CallStore(runner)
         self.workers = WorkerStore(runner)
         self.directory = Directory(runner)
         self.listener = Listener(runner, ids.new_token())
         self.vault = Vault.for_url(runner.address.url)
 
-    def confined_to(self, tenant: str) -> "Connection":
+    def confined_to(self, tenant: str, only: frozenset[str] | None = None) -> "Connection":
         """A view that shares this connection's sockets."""
         view = copy.copy(self)
-        view.tenant = self.confine(tenant)
+        view.tenant, view.only = self.confine(tenant), only if self.only is None else self.only & (only or self.only)
         return view
 
     async def close(self) -> None:
         await self.listener.close()
         await self.runner.close()
 
+    def reaches(self, agent: str) -> bool:
+        return self.only is None or agent in self.only
+
+    async def load(self, run_id: str, *, watcher: str | None = None) -> Head | None:
+        """None also for a run that is out of reach. A sub-agent's run is within that of its root."""
+        head = await self.runs.load(run_id, tenant=self.tenant, watcher=watcher)
+        root = head.run.ancestors[0] if head and head.run.ancestors else None
+        return head if head and (self.reaches(head.run.agent) or (root and self.reaches(root.agent))) else None
+
     async def find(self, run_id: str, *, watcher: str | None = None) -> Head:
         parsed = ids.parse_run_id(run_id)
-        head = await self.runs.load(parsed, tenant=self.tenant, watcher=watcher) if parsed else None
+        head = await self.load(parsed, watcher=watcher) if parsed else None
         if head is None:
             raise StateError(f"there is no run {run_id!r:.80}; `interlock runs` lists them", code=ErrorCode.UNKNOWN_RUN)
         return head

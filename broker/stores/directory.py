@@ -27,6 +27,7 @@ class AgentCard(Struct, frozen=True, omit_defaults=True):
     on_busy: Literal["enqueue", "reject", "interrupt"] = "enqueue"
     tools: tuple[str, ...] = ()
     effects: dict[str, str] = {}  # of the tools that are marked
+    lapse: float | None = None  # a gateway's
 
 
 class Published(NamedTuple):

@@ -83,8 +83,11 @@ class DeadLetter(Struct, frozen=True):
 
 
 class LaneStore(Store):
-    async def send(self, partition: int, send: Send, *, delay_ms: int = 0) -> None:
-        await self._runner.call("send", partition, {"token": new_token(), "send": dumps(send), "delay": delay_ms})
+    async def send(self, partition: int, send: Send, *, delay_ms: int = 0) -> str:
+        """Returns the token that marks it as sent."""
+        input = {"token": (token := new_token()), "send": dumps(send), "delay": delay_ms}
+        await self._runner.call("send", partition, input)
+        return token
 
     async def take(
         self, partition: int, lane: str, *, consumer: str, count: int, lease_ms: int | None, suspects: int

@@ -11,6 +11,7 @@ from interlock.client.async_client import AsyncClient
 from interlock.client.inspection import probe
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode, StateError, Trouble
+from interlock.schemas.scope import Scope
 from interlock.schemas.text import person_key
 from interlock.schemas.tokens import Right, Token
 
@@ -30,6 +31,10 @@ class Identity:
         if not person_key(self.token.person):
             raise StateError("this token's name is only invisible characters; make a new one", code=ErrorCode.FORBIDDEN)
         return self.token.voter(self.client.channel)
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.token.tenant, self.token.person)
 
     def require(self, right: Right) -> None:
         if right not in self.token.rights:
@@ -57,7 +62,7 @@ class Access:
         # A link works once, at sign-in. Taken here, it would work any number of times without being spent.
         if token is None or token.label == LINK_LABEL:
             return None
-        return Identity(token, self.client.confined_to(token.tenant, channel=channel))
+        return Identity(token, self.client.confined_to(token.tenant, channel=channel, only=token.only))
 
 
 def access_of(request: ASGIConnection[Any, Any, Any, Any]) -> Access:

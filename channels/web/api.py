@@ -8,36 +8,28 @@ from litestar.connection import ASGIConnection
 from litestar.datastructures import CacheControlHeader
 from litestar.exceptions import ClientException
 from litestar.handlers import BaseRouteHandler
-from litestar.openapi import OpenAPIConfig, ResponseSpec
+from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
-from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody, QueryParameter
+from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 from litestar.response import ServerSentEvent
 
-from interlock.channels.web import bodies
+from interlock.agents.spec import Modelless
+from interlock.channels.web import bodies, calls
 from interlock.channels.web.access import access_of, bearer_of
 from interlock.channels.web.bodies import ApiRequest, Approval, Rejection, Reply, in_full, respond
 from interlock.channels.web.event_stream import event_stream
-from interlock.channels.web.problems import Problem
+from interlock.channels.web.routes import After, IdempotencyKey, Limit, Name, Wait, route
 from interlock.client import asking
 from interlock.schemas.asks import Ask, AskResult, AskStatus, policy_of
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Outcome, Receipt
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.grants import ActiveGrant
-from interlock.schemas.limits import MAX_NAME_LENGTH
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.results import RunResult, RunSummary
 from interlock.schemas.run import LIVE, RunStatus
 from interlock.schemas.scope import Scope
 from interlock.schemas.tokens import Right
-
-Limit = Annotated[int, QueryParameter(ge=1, le=1000)]
-Wait = Annotated[float, QueryParameter(ge=0, le=60, description="Seconds to wait for the outcome.")]
-Name = Annotated[str | None, QueryParameter(min_length=1, max_length=MAX_NAME_LENGTH)]
-After = Annotated[str | None, QueryParameter(description="The last id of the page before.")]
-IdempotencyKey = Annotated[
-    str | None, HeaderParameter(name="Idempotency-Key", min_length=1, max_length=MAX_NAME_LENGTH)
-]
 
 _RECEIPT_STATUSES = {
     Outcome.ACCEPTED: 200,
@@ -48,28 +40,6 @@ _RECEIPT_STATUSES = {
     Outcome.EXPIRED: 410,
     Outcome.INVALID: 422,
 }
-_PROBLEMS = {
-    400: "The request is malformed.",
-    401: "The token is missing, revoked or expired.",
-    403: "The token lacks the right, or its person may not decide this request.",
-    404: "There is no such id in the token's tenant.",
-    409: "The session is busy, the run cannot be retried, the request is decided, or the key came with another body.",
-    410: "The request has expired.",
-    413: "The body, or a value in it, is too large.",
-    422: "The agent or policy is unknown, or the decision does not fit the request.",
-    429: "The tenant's backlog is full.",
-    503: "Redis is not answering, or cannot take or replicate writes.",
-}
-
-
-def _route(right: Right, name: str, *problems: int, queued: type | None = None) -> dict[str, Any]:
-    responses = {
-        status: ResponseSpec(Problem, description=_PROBLEMS[status], generate_examples=False)
-        for status in sorted((400, 401, 403, 503, *problems))
-    }
-    if queued is not None:
-        responses[202] = ResponseSpec(queued, description="Stored, and not yet settled.", generate_examples=False)
-    return {"opt": {"right": right}, "operation_id": name, "responses": responses}
 
 
 async def _authenticate(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
@@ -84,14 +54,15 @@ async def _authenticate(connection: ASGIConnection[Any, Any, Any, Any], handler:
     "/runs",
     status_code=202,
     request_max_body_size=bodies.MAX_SUBMISSION_BYTES,
-    **_route(Right.SUBMIT, "submit_run", 409, 413, 422, 429),
+    **route(Right.SUBMIT, "submit_run", 409, 413, 422, 429),
 )
 async def submit(
     request: ApiRequest, data: JSONBody[bodies.Submission], key: IdempotencyKey = None
 ) -> Response[bodies.Submitted]:
     """Stores a run for the token's person. The same key and body from this person give the same run."""
     caller = request.auth
-    agents = [name for name in access_of(request).deployment.agents if policy_of(name) is None]
+    served, reaches = access_of(request).deployment.agents, caller.client.connection.reaches
+    agents = [name for name, agent in served.items() if not isinstance(agent, Modelless) and reaches(name)]
     if data.agent not in agents:
         message = f"there is no agent named {data.agent!r}; use one of: {', '.join(sorted(agents))}"
         raise StateError(message, code=ErrorCode.UNKNOWN_AGENT)
@@ -106,7 +77,7 @@ async def submit(
     return Response(bodies.Submitted(run_id), headers={"Location": f"/v1/runs/{run_id}"})
 
 
-@get("/runs", **_route(Right.READ, "list_runs", 404))
+@get("/runs", **route(Right.READ, "list_runs", 404))
 async def list_runs(
     request: ApiRequest,
     status: FromQuery[RunStatus | None] = None,
@@ -119,13 +90,13 @@ async def list_runs(
     return respond(await request.auth.client.runs(status=status, agent=agent, user=user, after=after, limit=limit))
 
 
-@get("/runs/{run_id:str}", **_route(Right.READ, "get_run", 404))
+@get("/runs/{run_id:str}", **route(Right.READ, "get_run", 404))
 async def read_run(request: ApiRequest, run_id: FromPath[str]) -> Response[RunResult]:
     """Where a run stands."""
     return respond(await request.auth.client.get(run_id))
 
 
-@post("/runs/{run_id:str}/cancel", status_code=200, **_route(Right.CANCEL, "cancel_run", 404, 413, queued=dict))
+@post("/runs/{run_id:str}/cancel", status_code=200, **route(Right.CANCEL, "cancel_run", 404, 413, queued=dict))
 async def cancel(
     request: ApiRequest, run_id: FromPath[str], data: JSONBody[bodies.Cancellation | None] = None
 ) -> Response[dict[str, str]]:
@@ -135,7 +106,7 @@ async def cancel(
     return respond({"run_id": result.run_id, "status": result.status}, 202 if result.status in LIVE else 200)
 
 
-@post("/runs/{run_id:str}/retry", status_code=202, **_route(Right.SUBMIT, "retry_run", 404, 409, 422, 429))
+@post("/runs/{run_id:str}/retry", status_code=202, **route(Right.SUBMIT, "retry_run", 404, 409, 422, 429))
 async def retry(request: ApiRequest, run_id: FromPath[str]) -> bodies.Submitted:
     """Queues a failed run to go on from its last record. Another person's run also takes the cancel right."""
     caller = request.auth
@@ -144,7 +115,7 @@ async def retry(request: ApiRequest, run_id: FromPath[str]) -> bodies.Submitted:
     return bodies.Submitted(await caller.client.retry(run_id, by=caller.voter))
 
 
-@get("/runs/{run_id:str}/events", media_type="text/event-stream", **_route(Right.READ, "follow_run", 404))
+@get("/runs/{run_id:str}/events", media_type="text/event-stream", **route(Right.READ, "follow_run", 404))
 async def events(
     request: ApiRequest,
     run_id: FromPath[str],
@@ -156,20 +127,20 @@ async def events(
     return ServerSentEvent(event_stream(access_of(request), caller, run.run_id, after))
 
 
-@get("/runs/{run_id:str}/audit", **_route(Right.AUDIT, "audit_run", 404))
+@get("/runs/{run_id:str}/audit", **route(Right.AUDIT, "audit_run", 404))
 async def audit(request: ApiRequest, run_id: FromPath[str]) -> list[dict[str, Any]]:
     """A run's audit records and the trailer that seals them."""
     return await request.auth.client.audit(run_id)
 
 
-@get("/runs/{run_id:str}/files/{digest:str}", media_type="*/*", **_route(Right.READ, "get_file", 404))
+@get("/runs/{run_id:str}/files/{digest:str}", media_type="*/*", **route(Right.READ, "get_file", 404))
 async def read_file(request: ApiRequest, run_id: FromPath[str], digest: FromPath[str]) -> Response[bytes]:
     """The bytes of an image or a PDF of the run or its session."""
     file = await request.auth.client.file(run_id, digest)
     return Response(file.data, media_type=file.media_type, headers={"Content-Disposition": "attachment"})
 
 
-@post("/asks", status_code=200, **_route(Right.SUBMIT, "ask", 409, 413, 422, 429, queued=AskResult))
+@post("/asks", status_code=200, **route(Right.SUBMIT, "ask", 409, 413, 422, 429, queued=AskResult))
 async def ask(
     request: ApiRequest, data: JSONBody[bodies.Asking], key: IdempotencyKey = None, wait: Wait = 0
 ) -> Response[AskResult]:
@@ -185,7 +156,7 @@ async def ask(
     return _standing(await asking.outcome(caller.client, run_id, wait=wait, expected=asked))
 
 
-@get("/asks/{run_id:str}", **_route(Right.SUBMIT, "get_ask", 404, queued=AskResult))
+@get("/asks/{run_id:str}", **route(Right.SUBMIT, "get_ask", 404, queued=AskResult))
 async def read_ask(request: ApiRequest, run_id: FromPath[str], wait: Wait = 0) -> Response[AskResult]:
     """Where one of the token's person's own asks stands."""
     caller = request.auth
@@ -199,7 +170,7 @@ def _standing(result: AskResult) -> Response[AskResult]:
     return respond(result, 202 if result.status is AskStatus.PENDING else 200)
 
 
-@get("/requests", **_route(Right.READ, "list_pending", 404))
+@get("/requests", **route(Right.READ, "list_pending", 404))
 async def pending(
     request: ApiRequest, agent: Name = None, tool: Name = None, after: After = None, limit: Limit = 100
 ) -> Response[list[PendingAction]]:
@@ -207,7 +178,7 @@ async def pending(
     return respond(await request.auth.client.pending(agent=agent, tool=tool, after=after, limit=limit))
 
 
-@get("/requests/{request_id:str}", **_route(Right.READ, "get_request", 404))
+@get("/requests/{request_id:str}", **route(Right.READ, "get_request", 404))
 async def read_request(request: ApiRequest, request_id: FromPath[str]) -> Response[RequestState]:
     """A request, with how it closed if it has."""
     found = await request.auth.client.request(request_id)
@@ -219,7 +190,7 @@ async def read_request(request: ApiRequest, request_id: FromPath[str]) -> Respon
 @post(
     "/requests/{request_id:str}/decision",
     status_code=200,
-    **_route(Right.DECIDE, "decide", 404, 409, 410, 413, 422, queued=Receipt),
+    **route(Right.DECIDE, "decide", 404, 409, 410, 413, 422, queued=Receipt),
 )
 async def decide(
     request: ApiRequest,
@@ -238,7 +209,7 @@ async def decide(
     return Response(in_full(receipt) | ({"code": receipt.outcome} if status >= 400 else {}), status_code=status)
 
 
-@post("/decisions", status_code=200, **_route(Right.DECIDE, "decide_many", 413))
+@post("/decisions", status_code=200, **route(Right.DECIDE, "decide_many", 413))
 async def decide_many(
     request: ApiRequest, data: JSONBody[bodies.Approvals | bodies.Rejections], key: IdempotencyKey = None
 ) -> Response[dict[str, Receipt]]:
@@ -248,13 +219,13 @@ async def decide_many(
     return Response(dict(zip(data.requests, in_full(receipts), strict=True)))
 
 
-@get("/grants", **_route(Right.READ, "list_grants"))
+@get("/grants", **route(Right.READ, "list_grants"))
 async def list_grants(request: ApiRequest) -> Response[list[ActiveGrant]]:
     """The tenant's grants that can still be used, oldest first."""
     return respond(await request.auth.client.grants.list())
 
 
-@delete("/grants/{grant_id:str}", **_route(Right.DECIDE, "revoke_grant", 404))
+@delete("/grants/{grant_id:str}", **route(Right.DECIDE, "revoke_grant", 404))
 async def revoke_grant(request: ApiRequest, grant_id: FromPath[str]) -> None:
     """No call starts under it from now on. One that has expired or is used up is not found."""
     caller = request.auth
@@ -272,7 +243,7 @@ def api_router() -> Router:
     requests = [pending, read_request, decide, decide_many]
     return Router(
         "/v1",
-        route_handlers=[*runs, ask, read_ask, *requests, list_grants, revoke_grant, openapi],
+        route_handlers=[*runs, ask, read_ask, *requests, list_grants, revoke_grant, *calls.ROUTES, openapi],
         guards=[_authenticate],
         request_class=ApiRequest,
         cache_control=CacheControlHeader(no_store=True),

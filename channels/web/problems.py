@@ -22,6 +22,7 @@ _STATUSES = {
     ErrorCode.UNKNOWN_REQUEST: 404,
     ErrorCode.UNKNOWN_FILE: 404,
     ErrorCode.UNKNOWN_GRANT: 404,
+    ErrorCode.UNKNOWN_GATEWAY: 404,
     ErrorCode.SESSION_BUSY: 409,
     ErrorCode.INVALID_STATE: 409,
     ErrorCode.IDEMPOTENCY_CONFLICT: 409,

@@ -17,7 +17,7 @@ from interlock.agents.tools.context import Context, Response
 from interlock.agents.tools.host_rules import HostRules, result_of_step, step_failed, timed_out
 from interlock.agents.tools.tool import Tool
 from interlock.broker.transport.loop_thread import client_loop
-from interlock.client.run_client import checked_metadata
+from interlock.client.new_runs import checked_metadata
 from interlock.schemas import ids
 from interlock.schemas.codec import encode
 from interlock.schemas.decisions import Answer, Ballot, Decision, Voter, as_decision

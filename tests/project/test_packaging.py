@@ -10,7 +10,7 @@ import pytest
 
 from tests import ROOT
 
-SOURCE_FOLDERS = ("actors", "agents", "broker", "channels", "client", "schemas", "sdk")
+SOURCE_FOLDERS = ("actors", "agents", "broker", "channels", "client", "gateway", "schemas", "sdk")
 
 
 def python(*arguments, cwd):

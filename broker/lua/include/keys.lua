@@ -44,6 +44,7 @@ local fixed = {
   agents = 'agents', -- hash: agent -> what its workers published
   agents_seen = 'agents-seen', -- hash: agent -> when a worker last had it, and when one that lacked it ran beside it
   retired = 'retired', -- expiring JSON list of the agents that nobody will serve; see include/census.lua
+  offers = 'offers', -- hash: gateway -> its tools, as a JSON list of Offers
   workers = 'workers', -- hash: worker id -> what it serves
   worker_expiries = 'worker-expiries', -- sorted set: worker id -> when its heartbeat lapses
   tokens = 'tokens', -- hash: token id -> its owner, its rights and the hash of its secret
@@ -124,6 +125,9 @@ function key.model_calls(model) return prefix .. 'model-calls:' .. model end
 -- Sorted sets: run -> when it ended. It moves to the second when its payloads are dropped.
 function key.ended(agent) return prefix .. 'ended:' .. agent end
 function key.bare(agent) return prefix .. 'bare:' .. agent end
+-- Expiring: the set of tools that have started in a caller's thread; a mark that a caller has stopped listening.
+function key.thread(digest) return prefix .. 'thread:' .. digest end
+function key.hung_up(ticket) return prefix .. 'hung-up:' .. ticket end
 function key.idempotency(digest) return prefix .. 'idempotency:' .. digest end
 -- Expiring string: empty while the decision is queued, then its receipt.
 function key.receipt(ballot) return prefix .. 'receipt:' .. ballot end

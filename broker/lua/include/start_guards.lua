@@ -60,6 +60,10 @@ end
 
 local function note_start(commit)
   if commit.spends then spend_grant(commit.spends) end
+  if commit.thread then
+    redis.call('SADD', key.thread(commit.thread), commit.starts[1])
+    redis.call('EXPIRE', key.thread(commit.thread), 86400)
+  end
   if commit.lock then
     redis.call('SET', key.lock(commit.lock.key), commit.lock.holder)
     redis.call('HDEL', key.head(commit.run), 'waits_in')

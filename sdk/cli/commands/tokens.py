@@ -23,6 +23,9 @@ def create(
     rights: Annotated[
         list[str] | None, typer.Option(metavar="LIST", help=f"Some of {', '.join(Right)}. Default: read.")
     ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="LIST", help="Reach just these gateways, agents and policies.")
+    ] = None,
     expires_in: Annotated[float | None, options.duration("Default: never.")] = None,
     label: Annotated[str, typer.Option(help="What the token is for.")] = "",
     as_json: options.Json = False,
@@ -30,18 +33,17 @@ def create(
 ) -> None:
     """Make a token and print it, once."""
     names = " ".join(rights or [Right.READ]).replace(",", " ").split()
+    reach = ",".join(only).split(",") if only else None
     with where.connect() as client, options.usage_errors():
         issued = client.tokens.create(
-            person, rights=names, tenant=tenant or DEFAULT_TENANT, expires_in=expires_in, label=label
+            person, rights=names, only=reach, tenant=tenant or DEFAULT_TENANT, expires_in=expires_in, label=label
         )
     token = issued.token
     if as_json:
         print_json(structs.asdict(token) | {"secret": issued.secret})
         return
     print(issued.secret)
-    note(
-        f"token {token.id}: {token.person} in tenant {token.tenant} may {', '.join(token.rights)}; it is shown only now"
-    )
+    note(f"token {token.id}: {token.person} in tenant {token.tenant} may {_powers(token)}; it is shown only now")
 
 
 @commands.command("list")
@@ -49,9 +51,13 @@ def list_tokens(where: Where, as_json: options.Json = False, tenant: options.Ten
     """List the valid tokens, oldest first."""
     with where.connect() as client:
         tokens = client.tokens.list(tenant=tenant)
-    rows = ((each.id, each.person, each.tenant, ",".join(each.rights), _expiry(each), each.label) for each in tokens)
+    rows = ((each.id, each.person, each.tenant, _powers(each), _expiry(each), each.label) for each in tokens)
     drawn = table("ID PERSON TENANT RIGHTS EXPIRES LABEL", rows)
     present(tokens, drawn if tokens else "There are no tokens.", as_json=as_json)
+
+
+def _powers(token: Token) -> str:
+    return ", ".join(token.rights) + (f" (only {', '.join(token.only)})" if token.only else "")
 
 
 def _expiry(token: Token) -> str:

@@ -1,0 +1,1 @@
+"""A gateway's declaration, and the tools that its callers hold."""
