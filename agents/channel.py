@@ -32,6 +32,10 @@ class DeliveryError(InterlockError):
         self.permanent = permanent
 
 
+class Postponed(DeliveryError):
+    """Nothing failed: the channel keeps to a pace of its own."""
+
+
 class Channel(ABC):
     """Gets each run's notices in order, at least once, after they are stored. `name` is unique within an app."""
 

@@ -55,6 +55,7 @@ class Notice(Struct, frozen=True, kw_only=True):
     text: str = ""
     tool: str | None = None  # with `call_id`, the call whose progress or denial `text` is
     call_id: str | None = None
+    more: bool = False  # another notice is waiting behind this one, so an edit may be left to that
 
 
 class Outbox(Struct, omit_defaults=True):

@@ -8,11 +8,12 @@ import asyncio
 import logging
 import random
 import resource
+from collections.abc import AsyncIterator
 
 from interlock.actors.runtime.committer import Handled, Overtaken, PutOff, SetAside
 from interlock.actors.runtime.job import Job
 from interlock.agents.callbacks import call_user, describe_error
-from interlock.agents.channel import Channel, DeliveryError
+from interlock.agents.channel import Channel, DeliveryError, Postponed
 from interlock.schemas.codec import dumps
 from interlock.schemas.journal import Record
 from interlock.schemas.notices import Notice, NoticeKind, Outbox, notice_kind
@@ -68,28 +69,40 @@ async def _catch_up(job: Job) -> PutOff | None:
         return PutOff(_TURN_AGAIN_MS)
     while True:
         await job.committer.reload()
-        async for record in job.services.runs.journal(job.run.id, after=only - 1 if only else outbox.seq):
-            if record.seq > (only or job.run.seq):
-                break
-            if put_off := await _pass_on(job, name, record, outbox):
+        async for record, more in _due(job, name, only - 1 if only else outbox.seq, only or job.run.seq):
+            if put_off := await _pass_on(job, name, record, outbox, more):
                 return put_off
+        outbox.seq = outbox.seq if only else max(outbox.seq, job.run.seq)
         if await store.end_delivery(job.delivery, job.run.id, name, outbox, one_off=bool(only)):
             return None
 
 
-async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> PutOff | None:
+async def _due(job: Job, name: str, after: int, through: int) -> AsyncIterator[tuple[Record, bool]]:
+    """The records that the channel is to hear of, each with whether another follows."""
+    services, run, held = job.services, job.run, None
+    async for record in services.runs.journal(run.id, after=after):
+        if record.seq > through:
+            break
+        kind = notice_kind(record)
+        if kind is NoticeKind.RUN_ENDED and run.went_on_after(record.seq):
+            continue  # it would show the run as it stands now
+        if kind and (name not in services.channels or name in services.listeners(run, [record])):
+            if held:
+                yield held, True
+            held = record
+    if held:
+        yield held, False
+
+
+async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox, more: bool) -> PutOff | None:
     """A notice that is put off holds up all that follow."""
     services, run = job.services, job.run
     kind, channel = notice_kind(record), services.channels.get(name)
     in_order = not job.step.n
-    if kind is NoticeKind.RUN_ENDED and run.went_on_after(record.seq):
-        kind = None  # it would show the run as it stands now
-    if kind is None or (channel is not None and name not in services.listeners(run, [record])):
-        outbox.seq = record.seq if in_order else outbox.seq
-        return None
+    assert kind is not None
     dead = None
     try:
-        await _deliver(job, channel, kind, record, outbox)
+        await _deliver(job, channel, kind, record, outbox, more)
     except Exception as error:
         reason = describe_error(error)
         failure = error if isinstance(error, DeliveryError) else DeliveryError(reason)
@@ -98,7 +111,8 @@ async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> PutOf
             backoff = min(_LONGEST_BACKOFF, 2.0 ** min(outbox.failures - 1, 16)) * random.uniform(0.5, 1)
             asked = failure.retry_after
             delay = min(asked, GIVE_UP_AFTER) if isinstance(asked, int | float) and asked > 0 else backoff
-            log.warning("%s could not take %s; trying again in %.1f s (%s)", name, kind, delay, reason)
+            if not isinstance(failure, Postponed):
+                log.warning("%s could not take %s; trying again in %.1f s (%s)", name, kind, delay, reason)
             await services.outboxes.save(job.delivery, run.id, name, outbox)
             return PutOff(max(1, round(delay * 1000)))
         log.error("%s could not take %s, which is now a dead letter (%s)", name, kind, reason)
@@ -110,7 +124,9 @@ async def _pass_on(job: Job, name: str, record: Record, outbox: Outbox) -> PutOf
     return None
 
 
-async def _deliver(job: Job, channel: Channel | None, kind: NoticeKind, record: Record, outbox: Outbox) -> None:
+async def _deliver(
+    job: Job, channel: Channel | None, kind: NoticeKind, record: Record, outbox: Outbox, more: bool
+) -> None:
     if channel is None:
         raise DeliveryError("this worker's app has no channel of that name")
     if not channel.wants(kind, agent=job.run.agent, scope=job.run.scope, metadata=job.run.metadata):
@@ -129,6 +145,7 @@ async def _deliver(job: Job, channel: Channel | None, kind: NoticeKind, record: 
         text=(record.payload or {}).get("text", ""),
         tool=call.get("tool"),
         call_id=call.get("call_id"),
+        more=more,
     )
     notes = dict(outbox.notes)
     try:
