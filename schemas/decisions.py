@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
+from interlock.schemas.text import person_key
+
 Verdict = Literal["approve", "reject", "answer"]
 _MOST_USES = 10**9
 
@@ -97,6 +99,12 @@ class Voter(Struct, frozen=True, omit_defaults=True):
     @property
     def slack_id_known(self) -> bool:
         return self.alias is not None or self.name.startswith("slack:")
+
+    def is_among(self, names: tuple[str, ...]) -> bool:
+        spellings = {"*", self.alias, *(f"group:{group}" for group in self.groups)}
+        if not self.name.startswith("group:"):  # someone who calls themselves `group:sre` is not that group
+            spellings.add(self.name)
+        return not spellings.isdisjoint(map(person_key, names))
 
 
 class Ballot(Struct, frozen=True, omit_defaults=True):

@@ -44,7 +44,7 @@ def _objection_of(part: Part, voter: Voter, request: Request, scope: Scope) -> s
         return None if voter.standing == "operator" else "this request lists no approvers, so only operators decide it"
     if own_run and not part.allow_self:
         return f"{voter.name} started this run and cannot decide its requests"
-    if not _is_among(approvers, voter):
+    if not voter.is_among(approvers):
         return f"{voter.name} is not an approver of this request"
     return None if part.allow_self or for_its_user else _doubt_about(voter)
 
@@ -56,9 +56,9 @@ def _objection_to_override(voter: Voter, request: Request, scope: Scope) -> str 
         return "this request's policy lists nobody who may override it"
     if _is_requester(voter, scope):
         return f"{voter.name} started this run and cannot override its requests"
-    if not _is_among(terms.break_glass, voter):
+    if not voter.is_among(terms.break_glass):
         return f"{voter.name} is not on this request's break_glass list"
-    unlisted = {place: part for place, part in enumerate(terms.parts) if not _is_among(part.break_glass, voter)}
+    unlisted = {place: part for place, part in enumerate(terms.parts) if not voter.is_among(part.break_glass)}
     seated = terms.seating([unlisted.keys() & parts_for(voter, request, scope)])
     if unmet := [part for place, part in unlisted.items() if len(seated[place]) < part.quorum]:
         return f"{voter.name} cannot override the approval of {', '.join(unmet[0].approvers or ['operators'])}"
@@ -67,13 +67,6 @@ def _objection_to_override(voter: Voter, request: Request, scope: Scope) -> str 
 
 def _is_requester(voter: Voter, scope: Scope) -> bool:
     return voter.requester == "yes" or (scope.user is not None and person_key(scope.user) == voter.name)
-
-
-def _is_among(names: tuple[str, ...], voter: Voter) -> bool:
-    spellings = {"*", voter.alias, *(f"group:{group}" for group in voter.groups)}
-    if not voter.name.startswith("group:"):  # someone who calls themselves `group:sre` is not that group
-        spellings.add(voter.name)
-    return not spellings.isdisjoint(map(person_key, names))
 
 
 def _doubt_about(voter: Voter) -> str | None:
