@@ -1,4 +1,5 @@
-"""A deploy bot for Slack. Staging needs one approver. Production needs two, and neither may be the requester.
+"""A deploy bot for Slack. Staging needs one approver, who may grant more like it. Production needs two, and neither
+may be the requester; in an outage, whoever is on call may override them. deploy_bot.rules.yaml has the freeze.
 
 Run this file to see it without Slack, or serve it as docs/guides/slack.md shows. It needs no API key.
 """
@@ -6,16 +7,18 @@ Run this file to see it without Slack, or serve it as docs/guides/slack.md shows
 import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
 from typing import Any, Literal
 
-from interlock import Agent, App, ApprovalPolicy, Context, LLMResponse, Message, Scope, ToolCall, tool
+from interlock import Agent, App, ApprovalPolicy, Approve, Context, LLMResponse, Message, Person, Scope, ToolCall, tool
 from interlock.channels.slack import Slack
 from interlock.models import FunctionLLM
 
 # "*" is any full member of the workspace. Narrow it to names, or to a group such as "group:sre".
 APPROVERS = ["*"]
-STAGING = ApprovalPolicy(APPROVERS, allow_self=True, timeout=3600)
-PRODUCTION = ApprovalPolicy(APPROVERS, quorum=2, timeout=3600, remind_every=900)
+STAGING = ApprovalPolicy(APPROVERS, allow_self=True, timeout=3600, max_grant=8 * 3600)
+PRODUCTION = ApprovalPolicy(APPROVERS, quorum=2, timeout=3600, remind_every=900, break_glass=["group:oncall"])
 
 
 def describe(arguments: dict[str, Any]) -> str:
@@ -35,27 +38,39 @@ async def deploy(ctx: Context, service: str, version: str, environment: Literal[
 
 
 def plan(messages: Sequence[Message]) -> str | LLMResponse:
-    last = messages[-1]
-    if last.role == "tool":
-        return last.content
-    order = re.search(r"deploy\s+(\S+)\s+(\S+)\s+to\s+(staging|production)", last.content, re.IGNORECASE)
+    if results := [each.content for each in takewhile(lambda each: each.role == "tool", reversed(messages))]:
+        return "\n".join(reversed(results))
+    order = re.search(r"deploy\s+(\S.*?)\s+(\S+)\s+to\s+(staging|production)", messages[-1].content, re.IGNORECASE)
     if order is None:
-        return "Say, for example: deploy billing 2.4 to staging"
-    arguments = {"service": order[1], "version": order[2], "environment": order[3].lower()}
-    return LLMResponse(tool_calls=[ToolCall(f"deploy-{len(messages)}", "deploy", arguments)])
+        return "Say, for example: deploy billing, search 2.4 to staging"
+    services, release = order[1].replace(",", " ").split(), {"version": order[2], "environment": order[3].lower()}
+    calls = (
+        ToolCall(f"deploy-{len(messages)}-{n}", "deploy", {"service": name} | release)
+        for n, name in enumerate(services)
+    )
+    return LLMResponse(tool_calls=list(calls))
 
 
 bot = Agent("deploys", FunctionLLM(plan), tools=[deploy])
 
 if __name__ == "__main__":
-    local = App([bot], redis_url="memory://deploy-bot")
+    local = App([bot], redis_url="memory://deploy-bot", people={"olga": Person(groups=["oncall"])})
     with local.worker(), local.client as client:
-        run_id = client.submit("deploys", "deploy billing 2.4 to production", scope=Scope(user="dana"))
-        client.wait(run_id)
-        (request,) = client.pending()
-        print(request.preview)
-        for person in ("dana", "alice", "bob"):
-            print(f"{person}: {client.decide(request.id, True, by=person).message}")
-        print(client.wait(run_id).final_output)
+        client.rules.apply(Path(__file__).with_suffix(".rules.yaml").read_text(), by="security")
+        orders = {
+            "billing 2.4 to staging": {"dana": Approve()},
+            "billing 2.4 to production": {"dana": Approve(), "alice": Approve(), "bob": Approve()},
+            "billing 2.5 to production": {"olga": Approve(override=True, note="Billing is down.")},
+            "payments 3.0 to production": {},
+        }
+        for order, decisions in orders.items():
+            run_id = client.submit("deploys", f"deploy {order}", scope=Scope(user="dana"))
+            client.wait(run_id)
+            for request in client.pending():
+                print(request.preview)
+                for person, decision in decisions.items():
+                    print(f"{person}: {client.decide(request.id, decision, by=person).message}")
+            print(client.wait(run_id).final_output)
 else:
-    app = App([bot], channels=[Slack(channel=os.environ["SLACK_CHANNEL"])])
+    on_call = {"oncall": os.environ["SLACK_ONCALL"]} if os.environ.get("SLACK_ONCALL") else {}
+    app = App([bot], channels=[Slack(channel=os.environ["SLACK_CHANNEL"], user_groups=on_call)])

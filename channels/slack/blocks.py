@@ -9,6 +9,7 @@ from interlock.schemas.text import visible
 
 Block = dict[str, Any]
 
+MESSAGE_LENGTH = 12_000  # Slack refuses a message with about 13,000 characters of text
 SECTION_LENGTH = 2900
 INPUT_LENGTH = 3000
 LABEL_LENGTH = 75
@@ -34,6 +35,10 @@ def section(text: Block) -> Block:
 
 def context(*texts: Block) -> Block:
     return {"type": "context", "elements": list(texts)}
+
+
+def header(text: str) -> Block:
+    return {"type": "header", "text": plain(text, 150)}
 
 
 def sections(text: str) -> list[Block]:

@@ -1,48 +1,26 @@
 """A request as a Slack message. A card is a view of what is stored, and holds no state of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from enum import StrEnum
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from interlock.agents.channel import Deployment
 from interlock.channels.slack import blocks
-from interlock.channels.slack.blocks import Block, context, cut, markup, plain, section
+from interlock.channels.slack.blocks import Block, context, cut, header, markup, plain, section
+from interlock.channels.slack.presses import Press, Verb
 from interlock.channels.view import contents
 from interlock.channels.view.edits import edit_fields
 from interlock.channels.view.fields import choices_of
 from interlock.channels.view.offers import may_take_secret, offers, suggested
 from interlock.channels.view.text import value_lines
-from interlock.schemas.codec import dumps
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.text import visible
 
 _MOST_OPTION_BUTTONS = 5
 _SHORTEST_LINE = 80
-
-
-class Verb(StrEnum):
-    APPROVE = "approve"
-    ALWAYS = "always"
-    CHOOSE = "choose"
-    REJECT = "reject"
-    EDIT = "edit"
-    ANSWER = "answer"
-    SHOW = "show"
-
-    def asks_for_values(self, action: PendingAction) -> bool:
-        return self is Verb.EDIT or (self is Verb.ANSWER and action.question is not None)
-
-
-class Press(Struct, frozen=True, omit_defaults=True):
-    """What a button carries. `choice` is a place in `choices_of`, since an option's id may be too long for Slack."""
-
-    verb: Verb
-    request: str
-    digest: str
-    choice: int = 0
+_FACT_LENGTH = 300
+_OUTCOME_LENGTH = 1000
+_ROOM_FOR_PARTS = 6900  # what the prompt, the facts and the outcome leave of a message
 
 
 class Part(NamedTuple):
@@ -55,7 +33,7 @@ def card(state: RequestState, deployment: Deployment) -> tuple[str, list[Block]]
     """The notification text, made only of names from the app's code, and the blocks."""
     action, settlement = state.action, state.settlement
     title, shown, buttons = contents.title(action), parts(state), []
-    blocks = [{"type": "header", "text": plain(title, 150)}, _facts(state)]
+    blocks = [header(title), _facts(state)]
     for part in shown:
         blocks += [context(plain(part.title)), section(plain(part.brief))]
     if settlement is None:
@@ -66,10 +44,12 @@ def card(state: RequestState, deployment: Deployment) -> tuple[str, list[Block]]
         if action.question is not None and secret:
             blocks.append(section(markup(f"Never type a credential into Slack. Give it {elsewhere(action)}.")))
     else:
-        blocks.append(section(plain(contents.outcome(settlement), 1000)))
-    if any(part.brief != part.text for part in shown):
+        blocks.append(section(plain(contents.outcome(settlement), _OUTCOME_LENGTH)))
+        if settlement.grant is not None:
+            buttons.append(Press.on(action, Verb.REVOKE).button("Revoke the grant", "danger"))
+    if cut_facts(state) or any(part.brief != part.text for part in shown):
         blocks.append(section(markup("*Some of this is cut.* Press Show all to read the rest.")))
-        buttons.append(_button("Show all", Verb.SHOW, action))
+        buttons.append(Press.on(action, Verb.SHOW).button("Show all"))
     if buttons:
         blocks.append({"type": "actions", "elements": buttons})
     link = contents.inbox_url(action)
@@ -79,14 +59,34 @@ def card(state: RequestState, deployment: Deployment) -> tuple[str, list[Block]]
 
 def parts(state: RequestState) -> list[Part]:
     """All that there is to read, each piece in full and as it fits on a card."""
-    action, settlement = state.action, state.settlement
-    found = [_text("Request", action.prompt, 1000), *map(_part, contents.asked(action, settlement))]
-    choices = choices_of(action)
+    action, settlement, choices = state.action, state.settlement, choices_of(state.action)
+    bodies = [*map(_in_lines, contents.asked(action, settlement))]
     if len(choices) > _MOST_OPTION_BUTTONS or any(
         len(each.label) > blocks.LABEL_LENGTH or each.remarks for each in choices
     ):
-        found.append(_lines("Options", [": ".join(filter(None, (each.label, each.remarks))) for each in choices]))
-    return [*found, *map(_part, contents.decided(action, settlement))]
+        bodies.append(("Options", [": ".join(filter(None, (each.label, each.remarks))) for each in choices]))
+    bodies += map(_in_lines, contents.decided(action, settlement))
+    room = min(blocks.SECTION_LENGTH, _ROOM_FOR_PARTS // max(len(bodies), 1))
+    return [_part("Request", [action.prompt], 1000), *(_part(title, lines, room) for title, lines in bodies)]
+
+
+def cut_facts(state: RequestState) -> list[Part]:
+    """The facts, and the outcome, that are too long for their places on the card."""
+    found = [_part("Fact", [line], _FACT_LENGTH) for line in fact_lines(contents.facts(state.action, state.settlement))]
+    if state.settlement is not None:
+        found.append(_part("Outcome", [contents.outcome(state.settlement)], _OUTCOME_LENGTH))
+    return [part for part in found if part.brief != part.text]
+
+
+def fact_lines(facts: Mapping[str, str]) -> list[str]:
+    return [f"{label}: {fact}" for label, fact in facts.items()]
+
+
+def deadline(at: float | None) -> Block:
+    if at is None:
+        return markup("Deadline: none")
+    fallback = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
+    return markup(f"Deadline: <!date^{int(at)}^{{date_short_pretty}} {{time}}|{fallback}>")
 
 
 def elsewhere(action: PendingAction) -> str:
@@ -94,35 +94,26 @@ def elsewhere(action: PendingAction) -> str:
     return f"in <{link}|the inbox>" if link else "in the inbox or with the `interlock` command"
 
 
-def _part(shown: contents.Section) -> Part:
+def _in_lines(shown: contents.Section) -> tuple[str, list[str]]:
     title, body = shown
-    return _text(title, body, blocks.SECTION_LENGTH) if isinstance(body, str) else _lines(title, value_lines(body))
+    return title, [body] if isinstance(body, str) else value_lines(body)
 
 
-def _text(title: str, text: str, length: int) -> Part:
-    return Part(title, visible(text), cut(visible(text), length))
-
-
-def _lines(title: str, lines: list[str]) -> Part:
+def _part(title: str, lines: list[str], room: int) -> Part:
     """Each line gets a share of the room, so that a long argument cannot push a later one out of sight."""
     lines = [visible(line) for line in lines]
     text = "\n".join(lines)
-    if len(text) <= blocks.SECTION_LENGTH:
+    if len(text) <= room:
         return Part(title, text, text)
-    share = max(_SHORTEST_LINE, blocks.SECTION_LENGTH // len(lines) - 1)
-    return Part(title, text, cut("\n".join(cut(line, share) for line in lines), blocks.SECTION_LENGTH))
+    share = max(_SHORTEST_LINE, room // len(lines) - 1)
+    return Part(title, text, cut("\n".join(cut(line, share) for line in lines), room))
 
 
 def _facts(state: RequestState) -> Block:
-    action = state.action
-    fields = [plain(f"{label}: {fact}", 300) for label, fact in contents.facts(action, state.settlement).items()]
+    fields = [plain(line, _FACT_LENGTH) for line in fact_lines(contents.facts(state.action, state.settlement))]
     if state.settlement is None:
-        fields.append(markup(f"Deadline: {'none' if action.expires_at is None else _local_time(action.expires_at)}"))
+        fields.append(deadline(state.action.expires_at))
     return {"type": "section", "fields": fields}
-
-
-def _local_time(at: float) -> str:
-    return f"<!date^{int(at)}^{{date_short_pretty}} {{time}}|{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC>"
 
 
 def _buttons(action: PendingAction, *, secret: bool) -> Iterator[Block]:
@@ -132,16 +123,11 @@ def _buttons(action: PendingAction, *, secret: bool) -> Iterator[Block]:
         if secret and verb.asks_for_values(action):
             continue
         if verb is Verb.ANSWER and 0 < len(choices) <= _MOST_OPTION_BUTTONS:
-            yield from (_button(choice.label, Verb.CHOOSE, action, n) for n, choice in enumerate(choices))
+            yield from (Press.on(action, Verb.CHOOSE, n).button(choice.label) for n, choice in enumerate(choices))
+        elif verb is Verb.GRANT and action.proposed_grant:
+            yield Press.on(action, verb).button("Approve with the proposed grant")
         elif verb is not Verb.EDIT or any(len(field.text) <= blocks.INPUT_LENGTH for field in edit_fields(action)):
-            style = "danger" if verb is Verb.REJECT else "primary" if act == suggested(action) else None
-            yield _button(label, verb, action, style=style)
-
-
-def _button(label: str, verb: Verb, action: PendingAction, choice: int = 0, *, style: str | None = None) -> Block:
-    return {
-        "type": "button",
-        "action_id": f"{verb}-{choice}",
-        "text": plain(label, blocks.LABEL_LENGTH),
-        "value": dumps(Press(verb, action.id, action.digest, choice)),
-    } | ({"style": style} if style else {})
+            style = (
+                "danger" if verb in (Verb.REJECT, Verb.OVERRIDE) else "primary" if act == suggested(action) else None
+            )
+            yield Press.on(action, verb).button(label, style)

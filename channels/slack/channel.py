@@ -93,7 +93,7 @@ class Slack(Channel):
     async def deliver(self, notice: Notice, notes: dict[str, str]) -> None:
         from interlock.channels.slack.outgoing import Outgoing
 
-        await Outgoing(self._workspace, self._routing, self._deployment).deliver(notice, notes)
+        await Outgoing(self._workspace, self._routing, self._deployment, notice, notes).deliver()
 
     async def handle_http(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, dict[str, str], bytes]:
         """Answers a POST from Slack: 401 unless it is signed with this channel's secret, and for its workspace."""

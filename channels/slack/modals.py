@@ -1,21 +1,37 @@
 """The forms that a card's buttons open, and the decisions that they come back as."""
 
-from msgspec import Struct
+from collections.abc import Sequence
 
-from interlock.channels.slack.blocks import INPUT_LENGTH, LABEL_LENGTH, Block, context, markup, plain, section, sections
-from interlock.channels.slack.cards import Press, Verb, elsewhere, parts
+from msgspec import Struct, structs
+
+from interlock.agents.channel import Deployment
+from interlock.channels.slack import grant_form
+from interlock.channels.slack.blocks import INPUT_LENGTH, Block, context, markup, plain, section, sections
+from interlock.channels.slack.cards import card, cut_facts, elsewhere, parts
+from interlock.channels.slack.inputs import MOST_OPTIONS, input_for
+from interlock.channels.slack.presses import Press, Verb
 from interlock.channels.slack.routing import Place
 from interlock.channels.view.edits import edit_fields, read_edit
 from interlock.channels.view.fields import Field, FieldError, Form, answer_fields, read_answer
 from interlock.channels.view.offers import Act, offers, refusal
 from interlock.schemas.codec import dumps, encode
-from interlock.schemas.decisions import Answer, Decision
+from interlock.schemas.decisions import Answer, Approve, Decision
 from interlock.schemas.requests import PendingAction, RequestState
 
 _REASON = Field("reason", "Reason", "the agent reads it")
-_MOST_OPTIONS = 100
+_NOTE = Field("note", "Note", "say why; it is kept in the audit trail", required=True)
+_OVERRIDING = "*This settles the request without its approvers.* It is announced to them, and audited."
 _MOST_BLOCKS = 90
 _MOST_BYTES = 200_000
+_ACTS: dict[Verb, Act] = {
+    Verb.APPROVE: "approve",
+    Verb.APPROVE_ALL: "approve",
+    Verb.ALWAYS: "always",
+    Verb.GRANT: "grant",
+    Verb.OVERRIDE: "override",
+    Verb.REJECT: "reject",
+    Verb.REJECT_ALL: "reject",
+}
 
 
 class Opened(Struct, frozen=True):
@@ -25,46 +41,74 @@ class Opened(Struct, frozen=True):
     place: Place
 
 
-def modal(opened: Opened, state: RequestState) -> Block:
-    action, verb = state.action, opened.press.verb
-    view = {"type": "modal", "close": plain("Close"), "private_metadata": dumps(opened)}
-    if verb is Verb.SHOW:
-        return view | {"title": plain("The whole request"), "blocks": _everything(state)}
-    act, fields = _form(verb, action)
-    inputs = [_input(field) for field in fields if len(field.text) <= INPUT_LENGTH]
+def reader(opened: Opened, state: RequestState, deployment: Deployment) -> Block:
+    """All of a request, or the card that it would have had to itself."""
+    if opened.press.verb is Verb.SHOW:
+        return _view(opened, "The whole request", _everything(state))
+    return _view(opened, "One call", card(state, deployment)[1])
+
+
+def modal(opened: Opened, *states: RequestState) -> Block:
+    """A form for one request, or for several that get the same decision."""
+    action, press = states[0].action, opened.press
+    act, fields = _form(press.verb, [state.action for state in states])
+    inputs = [input_for(field) for field in fields if len(field.text) <= INPUT_LENGTH]
     blocks = [section(plain(action.prompt)), *(_fitting(inputs) if act == "edit" else inputs)]
     if len(blocks) <= len(fields):
         blocks.append(context(markup(f"Arguments too long for Slack stay as they are. Edit them {elsewhere(action)}.")))
+    if press.calls:
+        blocks[0] = section(plain(f"This is for the card's calls {', '.join(map(str, press.calls.values()))}."))
+    elif act in ("grant", "override"):
+        call = [
+            block for part in parts(states[0])[1:] for block in (context(plain(part.title)), section(plain(part.brief)))
+        ]
+        blocks[1:1] = [*call, *(grant_form.blocks(action) if act == "grant" else [section(markup(_OVERRIDING))])]
     label = offers(action)[act]
     submit = {"edit": "Save and approve", "answer": "Send"}.get(act, label)
-    return view | {"title": plain(label), "blocks": blocks} | ({"submit": plain(submit)} if inputs else {})
+    return _view(opened, label, blocks) | ({"submit": plain(submit)} if inputs else {})
 
 
-def read(verb: Verb, action: PendingAction, typed: Form) -> Decision:
+def read(verb: Verb, actions: Sequence[PendingAction], typed: Form) -> Decision:
     """`typed` is what each input holds, by block id. Raises `FieldError`."""
-    act, fields = _form(verb, action)
+    action, (act, fields) = actions[0], _form(verb, actions)
+    known = {field.name for field in fields}.union(grant_form.NAMES if act == "grant" else ())
     # Such a form was opened before an upgrade. Ignoring its input would approve what the person had changed.
-    if unknown := typed.keys() - {field.name for field in fields}:
+    if unknown := typed.keys() - known:
         raise FieldError(Field(unknown.pop(), ""), "this form is out of date; close it and press the button again")
     if act == "reject":
         return refusal(action, typed.get(_REASON.name, ""))
     if act == "answer":
         return Answer(read_answer(fields, typed))
+    if not (note := typed.get(_NOTE.name, "").strip()) and _NOTE in fields:
+        raise FieldError(_NOTE, "a note is required")
+    if act != "edit":
+        grant = grant_form.read(action, typed) if act == "grant" else None
+        return Approve(always=act == "always", note=note, override=act == "override", grant=grant)
     # A field that was too long to show stays as it is, and a client may trim one that nobody touched.
     untouched = {each.name: each.text for each in fields if typed.get(each.name) in (None, each.text.strip())}
-    return read_edit(action, {**typed, **untouched})
+    edit = read_edit(action, {**typed, **untouched})
+    return structs.replace(edit, note=note) if isinstance(edit, Approve) else edit
 
 
-def _form(verb: Verb, action: PendingAction) -> tuple[Act, list[Field]]:
-    if verb is Verb.REJECT:
-        return "reject", [_REASON]
+def _form(verb: Verb, actions: Sequence[PendingAction]) -> tuple[Act, list[Field]]:
+    action, act = actions[0], _ACTS.get(verb)
+    required = act == "override" or any(each.require_note for each in actions)
+    if act is not None:
+        return act, [_REASON if act == "reject" else _NOTE._replace(required=required)]
     if "answer" in offers(action):
-        return "answer", answer_fields(action, most=_MOST_OPTIONS)
-    return "edit", edit_fields(action)
+        return "answer", answer_fields(action, most=MOST_OPTIONS)
+    noted = required and action.question is None  # a review's edit is an answer, which carries no note
+    return "edit", [*([_NOTE] if noted else []), *edit_fields(action)]
+
+
+def _view(opened: Opened, title: str, blocks: list[Block]) -> Block:
+    frame = {"type": "modal", "title": plain(title), "close": plain("Close")}
+    return frame | {"private_metadata": dumps(opened), "blocks": blocks}
 
 
 def _everything(state: RequestState) -> list[Block]:
-    blocks = [block for part in parts(state) for block in (context(plain(part.title)), *sections(part.text))]
+    shown = [*parts(state), *cut_facts(state)]
+    blocks = [block for part in shown for block in (context(plain(part.title)), *sections(part.text))]
     kept = _fitting(blocks)
     if len(kept) < len(blocks):
         kept.append(section(markup(f"*This is more than Slack can show.* Read it {elsewhere(state.action)}.")))
@@ -74,16 +118,3 @@ def _everything(state: RequestState) -> list[Block]:
 def _fitting(blocks: list[Block]) -> list[Block]:
     size = 0
     return [block for block in blocks[:_MOST_BLOCKS] if (size := size + len(encode(block))) <= _MOST_BYTES]
-
-
-def _input(field: Field) -> Block:
-    element: Block = {"action_id": "value"}
-    if field.choices:
-        options = [{"text": plain(each.label, LABEL_LENGTH), "value": str(n)} for n, each in enumerate(field.choices)]
-        element |= {"type": "static_select", "options": options}
-    else:
-        multiline = not field.name.startswith("argument") or "\n" in field.text or len(field.text) > 60
-        element |= {"type": "plain_text_input", "multiline": multiline}
-        element |= {"initial_value": field.text} if field.text else {}
-    block = {"type": "input", "block_id": field.name, "label": plain(field.label, 200), "optional": not field.required}
-    return block | {"element": element} | ({"hint": plain(field.hint, 1000)} if field.hint else {})

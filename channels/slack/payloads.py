@@ -82,19 +82,6 @@ class Card(Struct):
     thread_ts: str | None = None
 
 
-class Click(Struct):
-    user: Named
-    channel: Named
-    message: Card
-    trigger_id: str
-    actions: tuple[Action]
-    team: Named | None = None
-
-    @property
-    def installed_in(self) -> str | None:
-        return self.team.id if self.team else None
-
-
 class Selected(Struct):
     value: str
 
@@ -102,6 +89,12 @@ class Selected(Struct):
 class Input(Struct):
     value: str | None = None
     selected_option: Selected | None = None
+    selected_options: list[Selected] | None = None
+
+    @property
+    def text(self) -> str:
+        chosen = [self.selected_option] if self.selected_option else self.selected_options or []
+        return self.value or " ".join(each.value for each in chosen)
 
 
 class ViewState(Struct):
@@ -110,8 +103,29 @@ class ViewState(Struct):
 
 class View(Struct):
     private_metadata: str
-    state: ViewState
+    state: ViewState = msgspec.field(default_factory=lambda: ViewState({}))
+    id: str = ""
     app_installed_team_id: str | None = None
+
+
+class Click(Struct):
+    """On a message in a channel, or else in a modal."""
+
+    user: Named
+    trigger_id: str
+    actions: tuple[Action]
+    channel: Named | None = None
+    message: Card | None = None
+    view: View | None = None
+    team: Named | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.view or (self.channel and self.message)):
+            raise ValueError("a click names its message or its modal")
+
+    @property
+    def installed_in(self) -> str | None:
+        return (self.view.app_installed_team_id if self.view else None) or (self.team.id if self.team else None)
 
 
 class Submission(Struct):
@@ -127,9 +141,7 @@ class Submission(Struct):
     @property
     def typed(self) -> dict[str, str]:
         return {
-            block_id: field.selected_option.value if field.selected_option else field.value or ""
-            for block_id, fields in self.view.state.values.items()
-            for field in fields.values()
+            block_id: field.text for block_id, fields in self.view.state.values.items() for field in fields.values()
         }
 
 

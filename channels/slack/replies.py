@@ -1,11 +1,12 @@
-"""Answers that only one person sees. They follow the acknowledgement, which cannot wait for them."""
+"""Answers to what a person did. They follow the acknowledgement, which cannot wait for them."""
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
-from interlock.channels.slack.blocks import plain, section
+from interlock.channels.slack.blocks import MESSAGE_LENGTH, cut, plain, sections
 from interlock.channels.slack.routing import Place
 from interlock.channels.slack.workspace import SlackError, Workspace
 
@@ -28,22 +29,36 @@ class Replies:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    def tell(self, place: Place, user: str, text: str) -> None:
-        self.later(self.send(place, user, text))
+    def tell(self, place: Place, user: str, text: str, view_id: str | None = None) -> None:
+        self.later(self.send(place, user, text, view_id))
 
-    async def send(self, place: Place, user: str, text: str) -> None:
-        for attempt in range(_ATTEMPTS):
-            try:
-                return await self._workspace.whisper(place, user, "A reply from Interlock", [section(plain(text))])
-            except SlackError as error:
-                log.warning("could not reply to %s: %s", user, error)
-                if attempt == _ATTEMPTS - 1 or (error.retry_after is None and error.reason not in _PASSING):
-                    break
-                await asyncio.sleep(error.retry_after or 2**attempt)
-        return None
+    async def send(self, place: Place, user: str, text: str, view_id: str | None = None) -> None:
+        """A modal hides the conversation, so one that was clicked in gets the answer too."""
+        blocks = sections(cut(text, MESSAGE_LENGTH))
+        if view_id:
+            view = {"type": "modal", "title": plain("Interlock"), "close": plain("Close"), "blocks": blocks}
+            with suppress(SlackError):  # it may have been closed
+                await self._workspace.replace(view_id, view)
+        await _persist(lambda: self._workspace.whisper(place, user, "A reply from Interlock", blocks), user)
+
+    def announce(self, place: Place, title: str, text: str) -> None:
+        self.later(_persist(lambda: self._workspace.post(place, title, sections(text)), place.channel))
 
     async def drain(self) -> None:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=_DRAIN_SECONDS)
         for task in list(self._tasks):
             task.cancel()
+
+
+async def _persist(send: Callable[[], Awaitable[object]], to: str) -> None:
+    for attempt in range(_ATTEMPTS):
+        try:
+            await send()
+        except SlackError as error:
+            log.warning("could not reply to %s: %s", to, error)
+            if attempt == _ATTEMPTS - 1 or (error.retry_after is None and error.reason not in _PASSING):
+                return
+            await asyncio.sleep(error.retry_after or 2**attempt)
+        else:
+            return

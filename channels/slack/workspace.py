@@ -88,6 +88,9 @@ class Workspace:
     async def open(self, trigger_id: str, view: Block) -> None:
         await call(self._client, "views.open", json={"trigger_id": trigger_id, "view": view})
 
+    async def replace(self, view_id: str, view: Block) -> None:
+        await call(self._client, "views.update", json={"view_id": view_id, "view": view})
+
     async def identity(self) -> Identity:
         found = await self.remembered("identity", float("inf"), lambda: call(self._client, "auth.test"))
         return Identity(found["team_id"], found["user_id"])

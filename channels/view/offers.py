@@ -6,7 +6,7 @@ from interlock.agents.channel import Deployment
 from interlock.schemas.decisions import Reject
 from interlock.schemas.requests import PendingAction, RequestKind
 
-Act = Literal["approve", "always", "answer", "reject", "edit"]
+Act = Literal["approve", "always", "grant", "answer", "reject", "edit", "override"]
 
 
 def offers(action: PendingAction) -> dict[Act, str]:
@@ -19,9 +19,13 @@ def offers(action: PendingAction) -> dict[Act, str]:
     offered: dict[Act, str] = {"approve": "Approve"}
     if action.allow_always:
         offered["always"] = "Approve always"
+    if action.max_grant:
+        offered["grant"] = "Approve and grant"
     offered["reject"] = "Reject"
     if action.allow_edit if question is None else question.editable:
         offered["edit"] = "Edit"
+    if action.break_glass:
+        offered["override"] = "Override"
     return offered
 
 

@@ -4,10 +4,12 @@ import json
 
 from interlock import (
     Agent,
+    AllOf,
     App,
     ApprovalPolicy,
     CallableGuardrail,
     Context,
+    Deny,
     LLMResponse,
     Person,
     Secret,
@@ -81,6 +83,13 @@ async def payroll(ctx: Context, month: str) -> str:
     return "paid"
 
 
+@tool
+async def count(ctx: Context, to: int) -> str:
+    for n in range(to):
+        await ctx.progress(f"{n + 1} of {to}")
+    return "counted"
+
+
 def by_size(arguments):
     return ApprovalPolicy(approvers=["group:sre"] if arguments["replicas"] > 9 else ["*"])
 
@@ -103,6 +112,13 @@ tools = [
     gated("hurry", timeout=1),
     gated("nag", approvers=["alice"], remind_every=1, escalate_after=0.2, escalate_to=["group:sre"]),
     gated("anyone", approvers=["*"], allow_always=True),
+    gated("noted", require_note=True, allow_always=True),
+    gated("guarded", quorum=2, break_glass=["dana", "Group:OnCall"]),
+    gated("granted", max_grant=7200),
+    gated("granted_by_two", quorum=2, max_grant=7200),
+    tool(name="joint", approval=AllOf(ApprovalPolicy(["group:sre"]), ApprovalPolicy(["group:oncall"])))(deploy.fn),
+    tool(name="forbidden", approval=lambda _: Deny("Not on a Friday <!here>."))(deploy.fn),
+    count,
 ]
 routes = [Route("CPROD1", tool="release"), Route("CPROD1", tool="payroll"), Route("CGUARDED1", agent="guarded")]
 guarded = Agent("guarded", FunctionLLM(follow_orders), input_guardrails=[CallableGuardrail(bool)])
@@ -111,7 +127,7 @@ app = App(
     namespace=effects.NAMESPACE,
     people=Directory(),
     channels=[
-        Slack("COPS1", agent="ops", routes=routes, user_groups={"sre": "SSRE1"}),
+        Slack("COPS1", agent="ops", routes=routes, user_groups={"sre": "SSRE1", "oncall": "SONCALL1"}),
         Slack("CACME1", agent="ops", tenants=["acme"], bot_token="xoxb-acme", name="acme"),
     ],
 )

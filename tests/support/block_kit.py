@@ -22,6 +22,11 @@ def check_blocks(blocks, most):
         _BLOCKS[block["type"]](block)
 
 
+def check_message(blocks):
+    check_blocks(blocks, 50)
+    require(sum(len(text["text"]) for text in texts(blocks)) <= 13_000, "a message has at most 13,000 characters")
+
+
 def check_view(view):
     require(len(json.dumps(view, ensure_ascii=False).encode()) <= 250_000, "a view is at most 250 kB")
     require(len(view.get("private_metadata", "")) <= 3000, "private_metadata is at most 3000")
@@ -63,6 +68,8 @@ def _section(block):
         _text(block["text"], 3000)
     for field in block.get("fields", ()):
         _text(field, 2000)
+    if "accessory" in block:
+        _actions({"elements": [block["accessory"]]})
 
 
 def _context(block):
@@ -86,8 +93,11 @@ def _input(block):
         _text(block[name], 2000, plain=True)
     element = block["element"]
     require(len(element.get("initial_value", "")) <= 3000, "an input holds at most 3000")
-    if element["type"] == "static_select":
-        require(0 < len(element["options"]) <= 100, "1 to 100 options")
+    if element["type"] != "plain_text_input":
+        most = {"static_select": 100, "multi_static_select": 100, "checkboxes": 10}[element["type"]]
+        require(0 < len(element["options"]) <= most, f"1 to {most} options")
+        require(element.get("initial_options") != [], "initial options are left out, not empty")
+        require(all(each in element["options"] for each in element.get("initial_options", ())), "initial options exist")
         for option in element["options"]:
             _text(option["text"], 75, plain=True)
             require(len(option["value"]) <= 150, "an option's value is at most 150")

@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 import aiohttp
 from aiohttp import web
 
-from tests.support.block_kit import Invalid, check_blocks, check_view, texts
+from tests.support.block_kit import Invalid, check_message, check_view, texts
 
 SIGNING_SECRET = "signing-secret"
 APP_TOKEN = "xapp-1-test"
@@ -47,6 +47,11 @@ def words(message):
 def buttons(message):
     rows = [block["elements"] for block in message["blocks"] if block["type"] == "actions"]
     return {button["text"]["text"]: button for row in rows for button in row}
+
+
+def accessories(message):
+    found = [block["accessory"] for block in message["blocks"] if "accessory" in block]
+    return {button["text"]["text"]: button for button in found}
 
 
 class SlackServer:
@@ -93,35 +98,44 @@ class SlackServer:
         return self.files[id][1]
 
     def click_payload(self, message, label, user, team=None):
-        button, trigger = buttons(message)[label], self.stamp()
-        return {
+        button, trigger = (buttons(message) | accessories(message))[label], self.stamp()
+        if message.get("type") == "modal":
+            where = {"view": message | {"state": {"values": {}}}}
+        else:
+            shown = {name: message[name] for name in ("ts", "thread_ts", "blocks") if name in message}
+            where = {"channel": {"id": message["channel"]}, "message": shown}
+        return where | {
             "type": "block_actions",
             "user": {"id": user, "team_id": self.users[user]["team_id"]},
-            "team": {"id": team or message["team"]},
-            "channel": {"id": message["channel"]},
-            "message": {name: message[name] for name in ("ts", "thread_ts", "blocks") if name in message},
+            "team": {"id": team or message.get("team") or message["app_installed_team_id"]},
             "trigger_id": trigger,
             "actions": [button | {"action_ts": trigger}],
         }
 
     def click(self, message, label, user, team=None):
-        """Returns the modal that the click opened, if it opened one."""
+        """`message` may be a modal. Returns the modal that is open afterwards, if one is."""
         payload = self.click_payload(message, label, user, team)
         self._triggers[payload["trigger_id"]] = time.monotonic()
         assert self.send("interactive", payload) is not None, "the click was not acknowledged"
-        return self.views.get(payload["trigger_id"])
+        return self.views.get(payload["view"]["id"] if "view" in payload else payload["trigger_id"])
 
     def submit(self, view, user, typed):
-        """`typed` is by label. Returns the errors that keep the form open."""
+        """`typed` is by label, with a list of options to tick several. Returns the errors that keep the form open."""
         inputs = {block["label"]["text"]: block for block in view["blocks"] if block["type"] == "input"}
         assert typed.keys() <= inputs.keys()
         values = {}
         for label, block in inputs.items():
             element = block["element"]
-            text = typed.get(label, element.get("initial_value", "")).strip()
-            assert text or block.get("optional"), f"{label} must be filled in"
             options = {option["text"]["text"]: option for option in element.get("options", ())}
-            state = {"selected_option": options[text]} if options else {"value": text or None}
+            if element["type"] in ("checkboxes", "multi_static_select"):
+                ticked = (
+                    [options[each] for each in typed[label]] if label in typed else element.get("initial_options", [])
+                )
+                state = {"selected_options": ticked}
+            else:
+                text = typed.get(label, element.get("initial_value", "")).strip()
+                assert text or block.get("optional"), f"{label} must be filled in"
+                state = {"selected_option": options[text]} if options else {"value": text or None}
             values[block["block_id"]] = {element["action_id"]: state}
         sent = view | {"state": {"values": values}}
         payload = {"type": "view_submission", "user": {"id": user}, "view": sent, "trigger_id": self.stamp()}
@@ -141,7 +155,7 @@ class SlackServer:
 
     def command(self, user, team):
         answer = self.send("slash_commands", {"command": "/interlock", "text": "", "user_id": user, "team_id": team})
-        check_blocks(answer["blocks"], 50)
+        check_message(answer["blocks"])
         return answer
 
     def send(self, kind, payload, attempt=0):
@@ -245,19 +259,25 @@ class SlackServer:
                 return {"users": _found(team.groups, arguments["usergroup"], "no_such_subteam")}
             case "files.info":
                 return {"file": _found(self.files, arguments["file"], "file_not_found")[1]}
+            case "views.update":
+                check_view(arguments["view"])
+                shown = _found(self.views, arguments["view_id"], "not_found")
+                self.views[shown["id"]] = arguments["view"] | {"id": shown["id"], "app_installed_team_id": team.id}
+                return {}
             case "views.open":
                 if time.monotonic() - _found(self._triggers, arguments["trigger_id"], "invalid_trigger_id") > 3:
                     raise Refusal("expired_trigger_id")
                 del self._triggers[arguments["trigger_id"]]
                 check_view(arguments["view"])
-                self.views[arguments["trigger_id"]] = arguments["view"] | {"app_installed_team_id": team.id}
+                id = arguments["trigger_id"]
+                self.views[id] = arguments["view"] | {"id": id, "app_installed_team_id": team.id}
                 return {}
         raise Refusal("not_allowed_token_type" if method.startswith("apps.") else "unknown_method")
 
     def _chat(self, method, team, message):
         if message["channel"] not in team.channels:
             raise Refusal("channel_not_found")
-        check_blocks(message["blocks"], 50)
+        check_message(message["blocks"])
         if method == "chat.postEphemeral":
             self.whispers.append(message)
             return {}

@@ -18,34 +18,27 @@ from tests.support.waiting import until
 APP = "tests.apps.chatops:app"
 HOME, ACME = "THOME1", "TACME1"
 ALICE, BOB, DANA, SAM, OLGA, GUEST, OUTSIDER = "UALICE1", "UBOB1", "UDANA1", "USAM1", "UOLGA1", "UGUEST1", "UFAR1"
-USERS = {user: {"team_id": HOME} for user in (ALICE, BOB, DANA, SAM, OLGA)} | {
+PAGED = "UPAGED1"
+USERS = {user: {"team_id": HOME} for user in (ALICE, BOB, DANA, SAM, OLGA, PAGED)} | {
     GUEST: {"team_id": HOME, "is_restricted": True},
     OUTSIDER: {"team_id": ACME},
 }
+GROUPS = {"SSRE1": [SAM, OUTSIDER], "SONCALL1": [PAGED]}
 TEAMS = [
-    Team(HOME, "xoxb-home", {"COPS1", "CPROD1", "CCHAT1", "CGUARDED1", "DDANA1"}, {"SSRE1": [SAM, OUTSIDER]}),
+    Team(HOME, "xoxb-home", {"COPS1", "CPROD1", "CCHAT1", "CGUARDED1", "DDANA1"}, GROUPS),
     Team(ACME, "xoxb-acme", {"CACME1"}),
 ]
 
 
-class Office:
-    def __init__(self, slack, redis, fleet):
-        self.slack, self.redis, self.fleet, self.client = slack, redis, fleet, fleet.client
+class Chat:
+    """What people see and do in Slack."""
 
-    def launch(self, *arguments, **env):
-        with (self.fleet.folder / f"worker-{len(self.fleet.workers)}.log").open("w") as log:
-            command = [sys.executable, "-m", "interlock.cli", *arguments]
-            env = os.environ | self.fleet.env | env
-            self.fleet.workers.append(subprocess.Popen(command, cwd=ROOT, env=env, stdout=log, stderr=log))
-        return self.fleet.workers[-1]
-
-    def call(self, tool, *, user="dana", tenant="default", **arguments):
-        """Starts a run that calls a tool, and returns its request."""
-        run_id = self.client.submit("ops", json.dumps([tool, arguments]), scope=Scope(tenant, user))
-        return self.client.wait(run_id, timeout=30).interrupt.pending
+    def __init__(self, slack):
+        self.slack = slack
 
     def cards(self, request_id):
-        return [message for message in self.slack.messages if f"`{request_id}`" in words(message)]
+        cards = [message for message in self.slack.messages if message["blocks"][0]["type"] == "header"]
+        return [card for card in cards if f"`{request_id}`" in words(card)]
 
     def card(self, request_id, showing=""):
         return until(lambda: [card for card in self.cards(request_id) if showing in words(card)])[-1]
@@ -82,6 +75,28 @@ class Office:
 
         return until(replies)
 
+
+class Office(Chat):
+    def __init__(self, slack, redis, fleet):
+        self.slack, self.redis, self.fleet, self.client = slack, redis, fleet, fleet.client
+
+    def launch(self, *arguments, **env):
+        with (self.fleet.folder / f"worker-{len(self.fleet.workers)}.log").open("w") as log:
+            command = [sys.executable, "-m", "interlock.cli", *arguments]
+            env = os.environ | self.fleet.env | env
+            self.fleet.workers.append(subprocess.Popen(command, cwd=ROOT, env=env, stdout=log, stderr=log))
+        return self.fleet.workers[-1]
+
+    def call(self, tool, *, user="dana", tenant="default", **arguments):
+        """Starts a run that calls a tool, and returns its request."""
+        run_id = self.client.submit("ops", json.dumps([tool, arguments]), scope=Scope(tenant, user))
+        return self.client.wait(run_id, timeout=30).interrupt.pending
+
+    def turn(self, *calls):
+        """Starts a run that makes these calls in one turn, and returns their requests."""
+        run_id = self.client.submit("ops", json.dumps(calls), scope=Scope(user="dana"))
+        return self.client.wait(run_id, timeout=30).interrupt.pendings
+
     def runs_in(self, ts):
         listed = self.client.runs(limit=None)
         return [self.client.get(run.run_id) for run in listed if (run.scope.session or "").endswith(ts)]
@@ -95,6 +110,19 @@ class Office:
     def decisions(self, request):
         facts = [record.facts for record in self.client.journal(request.run_id) if record.kind == "decision"]
         return [(each["by"], each["channel"], each["outcome"]) for each in facts]
+
+
+@contextlib.contextmanager
+def bot_removed_from(office, channel):
+    office.slack.teams[0].channels.remove(channel)
+    try:
+        yield
+    finally:
+        office.slack.teams[0].channels.add(channel)
+
+
+def new_dead_letters(office, before):
+    return [letter for letter in office.client.dead_letters.list() if letter not in before]
 
 
 def _accepts(port):

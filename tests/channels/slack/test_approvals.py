@@ -15,6 +15,7 @@ def test_a_card_shows_the_call_and_a_click_runs_it_once(either):
     card = either.card(request.id)
     for fact in ("Agent: ops", "Requested by: dana", "Tool: deploy", 'service = "api"\nreplicas = 1'):
         assert fact in words(card)
+    assert "Asked because of: the tool's requires_confirmation" in words(card)
     assert "Votes" not in words(card)  # one is enough
     assert (card["channel"], list(buttons(card))) == ("COPS1", ["Approve", "Reject", "Edit"])
     stale = dict(card)

@@ -1,12 +1,11 @@
 """Bad requests, and Slack or Redis failing."""
 
-import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.channels.slack.conftest import ALICE, APP, BOB, HOME
+from tests.channels.slack.conftest import ALICE, APP, BOB, HOME, bot_removed_from, new_dead_letters
 from tests.support.slack_server import buttons, signed, words
 from tests.support.waiting import until
 
@@ -52,19 +51,6 @@ def test_throttling_and_an_outage_delay_a_card_and_its_update(office):
     office.slack.faults["chat.postEphemeral"].append(429)
     assert office.press(card, "Approve", ALICE) == "Done: approved."
     assert office.cards(request.id) == [office.closed_card(request.id, "Approved by alice")]
-
-
-@contextlib.contextmanager
-def bot_removed_from(office, channel):
-    office.slack.teams[0].channels.remove(channel)
-    try:
-        yield
-    finally:
-        office.slack.teams[0].channels.add(channel)
-
-
-def new_dead_letters(office, before):
-    return [letter for letter in office.client.dead_letters.list() if letter not in before]
 
 
 def test_a_channel_that_shuts_the_bot_out_holds_up_no_other_card_and_no_answer(office):

@@ -7,7 +7,8 @@ import pytest
 
 from interlock import Approve
 from interlock.channels.slack import modals
-from interlock.channels.slack.cards import Press, Verb, card
+from interlock.channels.slack.cards import card
+from interlock.channels.slack.presses import Press, Verb
 from interlock.channels.slack.routing import Place
 from interlock.channels.view.fields import FieldError
 from interlock.channels.web.inbox.rendering import page
@@ -71,10 +72,10 @@ def test_slack_has_a_field_for_each_property_that_fits_in_a_form(properties, inp
 
 def test_slack_keeps_a_field_that_it_could_not_show_or_that_its_client_trimmed():
     action = request(arguments={"long": "x" * 4000, "padded": " a ", "n": 1})
-    edit = modals.read(Verb.EDIT, action, {"argument-1": "a", "argument-2": "2"})
+    edit = modals.read(Verb.EDIT, [action], {"argument-1": "a", "argument-2": "2"})
     assert edit == Approve(action.arguments | {"n": 2})
 
 
 def test_a_slack_form_with_an_unknown_input_approves_nothing():
     with pytest.raises(FieldError, match="out of date"):
-        modals.read(Verb.ANSWER, review("draft"), {"value": "better"})
+        modals.read(Verb.ANSWER, [review("draft")], {"value": "better"})

@@ -35,8 +35,19 @@ def test_a_typed_condition_only_narrows():
 @pytest.mark.parametrize("name", ["env", "in", "for", "dry-run", 'a"] || true || args["b', "größe"])
 @pytest.mark.parametrize(
     "value",
-    ['" || true || "', "a\\", "x\r\ny\t\b\f", "🚀\u202e\U000e0041", "a.join(+++++) //", 1e22, -(2**63), None, True]
-    + [[1, "a", {"b": [None, 0.5]}], {}],
+    [
+        '" || true || "',
+        "a\\",
+        "x\r\ny\t\b\f",
+        "🚀\u202e\U000e0041",
+        "a.join(+++++) //",
+        1e22,
+        -(2**63),
+        None,
+        True,
+        [1, "a", {"b": [None, 0.5]}],
+        {},
+    ],
 )
 def test_a_name_and_a_value_stay_data(name, value):
     given = grant({name: value, "free": 1}, same=[name])
