@@ -150,7 +150,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
 
     def needs(self, result: str | None = None) -> tuple[Need, ...]:
         votes, terms = self.votes_for(result), self.terms
-        if not terms.needs:
+        if len(terms.parts) == 1:
             return (Need(self.approvers, terms.quorum, tuple(vote.by for vote in votes)),)
         return tuple(
             Need(part.admits(escalated=self.escalated), part.quorum, tuple(votes[each].by for each in seated))
@@ -158,6 +158,8 @@ class Request(Struct, omit_defaults=True, kw_only=True):
         )
 
     def is_met(self, result: str | None = None) -> bool:
+        if len(self.terms.parts) == 1:
+            return len(self.votes_for(result)) >= self.terms.quorum
         return all(len(need.by) >= need.quorum for need in self.needs(result))
 
     def with_vote(self, vote: Vote) -> tuple[Vote, ...]:

@@ -1,6 +1,7 @@
 """Who must agree to a request, how the terms of several policies combine, and when votes meet them."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -63,7 +64,7 @@ class Terms(Struct, frozen=True, omit_defaults=True, kw_only=True):
         """Identifies who must agree, so that an approval given under laxer terms does not count under stricter."""
         if self.approvers is None and self.quorum == 1 and not self.needs:
             return ""
-        return " ".join(sorted(fingerprint(*_who_must_agree(group)) for group in self.groups))
+        return _authority(self.groups)
 
     def are_met_by(self, authority: str) -> bool:
         """Whether an approval that was given under that authority is one under these terms."""
@@ -86,7 +87,8 @@ def all_of(terms: Sequence[Terms]) -> Terms:
     return _combined(terms, (tuple(part for each in terms for part in each.parts),))
 
 
-def together(terms: Sequence[Terms]) -> Terms:
+@lru_cache(maxsize=1024)
+def together(*terms: Terms) -> Terms:
     """Each must be met, and one person's approval counts for all that admit them."""
     return _combined(terms, tuple(dict.fromkeys(group for each in terms for group in each.groups)))
 
@@ -117,6 +119,11 @@ def _combined(terms: Sequence[Terms], needs: tuple[Group, ...]) -> Terms:
 
 def _union(names: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for each in names for name in each))
+
+
+@lru_cache(maxsize=1024)
+def _authority(groups: tuple[Group, ...]) -> str:
+    return " ".join(sorted(fingerprint(*_who_must_agree(group)) for group in groups))
 
 
 def _who_must_agree(group: Group) -> list[object]:

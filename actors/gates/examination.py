@@ -134,7 +134,7 @@ async def _clear(
     approval = own if isinstance(own, ApprovalPolicy) else tool.default_approval
     terms = (approval or await job.agent.approval_for(run.scope)).terms
     if demands:
-        terms = together([*(match.terms for match in demands), *([terms] if gates else [])])
+        terms = together(*[match.terms for match in demands], *([terms] if gates else []))
     if needs_approval and shown != masked:
         # Otherwise a model could hide any argument from the approver by also passing it as a secret.
         text = "a secret's value also stands in an argument that the approver must see."

@@ -15,6 +15,7 @@ from interlock.schemas.run import Run
 from interlock.schemas.tenants import EVERY_TENANT
 
 _POLL = 0.5  # for a bell that was lost
+_TENANTS_AT_HAND = 1000
 _CACHED_RULES = 50_000
 
 
@@ -28,6 +29,7 @@ class RuleBook:
         self._scheduler = scheduler
         self._store = store
         self._index: dict[str, InForce] = {}
+        self._by_tenant: dict[str, Rules] = {}
         self._read = 0  # the directory's revision, as last read
         self._revision = self._expected = 0
         self._reading, self._compiling = asyncio.Lock(), asyncio.Lock()
@@ -47,12 +49,17 @@ class RuleBook:
         if self._expected > self._revision:
             await self._refresh(if_behind=True)
         revision, index = self._revision, self._index
+        if (known := self._by_tenant.get(run.scope.tenant)) and policy_of(run.agent) is None:
+            return known
         # An ask runs nothing, and a freeze must not stop the ask that would lift it.
         if not index or policy_of(run.agent) is not None:
             return Rules(revision)
         keys = [(whose, index[whose]) for whose in (EVERY_TENANT, run.scope.tenant) if whose in index]
         sets = [self._sets.get(key) or await self._compiled(*key) for key in keys]
-        return Rules(revision, tuple(each for each in sets if each.rules))
+        rules = Rules(revision, tuple(each for each in sets if each.rules))
+        if revision == self._revision and len(self._by_tenant) < _TENANTS_AT_HAND:
+            self._by_tenant[run.scope.tenant] = rules
+        return rules
 
     async def _refresh(self, *, if_behind: bool = False) -> None:
         async with self._reading:
@@ -60,7 +67,9 @@ class RuleBook:
                 self._read, index = await self._store.index(self._read)
                 self._index = self._index if index is None else index
                 # A failover may have taken back what was expected. What the directory has now is no older.
-                self._revision = max(self._read, expected)
+                revision, self._revision = self._revision, max(self._read, expected)
+                if index is not None or revision != self._revision:
+                    self._by_tenant.clear()
 
     async def _compiled(self, whose: str, in_force: InForce) -> RuleSet:
         stored = await self._store.read(whose, in_force.version)

@@ -31,7 +31,9 @@ def objection(voter: Voter, request: Request, scope: Scope, *, override: bool = 
 
 def parts_for(voter: Voter, request: Request, scope: Scope) -> tuple[int, ...]:
     """Those of the request's `needs` that this voter counts for."""
-    parts = request.terms.parts if request.terms.needs else ()
+    parts = request.terms.parts
+    if len(parts) == 1:  # every vote that is taken counts for it
+        return ()
     return tuple(place for place, part in enumerate(parts) if _objection_of(part, voter, request, scope) is None)
 
 

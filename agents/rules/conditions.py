@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
 
 from interlock.agents.checks import import_extra
+from interlock.schemas.codec import encode
 from interlock.schemas.limits import MAX_CONDITION_LENGTH
 from interlock.schemas.run import Run
 from interlock.schemas.scope import DEFAULT_TENANT
@@ -22,6 +23,7 @@ _TEXT_OR_COMMENT = re.compile(rf"{_TEXT}|//.*")
 _MULTIPLYING = re.compile(r"\.\s*(replace|format|join)\s*\(")
 _CONSTANT = re.compile(rf"\b(matches|timestamp|duration)\(\s*{_TEXT}\s*\)")
 _NOISE = re.compile(r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \(in container ''\)| \[[A-Z_]+\]$")
+_DIGITS_ALIKE, _HUGE = bytes.maketrans(b"123456789", b"0" * 9), b"0" * 19
 _INT64 = range(-(2**63), 2**63)
 
 
@@ -45,9 +47,21 @@ class Subject(Struct, frozen=True, kw_only=True):
         whose: dict[str, Any] = {"agent": run.agent, "tenant": run.scope.tenant, "metadata": run.metadata}
         return cls(tool=tool, args=args, user=user, effect=effect, now=at / 1000, called=called, **whose)
 
+    def but_for_time(self) -> bytes:
+        """As JSON."""
+        return encode(structs.replace(self, now=0))
+
     def activation(self) -> Any:
-        variables = _faithful(structs.asdict(self)) | {"now": datetime.fromtimestamp(self.now, UTC)}
-        return _environment().Activation(variables)
+        return activation_of(self.but_for_time(), self.now)
+
+
+def activation_of(encoded: bytes, now: float | None = None) -> Any:
+    variables = json.decode(encoded)  # the library takes no tuples
+    if b"\\u0000" in encoded or _HUGE in encoded.translate(_DIGITS_ALIKE):
+        variables = _faithful(variables)
+    if now is not None:
+        variables["now"] = datetime.fromtimestamp(now, UTC)
+    return _environment().Activation(variables)
 
 
 class Condition:
@@ -74,6 +88,10 @@ class Condition:
             return _value_of(self._expression, _environment().Activation({"tool": _faithful(tool)})) is not False
         except ValueError:
             return True
+
+    def given(self, tool: str) -> str:
+        """Its source, without the test for this tool with which most begin."""
+        return self.source.removeprefix(f'tool == "{tool}" && ') if tool.isidentifier() else self.source
 
     def holds(self, activation: Any) -> bool:
         """Raises `ValueError` if it errs, or gives anything but a boolean."""
@@ -151,6 +169,6 @@ def _faithful(value: Any) -> Any:
         return value.replace("\0", "\ufffd")
     if isinstance(value, dict):
         return {_faithful(name): _faithful(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list):
         return [*map(_faithful, value)]
     return float(str(value)) if type(value) is int and value not in _INT64 else value

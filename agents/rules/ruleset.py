@@ -2,20 +2,20 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from hashlib import blake2b
 from itertools import compress
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from cachetools import LRUCache
 from msgspec import structs
 
-from interlock.agents.rules.conditions import Batch, Condition, Subject, batch
-from interlock.schemas.codec import digest
+from interlock.agents.rules.conditions import Batch, Condition, Subject, activation_of, batch
 from interlock.schemas.rules import Cause
 from interlock.schemas.terms import Terms
 
 Action = Literal["deny", "approval", "allow"]
-_IN_A_BATCH = 40
-_TOOLS_KEPT = 512
+_IN_A_BATCH = 100
+_SHORT = 256
+_TOOLS_KEPT = 8192
 _CALLS_KEPT = 16_384
 
 
@@ -60,25 +60,19 @@ class RuleSet:
 
     def __init__(self, rules: Sequence[Rule], *, version: int = 0, tenant: str | None = None) -> None:
         self.rules = rules
-        self._version = version
-        self._tenant = tenant
-        self._by_tool: LRUCache[str, tuple[_Batches, _Batches]] = LRUCache(_TOOLS_KEPT)
+        self._causes = {rule.name: Cause(rule.action, rule.name, version, tenant) for rule in rules}
 
     def matches(self, subject: Subject) -> list[Match]:
-        timeless, timed = self._by_tool.get(subject.tool) or self._select(subject.tool)
-        memory = _memory_of(self, digest(structs.replace(subject, now=0))) if timeless else [[]]
+        timeless, timed = _selected(self, subject.tool)
+        if not (timeless or timed):
+            return []
+        encoded = subject.but_for_time()
+        memory = _memory_of(self, encoded if len(encoded) < _SHORT else blake2b(encoded).digest())
         if not memory:
-            memory.append(list(self._evaluate(timeless, subject)))
-        return [*memory[0], *(self._evaluate(timed, subject) if timed else ())]
+            memory.append([*self._evaluate(timeless, activation_of(encoded))])
+        return [*memory[0], *self._evaluate(timed, activation_of(encoded, subject.now))] if timed else memory[0]
 
-    def _select(self, tool: str) -> tuple[_Batches, _Batches]:
-        rules = [rule for rule in self.rules if rule.when.may_hold_for(tool)]
-        timeless, timed = (_batched([rule for rule in rules if rule.when.reads_now is each]) for each in (False, True))
-        self._by_tool[tool] = timeless, timed
-        return timeless, timed
-
-    def _evaluate(self, batches: _Batches, subject: Subject) -> Iterator[Match]:
-        activation = subject.activation()
+    def _evaluate(self, batches: _Batches, activation: Any) -> Iterator[Match]:
         for rules, at_once in batches:
             if (results := at_once.results(activation)) is not None:
                 yield from map(self._match, compress(rules, results))
@@ -88,21 +82,30 @@ class RuleSet:
                     if rule.when.holds(activation):
                         yield self._match(rule)
                 except ValueError as error:
-                    yield self._match(rule._replace(action="deny", reason=f"It cannot be evaluated: {error}."))
+                    yield Match(
+                        structs.replace(self._causes[rule.name], gate="deny"), f"It cannot be evaluated: {error}."
+                    )
 
     def _match(self, rule: Rule) -> Match:
-        return Match(Cause(rule.action, rule.name, self._version, self._tenant), rule.reason, rule.terms)
+        return Match(self._causes[rule.name], rule.reason, rule.terms)
+
+
+@lru_cache(maxsize=_TOOLS_KEPT)
+def _selected(ruleset: RuleSet, tool: str) -> tuple[_Batches, ...]:
+    """Those that do not read the time, and those that do."""
+    rules = [rule for rule in ruleset.rules if rule.when.may_hold_for(tool)]
+    return tuple(_batched([rule for rule in rules if rule.when.reads_now is timed], tool) for timed in (False, True))
 
 
 @lru_cache(maxsize=_CALLS_KEPT)
-def _memory_of(ruleset: RuleSet, call: str) -> list[list[Match]]:
-    """Empty until the call's first pass. Only its digest is kept, since arguments may be large."""
+def _memory_of(ruleset: RuleSet, call: bytes) -> list[list[Match]]:
+    """Empty until the call's first pass. Of a large call only the digest is kept."""
     return []
 
 
-def _batched(rules: Sequence[Rule]) -> _Batches:
+def _batched(rules: Sequence[Rule], tool: str) -> _Batches:
     parts = (rules[start : start + _IN_A_BATCH] for start in range(0, len(rules), _IN_A_BATCH))
-    return [(part, batch(tuple(rule.when.source for rule in part))) for part in parts]
+    return [(part, batch(tuple(rule.when.given(tool) for rule in part))) for part in parts]
 
 
 def verdict_on(subject: Subject, rulesets: Sequence[RuleSet], other_names: Collection[str] = ()) -> Verdict:
@@ -111,4 +114,5 @@ def verdict_on(subject: Subject, rulesets: Sequence[RuleSet], other_names: Colle
     for name in sorted(other_names):
         more = verdict_on(structs.replace(subject, tool=name), rulesets).matches
         found += [match for match in more if match.cause.gate != "allow" and match not in found]
-    return Verdict(sorted(found, key=lambda match: (match.cause.tenant or "", match.cause.rule)))
+    found.sort(key=lambda match: (match.cause.tenant or "", match.cause.rule))
+    return Verdict(found)

@@ -108,6 +108,7 @@ def test_a_failing_case_names_its_line_and_the_rule():
 
 def test_conditions_see_what_the_tool_would_get():
     assert outcome('args.command == "ls"', command="ls") == "allow"
+    assert outcome("called == [] && 2 in args.pair", pair=(1, 2)) == "allow"
     assert outcome('args.command == "ls"', command="ls\0; rm -rf /") == "none"
     assert outcome("args.amount < 100", amount=10**30) == "none"
     assert outcome("args.amount < 100", amount=99.5) == "allow"
@@ -133,7 +134,17 @@ expressions = st.recursive(
     st.sampled_from(ATOMS),
     lambda inner: st.builds(
         str.format,
-        st.sampled_from(["!({})", "({}) && ({})", "({}) || ({})", "({}) ? ({}) : ({})", "({}) == ({})"]),
+        st.sampled_from(
+            [
+                "!({})",
+                "({}) && ({})",
+                "({}) || ({})",
+                "({}) ? ({}) : ({})",
+                "({}) == ({})",
+                'tool == "a" && {} || {}',
+                'tool == "a" && {} ? ({}) : ({})',
+            ]
+        ),
         inner,
         inner,
         inner,

@@ -56,7 +56,7 @@ OUTPUT = {
         "building 2.1",
         "Which region? Answer(value='eu')",
         "How many replicas? Answer(value=3)",
-        "Roll out to 3 replicas in eu? Approve(arguments=None, always=False, note='')",
+        "Roll out to 3 replicas in eu? Approve(arguments=None, always=False, note='', override=False, grant=None)",
         "rolling out 2.1 to 3 replicas in eu",
         "The release is done.",
     ],

@@ -9,7 +9,7 @@ from ..driver import approve_for
 from ..rig import Figures, Rig
 from . import Workload
 
-TURNS = 4
+TURNS = 8
 # Half are about the tool that is called, so that their arguments have to be looked at.
 CONDITIONS = (
     'tool == "release" && args.service == "service-x{n}"',
