@@ -57,6 +57,7 @@ class Notice(Struct, frozen=True, kw_only=True):
     tool: str | None = None  # with `call_id`, the call whose progress or denial `text` is
     call_id: str | None = None
     causes: tuple[Cause, ...] = ()  # the rules that denied it
+    more: bool = False  # another notice is waiting behind this one, so an edit may be left to that
 
 
 class Outbox(Struct, omit_defaults=True):
