@@ -11,7 +11,6 @@ from interlock import (
     ApprovalPolicy,
     AsyncClient,
     ConfigurationError,
-    Message,
     Reject,
     Scope,
     StateError,
@@ -90,14 +89,10 @@ def test_a_run_is_no_yes_without_an_approval_of_the_same_thing(client, start):
     asked, request = start()
     client.decide(request.id, True, by="alice")
     run_id = asked.result().run_id
-    last = client.history(run_id)[-2]
-    assert last.messages[-1] == Message("tool", "approved", tool_call_id=last.messages[-1].tool_call_id)
-    results = [
-        outcome(run_id, Ask.to_approve("Drop")),
-        outcome(client.fork(run_id, last)),
-        outcome(client.submit("policy.deploys", "approved")),
-    ]
-    assert [(each.status, bool(each)) for each in results] == [("failed", False)] * 3
+    results = [outcome(run_id, Ask.to_approve("Drop")), outcome(client.submit("policy.deploys", "approved"))]
+    assert [(each.status, bool(each)) for each in results] == [("failed", False)] * 2
+    with pytest.raises(StateError, match="no conversation to fork"):
+        client.fork(run_id, 1)
 
 
 def test_cancelling_the_async_call_withdraws_the_request(client, serve_real):

@@ -9,7 +9,6 @@ from interlock import (
     ApprovalPolicy,
     Approve,
     Context,
-    File,
     Gateway,
     Grant,
     Policy,
@@ -144,14 +143,14 @@ def test_progress_data_files_and_questions_reach_the_caller_and_secrets_do_not_s
     @tool(effect="read", interactive=True)
     async def chart(ctx: Context, password: Secret):
         await ctx.progress("half way")
-        return ToolResponse(await ctx.input("Title?"), data={"n": 1}, files=[File(files.PNG, "image/png")])
+        return ToolResponse(await ctx.input("Title?"), data={"n": 1}, files=[files.PNG])
 
     client = serve_real(gateways=[Gateway("gate", [chart])])
     attempt = Attempt(client, "chart", {"password": "hunter2-hunter2"})
     waiting = attempt.start()
     client.decide(until(client.pending)[0].id, Answer("Sales"), by="ann")
     result = waiting.result()
-    assert (result.text, result.data, result.files[0].data) == ("Sales", {"n": 1}, files.PNG)
+    assert (result.text, result.data, [file.data for file in result.files]) == ("Sales", {"n": 1}, [files.PNG.data])
     assert attempt.progress[0] == "half way"
     assert "hunter2" not in repr(stored(serve_real))
 

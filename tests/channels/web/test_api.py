@@ -272,7 +272,7 @@ def test_a_slack_request_goes_to_the_channel_that_it_is_signed_for(served):
 
 
 def test_schemathesis_finds_no_server_error(served, tmp_path):
-    caller = served.caller("fuzzer", *RIGHTS, "operator", tenant="fuzzed")
+    caller = served.caller("fuzzer", *RIGHTS, "operator", "call", tenant="fuzzed")
     run_id, request_id = served.paused(caller)
     (tmp_path / "schemathesis.toml").write_text(
         f'[dictionaries.runs]\nvalues = ["{run_id}"]\n[dictionaries.requests]\nvalues = ["{request_id}"]\n'
@@ -292,7 +292,7 @@ def test_schemathesis_finds_no_server_error(served, tmp_path):
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 15" in done.stdout, done.stdout
+    assert "Tested: 19" in done.stdout, done.stdout
 
 
 def test_the_server_rides_out_a_redis_outage_and_stops_cleanly(tmp_path, namespace):
