@@ -157,6 +157,7 @@ def _new_run(
 ) -> NewRun:
     now, whose = connection.runner.now(partition), (scope, gateway)
     caller = Caller(
+        tool=call.tool,
         ticket=fingerprint(call.ticket),
         until=now + PRESENCE_MS,
         life=round(lapse * 1000),

@@ -40,6 +40,7 @@ class OutsideCall(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 class Caller(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Whoever waits for a gateway's call, or runs it, as far as is known `until` then. Times are in ms."""
 
+    tool: str
     ticket: str
     until: int
     life: int  # of an approval, and of a result that nobody has fetched

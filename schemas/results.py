@@ -1,17 +1,32 @@
 """A run as its caller sees it."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from msgspec import Struct, structs
 
-from interlock.schemas.errors import error_for
+from interlock.schemas.asks import policy_of
+from interlock.schemas.calls import Runner
+from interlock.schemas.errors import ErrorCode, error_for
 from interlock.schemas.requests import Interrupt
+from interlock.schemas.rules import RULES_AGENT
 from interlock.schemas.run import Run, RunError, RunStatus, RunUsage
 from interlock.schemas.scope import InterruptScope, Scope
 
+RunKind = Literal["agent", "call", "ask", "rules"]
+
+_REFUSALS = {
+    ErrorCode.APPROVAL_DENIED: "rejected",
+    ErrorCode.RULE_DENIED: "denied",
+    ErrorCode.HUMAN_INPUT_TIMEOUT: "expired",
+    ErrorCode.CALLER_GONE: "lapsed",
+}
+
 
 class RunSummary(Struct, frozen=True, kw_only=True):
-    """A run as lists show it: without its answer and its requests, which `get` has. Times are Unix seconds."""
+    """A run as lists show it: without its answer and its requests, which `get` has. Times are Unix seconds.
+
+    `outcome` is the status in the words of its `kind`, such as `rejected` for an ask. `tool` is a gateway call's.
+    """
 
     run_id: str
     agent: str
@@ -25,6 +40,9 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     updated_at: float
     parent_run_id: str | None
     still_running: tuple[str, ...] = ()  # tools whose calls have outlived the run
+    kind: RunKind = "agent"
+    outcome: str = ""
+    tool: str | None = None
 
     @property
     def interrupted(self) -> bool:
@@ -37,11 +55,15 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     @classmethod
     def summing_up(cls, run: Run, waits: bool, **more: Any) -> Self:
         """With `waits`, the run or one of its sub-agents has an open request."""
+        status, kind = RunStatus.INTERRUPTED if waits and not run.ended else run.status, _kind_of(run)
         return cls(
+            kind=kind,
+            outcome=(kind != "agent" and _outcome_of(run)) or status.value,
+            tool=run.caller.tool if run.caller else None,
             run_id=run.id,
             agent=run.agent,
             scope=run.scope,
-            status=RunStatus.INTERRUPTED if waits and not run.ended else run.status,
+            status=status,
             stop_reason=run.stop_reason,
             usage=run.usage,
             error=run.error,
@@ -70,3 +92,19 @@ class RunResult(RunSummary, frozen=True, kw_only=True):
             interrupt = Interrupt(pendings, InterruptScope(**structs.asdict(run.scope), run_id=run.id, requests=named))
         output = run.output if run.status is RunStatus.COMPLETED else None
         return cls.summing_up(run, bool(pendings), final_output=output, interrupt=interrupt)
+
+
+def _kind_of(run: Run) -> RunKind:
+    if run.caller is not None:
+        return "call"
+    return "rules" if run.agent == RULES_AGENT else "agent" if policy_of(run.agent) is None else "ask"
+
+
+def _outcome_of(run: Run) -> str | None:
+    if run.error is not None:
+        return _REFUSALS.get(run.error.code)
+    if run.caller is None:
+        return run.output  # an ask's is how its request closed
+    if not run.ended:
+        return "approved" if run.awaits_caller and not run.usage.tool_calls and run.resumed else None
+    return "error" if run.stop_reason != "completed" else "allowed" if run.caller.runner is Runner.HOST else None

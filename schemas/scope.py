@@ -11,7 +11,7 @@ from interlock.schemas.text import person_key, storable
 DEFAULT_TENANT = "default"
 # The strictest rule among the providers.
 _TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
-_OUTSIDE_TOOL_NAME = re.compile(r"[a-zA-Z0-9_.:/-]{1,200}")
+_OUTSIDE_TOOL_NAME = re.compile(r"[a-zA-Z0-9_.:-]{1,200}")
 _AGENT_NAME = re.compile(r"\w(?:[\w .-]{0,62}[\w.-])?")
 
 
@@ -62,7 +62,7 @@ def check_tool_name(name: object) -> None:
 def check_outside_tool_name(name: object) -> None:
     """Other programs name their tools more freely than a provider lets an agent."""
     if not isinstance(name, str) or not _OUTSIDE_TOOL_NAME.fullmatch(name):
-        raise ValueError(f"tool name {name!r:.80} must be 1 to 200 ASCII letters, digits or any of _ . : / -")
+        raise ValueError(f"tool name {name!r:.80} must be 1 to 200 ASCII letters, digits or any of _ . : -")
 
 
 def checked_person(field: str, name: str) -> str:

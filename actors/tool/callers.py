@@ -17,14 +17,13 @@ async def lapse(job: Job) -> None:
 
 
 async def report(job: Job) -> None:
-    outcome, run = job.step.outcome, job.run
-    assert outcome is not None
+    outcome, caller = job.step.outcome, job.run.caller
+    assert outcome is not None and caller is not None
     if outcome.unknown:
         await job.commit(lambda change: presence.lose(change, outcome.ticket, "its caller cannot tell how it ended"))
         return
-    tool = run.calls[0].tool if run.calls else run.still_running.get(0, "")
     result = Report(
-        0, outcome.ticket, tool, Result(outcome.text, "error" if outcome.failed else "success", outcome.data)
+        0, outcome.ticket, caller.tool, Result(outcome.text, "error" if outcome.failed else "success", outcome.data)
     )
     await result.review(job, {})
 

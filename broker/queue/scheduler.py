@@ -63,7 +63,7 @@ class Scheduler:
         self.repeat(self._find_partitions, _DIRECTORY_EVERY, alarm)
 
     def accept_hand_overs(self, deliver: Callable[[Delivery], None]) -> None:
-        """Takes the decisions that Redis claims for this worker; see decide.lua."""
+        """Takes the entries that Redis claims for this worker; see hand_over.lua."""
 
         def on_entry(text: bytes) -> None:
             if not text:

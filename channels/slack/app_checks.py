@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from interlock.agents.channel import Deployment
+from interlock.agents.gateway.declaration import Gateway
 from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
 from interlock.agents.spec import AgentSpec
 from interlock.agents.tools.tool import Tool
@@ -14,10 +15,11 @@ from interlock.schemas.errors import ConfigurationError
 def check_app(deployment: Deployment, routing: Routing) -> None:
     agents = deployment.agents
     tools = {name for agent in agents.values() for name in agent.tools}
-    named = [("agent", routing.agent, set(agents))]
+    named = [("agent", routing.agent, {name for name, agent in agents.items() if not isinstance(agent, Gateway)})]
     for route in routing.routes:
         named += [("tenant", route.tenant, set(routing.tenants)), ("agent", route.agent, set(agents))]
-        if not any(agent.mcp_servers for name, agent in agents.items() if route.agent in (None, name)):
+        routed = [agent for name, agent in agents.items() if route.agent in (None, name)]
+        if not any(agent.mcp_servers or isinstance(agent, Gateway) for agent in routed):
             named.append(("tool", route.tool, tools))
     for kind, name, known in named:
         if name is not None and name not in known:
@@ -38,6 +40,8 @@ def check_app(deployment: Deployment, routing: Routing) -> None:
 def _without_approvers(agent: AgentSpec) -> Iterator[str]:
     if agent.confirm or agent.hitl_hook:
         return
+    if isinstance(agent, Gateway) and _lists_nobody(agent.approval):
+        yield f"the calls of the gateway {agent.name}"
     for tool in agent.own_tools.values():
         if _may_wait(agent, tool) and _lists_nobody(tool.approval or agent.approval):
             yield f"{agent.name}'s tool {tool.name}"

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from interlock.channels.view.text import literal
+from interlock.schemas.asks import policy_of
 from interlock.schemas.files import described
 from interlock.schemas.journal import Kind, Record
-from interlock.schemas.results import RunResult
+from interlock.schemas.results import RunKind, RunResult, RunSummary
 from interlock.schemas.rules import Cause
 from interlock.schemas.transcript import files_of
 
 _EXCERPT = 400
 _GOOD = frozenset({"completed", "success", "approved", "answered", "resolved"})
+# Its request says all that there is to say.
+_WORKINGS_OF_AN_ASK = (Kind.INPUT, Kind.MODEL_REPLY, Kind.CALL_MADE, Kind.CALL_STARTED, Kind.CALL_FINISHED)
 
 # A record's facts and payload together. Retention may have dropped the payload, so any field may be missing.
 Fields = dict[str, Any]
@@ -24,9 +27,26 @@ class Row(NamedTuple):
     tone: Tone = "plain"
 
 
-def rows_of(record: Record) -> Iterator[Row]:
+def title_of(run: RunSummary) -> str:
+    titles = {
+        "call": f"{run.tool} through {run.agent}",
+        "ask": f"Ask under {policy_of(run.agent)}",
+        "rules": "Change of rules",
+    }
+    return titles.get(run.kind, run.agent)
+
+
+def rows_of(record: Record, kind: RunKind = "agent") -> Iterator[Row]:
     fields = (record.payload or {}) | record.facts
-    if record.kind is Kind.MODEL_REPLY:
+    if kind == "ask" and (record.kind in _WORKINGS_OF_AN_ASK or fields.get("status") in ("completed", "blocked")):
+        return
+    if record.kind is Kind.RUN_STARTED and kind != "agent":
+        yield Row("started", f"by {fields['user']}" if "user" in fields else "", "quiet")
+    elif record.kind is Kind.CALL_MADE:
+        yield from (
+            Row("call", _call(each["name"], each["arguments"]), "input") for each in fields.get("tool_calls", ())
+        )
+    elif record.kind is Kind.MODEL_REPLY:
         calls = fields.get("tool_calls") or ()
         if fields.get("text") or not calls:
             yield Row("model", fields.get("text", ""), "model")
@@ -153,6 +173,8 @@ _DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
     Kind.DECISION: _decision,
     Kind.REQUEST_SETTLED: _request_settled,
     Kind.BREAK_GLASS: _break_glass,
+    Kind.RULES_APPLIED: lambda fields: Row("applied", f"version {fields['version']} by {fields['by']}", "attention"),
+    Kind.GRANT_REVOKED: lambda fields: Row("revoked", f"{fields['grant']} by {fields['by']}", "attention"),
     Kind.RUN_ENDED: _run_ended,
     Kind.RUN_RETRIED: _run_retried,
     Kind.CALL_REOPENED: lambda fields: Row("reopened", fields.get("tool", ""), "attention"),

@@ -42,6 +42,7 @@ _RUN_ERRORS = (
     ErrorCode.LIMIT_UNENFORCEABLE,
     ErrorCode.CONTEXT_EXCEEDED,
     ErrorCode.CANCELLED,
+    ErrorCode.CALLER_GONE,
     ErrorCode.HUMAN_INPUT_TIMEOUT,
     ErrorCode.HUMAN_INPUT_FAILED,
     ErrorCode.MODEL_ERROR,

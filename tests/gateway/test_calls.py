@@ -262,3 +262,15 @@ def test_a_caller_withdraws_its_own_request_and_no_other(gate):
     assert refund(client).do("withdraw", request.run_id)
     assert client.request(request.id).settlement.outcome == "cancelled"
     assert refund(client).leave_pending().run_id != request.run_id
+
+
+def test_a_tenants_limits_hold_for_calls_to_an_idle_gateway(gate, refunds):
+    client = gate()
+    client.rules.apply(ALLOW, by="sec")
+    client.tenants.set("acme", runs_per_minute=1)
+    assert refund(client, "A").result().status == "done"
+    assert refund(client, "B").start(0.1).result().status == "pending"
+    client.tenants.pause("paused")
+    assert refund(client, "C", scope=Scope("paused")).start(0.1).result().status == "pending"
+    assert refund(client, "D", scope=Scope("tab\tand\nline")).result().status == "done"
+    assert refunds == ["A", "D"]

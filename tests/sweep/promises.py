@@ -102,7 +102,12 @@ def _check_journal(trial, run, journal):
     recorded.update(step=kinds["step_started"])
     unrecorded = Counter(each.tool for each in trial.effects if each.run == run.id) - recorded
     assert not unrecorded, f"started without a record: {dict(unrecorded)}"
-    made = [call["id"] for r in journal if r.kind == "model_reply" for call in r.payload.get("tool_calls", ())]
+    made = [
+        call["id"]
+        for r in journal
+        if r.kind in ("model_reply", "call_made")
+        for call in r.payload.get("tool_calls", ())
+    ]
     made += [r.payload["call_id"] for r in journal if r.kind == "call_reopened"]
     answered = [r.payload["call_id"] for r in journal if r.kind in ("call_finished", "call_denied")]
     assert run.fork or sorted(made) == sorted(answered), f"the calls {made} have the results {answered}"

@@ -4,12 +4,14 @@ import asyncio
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from interlock import (
     Agent,
     Answer,
     Approve,
     CallableGuardrail,
+    Gateway,
     Grant,
     GuardrailResult,
     Hook,
@@ -22,6 +24,7 @@ from interlock import (
     Scope,
     verify_audit,
 )
+from interlock.schemas.calls import Outcome, OutsideCall, Runner
 from tests.support.kit import calls, check_transcript
 from tests.sweep import promises
 from tests.sweep.trial import PATIENCE, Trial
@@ -217,6 +220,17 @@ async def granted(trial):
     assert await trial.client.grants.revoke(grant, by="bob")
 
 
+async def call_gateway(trial, runner=Runner.GATEWAY, *, comes_back=True):
+    """The caller times out, a person approves, and it calls again."""
+    calls, scope = trial.client.calls, Scope()
+    call = OutsideCall(tool="pay", arguments={"to": "a"}, ticket="mine", runner=runner)
+    run = (await calls.make("gate", call, scope=scope, hold=0)).run_id
+    attending = asyncio.create_task(trial.attend(run))
+    if comes_back and (await calls.make("gate", call, scope=scope, hold=PATIENCE)).status == "allowed":
+        await calls.report("gate", run, Outcome("mine", "paid"), scope=scope)
+    await attending
+
+
 async def cancelled_in_a_call(trial):
     run = await trial.submit()
     while not trial.effects and not (await trial.client.get(run)).interrupted:  # noqa: ASYNC110
@@ -334,6 +348,16 @@ SCENARIOS = {
         [agent(pay(approvers=["bob"], break_glass=["alice"]))], PAID, says(Approve(override=True, note="down"))
     ),
     "grant": Scenario([agent(pay(max_grant=600))], PAID, story=granted, ends=TWO),
+    "gateway": Scenario([], PAID, story=call_gateway, options={"gateways": [Gateway("gate", [pay()])]}),
+    "gateway, run by the caller": Scenario(
+        [], story=partial(call_gateway, runner=Runner.CALLER), options={"gateways": [Gateway("gate")]}
+    ),
+    "gateway, caller gone": Scenario(
+        [],
+        story=partial(call_gateway, comes_back=False),
+        ends=["cancelled"],
+        options={"gateways": [Gateway("gate", [pay()], lapse=0.1)]},
+    ),
     "exclusive": Scenario([agent(migrate())], ["migrate a"], story=two_runs, ends=TWO),
     "raw XADD": Scenario([agent(pay())], PAID, by_xadd),
     "channel": Scenario([agent(pay())], PAID, also=heard_in_order, options={"channels": [Pager()]}),

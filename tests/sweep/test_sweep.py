@@ -25,7 +25,7 @@ pytestmark = [
 AT_ONCE = 16  # few enough that leases hold while other tests take most of the processor
 AT_EVERY_WRITE = (Fault.DIE_BEFORE, Fault.DIE_AFTER, Fault.LOSE_REPLY)
 # These and a run's first step are the same in every scenario, so the first two that make such a write stand for all.
-HOUSEKEEPING = {"publish_agents", "heartbeat", "configure", "renew", "sweep", "resend_lost", "XGROUP CREATE"}
+HOUSEKEEPING = {"publish_agents", "heartbeat", "configure", "renew", "sweep", "resend_lost", "offers", "XGROUP CREATE"}
 
 
 def faults_for(write, cancelling):

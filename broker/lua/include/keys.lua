@@ -144,4 +144,6 @@ function key.rotation(lane) return prefix .. 'rotation:' .. lane end
 function key.delayed(lane) return prefix .. 'delayed:' .. lane end
 -- Expiring mark: some worker has just found no abandoned entry in the lane.
 function key.searched(lane) return prefix .. 'searched:' .. lane end
+-- Expiring string: the worker that last started a gateway's call.
+function key.last_taker(lane) return prefix .. 'last-taker:' .. lane end
 function key.dead(lane) return prefix .. 'dead:' .. lane end

@@ -1,5 +1,5 @@
 -- Stores a NewRun (schemas/commit.py) and queues its first step, unless another run has its session.
---@include lanes
+--@include hand_over
 --@include listings
 local function refuse_run(new)
   local holder = new.session and new.on_busy == 'reject' and redis.call('LINDEX', key.session_queue(new.session), 0)
@@ -12,7 +12,7 @@ local function queue_first(new)
   if new.session and redis.call('RPUSH', key.session_queue(new.session), new.run) > 1 then
     redis.call('HSET', key.head(new.run), 'first', cjson.encode(new.first))
     add_to(key.queued, new.tenant, 1)
-  else
+  elseif not hand_to_idle_lane(new.first) then
     enqueue(new.first)
   end
 end

@@ -63,6 +63,7 @@ local function note_start(commit)
   if commit.thread then
     redis.call('SADD', key.thread(commit.thread), commit.starts[1])
     redis.call('EXPIRE', key.thread(commit.thread), 86400)
+    redis.call('SET', key.last_taker(commit.entry.lane), commit.entry.consumer, 'EX', 600)
   end
   if commit.lock then
     redis.call('SET', key.lock(commit.lock.key), commit.lock.holder)

@@ -13,7 +13,7 @@ from interlock.channels.view import contents
 from interlock.channels.view.fields import answer_fields
 from interlock.channels.view.grant_facts import grant_facts
 from interlock.channels.view.granting import fixable
-from interlock.channels.view.narration import excerpt
+from interlock.channels.view.narration import excerpt, title_of
 from interlock.channels.view.offers import offers, suggested
 from interlock.channels.view.text import literal, one_line, pretty
 from interlock.channels.view.together import goes_with_others
@@ -57,7 +57,7 @@ _templates.filters["duration"] = written_duration
 _templates.filters["ascii_json"] = lambda value: json.dumps(as_json(value))  # comes back from a form unchanged
 _templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
 _templates.globals.update(contents=contents, offers=offers, suggested=suggested, answer_fields=answer_fields)
-_templates.globals.update(nonce=new_token, fixable=fixable, grant_facts=grant_facts)
+_templates.globals.update(nonce=new_token, fixable=fixable, grant_facts=grant_facts, title_of=title_of)
 _templates.tests["selectable"] = goes_with_others
 
 

@@ -30,7 +30,7 @@ async def show_run(request: WebRequest) -> Response[str]:
     client = visit.identity.client
     run = await client.get(request.path_params["run_id"])
     records = await client.journal(run.run_id)
-    rows = [(elapsed(record.at - records[0].at), row) for record in records for row in rows_of(record)]
+    rows = [(elapsed(record.at - records[0].at), row) for record in records for row in rows_of(record, run.kind)]
     return visit.page("run", run=run, rows=rows, audit=await _audit_status(visit.identity, run.run_id))
 
 

@@ -120,7 +120,7 @@ def show(
         return
     console.print(run_views.run_summary(result))
     console.print()
-    console.print(run_views.timeline(records, full=full))
+    console.print(run_views.timeline(records, result.kind, full=full))
     if result.interrupt is not None:
         console.print()
         run_views.print_requests(result.interrupt.pendings)

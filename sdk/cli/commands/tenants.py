@@ -11,7 +11,7 @@ from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.connection import Where
 from interlock.cli.output.printing import long_table, note, present, print_json, say
-from interlock.schemas.scope import check_tool_name
+from interlock.schemas.scope import check_outside_tool_name
 from interlock.schemas.tenants import EVERY_TENANT, Tenant, TenantUsage
 
 commands = options.Commands(name="tenants", help="See tenants' usage, limit, pause or erase them.")
@@ -27,7 +27,7 @@ def _limit(help: str) -> Any:
 Name = Annotated[str, typer.Argument(metavar="TENANT", callback=options.name, help="A tenant, or '*' for every one.")]
 Tool = Annotated[
     str | None,
-    typer.Option(metavar="NAME", callback=options.checked_by(check_tool_name), help="Only calls of this tool."),
+    typer.Option(metavar="NAME", callback=options.checked_by(check_outside_tool_name), help="Only calls of this tool."),
 ]
 
 

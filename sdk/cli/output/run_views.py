@@ -8,20 +8,20 @@ from rich.table import Table
 from rich.text import Text
 
 from interlock.channels.terminal import fields, inert, local_time, render_request
-from interlock.channels.view.narration import Tone, elapsed, excerpt, rows_of
+from interlock.channels.view.narration import Tone, elapsed, excerpt, rows_of, title_of
 from interlock.channels.view.offers import Act, offers
 from interlock.channels.view.text import one_line
 from interlock.cli.output.printing import console, say, short_time, table
 from interlock.schemas.journal import Record
 from interlock.schemas.requests import PendingAction
-from interlock.schemas.results import RunResult, RunSummary
+from interlock.schemas.results import RunKind, RunResult, RunSummary
 from interlock.schemas.run import RunStatus
 
-_STATUS_STYLES = {
+_STATUS_STYLES: dict[str, str] = {
     RunStatus.QUEUED: "dim",
     RunStatus.RUNNING: "cyan",
     RunStatus.INTERRUPTED: "yellow",
-    RunStatus.COMPLETED: "green",
+    **dict.fromkeys(("completed", "approved", "answered", "allowed"), "green"),
 }
 _TONE_STYLES: dict[Tone, str] = {
     "plain": "",
@@ -52,11 +52,11 @@ def request_as_json(action: PendingAction) -> dict[str, Any]:
 
 
 def status_of(run: RunSummary) -> Text:
-    return inert(run.status, _STATUS_STYLES.get(run.status, "red"))
+    return inert(run.outcome, _STATUS_STYLES.get(run.outcome, "red"))
 
 
 def run_table(runs: list[RunSummary]) -> Table:
-    rows = ((run.run_id, status_of(run), run.agent, run.scope.tenant, short_time(run.created_at)) for run in runs)
+    rows = ((run.run_id, status_of(run), title_of(run), run.scope.tenant, short_time(run.created_at)) for run in runs)
     return table("RUN STATUS AGENT TENANT STARTED", rows)
 
 
@@ -66,12 +66,13 @@ def run_summary(run: RunResult) -> Table:
     scope = ", ".join(f"{name} {value}" for name, value in structs.asdict(run.scope).items() if value is not None)
     rows = [
         ("run", inert(run.run_id, "bold")),
-        ("agent", inert(one_line(run.agent))),
+        (run.kind, inert(one_line(title_of(run)))),
         ("scope", inert(one_line(scope))),
         ("status", status_of(run)),
         ("started", inert(local_time(run.created_at))),
-        ("usage", inert(f"{spent}, cost {usage.cost:g}" if usage.cost else spent)),
     ]
+    if run.kind == "agent":
+        rows.append(("usage", inert(f"{spent}, cost {usage.cost:g}" if usage.cost else spent)))
     if run.error is not None:
         rows.append(("error", inert(f"{run.error.code}: {run.error.message}", "red")))
     return fields(rows)
@@ -106,14 +107,14 @@ def _command(action: PendingAction, act: Act) -> str:
     return _COMMANDS[act]
 
 
-def timeline(records: Sequence[Record], *, skip: int = 0, full: bool = False) -> Table:
+def timeline(records: Sequence[Record], kind: RunKind = "agent", *, skip: int = 0, full: bool = False) -> Table:
     """The records after the first `skip`, timed from the start of the run."""
     table = Table.grid(padding=(0, 1))
     table.add_column(justify="right", style="dim", no_wrap=True, min_width=7)
     table.add_column(no_wrap=True, min_width=13)
     table.add_column(overflow="fold")
     for record in records[skip:]:
-        for row in rows_of(record):
+        for row in rows_of(record, kind):
             label = Text(f"● {one_line(row.label)}", style=_TONE_STYLES[row.tone])
             table.add_row(elapsed(record.at - records[0].at), label, inert(row.text if full else excerpt(row.text)))
     return table

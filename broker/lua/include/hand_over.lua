@@ -1,0 +1,28 @@
+-- A worker gets an entry, already claimed, with its notice. That saves it a round trip and a synced write.
+-- If the notice is lost or the worker has hung, the entry is reclaimed after its lease like any other.
+--@include heads
+--@include lanes
+local MAX_HANDED_OVER = 16384
+
+local function hand_over(send, worker)
+  if #send.body > MAX_HANDED_OVER or redis.call('PUBSUB', 'NUMSUB', channel_of(worker))[2] == 0 then return false end
+  local head = stored_head(send.run, true)
+  -- Unchecked text is not published.
+  if head[3] ~= '' or #head[2] + #head[4] > MAX_HANDED_OVER then head = NO_HEAD end
+  local row = table.concat(delivery_row(append(send), send, 1, head), '\t')
+  read_new(send.lane, worker, 1)
+  notify(worker, 'entry', partition .. '\t' .. send.lane .. '\t' .. row)
+  return true
+end
+
+-- Only where it passes nobody and no limit counts it, so under load every step takes its turn.
+local function hand_to_idle_lane(send)
+  local worker = send.tenant and not string.find(send.tenant, '%c') and redis.call('GET', key.last_taker(send.lane))
+  if not worker or redis.call('XLEN', key.stream(send.lane)) + redis.call('EXISTS', key.rotation(send.lane)) > 0 then
+    return false
+  end
+  if redis.call('EXISTS', key.backlog(send.lane, send.tenant)) == 1 or settings_of(send.tenant).runs_per_minute then
+    return false
+  end
+  return allowance(send.tenant, send.lane) > 0 and hand_over(send, worker)
+end
