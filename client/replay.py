@@ -95,9 +95,13 @@ def _calls_in(records: list[Record]) -> Iterator[tuple[list[Record], Sequence[st
         if record.kind is Kind.MODEL_REPLY:
             yield from ((findings, called) for findings in turn.values())
             turn, called = {}, (record.payload or {}).get("called", ())
-        elif record.kind is Kind.CALL_STARTED or "causes" in facts or facts.get("request_kind") == "approval":
+        elif record.kind is Kind.CALL_STARTED or "causes" in facts or _asks_approval(record):
             turn.setdefault(facts["call"], []).append(record)
     yield from ((findings, called) for findings in turn.values())
+
+
+def _asks_approval(record: Record) -> bool:
+    return record.kind is Kind.REQUEST_OPENED and record.facts["request_kind"] == "approval"
 
 
 def _difference(findings: list[Record], verdict: Verdict) -> tuple[str, str] | None:

@@ -28,6 +28,7 @@ from interlock.schemas.scope import DEFAULT_TENANT, Scope, checked_person
 from interlock.schemas.steps import review_of, to_journal
 from interlock.schemas.tenants import EVERY_TENANT
 
+_KNOWS_RULES = 2  # the first stored format that does
 _NO_RULES = "rules: []\n"
 
 
@@ -108,6 +109,8 @@ class AsyncRules:
         restores: int | None = None,
     ) -> RulesVersion:
         connection, tenant = self._client.connection.unconfined("cannot change rules"), self._tenant(tenant)
+        if draft.rules and (old := [card.id for card in await connection.workers.live() if card.format < _KNOWS_RULES]):
+            raise StateError(f"the worker {old[0]} is of a release that ignores rules; upgrade it first")
         current = await self.get(tenant=tenant)
         if current is not None and current.text == draft.text:
             await self._announce(current)  # which an earlier try may not have finished
@@ -128,8 +131,8 @@ class AsyncRules:
             **_changes(current, draft),
         )
         guarding = [current, await self.get() if tenant else None]
-        for policy in dict.fromkeys(each.protected_by for each in guarding if each and each.protected_by):
-            asked, scope = _ask_about(current, new), Scope(tenant or DEFAULT_TENANT)
+        for policy, scope in [(each.protected_by, _home_of(each)) for each in guarding if each and each.protected_by]:
+            asked = _ask_about(current, new)
             result = await ask_and_wait(
                 self._client, policy, asked, scope=scope, timeout=timeout, by=by, on_open=on_ask
             )
@@ -163,6 +166,11 @@ class AsyncRules:
             await asyncio.gather(*(connection.lanes.send(partition, send) for send in sends))
 
 
+def _home_of(rules: RulesVersion) -> Scope:
+    """So a tenant's people have no say under the namespace's protection."""
+    return Scope(DEFAULT_TENANT if rules.tenant == EVERY_TENANT else rules.tenant)
+
+
 def _changes(current: RulesVersion | None, draft: RulesFile) -> dict[str, Any]:
     earlier = compiled(current).rules if current else ()
     old, new = ({rule.name: (rule.when.source, *rule[2:]) for rule in rules} for rules in (earlier, draft.rules))
@@ -181,7 +189,7 @@ def _ask_about(current: RulesVersion | None, new: RulesVersion) -> Ask:
 
 
 def _audit_run(new: RulesVersion, partition: int) -> NewRun:
-    scope = Scope(DEFAULT_TENANT if new.tenant == EVERY_TENANT else new.tenant)
+    scope = _home_of(new)
     run = Run(
         format=FORMAT, id=ids.new_run_id(partition), agent=RULES_AGENT, scope=scope, created_at=round(new.at * 1000)
     )

@@ -69,6 +69,7 @@ class Approval(Struct, frozen=True, omit_defaults=True):
     digest: str
     by: tuple[str, ...]
     authority: str = ""
+    overriders: str = ""  # for an override, who could give one then
 
 
 class Relative(Struct, frozen=True):
@@ -98,6 +99,7 @@ class Started(Struct, frozen=True, omit_defaults=True):
     terms: Terms = Terms()
     repeatable: bool = False
     preview: str | None = None
+    own_terms: Terms | None = None  # the tool's or the agent's, where rules have added to them
 
 
 class Call(Struct, omit_defaults=True, kw_only=True):
@@ -116,6 +118,7 @@ class Call(Struct, omit_defaults=True, kw_only=True):
     sealed: str | None = None
     defaults: str | Sequence[Any] = ()
     version: str = ""
+    edition: str = ""  # the `version` that the tool declared when people were asked
     state: CallState = CallState.READY
     approval: Approval | None = field(default=None, name="grant")
     edited: bool = False

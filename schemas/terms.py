@@ -66,6 +66,9 @@ class Terms(Struct, frozen=True, omit_defaults=True, kw_only=True):
             return ""
         return _authority(self.groups)
 
+    def overriders(self) -> str:
+        return fingerprint(sorted(sorted(part.break_glass) for part in self.parts))
+
     def are_met_by(self, authority: str) -> bool:
         """Whether an approval that was given under that authority is one under these terms."""
         own = self.authority()

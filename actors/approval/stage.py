@@ -37,7 +37,7 @@ async def decide(job: Job) -> None:
         earlier = await voters.earlier_voters(job, request) if request and counts else {}
     except Exception as error:
         log_failure(f"the people lookup failed, so the decision of {ballot.voter.name!r} is refused", error)
-        unread = structs.replace(ballot, note="")
+        unread = structs.replace(ballot, note="", grant=None)
         await job.commit(lambda change: decisions.unrecognised(change, unread))
         return
     # An entry's id is the time at which Redis stored it.
@@ -61,6 +61,9 @@ async def apply_ballot(job: Job, ballot: Ballot, people: Reading, *, cast_at: in
         reading = Reading(stranded=True) if ballot.verdict == "reject" else Reading(str(missing))
     else:
         ballot, reading = await _read(job, request, ballot, secrets)
+    if ballot.grant is not None and job.scrub(ballot.grant.when) != ballot.grant.when:
+        ballot = structs.replace(ballot, grant=None)
+        reading = Reading("a grant's condition cannot hold a secret, which conditions see only masked")
     reading = reading._replace(claimed=people.claimed, earlier_voters=people.earlier_voters)
     ballot = structs.replace(ballot, note=job.scrub(ballot.note, *secrets))
     kept = {new_token(): job.services.vault.seal(secrets)} if secrets else {}
@@ -85,7 +88,7 @@ async def _answer_late(job: Job, ballot: Ballot) -> None:
         await job.committer.reload()  # it opened after this job's head was read
         await decide(job)
         return
-    unread, settlement = structs.replace(ballot, note=""), history.settlement if history else None
+    unread, settlement = structs.replace(ballot, note="", grant=None), history.settlement if history else None
     await job.commit(lambda change: decisions.too_late(change, unread, settlement))
 
 

@@ -62,6 +62,8 @@ async def examine(job: Job, call: Call) -> Finding:
         text = f"there is no tool named {call.tool!r:.100}. The tools are: {known}."
         return Finding(Denied("validation", ErrorCode.UNKNOWN_TOOL, text))
     rules = await job.services.rules.governing(job.run)
+    if rules.sets and not (call.version or job.read or job.run.called) and job.run.turns:
+        await standing.recall_format_1(job)
     try:
         salt, arguments = reveal(job, call)
         secrets = find_secrets(tool.parameters, arguments) if tool.has_secrets else {}
@@ -132,7 +134,7 @@ async def _clear(
     gates = [gate for gate in gates if not (lifting and gate in BLANKET_DEFAULTS)]
     needs_approval = bool(gates or demands)
     approval = own if isinstance(own, ApprovalPolicy) else tool.default_approval
-    terms = (approval or await job.agent.approval_for(run.scope)).terms
+    terms = own_terms = (approval or await job.agent.approval_for(run.scope)).terms
     if demands:
         terms = together(*[match.terms for match in demands], *([terms] if gates else []))
     if needs_approval and shown != masked:
@@ -148,7 +150,11 @@ async def _clear(
     if preview != (scrubbed := job.scrub(preview)):
         preview = f"{scrubbed}\n(Text that matches a secret is hidden in this preview.)"
     exclusive = await answer_of("exclusive", tool.exclusive)
-    always_by = run.always.get(always_key(run, call.tool, terms)) if run.always and call.approval is None else None
+    always_by = (
+        run.always.get(always_key(run, call.tool, tool.edition, terms))
+        if run.always and call.approval is None
+        else None
+    )
     may_be_granted = needs_approval and terms.max_grant and call.approval is None
     defaults = list(bound.defaults.items())
     return Cleared(
@@ -167,6 +173,9 @@ async def _clear(
         always_lapsed=always_by is not None and not await all_still_approvers(job, always_by, terms),
         causes=(*map(Cause, gates), *(match.cause for match in demands or lifting)),
         rules=rules.revision,
+        own_terms=own_terms if demands else None,
+        version=tool.version,
+        edition=tool.edition,
         grant=await standing.covering_grant(job, tool, shown, terms) if may_be_granted else None,
     )
 

@@ -13,6 +13,7 @@ from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Grant
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.grants import ActiveGrant
+from interlock.schemas.messages import tools_answered_in
 from interlock.schemas.requests import Request
 from interlock.schemas.terms import Terms
 
@@ -23,6 +24,12 @@ def verdict(job: Job, rules: Rules, tool: Tool, arguments: dict[str, Any]) -> Ve
     if not rules.sets:
         return _NO_RULE
     return verdict_on(_subject(job, tool.name, arguments), rules.sets, tool.also_denied_as)
+
+
+async def recall_format_1(job: Job) -> None:
+    """The head of a call that has waited since then does not say what its model had read."""
+    services, run = job.services, job.run
+    job.read = tools_answered_in([*await services.sessions.history(run), *await services.transcripts.messages(run)])
 
 
 async def covering_grant(job: Job, tool: Tool, arguments: dict[str, Any], terms: Terms) -> ActiveGrant | None:

@@ -80,8 +80,8 @@ async def _call(job: Job, llm: LLM) -> None:
         return
     question = await next_question(job, llm, await offered_tools(job))
     if job.agent.tools:
-        await job.services.rules.governing(job.run)  # or the reply would be paid for, and then put off
-        if not (job.run.turns and job.run.called):  # the head knows only of the calls that it has seen start
+        rules = await job.services.rules.governing(job.run)  # now, or the reply would be paid for and then put off
+        if rules.sets or not job.run.turns:  # the head knows only of the calls that it has seen start
             job.read = tools_answered_in(question.messages)
     if not question.summarises:
         await tell(job.agent, "before_model", question.messages)

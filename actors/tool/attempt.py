@@ -52,7 +52,7 @@ class Attempt:
         if self._tool.has_secrets:  # the run has not met those that came from a default
             job.secrets.meet(find_secrets(self._tool.parameters, bound.arguments).values())
         job.secrets.known()  # opened now, because a run that ends forgets them, and a result may come later still
-        self._host = ToolHost(job, index, token, self._tool, call.started.terms)
+        self._host = ToolHost(job, index, token, self._tool, call.started.own_terms or call.started.terms)
         self._context = Context(
             self._host,
             run_id=run.id,

@@ -20,7 +20,7 @@ from interlock.schemas.limits import MAX_STALE_APPROVALS, MAX_TOOL_STARTS
 from interlock.schemas.requests import Request, RequestKind, Settled
 from interlock.schemas.rules import Cause
 from interlock.schemas.run import Approval, Call, CallState, Limits, Lock, Run, Started
-from interlock.schemas.terms import Terms
+from interlock.schemas.terms import Terms, together
 
 
 class Cleared(NamedTuple):
@@ -42,6 +42,9 @@ class Cleared(NamedTuple):
     causes: tuple[Cause, ...] = ()
     rules: int = 0  # their revision
     grant: ActiveGrant | None = None  # one that covers the call
+    own_terms: Terms | None = None  # the tool's or the agent's, where rules have added to them
+    version: str = ""
+    edition: str = ""
 
 
 Ruling = Cleared | Denied
@@ -73,17 +76,18 @@ def lacks_approval(run: Run, call: Call, cleared: Cleared) -> bool:
         return _repeats_original(run, call, cleared) or (cleared.needs_approval and not covered)
     if call.approval.digest != cleared.digest:
         return True
-    return cleared.needs_approval and not cleared.terms.are_met_by(call.approval.authority)
+    still_valid = not call.approval.overriders or call.approval.overriders == cleared.terms.overriders()
+    return cleared.needs_approval and not (still_valid and cleared.terms.are_met_by(call.approval.authority))
 
 
-def always_key(run: Run, tool: str, terms: Terms) -> str:
+def always_key(run: Run, tool: str, edition: str, terms: Terms) -> str:
     """Agents can share a session, and two of them can each have a tool of this name."""
-    return f"{run.agent}:{tool}:{terms.authority()}"
+    return f"{run.agent}:{tool}{edition}:{terms.authority()}"
 
 
 def _always_by(run: Run, call: Call, cleared: Cleared) -> tuple[str, ...]:
     holds = cleared.terms.allow_always and not cleared.always_lapsed
-    return run.always.get(always_key(run, call.tool, cleared.terms), ()) if holds else ()
+    return run.always.get(always_key(run, call.tool, cleared.edition, cleared.terms), ()) if holds else ()
 
 
 def _repeats_original(run: Run, call: Call, cleared: Cleared) -> bool:
@@ -95,6 +99,7 @@ def _repeats_original(run: Run, call: Call, cleared: Cleared) -> bool:
 def ask_approval(change: Change, index: int, cleared: Cleared, prompt: str = "") -> Request:
     call = change.run.calls[index]
     call.approval, call.defaults = None, cleared.defaults
+    call.version, call.edition = cleared.version, cleared.edition
     causes = tuple(cause for cause in cleared.causes if cause.gate != "allow")
     if _repeats_original(change.run, call, cleared):
         prompt = prompt or f"An earlier run has already started this call. Run {call.tool} again?"
@@ -214,6 +219,7 @@ def interrupt(change: Change, index: int, cause: str) -> None:
     started = call.started
     assert started is not None
     if not started.repeatable or call.open_steps:
+        terms = together(started.terms, started.own_terms) if started.own_terms else started.terms
         request = Request(
             kind=RequestKind.IN_DOUBT,
             call=index,
@@ -223,7 +229,7 @@ def interrupt(change: Change, index: int, cause: str) -> None:
             prompt=f"{call.tool} was started, but {cause}. It may or may not have taken effect.",
             digest=started.digest,
             # Silence cannot tell what happened, so this request never expires.
-            terms=structs.replace(started.terms, timeout=None, allow_edit=False, allow_always=False),
+            terms=structs.replace(terms, timeout=None, allow_edit=False, allow_always=False),
         )
         open_request(change, request)
     elif call.starts < MAX_TOOL_STARTS:
@@ -279,7 +285,9 @@ def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, li
         take_key(change, index, cleared.exclusive)
     call.state, call.attempt, call.defaults = CallState.RUNNING, attempt, cleared.defaults
     call.starts += 1
-    call.started = Started(cleared.arguments, cleared.digest, cleared.terms, cleared.repeatable, cleared.preview)
+    call.started = Started(
+        cleared.arguments, cleared.digest, cleared.terms, cleared.repeatable, cleared.preview, cleared.own_terms
+    )
     facts: dict[str, Any] = {"call": index, "tool": call.tool, "start": call.starts}
     if call.approval is None and cleared.needs_approval:
         by, grant = _always_by(change.run, call, cleared), cleared.grant

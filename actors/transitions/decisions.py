@@ -246,7 +246,7 @@ def _override(change: Change, request: Request, ballot: Ballot) -> Receipt:
     request.votes = (_as_vote(change, request, ballot, None),)
     receipt = _accept(change, request, ballot, Settled.APPROVED)
     change.record(Kind.BREAK_GLASS, {name: value for name, value in facts.items() if value}, {"note": ballot.note})
-    _release(change, request, request.digest)
+    _release(change, request, request.digest, request.terms.overriders())
     return receipt
 
 
@@ -273,15 +273,19 @@ def _answer(change: Change, request: Request, ballot: Ballot, reading: Reading) 
     return receipt
 
 
-def _release(change: Change, request: Request, digest: str) -> None:
+def _release(change: Change, request: Request, digest: str, overriders: str = "") -> None:
     if request.call is None:
         return
     call = _enter_again(change, request)
     if request.kind in (RequestKind.APPROVAL, RequestKind.IN_DOUBT):
-        call.approval = Approval(digest, tuple(vote.by for vote in request.votes), request.terms.authority())
+        call.approval = Approval(
+            digest, tuple(vote.by for vote in request.votes), request.terms.authority(), overriders
+        )
         call.open_steps = ()
         if all(vote.always for vote in request.votes):
-            change.run.always = change.run.always | {always_key(change.run, call.tool, request.terms): call.approval.by}
+            change.run.always = change.run.always | {
+                always_key(change.run, call.tool, call.edition, request.terms): call.approval.by
+            }
 
 
 def _enter_again(change: Change, request: Request) -> Call:

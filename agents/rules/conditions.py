@@ -17,10 +17,19 @@ from interlock.schemas.text import person_key
 
 UNKNOWN_EFFECT = "unknown"
 _MOST_ADDITIONS = 4
-_TEXT = r"""(?:\b[rR]"[^"\n]*"|\b[rR]'[^'\n]*'|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
+_QUOTES = ('"""', "'''", '"', "'")
+_TEXT = "(?:{})".format(
+    "|".join(
+        [*(rf"\b[bB]?[rR][bB]?{q}[\s\S]*?{q}" for q in _QUOTES), *(rf"{q}(?:\\[\s\S]|[^\\])*?{q}" for q in _QUOTES)]
+    )
+)
 _TEXT_OR_COMMENT = re.compile(rf"{_TEXT}|//.*")
 # The library limits iterations, but not the size of what these build from a model's arguments.
 _MULTIPLYING = re.compile(r"\.\s*(replace|format|join)\s*\(")
+_LOOP = re.compile(r"\.\s*(all|exists|exists_one|filter|map|optMap|optFlatMap)\s*\(")
+_TOKEN = re.compile(r"\w+|\S")
+_COMPARED = re.compile(r"""(?<![.\w])(user|effect)\s*[=!]=\s*(["'])([^"'\\]*)\2""")
+_EFFECTS = ("read", "write", "external", UNKNOWN_EFFECT)
 _CONSTANT = re.compile(rf"\b(matches|timestamp|duration)\(\s*{_TEXT}\s*\)")
 _NOISE = re.compile(r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \(in container ''\)| \[[A-Z_]+\]$")
 _DIGITS_ALIKE, _HUGE = bytes.maketrans(b"123456789", b"0" * 9), b"0" * 19
@@ -74,13 +83,22 @@ class Condition:
         self._expression = _compiled(source)
         if (kind := self._expression.return_type().name()) not in ("BOOL", "DYN"):
             raise ValueError(f"it gives a {kind.lower()}, not true or false")
-        code = _TEXT_OR_COMMENT.sub("", source)
+        code = _TEXT_OR_COMMENT.sub(lambda found: "" if found[0].startswith("//") else " 0 ", source)
         if _MULTIPLYING.search(code) or code.count("+") > _MOST_ADDITIONS:
             raise ValueError(f"it may cost too much: replace, format, join and over {_MOST_ADDITIONS} + are refused")
+        if _LOOP.search(code) and _collects_variables(code):
+            raise ValueError(
+                "it may cost too much: beside a loop, a list or map that is written out holds only constants"
+            )
+        for name, _, text in _COMPARED.findall(source):
+            if text not in (_EFFECTS if name == "effect" else [person_key(text)]):
+                raise ValueError(
+                    f"{name} is never {text!r}; it is " + (", ".join(_EFFECTS) if name == "effect" else "in lower case")
+                )
         for found in _CONSTANT.finditer(source):  # or a bad pattern would deny calls only once it is in force
             if found[1] in code:
                 _value_of(_compiled(f"''.{found[0]}" if found[1] == "matches" else found[0]), None)
-        self.reads_now = bool(re.search(r"\bnow\b", code))
+        self.reads_now = bool(re.search(r"\bnow\b", source))
 
     def may_hold_for(self, tool: str) -> bool:
         """In CEL `false && error` is false. So what is false with every other variable missing is false with any."""
@@ -98,6 +116,21 @@ class Condition:
         if type(value := _value_of(self._expression, activation)) is not bool:
             raise ValueError(f"it gave a {type(value).__name__}, not true or false")
         return value
+
+
+def _collects_variables(code: str) -> bool:
+    """Each `[a, a]` that a loop binds again doubles a value, in what counts as one step."""
+    literals: list[bool] = []
+    previous = ""
+    for token in _TOKEN.findall(code):
+        if token in "[{":
+            literals.append(token == "{" or previous == "in" or not (previous.isidentifier() or previous in ("]", ")")))
+        elif token in "]}":
+            del literals[-1:]
+        elif token.isidentifier() and token not in ("true", "false", "null") and any(literals):
+            return True
+        previous = token
+    return False
 
 
 @lru_cache(maxsize=1024)

@@ -31,6 +31,10 @@ class Value:
         return bool(self._node.id == "sequence")
 
     @property
+    def is_blank(self) -> bool:
+        return bool(self._node.value == "")
+
+    @property
     def _scalar(self) -> str:
         """JSON escapes an emoji as two halves, which the library leaves apart."""
         return str(self._node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -67,7 +67,8 @@ def read_rules(source: str | bytes, *, tenant: str | None = None) -> RulesFile:
                 raise value.error("a tenant's rules can only tighten the namespace's, so they cannot allow")
             if len(rules) > MAX_RULES:
                 raise value.error(f"there are over {MAX_RULES:,} rules")
-        cases = [_case(value, tenant) for value in found["tests"].items("tests")] if "tests" in found else []
+        tests = found["tests"].items("tests") if "tests" in found and not found["tests"].is_blank else []
+        cases = [_case(value, tenant) for value in tests]
     except RecursionError:
         raise RulesError("line 1: the file is nested too deeply, or an alias holds itself") from None
     policy = found["protected_by"].text("protected_by") if "protected_by" in found else None
@@ -117,7 +118,7 @@ def _rule(value: Value) -> Rule:
         if not given.flag("allow"):
             raise given.error("allow can only be true; to refuse a call, write `deny:` and a reason")
         return Rule(name, condition, "allow")
-    if (reason := given.text("deny")).lower() in ("true", "false", "yes", "no", "on", "off"):
+    if (reason := given.text("deny")).lower() in ("true", "false", "yes", "no", "on", "off", "null", "~"):
         raise given.error("deny takes the reason, which the model and people read")
     return Rule(name, condition, "deny", reason)
 

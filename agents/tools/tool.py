@@ -106,7 +106,8 @@ class Tool:
             raise SchemaError(f"tool {self.name!r} is a generator, so a call would not run it; return its result")
         if isinstance(version, bool) or not isinstance(version, str | int | None):
             raise ValueError(f"tool {self.name!r}: version must be text or a whole number, not {version!r:.80}")
-        self.identity = self.name if version is None else f"{self.name} {version}"  # what an approval is bound to
+        self.edition = "" if version is None else f" {version}"
+        self.identity = self.name + self.edition  # what an approval is bound to
         self.signature = Signature(self.name, body, parameters)
         self.parameters = self.signature.schema
         self.description = self.signature.description if description is None else description

@@ -73,6 +73,11 @@ def test_a_file_reads_as_meant_however_it_was_saved(saved):
         (one('"a" in called'), "line 3: .*put a value in quotes"),
         (one('tool.replace("", tool) == ""'), "line 3: .*may cost too much"),
         (one(" || ".join(["true"] * 300)), "line 3: .*the limit is 2,000"),
+        (one("args.l.map(a, [a, a]) == []"), "line 3: .*holds only constants"),
+        (one("args.l.all(a, '''\"''' == \"\" || [[1],{1:a}].all(b, b == b))"), "line 3: .*holds only constants"),
+        (one('user == "Dev"'), "line 3: .*lower case"),
+        (one('effect != "Write"'), "line 3: .*read, write"),
+        (one("true", "deny: null"), "line 4: deny takes the reason"),
         (one("true", "denny: x"), "line 4: .*did you mean deny"),
         (one("true", "deny: true"), "line 4: deny takes the reason"),
         (one("true", "allow: no"), "line 4: allow can only be true"),
@@ -112,6 +117,10 @@ def test_conditions_see_what_the_tool_would_get():
     assert outcome('args.command == "ls"', command="ls\0; rm -rf /") == "none"
     assert outcome("args.amount < 100", amount=10**30) == "none"
     assert outcome("args.amount < 100", amount=99.5) == "allow"
+
+
+def test_a_loop_may_index_and_look_in_constants():
+    assert outcome('args["l"].all(a, a[args.k] in ["x", r"y"])', l=[{"n": "y"}], k="n") == "allow"
 
 
 def test_a_condition_that_loops_too_long_denies():

@@ -93,13 +93,16 @@ def test_a_grant_that_cannot_be_given_leaves_the_request_open(serve, policy, dec
     assert len(client.pending()) == 1
 
 
-def test_masked_arguments_are_not_the_same_arguments(serve, secret_key):
+def test_a_grant_can_neither_cover_nor_hold_a_secrets_value(serve_real, secret_key):
     @tool(approval=GRANTING)
     def login(password: Secret): ...
 
-    client = serve(deployer(login)[0])
+    client = serve_real(deployer(login)[0])
     request = play(client, [("login", {"password": "hunter2-hunter2"})]).interrupt.pending
     assert "needs a condition" in client.decide(request.id, Approve(grant=Grant(60)), by="ann").message
+    quoting = Approve(grant=Grant(60, when='args.password != "hunter2-hunter2"'))
+    assert [client.decide(request.id, quoting, by=by).outcome for by in ("ann", "mal")] == ["invalid", "forbidden"]
+    assert "hunter2" not in repr(records(client, request.run_id, "decision"))
 
 
 def test_a_grant_beats_neither_a_deny_nor_a_newer_rules_approvers(serve):
@@ -145,3 +148,11 @@ def test_the_agents_own_code_may_give_a_grant_where_it_may_approve(serve):
     client = serve(deployer(agent=hook, approval=ApprovalPolicy(max_grant=60))[0])
     assert deploy(client, "staging").status == "completed"
     assert [grant.left for grant in client.grants.list()] == [2]
+
+
+def test_a_grant_is_for_the_version_that_was_shown(serve):
+    request = deploy(serve(deployer(approval=GRANTING, version=1)[0]), "staging").interrupt.pending
+    client = serve(deployer(approval=GRANTING, version=2)[0])
+    decide(client, decide(client, request, True, by="ann").interrupt.pending, Approve(grant=Grant(60)), by="ann")
+    assert not asks(client)
+    assert asks(serve(deployer(approval=GRANTING, version=1)[0]))

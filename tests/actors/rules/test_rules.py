@@ -9,9 +9,12 @@ from pydantic import BaseModel
 from interlock import (
     Agent,
     ApprovalPolicy,
+    Approve,
     Client,
+    Context,
     Deny,
     Message,
+    OutcomeUnknownError,
     RulesError,
     Scope,
     Secret,
@@ -283,7 +286,8 @@ def test_protected_rules_change_only_with_someone_elses_approval(serve):
     client.rules.apply(rules(("all", "true", {"deny": "Stop."}), protected_by="security"), by="sec")
     with ThreadPoolExecutor() as pool:
         refused = pool.submit(client.rules.apply, rules(FREEZE), by="eve", tenant="acme")
-        decide(client, until(client.pending)[0], False, by="sec")
+        assert until(client.pending)[0].scope.tenant == "default"
+        decide(client, client.pending()[0], False, by="sec")
         assert "not approved" in str(refused.exception())
         lifted, overtaken = (pool.submit(client.rules.apply, text, by="eve") for text in (rules(), rules(FREEZE)))
         until(lambda: len(client.pending()) == 2)
@@ -303,7 +307,8 @@ def test_replay_lists_just_the_calls_that_a_draft_decides_otherwise(serve):
     staging = ("staging", 'tool == "deploy" && args.target == "staging" && effect == "write"', {"allow": True})
     canary = approval("canary", "ann", when='tool == "deploy" && args.target == "canary"')
     client.rules.apply(present := rules(FREEZE, staging, canary), by="sec")
-    deploy(client, "prod", "staging", "canary", "dev")
+    for request in deploy(client, "prod", "staging", "canary", "dev").interrupt.pendings:
+        client.decide(request.id, True, by="ann")
     play(client, [("fetch", {})], [("deploy", {"target": "late"})])
     same = client.rules.replay(present)
     assert (same.calls, same.differences) == (6, [])
@@ -316,3 +321,33 @@ def test_replay_lists_just_the_calls_that_a_draft_decides_otherwise(serve):
         "late": ("none", "approval", "after-the-web"),
     }
     assert client.rules.get().version == 1
+
+
+def test_a_rules_approver_gets_no_say_in_the_tools_questions_or_alone_in_its_doubt(serve):
+    @tool(interactive=True)
+    async def wipe(ctx: Context):
+        if await ctx.authorize("Wipe it?", reason="It is full."):
+            raise OutcomeUnknownError
+
+    client = serve(deployer(wipe, agent={"approval": ApprovalPolicy(["ann"])})[0])
+    client.rules.apply(rules(approval("wipes", "carl", when="true")), by="sec")
+    question = decide(client, play(client, [("wipe", {})]).interrupt.pending, True, by="carl").interrupt.pending
+    assert client.decide(question.id, True, by="carl").outcome == "forbidden"
+    doubt = decide(client, question, True, by="ann").interrupt.pending
+    assert (doubt.kind, client.decide(doubt.id, True, by="carl").outcome) == ("in_doubt", "counted")
+
+
+def test_rules_are_refused_while_a_worker_would_ignore_them(serve, monkeypatch):
+    monkeypatch.setattr("interlock.actors.worker.stages.FORMAT", 1)
+    with pytest.raises(StateError, match="ignores rules"):
+        serve(deployer()[0]).rules.apply(rules(FREEZE), by="sec")
+
+
+def test_approving_always_ends_with_the_tools_version(serve):
+    def deployed(version):
+        return serve(deployer(approval=ApprovalPolicy(allow_always=True), version=version)[0])
+
+    client, scope = deployed(1), Scope(user="eve", session="chat")
+    decide(client, deploy(client, "a", scope=scope).interrupt.pending, Approve(always=True))
+    assert not deploy(client, "b", scope=scope).interrupted
+    assert deploy(deployed(2), "c", scope=scope).interrupted

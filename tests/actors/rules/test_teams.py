@@ -118,3 +118,16 @@ def test_an_edit_of_a_review_is_no_way_round_a_required_note(serve):
     request = play(client, [("publish", {})]).interrupt.pending
     assert client.decide(request.id, Answer("other"), by="ann").outcome == "invalid"
     assert decide(client, request, Approve(note="fine")).final_output == "draft"
+
+
+def test_an_override_lapses_with_the_list_that_allowed_it(serve):
+    agent, done = deployer()
+    client = serve(agent)
+    client.rules.apply(rules(approval("prod", "ann", break_glass=["boss"])), by="sec")
+    request = deploy(client, "a").interrupt.pending
+    client.tenants.pause(tool="deploy")
+    assert client.decide(request.id, OVERRIDE, by="boss").outcome == "accepted"
+    client.rules.apply(rules(approval("prod", "ann")), by="sec")
+    client.tenants.unpause(tool="deploy")
+    assert until(client.pending)[0].break_glass == ()
+    assert not done
