@@ -113,9 +113,9 @@ async def _waiting_calls(rig: Rig, client: Client, serve: psutil.Process, url: s
                 caller = await _connected(stack, url, token)
             calls.append(asyncio.create_task(caller.call_tool("look_up", {"order": -1 - number})))
             await asyncio.sleep(0.002)
-        while len(pending := await asyncio.to_thread(client.pending)) < len(calls) and not any(
-            map(asyncio.Task.done, calls)
-        ):
+        while len(  # noqa: ASYNC110
+            pending := await asyncio.to_thread(client.pending)
+        ) < len(calls) and not any(map(asyncio.Task.done, calls)):
             await asyncio.sleep(0.5)
         await asyncio.sleep(rig.options.seconds)
         expect("calls that are still held", sum(not call.done() for call in calls), len(calls))
