@@ -4,6 +4,7 @@ import copy
 import json
 
 from interlock import Approve
+from interlock.broker.transport.loop_thread import client_loop
 from interlock.schemas.limits import MAX_CALLS_PER_TURN
 from tests.channels.slack.conftest import ALICE, BOB, DANA, OUTSIDER, SAM, bot_removed_from, new_dead_letters
 from tests.support.block_kit import live_parts
@@ -36,11 +37,16 @@ def test_twenty_calls_are_one_card_one_click_and_twenty_receipts(either):
     assert len(either.thread(card["ts"], 1)) == 1
 
 
+async def delivering(client, run_id):
+    return await client.connection.outboxes.delivering(run_id)
+
+
 def test_the_most_calls_that_a_turn_may_have_fill_seven_cards_and_close_with_an_edit_each(office):
     requests = office.turn(*calls("deploy", *map(str, range(MAX_CALLS_PER_TURN))))
     office.card(requests[-1].id)
     cards = [each for each in office.slack.messages if requests[0].run_id[4:] in words(each)]
     assert [len(accessories(card)) for card in cards] == [20] * 6 + [8]
+    until(lambda: not client_loop().run(delivering(office.client.aio, requests[0].run_id)))
     office.client.cancel(requests[0].run_id)
     office.closed_card(requests[-1].id, "Closed")
     assert [(len(edits_of(office, card)), buttons(card)) for card in cards] == [(1, {})] * 7
