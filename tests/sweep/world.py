@@ -21,6 +21,8 @@ class Effect(NamedTuple):
 async def outside():
     """The trial, for a worker that is alive and awake."""
     worker = this_worker.get()
+    if worker is worker.trial.frozen and not worker.awake.is_set():
+        worker.trial.frozen = None  # by another run's commit, inside this body, where no check can stop it
     await worker.alive()
     return worker.trial
 
