@@ -15,22 +15,20 @@ from mcp.shared.message import SessionMessage
 from mcp.types import INVALID_PARAMS, ErrorData, JSONRPCError
 
 from interlock.channels.view.fields import meant_as_json
-from interlock.client.asking import ask_and_wait
-from interlock.client.async_client import AsyncClient
+from interlock.client.asking import Asking, see_through
 from interlock.schemas.asks import Ask, AskResult
 from interlock.schemas.codec import as_json
 from interlock.schemas.errors import InterlockError
 from interlock.schemas.exact import read_exactly
-from interlock.schemas.scope import Scope
 
 
-def mcp_server(client: AsyncClient, policy: str, scope: Scope, timeout: float | None) -> MCPServer:
+def mcp_server(asking_for: Callable[[Ask], Asking], timeout: float | None) -> MCPServer:
     """The caller chooses what to ask, never under which policy or in whose name."""
     server = MCPServer("interlock", log_level="WARNING")
 
     async def put(compose: Callable[[], Ask]) -> AskResult:
         try:
-            asking = asyncio.create_task(ask_and_wait(client, policy, compose(), scope=scope, timeout=timeout))
+            asking = asyncio.create_task(see_through(asking_for(compose()), timeout))
             try:
                 return await asyncio.shield(asking)
             finally:

@@ -4,12 +4,14 @@ import asyncio
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
 
 from msgspec import structs
 
 from interlock.client.run_client import RunClient
 from interlock.client.waiting import has_ended, wait_until
-from interlock.schemas.asks import POLICY_PREFIX, Ask, AskResult, AskStatus, policy_of
+from interlock.schemas.asks import POLICY_PREFIX, Ask, AskResult, AskStatus, known_policy, policy_of
 from interlock.schemas.codec import canonical, fingerprint
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.idempotency import conflict
@@ -19,7 +21,37 @@ from interlock.schemas.run import LIVE, RunStatus
 from interlock.schemas.scope import Scope, check_name
 
 # With no worker up, the withdrawal stays queued for the next one.
-_WITHDRAW_TIMEOUT = 2.0
+WITHDRAW_TIMEOUT = 2.0
+WITHDRAWN = "the caller withdrew it"
+
+
+class Asking(Protocol):
+    """One ask, over Redis or over HTTP."""
+
+    async def open(self) -> str: ...
+
+    async def outcome(self, run_id: str, wait: float | None) -> AskResult: ...
+
+    async def withdraw(self, run_id: str, reason: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class DirectAsk:
+    client: RunClient
+    policy: str
+    ask: Ask
+    scope: Scope | None = None
+    key: str | None = None
+    by: str | None = None
+
+    async def open(self) -> str:
+        return await open_ask(self.client, self.policy, self.ask, self.scope, self.key, self.by)
+
+    async def outcome(self, run_id: str, wait: float | None) -> AskResult:
+        return await outcome(self.client, run_id, wait=wait, expected=self.ask)
+
+    async def withdraw(self, run_id: str, reason: str) -> None:
+        await self.client.cancel(run_id, reason=reason, timeout=WITHDRAW_TIMEOUT)
 
 
 async def ask_and_wait(
@@ -33,37 +65,40 @@ async def ask_and_wait(
     by: str | None = None,
     on_open: Callable[[str], None] = lambda run_id: None,
 ) -> AskResult:
+    return await see_through(DirectAsk(client, policy, ask, scope, idempotency_key, by), timeout, on_open)
+
+
+async def see_through(
+    asking: Asking, timeout: float | None, on_open: Callable[[str], None] = lambda run_id: None
+) -> AskResult:
     """Withdraws the request after `timeout` seconds, or if the calling task is cancelled."""
     if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
         raise ValueError(f"timeout must be a number of seconds above zero, or None, not {timeout!r:.80}")
-    opening = asyncio.ensure_future(open_ask(client, policy, ask, scope, idempotency_key, by))
+    opening = asyncio.ensure_future(asking.open())
     try:
         run_id = await asyncio.shield(opening)
         on_open(run_id)
-        result = await outcome(client, run_id, wait=timeout, expected=ask)
+        result = await asking.outcome(run_id, timeout)
     except asyncio.CancelledError:
-        await client.cancel(await opening, reason="the caller withdrew it", timeout=_WITHDRAW_TIMEOUT)
+        await asking.withdraw(await opening, WITHDRAWN)
         raise
     if result.status is not AskStatus.PENDING:
         return result
     reason = f"no decision within {timeout:g} seconds"
-    await client.cancel(run_id, reason=reason, timeout=_WITHDRAW_TIMEOUT)
-    result = await outcome(client, run_id, wait=0, expected=ask)
+    await asking.withdraw(run_id, reason)
+    result = await asking.outcome(run_id, 0)
     if result.status in (AskStatus.PENDING, AskStatus.CANCELLED):
         return structs.replace(result, status=AskStatus.TIMED_OUT, note=reason)
     return result  # it ended just before the withdrawal
 
 
+async def policies(client: RunClient) -> list[str]:
+    served = filter(client.connection.reaches, (await client.connection.directory.read()).served)
+    return sorted(filter(None, map(policy_of, served)))
+
+
 async def served_agent_for(client: RunClient, policy: str) -> str:
-    known = sorted(
-        filter(
-            None, map(policy_of, filter(client.connection.reaches, (await client.connection.directory.read()).served))
-        )
-    )
-    if not isinstance(policy, str) or policy.strip() not in known:
-        fix = f"use one of: {', '.join(known)}" if known else "start a worker for an App that has policies={...}"
-        raise StateError(f"there is no policy named {policy!r:.80}; {fix}", code=ErrorCode.UNKNOWN_POLICY)
-    return POLICY_PREFIX + policy.strip()
+    return POLICY_PREFIX + known_policy(policy, await policies(client))
 
 
 async def open_ask(

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from interlock.schemas.codec import canonical, encode
+from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.exact import exactly
 from interlock.schemas.limits import MAX_ARGUMENTS_BYTES, check_nesting, check_size
 from interlock.schemas.requests import Option, PendingAction, Question
@@ -18,6 +19,13 @@ POLICY_PREFIX = "policy."
 def policy_of(agent: str) -> str | None:
     """The policy that an agent of this name stands for, if any."""
     return agent.removeprefix(POLICY_PREFIX) if agent.startswith(POLICY_PREFIX) else None
+
+
+def known_policy(policy: str, known: list[str]) -> str:
+    if not isinstance(policy, str) or policy.strip() not in known:
+        fix = f"use one of: {', '.join(known)}" if known else "start a worker for an App that has policies={...}"
+        raise StateError(f"there is no policy named {policy!r:.80}; {fix}", code=ErrorCode.UNKNOWN_POLICY)
+    return policy.strip()
 
 
 class Ask(Struct, frozen=True, forbid_unknown_fields=True):

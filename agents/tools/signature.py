@@ -51,14 +51,14 @@ class Signature:
         self.description = (docstring.description or "").strip()
         self._struct: type[msgspec.Struct] | None = None
         self._defaults: dict[str, Any] = {}
-        self._aliases: dict[str, str] = {}
+        self.aliases: dict[str, str] = {}
         self._choices: dict[str, Any] = {}
         self.made_afresh: set[str] = set()  # the parameters whose default comes from a factory
 
         if schema is None:
             self._struct = struct_of(name, parameters, hints)
             fields = msgspec.structs.fields(self._struct)
-            self._aliases = {field.name: field.encode_name for field in fields}
+            self.aliases = {field.name: field.encode_name for field in fields}
             self._choices = {field.name: field.type for field in fields if getattr(field.type, "is_choice", False)}
             self.made_afresh = {field.encode_name for field in fields if has_own_factory(field)}
             schema = schema_of(self._struct, what=what)
@@ -67,7 +67,7 @@ class Signature:
                 if isinstance(inner.get("default"), float) and not math.isfinite(inner["default"]):
                     del inner["default"]  # the model would read it as null
             for documented in docstring.params:
-                if (key := self._aliases.get(documented.arg_name)) and documented.description:
+                if (key := self.aliases.get(documented.arg_name)) and documented.description:
                     schema["properties"][key].setdefault("description", documented.description)
         else:
             Validator(schema, what=what)
@@ -103,9 +103,9 @@ class Signature:
             values = {name: _shown(name, value) for name, value in with_defaults.items()}
         else:
             values = msgspec.structs.asdict(from_json(to_json(arguments), self._struct))
-        final = {self._aliases.get(name, name): _shown(name, value) for name, value in values.items()}
+        final = {self.aliases.get(name, name): _shown(name, value) for name, value in values.items()}
         for name, kind in self._choices.items():
-            if _reads_as_another(final[self._aliases[name]], kind, values[name]):
+            if _reads_as_another(final[self.aliases[name]], kind, values[name]):
                 raise ValueError(f"{name} would be shown just like another member of its union, so it is ambiguous")
         return Bound(final, values, dict(_not_given(given, final, ())))
 

@@ -27,7 +27,7 @@ def with_typed_parts(value: Any, change: Callable[[Position, Any, Any], Any], na
         rebuilt = type(value)(map(inner, value))
     elif isinstance(value, tuple) and hasattr(value, "_fields"):
         rebuilt = tuple.__new__(type(value), map(inner, value, value._fields))
-    elif fields := _fields_of(value):
+    elif fields := fields_of(value):
         rebuilt = copy.copy(value)
         assign = msgspec.structs.force_setattr if isinstance(value, msgspec.Struct) else object.__setattr__
         for each in fields:
@@ -54,7 +54,7 @@ def record_types(value: Any) -> set[Position]:
     }
 
 
-def _fields_of(value: Any) -> Iterable[str]:
+def fields_of(value: Any) -> Iterable[str]:
     if isinstance(value, msgspec.Struct):
         return value.__struct_fields__
     if dataclasses.is_dataclass(value):

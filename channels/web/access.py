@@ -36,9 +36,9 @@ class Identity:
     def scope(self) -> Scope:
         return Scope(self.token.tenant, self.token.person)
 
-    def require(self, right: Right) -> None:
-        if right not in self.token.rights:
-            raise StateError(f"this token lacks the {right} right", code=ErrorCode.FORBIDDEN)
+    def require(self, *any_of: Right) -> None:
+        if set(any_of).isdisjoint(self.token.rights):
+            raise StateError(f"this token lacks the {' or '.join(any_of)} right", code=ErrorCode.FORBIDDEN)
 
 
 class Access:

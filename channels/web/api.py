@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from litestar import Litestar, Response, Router, delete, get, post
 from litestar.connection import ASGIConnection
 from litestar.datastructures import CacheControlHeader
-from litestar.exceptions import ClientException
 from litestar.handlers import BaseRouteHandler
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
@@ -14,13 +13,11 @@ from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 from litestar.response import ServerSentEvent
 
 from interlock.agents.spec import Modelless
-from interlock.channels.web import bodies, calls
+from interlock.channels.web import asks, bodies, calls
 from interlock.channels.web.access import access_of, bearer_of
 from interlock.channels.web.bodies import ApiRequest, Approval, Rejection, Reply, in_full, respond
 from interlock.channels.web.event_stream import event_stream
-from interlock.channels.web.routes import After, IdempotencyKey, Limit, Name, Wait, route
-from interlock.client import asking
-from interlock.schemas.asks import Ask, AskResult, AskStatus, policy_of
+from interlock.channels.web.routes import After, IdempotencyKey, Limit, Name, route
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Outcome, Receipt
 from interlock.schemas.errors import ErrorCode, StateError
@@ -45,8 +42,8 @@ _RECEIPT_STATUSES = {
 async def _authenticate(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
     """Runs before the body is read."""
     identity = await bearer_of(connection)
-    if (right := handler.opt.get("right")) is not None:
-        identity.require(right)
+    if rights := handler.opt.get("rights"):
+        identity.require(*rights)
     connection.scope["auth"] = identity
 
 
@@ -140,36 +137,6 @@ async def read_file(request: ApiRequest, run_id: FromPath[str], digest: FromPath
     return Response(file.data, media_type=file.media_type, headers={"Content-Disposition": "attachment"})
 
 
-@post("/asks", status_code=200, **route(Right.SUBMIT, "ask", 409, 413, 422, 429, queued=AskResult))
-async def ask(
-    request: ApiRequest, data: JSONBody[bodies.Asking], key: IdempotencyKey = None, wait: Wait = 0
-) -> Response[AskResult]:
-    """Asks for approval under a named policy. Only `approved` in the body says yes; the status code never does."""
-    caller = request.auth
-    try:
-        asked = Ask.to_approve(data.action, data.details)
-    except ValueError as error:
-        raise ClientException(str(error)) from None
-    scope = Scope(caller.token.tenant, caller.token.person)
-    own_key = None if key is None else fingerprint("http", caller.token.person, key)
-    run_id = await asking.open_ask(caller.client, data.policy, asked, scope, own_key)
-    return _standing(await asking.outcome(caller.client, run_id, wait=wait, expected=asked))
-
-
-@get("/asks/{run_id:str}", **route(Right.SUBMIT, "get_ask", 404, queued=AskResult))
-async def read_ask(request: ApiRequest, run_id: FromPath[str], wait: Wait = 0) -> Response[AskResult]:
-    """Where one of the token's person's own asks stands."""
-    caller = request.auth
-    run = await caller.client.get(run_id)
-    if run.scope.user != caller.token.person or policy_of(run.agent) is None:
-        raise StateError(code=ErrorCode.UNKNOWN_RUN)
-    return _standing(await asking.outcome(caller.client, run.run_id, wait=wait))
-
-
-def _standing(result: AskResult) -> Response[AskResult]:
-    return respond(result, 202 if result.status is AskStatus.PENDING else 200)
-
-
 @get("/requests", **route(Right.READ, "list_pending", 404))
 async def pending(
     request: ApiRequest, agent: Name = None, tool: Name = None, after: After = None, limit: Limit = 100
@@ -243,7 +210,7 @@ def api_router() -> Router:
     requests = [pending, read_request, decide, decide_many]
     return Router(
         "/v1",
-        route_handlers=[*runs, ask, read_ask, *requests, list_grants, revoke_grant, *calls.ROUTES, openapi],
+        route_handlers=[*runs, *asks.ROUTES, *requests, list_grants, revoke_grant, *calls.ROUTES, openapi],
         guards=[_authenticate],
         request_class=ApiRequest,
         cache_control=CacheControlHeader(no_store=True),

@@ -73,6 +73,14 @@ class Asking(Struct, forbid_unknown_fields=True):
     details: dict[str, Any] | None = None
 
 
+class Questioning(Struct, forbid_unknown_fields=True):
+    """With `options`, the answer is one of them."""
+
+    policy: Name
+    question: str
+    options: list[str] | None = None
+
+
 class Submitted(Struct):
     run_id: str
 

@@ -31,11 +31,16 @@ _PROBLEMS = {
 }
 
 
-def route(right: Right, name: str, *problems: int, queued: type | None = None) -> dict[str, Any]:
+def route(right: Right | tuple[Right, ...], name: str, *problems: int, queued: type | None = None) -> dict[str, Any]:
+    """Of several rights, any one is enough."""
     responses = {
         status: ResponseSpec(Problem, description=_PROBLEMS[status], generate_examples=False)
         for status in sorted((400, 401, 403, 503, *problems))
     }
     if queued is not None:
         responses[202] = ResponseSpec(queued, description="Stored, and not yet settled.", generate_examples=False)
-    return {"opt": {"right": right}, "operation_id": name, "responses": responses}
+    return {
+        "opt": {"rights": right if isinstance(right, tuple) else (right,)},
+        "operation_id": name,
+        "responses": responses,
+    }

@@ -3,6 +3,9 @@
 import asyncio
 import signal
 from collections.abc import Coroutine
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -10,10 +13,11 @@ from typer.core import TyperCommand
 
 from interlock.agents.checks import import_extra
 from interlock.cli import options
-from interlock.cli.connection import Within
+from interlock.cli.connection import Within, locate
 from interlock.cli.output.printing import Exit, note, print_json
-from interlock.client.asking import ask_and_wait, served_agent_for
+from interlock.client.asking import DirectAsk, see_through, served_agent_for
 from interlock.client.async_client import AsyncClient
+from interlock.gateway.wire import TOKEN_VARIABLE, URL_VARIABLE, Server, setting
 from interlock.schemas.asks import Ask
 from interlock.schemas.scope import DEFAULT_TENANT, Scope
 
@@ -23,6 +27,28 @@ commands = options.Commands("Ask a person")
 
 User = Annotated[str | None, options.named("Who asks. Default: your login name.")]
 Timeout = Annotated[float | None, options.duration("Withdraw a request after this.")]
+
+
+@dataclass(frozen=True)
+class Door:
+    """The options for asking through `interlock serve`."""
+
+    url: Annotated[
+        str | None, typer.Option(help=f"Of `interlock serve`. Default: {URL_VARIABLE}.", rich_help_panel="Connection")
+    ] = None
+    token: Annotated[
+        str | None,
+        typer.Option(help=f"Used instead of Redis. Default: {TOKEN_VARIABLE}.", rich_help_panel="Connection"),
+    ] = None
+
+    def server(self, where: Within, user: str | None) -> Server | None:
+        """None if it is Redis that is to be used."""
+        lacks_only_a_token = setting(self.url, URL_VARIABLE) and (self.url or locate(where.redis_url) is None)
+        if not (setting(self.token, TOKEN_VARIABLE) or lacks_only_a_token):
+            return None
+        if user is not None:  # if it were ignored, that person could approve their own request
+            raise typer.BadParameter("with a token, the token's person asks; leave it out", param_hint="--user")
+        return Server.at(self.url, self.token)
 
 
 class _HelpOnlyAlone(TyperCommand):
@@ -39,6 +65,7 @@ def ask(
     policy: Annotated[str, typer.Argument(metavar="POLICY", help="One of the app's policies.")],
     action: Annotated[str, typer.Argument(metavar="ACTION", help="What you want to do.")],
     where: Within,
+    door: Door,
     detail: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Shown too; repeat it.")] = None,
     user: User = None,
     by: options.By = options.LOGIN,
@@ -48,19 +75,21 @@ def ask(
 ) -> None:
     """Ask for approval and wait. Exits with 0 only if it is given."""
     with options.usage_errors():
-        asked, scope = Ask.to_approve(action, _details(detail or [])), _scope(where, user)
-    with where.connect() as client:
-        asking = ask_and_wait(
-            client.aio,
-            policy,
-            asked,
-            scope=scope,
-            idempotency_key=idempotency_key,
-            timeout=timeout,
-            by=by,
-            on_open=lambda run_id: note(f"waiting for a decision in {run_id}; Ctrl-C withdraws the request"),
-        )
-        result = asyncio.run(until_signalled(client.aio, asking))
+        asked = Ask.to_approve(action, _details(detail or []))
+
+    def on_open(run_id: str) -> None:
+        note(f"waiting for a decision in {run_id}; Ctrl-C withdraws the request")
+
+    if server := door.server(where, user):
+        from interlock.gateway.remote_asks import RemoteAsk
+
+        remote = RemoteAsk(server, policy, asked, idempotency_key)
+        result = asyncio.run(until_signalled(nullcontext(), see_through(remote, timeout, on_open)))
+    else:
+        scope = _scope(where, user)
+        with where.connect() as client:
+            direct = DirectAsk(client.aio, policy, asked, scope, idempotency_key, by)
+            result = asyncio.run(until_signalled(client.aio, see_through(direct, timeout, on_open)))
     if as_json:
         print_json(result)
     else:
@@ -72,6 +101,7 @@ def ask(
 def mcp(
     policy: Annotated[str, options.named("The policy of every request.")],
     where: Within,
+    door: Door,
     user: User = None,
     timeout: Timeout = None,
 ) -> None:
@@ -82,10 +112,16 @@ def mcp(
     async def serve(client: AsyncClient) -> None:
         async with client:
             await served_agent_for(client, policy)
-            await serve_stdio(mcp_server(client, policy, _scope(where, user), timeout))
+            await serve_stdio(mcp_server(partial(DirectAsk, client, policy, scope=_scope(where, user)), timeout))
 
-    with where.connect() as client:
-        asyncio.run(serve(client.aio))
+    if server := door.server(where, user):
+        from interlock.gateway.remote_asks import RemoteAsk, check_policy
+
+        asyncio.run(check_policy(server, policy))
+        asyncio.run(serve_stdio(mcp_server(partial(RemoteAsk, server, policy), timeout)))
+    else:
+        with where.connect() as client:
+            asyncio.run(serve(client.aio))
 
 
 def _scope(where: Within, user: str | None) -> Scope:
@@ -104,7 +140,7 @@ def _details(pairs: list[str]) -> dict[str, str]:
     return details
 
 
-async def until_signalled(client: AsyncClient, work: Coroutine[Any, Any, T]) -> T:
+async def until_signalled(client: AbstractAsyncContextManager[Any], work: Coroutine[Any, Any, T]) -> T:
     """A signal cancels the work, which withdraws its request."""
     task = asyncio.create_task(work)
     received: list[int] = []

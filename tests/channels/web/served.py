@@ -23,14 +23,14 @@ def is_ready(url):
 
 
 class Served:
-    """Serves tests/apps/api_desk.py beside a fleet, which ends the process when it closes."""
+    """Serves an app of tests/apps beside a fleet, which ends the process when it closes."""
 
-    def __init__(self, fleet):
+    def __init__(self, fleet, app="api_desk", port=0):
         self.fleet = fleet
         self.log = fleet.folder / "server.log"
-        command = [sys.executable, "-m", "interlock.cli", "serve", "tests.apps.api_desk:app"]
+        command = [sys.executable, "-m", "interlock.cli", "serve", f"tests.apps.{app}:app"]
         with self.log.open("w") as output:
-            env = os.environ | fleet.env | {"PORT": "0"}
+            env = os.environ | fleet.env | {"PORT": str(port)}
             self.process = subprocess.Popen(command, cwd=ROOT, env=env, stdout=output, stderr=output)
         fleet.workers.append(self.process)
         until(lambda: "server ready" in self.log.read_text() or self.process.poll() is not None, timeout=60)
