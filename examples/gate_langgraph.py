@@ -1,4 +1,7 @@
-"""A LangGraph `interrupt()` that people decide through Interlock. Needs `pip install langgraph`."""
+"""A LangGraph node whose refund waits for a person, and is made once though the node runs twice.
+
+Needs `pip install langgraph`. In your program, `gate = Gate("support")` reads INTERLOCK_URL and INTERLOCK_TOKEN.
+"""
 
 import threading
 import time
@@ -8,34 +11,31 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 
-from interlock import App, ApprovalPolicy, Client, Reject
+from interlock import ApprovalPolicy, Client, Gateway, Reject
+from interlock.gate import CallBlockedError, Gate
+from interlock.testing.gating import gate_in_memory
 
 
-class Refund(TypedDict):
+class Order(TypedDict):
     amount: int
-    paid: bool
+    outcome: str
 
 
-def refund(state: Refund) -> dict[str, bool]:
-    approved = interrupt({"action": "Refund a customer", "details": {"amount": state["amount"]}})
-    return {"paid": approved}  # your payment goes here, if approved
+def build(gate: Gate) -> Any:
+    @gate.guard
+    def refund(amount: int) -> str:
+        print(f"paying {amount}")  # your payment goes here
+        return f"refunded {amount}"
 
+    def settle(state: Order) -> dict[str, str]:
+        try:
+            outcome = refund(state["amount"])
+        except CallBlockedError as error:
+            outcome = str(error)
+        interrupt("Anything else?")  # on resuming, LangGraph runs this node again from its first line
+        return {"outcome": outcome}
 
-graph = StateGraph(Refund).add_node(refund).add_edge(START, "refund").compile(checkpointer=InMemorySaver())
-
-
-def run(client: Client, thread: str, amount: int) -> bool:
-    config: Any = {"configurable": {"thread_id": thread}}
-    state = graph.invoke({"amount": amount, "paid": False}, config)
-    while pauses := state.get("__interrupt__"):
-        answers = {}
-        for pause in pauses:
-            # With the key, a process that restarts from its checkpoint joins the request that it had opened.
-            result = client.ask("refunds", **pause.value, idempotency_key=pause.id)
-            print(result)
-            answers[pause.id] = result.approved
-        state = graph.invoke(Command(resume=answers), config)
-    return bool(state["paid"])
+    return StateGraph(Order).add_node(settle).add_edge(START, "settle").compile(checkpointer=InMemorySaver())
 
 
 def play_alice(client: Client) -> None:
@@ -47,10 +47,12 @@ def play_alice(client: Client) -> None:
 
 
 if __name__ == "__main__":
-    app = App(policies={"refunds": ApprovalPolicy(["alice"])}, redis_url="memory://gate-langgraph")
-    with app.worker(), app.client as client:
+    with gate_in_memory(Gateway("support", approval=ApprovalPolicy(["alice"]))) as (gate, client):
         alice = threading.Thread(target=play_alice, args=[client], daemon=True)
         alice.start()
+        graph = build(gate)
         for amount in (40, 4000):
-            print(f"{amount} paid: {run(client, f'order-{amount}', amount)}")
+            config = {"configurable": {"thread_id": f"order-{amount}"}}
+            graph.invoke({"amount": amount}, config)
+            print(graph.invoke(Command(resume="no"), config)["outcome"])
         alice.join()

@@ -2,37 +2,27 @@
 
 Its model is scripted, so it needs no API key. The checkout's own agents/ folder hides the SDK's `agents` package when
 the checkout is on `sys.path`, so run this as a file and not with `python -m`.
+In your program, `gate = Gate("support")` reads INTERLOCK_URL and INTERLOCK_TOKEN.
 """
 
 import asyncio
 import json
+import time
+import uuid
 from typing import Any
 
 from agents import Agent, Model, ModelResponse, RunConfig, Runner, Usage, function_tool
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage, ResponseOutputText
 
-from interlock import App, ApprovalPolicy, AsyncClient, Reject
+from interlock import ApprovalPolicy, Client, Gateway, Reject
+from interlock.gate import Gate
+from interlock.testing.gating import gate_in_memory
 
 
-@function_tool(needs_approval=True)
+@function_tool
 def refund(amount: int) -> str:
     """Refund a customer."""
     return f"refunded {amount}"  # your payment goes here
-
-
-async def run(client: AsyncClient, agent: Agent, message: str) -> str:
-    config = RunConfig(tracing_disabled=True)
-    turn = await Runner.run(agent, message, run_config=config)
-    while turn.interruptions:
-        state = turn.to_state()
-        for call in turn.interruptions:
-            result = await client.ask("refunds", f"Run {call.name}", details=json.loads(call.arguments or "{}"))
-            if result.approved:
-                state.approve(call)
-            else:
-                state.reject(call, rejection_message=str(result))
-        turn = await Runner.run(agent, state, run_config=config)
-    return str(turn.final_output)
 
 
 class Scripted(Model):
@@ -46,30 +36,34 @@ class Scripted(Model):
             reply = ResponseOutputMessage(id="m", type="message", role="assistant", status="completed", content=[text])
         else:
             arguments = json.dumps({"amount": int(last["content"].split()[-1])})
-            reply = ResponseFunctionToolCall(type="function_call", call_id="c", name="refund", arguments=arguments)
+            reply = ResponseFunctionToolCall(
+                type="function_call", call_id=uuid.uuid4().hex, name="refund", arguments=arguments
+            )
         return ModelResponse(output=[reply], usage=Usage(), response_id=None)
 
     def stream_response(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError("this example does not stream")
 
 
-async def play_alice(client: AsyncClient) -> None:
+def play_alice(client: Client) -> None:
     """Stands in for a person in Slack or the inbox."""
     for decision in (True, Reject("too much")):
-        while not (waiting := await client.pending()):  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-        await client.decide(waiting[0].id, decision, by="alice")
+        while not (waiting := client.pending()):
+            time.sleep(0.02)
+        client.decide(waiting[0].id, decision, by="alice")
 
 
-async def main(url: str) -> None:
-    agent = Agent(name="support", model=Scripted(), tools=[refund])
-    async with AsyncClient(url) as client, asyncio.TaskGroup() as tasks:
-        tasks.create_task(play_alice(client))
-        for amount in (40, 4000):
-            print(await run(client, agent, f"refund {amount}"))
+async def converse(gate: Gate) -> None:
+    agent = Agent(name="support", model=Scripted(), tools=gate.openai_agents([refund]))
+    for amount in (40, 4000):
+        result = await Runner.run(agent, f"refund {amount}", run_config=RunConfig(tracing_disabled=True))
+        print(result.final_output)
+
+
+async def main(gate: Gate, client: Client) -> None:
+    await asyncio.gather(converse(gate), asyncio.to_thread(play_alice, client))
 
 
 if __name__ == "__main__":
-    url = "memory://gate-openai-agents"
-    with App(policies={"refunds": ApprovalPolicy(["alice"])}, redis_url=url).worker():
-        asyncio.run(main(url))
+    with gate_in_memory(Gateway("support", approval=ApprovalPolicy(["alice"]))) as (gate, client):
+        asyncio.run(main(gate, client))

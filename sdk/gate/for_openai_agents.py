@@ -6,6 +6,7 @@ from typing import Any
 
 from agents import tool as sdk
 from agents.exceptions import ToolTimeoutError
+from agents.function_schema import function_schema
 from agents.tool import FunctionTool
 from agents.tool_context import ToolContext
 
@@ -23,7 +24,7 @@ class _TimedOut(TimeoutError):
 def gated(remote: Remote, tool: FunctionTool) -> FunctionTool:
     if not isinstance(tool, FunctionTool):
         raise TypeError(f"only a function tool runs in this process and can be gated, not {tool!r:.80}")
-    signature = signature_from(tool.name, tool.params_json_schema)
+    signature = signature_from(tool.name, _schema_of(tool))
     # The inner copy raises, so that the gateway hears of a failure. Its timeout leaves out the wait for a person.
     inner, outer = sdk.set_function_tool_failure_error_function(copy.copy(tool), None), copy.copy(tool)
     inner.timeout_behavior, outer.timeout_seconds = "raise_exception", None
@@ -65,6 +66,14 @@ def gated(remote: Remote, tool: FunctionTool) -> FunctionTool:
 
     outer.on_invoke_tool = invoke
     return outer
+
+
+def _schema_of(tool: FunctionTool) -> dict[str, Any]:
+    """The model's strict schema has lost the defaults, which an approver must see."""
+    function = getattr(tool, "__wrapped__", None)
+    if function is None or not tool.strict_json_schema:
+        return tool.params_json_schema
+    return dict(function_schema(function, use_docstring_info=False, strict_json_schema=False).params_json_schema)
 
 
 async def _after_timeout(tool: FunctionTool, context: ToolContext[Any], error: _TimedOut) -> Any:

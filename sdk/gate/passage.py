@@ -15,13 +15,13 @@ from interlock.gate.hiding import Hidden
 from interlock.gate.recording import rebuilt, recorded
 from interlock.gateway import remote_async
 from interlock.gateway.remote import Remote
-from interlock.gateway.wire import Running, new_ticket
-from interlock.schemas.calls import CallResult, CallStatus, OutsideCall, Runner
+from interlock.gateway.wire import SHORT_TEXT, Running, fits, new_ticket
+from interlock.schemas.calls import CallResult, CallStatus, Outcome, OutsideCall, Runner
 from interlock.schemas.codec import dumps, fingerprint
 from interlock.schemas.errors import ErrorCode, InterlockError
-from interlock.schemas.exact import read_exactly
+from interlock.schemas.exact import exactly, read_exactly
 
-_PAUSED = {"paused": True}
+_PAUSED, _NOT_KEPT = {"paused": True}, {"kept": False}
 _under_way: dict[str, "Passage"] = {}
 
 
@@ -66,7 +66,7 @@ class Passage:
     def __init__(self, remote: Remote, wish: Wish) -> None:
         self._remote, self._wish = remote, wish
         with self._fitting("the arguments do not fit", wish.arguments):
-            self._bound = wish.signature.bind(wish.arguments)
+            self._bound = wish.signature.bind(exactly(wish.arguments))
             schema, arguments = wish.signature.schema, self._bound.arguments
             if has_secrets(schema) and (strays := find_strays(schema, arguments)):
                 raise ValueError(f"there is no parameter {'.'.join(map(str, next(iter(strays))))}")
@@ -132,7 +132,9 @@ class Passage:
 
     def _noted(self, running: Running, value: Any) -> Any:
         text, running.failed = self._wish.describe(value)
-        running.text, running.data = scrub([text, recorded(value, self._wish.returns)], self._hidden.values)
+        running.text, data = scrub([text, recorded(value, self._wish.returns)], self._hidden.values)
+        # With no data at all, a replay would take the text for a person's answer.
+        running.data = data if data and fits(Outcome("", running.text[: 2 * SHORT_TEXT], data=data)) else _NOT_KEPT
         return value
 
     def _without_running(self, result: CallResult) -> Any:
@@ -141,14 +143,14 @@ class Passage:
             raise CallBlockedError(result.text, code=code).of_run(result.run_id)
         returns = self._wish.returns
         ways: list[Callable[[], Any]] = [lambda: rebuilt(result.data, returns)]
-        if not (result.failed or result.data):  # a person has settled it, or only its text was kept
+        if not (result.failed or result.data):  # a person has typed its result
             ways = [lambda: from_json(read_exactly(result.text), returns), lambda: from_json(result.text, returns)]
             ways += [lambda: from_json(None, returns)] * (returns is type(None))
         for way in ways[::-1] if returns is Any else ways:
             with suppress(Exception):  # the types are the user's
                 return way()
         problem = "failed" if result.failed else "its result cannot be made again"
-        raise CallFailedError(f"This call has already run, and {problem}: {result.text}").of_run(result.run_id)
+        raise CallFailedError(f"This call has already run, and {problem}: {result.text:.2000}").of_run(result.run_id)
 
     @contextmanager
     def _noting_errors(self, running: Running) -> Iterator[None]:

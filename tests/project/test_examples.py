@@ -9,6 +9,7 @@ from tests import ROOT
 
 EXAMPLES = ROOT / "examples"
 
+TOO_MUCH = "Not run (approval_denied): a person rejected this call. Reason: too much"
 OUTPUT = {
     "approve_with_edit": [
         "Waiting for approval: {'to': 'all@example.org', 'subject': 'Invoice'}",
@@ -42,8 +43,8 @@ OUTPUT = {
         "billing 2.5 is in production, approved by olga.",
         "Not run (rule_denied): This service is frozen in production. Staging is open. (the rule freeze (version 1))",
     ],
-    "gate_langgraph": ["approved by alice", "40 paid: True", "rejected by alice: too much", "4000 paid: False"],
-    "gate_openai_agents": ["refunded 40", "rejected by alice: too much"],
+    "gate_langgraph": ["paying 40", "refunded 40", TOO_MUCH],
+    "gate_openai_agents": ["refunded 40", TOO_MUCH],
     "ops_agent": [],  # it only declares an app, which test_procfile.py serves
     "plan_review": [
         "plan: drop: rejected",

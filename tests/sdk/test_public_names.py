@@ -29,6 +29,7 @@ PROMISED = {
         ConversationSearchTool""",
     "interlock.models": "OpenAIChat Anthropic FunctionLLM",
     "interlock.testing": "ScriptedLLM ScriptedContext in_memory serve_in_memory",
+    "interlock.gate": "Gate",
     "interlock.guardrails": "",
     "interlock.channels": "",
     "interlock.channels.slack": "Slack",
