@@ -41,7 +41,7 @@ def gated(remote: Remote, tool: FunctionTool) -> FunctionTool:
         try:
             arguments = read_exactly(text or "{}")
         except ValueError as error:
-            return f"Not run: the arguments are not usable JSON: {error}"
+            return _as_error(context, f"Not run: the arguments are not usable JSON: {error}")
         thread = getattr(context.run_config, "group_id", None) or ""
         wish = Wish(
             tool=tool.qualified_name,
@@ -53,7 +53,7 @@ def gated(remote: Remote, tool: FunctionTool) -> FunctionTool:
         try:
             return await Passage(remote, wish).arun(run)
         except CallBlockedError as error:
-            return str(error)
+            return _as_error(context, str(error))
         except _TimedOut as error:
             return await _after_timeout(tool, context, error)
         except Exception as error:
@@ -68,6 +68,12 @@ def gated(remote: Remote, tool: FunctionTool) -> FunctionTool:
     return outer
 
 
+def _as_error(context: ToolContext[Any], text: str) -> str:
+    """Marked as the SDK marks its own errors, or a tool's `output_type` would refuse the text and end the run."""
+    vars(context)["_function_tool_default_failure_handled"] = True
+    return text
+
+
 def _schema_of(tool: FunctionTool) -> dict[str, Any]:
     """The model's strict schema has lost the defaults, which an approver must see."""
     function = getattr(tool, "__wrapped__", None)
@@ -80,5 +86,9 @@ async def _after_timeout(tool: FunctionTool, context: ToolContext[Any], error: _
     assert isinstance(error.__cause__, ToolTimeoutError)
     if tool.timeout_behavior == "raise_exception":
         raise error.__cause__ from None
-    told = tool.timeout_error_function(context, error.__cause__) if tool.timeout_error_function else str(error)
+    told = (
+        tool.timeout_error_function(context, error.__cause__)
+        if tool.timeout_error_function
+        else _as_error(context, str(error))
+    )
     return await told if inspect.isawaitable(told) else told

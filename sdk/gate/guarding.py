@@ -112,7 +112,9 @@ class _Guard:
         )
 
         def run(approved: Approved) -> Any:
-            same = {n: v for n, v in untyped.items() if approved.arguments[aliases[n]] == arguments[aliases[n]]}
+            same = {
+                n: v for n, v in untyped.items() if approved.arguments.get(aliases[n], ...) == arguments[aliases[n]]
+            }
             bound.arguments.update(approved.values | same)
             return self._fn(*bound.args, **bound.kwargs)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from interlock.agents.tools.signature import Signature
 from interlock.agents.values.scrubbing import scrub
-from interlock.agents.values.secrets import find_secrets, find_strays, has_secrets
+from interlock.agents.values.secrets import Path, find_secrets, find_strays, has_secrets, without_secret_defaults
 from interlock.agents.values.typed import from_json, to_json
 from interlock.gate.errors import CallBlockedError, CallFailedError
 from interlock.gate.hiding import Hidden
@@ -59,7 +59,7 @@ def text_of(value: Any) -> str:
 
 def signature_from(tool: str, schema: dict[str, Any]) -> Signature:
     """For a tool whose framework converts the arguments. Rules must not see "false" where it will get a bool."""
-    return Signature(tool, lambda: None, schema)
+    return Signature(tool, lambda: None, without_secret_defaults(schema))
 
 
 class Passage:
@@ -123,12 +123,17 @@ class Passage:
                 del _under_way[what]
 
     def _approved(self, result: CallResult) -> Approved:
-        if not result.edited:
-            return Approved(self._bound.arguments, self._bound.values, "")
-        with self._fitting("an approver's edit does not fit", self._bound.arguments):
-            bound = self._wish.signature.bind(self._hidden.restored(result.arguments))
-        edit = f"An approver changed the arguments. It ran with: {dumps(result.arguments)}"
-        return Approved(bound.arguments, bound.values, edit)
+        """A default is shown, but not passed on: it may not fit its own type, as in `note: str = None`."""
+        bound, edit = self._bound, ""
+        if result.edited:
+            with self._fitting("an approver's edit does not fit", bound.arguments):
+                edited = self._hidden.restored(result.arguments)
+                kept: dict[Path, Any] = {
+                    (name,): value for name, value in edited.items() if bound.defaults.get((name,), ...) == value
+                }
+                bound = self._wish.signature.bind(_without(kept, edited), kept)
+            edit = f"An approver changed the arguments. It ran with: {dumps(result.arguments)}"
+        return Approved(_without(bound.defaults, bound.arguments), bound.values, edit)
 
     def _noted(self, running: Running, value: Any) -> Any:
         text, running.failed = self._wish.describe(value)
@@ -171,6 +176,10 @@ class Passage:
             secrets = [*self._wish.secrets, *find_secrets(self._wish.signature.schema, arguments).values()]
             text = f"Not run: {problem}: {scrub(str(error), secrets)}"
             raise CallBlockedError(text, code=ErrorCode.INVALID_ARGUMENTS) from None
+
+
+def _without(paths: Collection[Path], arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if (name,) not in paths}
 
 
 @contextmanager

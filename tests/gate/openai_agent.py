@@ -8,7 +8,7 @@ import sys
 from agents import Agent, Model, ModelResponse, RunConfig, Runner, Usage, function_tool
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage, ResponseOutputText
-from pydantic import SecretStr
+from pydantic import BaseModel, SecretStr
 
 from interlock.gate import Gate
 
@@ -28,12 +28,24 @@ async def refund(context: ToolContext, cents: int, pin: SecretStr, currency: Cur
     return f"refunded {cents} with {pin.get_secret_value()}"
 
 
+class Receipt(BaseModel):
+    cents: int
+
+
+@function_tool(output_type=Receipt)
+def charge(cents: int) -> Receipt:
+    return Receipt(cents=cents)
+
+
 class Scripted(Model):
     async def get_response(self, system_instructions, input, *args, **kwargs):
         if len(input) == 1:
             call_id, arguments = json.loads(input[0]["content"])
             reply = ResponseFunctionToolCall(
-                type="function_call", call_id=call_id, name="refund", arguments=json.dumps(arguments)
+                type="function_call",
+                call_id=call_id,
+                name="refund" if "pin" in arguments else "charge",
+                arguments=json.dumps(arguments),
             )
         else:
             text = ResponseOutputText(type="output_text", text=input[-1]["output"], annotations=[])
@@ -45,7 +57,7 @@ class Scripted(Model):
 
 
 if __name__ == "__main__":
-    agent = Agent(name="support", model=Scripted(), tools=Gate("support").openai_agents([refund]))
+    agent = Agent(name="support", model=Scripted(), tools=Gate("support").openai_agents([refund, charge]))
     for line in sys.stdin:
         result = asyncio.run(Runner.run(agent, line, run_config=RunConfig(tracing_disabled=True)))
         print(json.dumps([result.final_output, ran]), flush=True)

@@ -180,10 +180,13 @@ def test_middleware_edits_rejects_and_replays(desk, openai_agent, framework):
     assert "dummy-" not in repr(stored(desk.served.fleet))
 
 
-def test_the_agents_sdk_keeps_its_handling_of_errors_and_timeouts(desk, openai_agent):
+def test_the_agents_sdk_keeps_its_output_types_errors_and_timeouts(desk, openai_agent):
     converse = openai_agent([])
+    assert "too much" in desk.deciding(lambda: converse("c3", {"cents": 9}), Reject("too much"))
+    assert desk.deciding(lambda: converse("c4", {"cents": 9}), Approve({"cents": 1})) == '{"cents":1}'
+    assert converse("c4", {"cents": 9}) == '{"cents":1}'
     assert desk.deciding(lambda: converse("c1", {"cents": 0, "pin": "dummy"}), True) == "sorry: ZeroDivisionError"
-    until(lambda: desk.client.get(desk.asked[0].run_id).stop_reason == "tool_error")
+    until(lambda: desk.client.get(desk.asked[-1].run_id).stop_reason == "tool_error")
     assert "timed out" in desk.deciding(lambda: converse("c2", {"cents": -1, "pin": "dummy"}), True)
     assert until(desk.client.pending)[0].kind == "in_doubt"
 
@@ -207,6 +210,21 @@ def test_a_tool_node_replays_a_command_and_sends_no_injected_state(desk):
 
     assert desk.deciding(play, True) == desk.deciding(play) == (Paid(cents=1, currency="USD"), "ok")
     assert (ran, list(desk.asked[0].arguments)) == ([1], ["paid"])
+
+
+def test_defaults_that_a_schema_cannot_give_back_stay_the_tools_own(desk):
+    key = SecretStr("dummy-default")
+
+    @tool
+    def refund(cents: int, note: str = None, key: SecretStr = key) -> str:  # noqa: RUF013
+        """Refund."""
+        return f"{cents} {note} {key.get_secret_value() == 'dummy-default'}"
+
+    graph = StateGraph(MessagesState).add_node(desk.gate.tool_node([refund])).add_edge(START, "tools").compile()
+    edit = Approve({"cents": 2, "note": None})
+    state = desk.deciding(lambda: graph.invoke({"messages": [wants("c1", {"cents": 1})]}), edit)
+    assert desk.asked[0].arguments == {"cents": 1, "note": None}
+    assert state["messages"][-1].content.startswith("2 None True")
 
 
 def test_pydantic_ai_gets_a_model_and_replays_one(desk):
