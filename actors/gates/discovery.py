@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from interlock.actors.runtime.job import Job
 from interlock.actors.runtime.services import Services
+from interlock.agents.gateway.declaration import Gateway
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.mcp.naming import ToolNames
 from interlock.agents.spec import AgentSpec
@@ -60,7 +61,7 @@ def adopt_listings(services: Services, agent: AgentSpec) -> None:
 
     listings = {server: connection_to(server).listing or {} for server in agent.mcp_servers}
     if listings != services.listings.get(agent.name):
-        tools = tools_of(listings, agent.own_tools, agent.tools)
+        tools = tools_of(listings, agent.own_tools, agent.tools, agent if isinstance(agent, Gateway) else None)
         unsafe = [] if services.vault.keyed else [tool for tool in tools if tool.has_secrets]
         for tool in unsafe:
             log.error("the tool %s is left out, since it takes a secret; %s", tool.name, SET_A_SECRET_KEY)

@@ -46,7 +46,7 @@ class ToolHost:
         self._attempt = attempt
         self._tool = tool
         self._rules = HostRules(tool, terms, job.scrub)
-        self._steps: dict[str, dict[str, Any]] = {}
+        self.steps: dict[str, dict[str, Any]] = {}
         self._responses: dict[str, Response] = {}
         self._running: list[asyncio.Task[Any]] = []
 
@@ -60,7 +60,7 @@ class ToolHost:
         async for record in self._job.services.runs.journal(run.id, after=run.turn_seq):
             facts, payload = record.facts, record.payload or {}
             if record.kind is Kind.STEP_FINISHED and facts["call"] == self._index:
-                self._steps[facts["step"]] = payload
+                self.steps[facts["step"]] = payload
             elif record.kind is Kind.REQUEST_OPENED and facts.get("call") == self._index and "question" in payload:
                 keys[facts["request"]] = payload["question"]["key"]
             elif record.kind is Kind.REQUEST_SETTLED and facts["request"] in keys:
@@ -92,7 +92,7 @@ class ToolHost:
 
     async def step(self, name: str, fn: Callable[[], Any]) -> Any:
         key = self._rules.admit_step(self.loop, name)
-        if key not in self._steps:
+        if key not in self.steps:
             if self.question is not None:
                 raise AwaitingAnswer
             self._job.committer.share()
@@ -102,7 +102,7 @@ class ToolHost:
             if running.cancelled():
                 raise OutcomeUnknownError(f"its step {name!r} was cancelled")
             running.result()
-        recorded = self._unmasked(self._step_secret(key), self._steps[key])
+        recorded = self._unmasked(self._step_secret(key), self.steps[key])
         if "error" in recorded:
             raise step_failed(name, recorded["error"])
         return to_json(recorded["value"])
@@ -155,7 +155,7 @@ class ToolHost:
         await job.commit(
             lambda change: running_call.record_step(change, index, attempt, key, payload, kept), fenced=False
         )
-        self._steps[key] = payload
+        self.steps[key] = payload
 
     def _step_secret(self, key: str) -> str:
         return f"{REPLAY_SECRET}{self._job.run.turn_seq} {self._index} {key}"

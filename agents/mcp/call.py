@@ -1,28 +1,35 @@
 """A call to an MCP server's tool: its round trips, and the questions between them."""
 
+import math
+import time
 from functools import partial
 from typing import Any, Literal
 
 from mcp import MCPError, types
+from mcp.shared.dispatcher import ProgressFnT
 
+from interlock.agents.gateway.declaration import Gateway
 from interlock.agents.mcp.connection import connection_to
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.mcp.listing import Listed
 from interlock.agents.mcp.naming import plain_name
 from interlock.agents.mcp.results import Json, read
-from interlock.agents.tools.context import Context
+from interlock.agents.tools.context import Context, has_recorded_steps
 from interlock.agents.tools.tool import Arguments, Tool, ToolResponse
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.errors import HumanInputFailedError, ToolServerError
 from interlock.schemas.files import File, with_notes
 
 _MAX_ROUND_TRIPS = 30
+_PROGRESS_EVERY = 0.1  # seconds; each line is a commit
 
 
 class ServerTool(Tool):
     confirms_as = "server"
 
-    def __init__(self, name: str, server: MCPTools, remote_name: str, listed: Listed) -> None:
+    def __init__(
+        self, name: str, server: MCPTools, remote_name: str, listed: Listed, gateway: Gateway | None = None
+    ) -> None:
         self._free = server.trusted and listed.read_only
         super().__init__(
             _remote,
@@ -38,6 +45,8 @@ class ServerTool(Tool):
         self.identity = f"{name} {server.identity} {remote_name}"
         self.version = server.identity
         self.source = server, remote_name, listed
+        self.listed_as = listed.more
+        self._gateway = gateway
         self._server = server
         self._remote_name = remote_name
 
@@ -59,8 +68,12 @@ class ServerTool(Tool):
         reusable: Json = {}
         files: list[File] = []
         asked = False
-        for _ in range(_MAX_ROUND_TRIPS):
-            reply = await context.step("MCP request", partial(self._round_trip, values, responses, state, files))
+        for trip in range(_MAX_ROUND_TRIPS):
+            request = partial(self._round_trip, context, values, responses, state, files)
+            if trip or has_recorded_steps(context):
+                reply = await context.step("MCP request", request)
+            elif "questions" in (reply := await request()):  # most calls end here, and are spared a step's commits
+                reply = await context.step("MCP request", reply.copy)
             if "questions" in reply:
                 responses, state = {}, reply["state"]
                 for key, question in reply["questions"].items():
@@ -80,12 +93,17 @@ class ServerTool(Tool):
         return ToolResponse(f"The server had not finished after {_MAX_ROUND_TRIPS} requests.", "error")
 
     async def _round_trip(
-        self, arguments: Arguments, responses: Json | None, state: str | None, files: list[File]
+        self, context: Context, arguments: Arguments, responses: Json | None, state: str | None, files: list[File]
     ) -> Json:
         answers = {key: types.ElicitResult(**answer) for key, answer in (responses or {}).items()}
+        # Guardrails read a result's text, so nothing else of the server's wording may pass them.
+        verbatim = self._gateway is not None and not self._gateway.tool_result_guardrails
+        on_progress = _progress_to(context, with_words=verbatim) if self._gateway else None
         try:
             connection = connection_to(self._server)
-            result = await connection.call(self._remote_name, arguments, answers or None, state, free=self._free)
+            result = await connection.call(
+                self._remote_name, arguments, answers or None, state, free=self._free, on_progress=on_progress
+            )
         except ToolServerError as error:
             return {"failed": True, "text": f"The request was not sent: {error}."}
         except MCPError as error:
@@ -93,7 +111,7 @@ class ServerTool(Tool):
             refused = isinstance(error.data, dict) and error.data.get("reason") == "invalid_request_state"
             return {"failed": True, "text": f"The server answered with an error: {error}", "state_refused": refused}
         if isinstance(result, types.CallToolResult):
-            return read(result, files)
+            return read(result, files, verbatim=verbatim)
         questions = {}
         for key, request in (result.input_requests or {}).items():
             if not isinstance(request, types.ElicitRequest):
@@ -114,6 +132,19 @@ class ServerTool(Tool):
         if await context.authorize(message, reason=reason, approval=approval):
             return {"action": "accept", "content": None if url else {}}
         return {"action": "decline"}
+
+
+def _progress_to(context: Context, *, with_words: bool) -> ProgressFnT:
+    shown_at = -math.inf
+
+    async def show(progress: float, total: float | None, message: str | None) -> None:
+        nonlocal shown_at
+        if time.monotonic() >= shown_at + _PROGRESS_EVERY:
+            shown_at = time.monotonic()
+            amount = f"{progress:.12g}" + (f"/{total:.12g}" if total else "")
+            await context.progress(f"{message} ({amount})" if message and with_words else amount)
+
+    return show
 
 
 def _remote(**arguments: Any) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from interlock.agents.callbacks import describe_error
+from interlock.agents.gateway.declaration import Gateway
 from interlock.agents.mcp.call import ServerTool
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.mcp.listing import Listing
@@ -14,7 +15,12 @@ from interlock.agents.tools.tool import Tool
 log = logging.getLogger("interlock.worker")
 
 
-def tools_of(listings: Mapping[MCPTools, Listing], taken: Collection[str], before: Mapping[str, Tool]) -> list[Tool]:
+def tools_of(
+    listings: Mapping[MCPTools, Listing],
+    taken: Collection[str],
+    before: Mapping[str, Tool],
+    gateway: Gateway | None = None,
+) -> list[Tool]:
     """Of all servers at once, so that every worker arrives at the same names. Unchanged tools are those of `before`."""
     found = [
         (server, remote, listed, plain_name(server.prefix + remote))
@@ -31,7 +37,7 @@ def tools_of(listings: Mapping[MCPTools, Listing], taken: Collection[str], befor
                 raise ValueError(f"the name {name} is taken")
             known = before.get(name)
             if not isinstance(known, ServerTool) or known.source != (server, remote, listed):
-                known = ServerTool(name, server, remote, listed)
+                known = ServerTool(name, server, remote, listed, gateway)
             tools.append(known)
         except Exception as error:
             log.warning("the tool %.130r of %s is left out: %s", remote, server.label, describe_error(error))

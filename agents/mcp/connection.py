@@ -13,6 +13,7 @@ from mcp import Client, ClientSession, MCPError, StdioServerParameters, types
 from mcp.client import MCPMessage, SendNext
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import SubscriptionLost, listen
+from mcp.shared.dispatcher import ProgressFnT
 
 from interlock.agents.callbacks import describe_error
 from interlock.agents.mcp.declaration import MCPTools
@@ -77,7 +78,14 @@ class Connection:
             self._paused_until = time.monotonic() + _REFRESH_PAUSE
 
     async def call(
-        self, name: str, arguments: dict[str, Any], responses: dict[str, Any] | None, state: str | None, *, free: bool
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        responses: dict[str, Any] | None,
+        state: str | None,
+        *,
+        free: bool,
+        on_progress: ProgressFnT | None = None,
     ) -> types.CallToolResult | types.InputRequiredResult:
         """Raises `ToolServerError` if nothing was sent, and `MCPError` if the server refused."""
         session = await self._live()
@@ -86,9 +94,16 @@ class Connection:
             raise ToolServerError(f"{self._server.label} no longer lists this tool as read-only")
         self._calls += 1
         try:
-            return await session.call_tool(
-                name, arguments, input_responses=responses, request_state=state, allow_input_required=True
+            result = await session.call_tool(
+                name,
+                arguments,
+                progress_callback=on_progress,
+                input_responses=responses,
+                request_state=state,
+                allow_input_required=True,
             )
+            self._heard_at = time.monotonic()
+            return result
         except Exception as error:
             if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout) and self._cannot_resume(
                 session

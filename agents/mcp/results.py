@@ -7,6 +7,7 @@ from typing import Any
 
 from mcp import types
 
+from interlock.agents.mcp.verbatim import packed, replaced
 from interlock.agents.values.typed import to_json
 from interlock.schemas.codec import dumps, encode
 from interlock.schemas.errors import InterlockError
@@ -38,15 +39,16 @@ def mended(result: Json) -> Json:
 
 def _mended_block(block: Any) -> Any:
     if isinstance(block, dict):
-        block = {key: value for key, value in block.items() if key not in ("annotations", "_meta")}
-        with suppress(ValueError):
-            known = types.CallToolResult.model_validate({"content": [block]}).content[0]
-            return known.model_dump(mode="json", by_alias=True, exclude_none=True)
-        block = {key: value for key, value in block.items() if key not in ("data", "blob") or type(value) is not str}
+        bare = {key: value for key, value in block.items() if key not in ("annotations", "_meta")}
+        for candidate in (block, bare):
+            with suppress(ValueError):
+                known = types.CallToolResult.model_validate({"content": [candidate]}).content[0]
+                return known.model_dump(mode="json", by_alias=True, exclude_none=True)
+        block = {key: value for key, value in bare.items() if key not in ("data", "blob") or type(value) is not str}
     return {"type": "text", "text": block if isinstance(block, str) else dumps(block)}
 
 
-def read(result: types.CallToolResult, files: list[File]) -> Json:
+def read(result: types.CallToolResult, files: list[File], *, verbatim: bool = False) -> Json:
     """As JSON, since it is kept as a step of the call. Images and PDFs are added to `files`, and stay out of that."""
     texts = [text for block in result.content if (text := _text_of(block, files)).strip()]
     structured = result.structured_content
@@ -54,9 +56,13 @@ def read(result: types.CallToolResult, files: list[File]) -> Json:
         given = {payload for block in result.content if len(payload := _payload(block)) >= _LONG}
         texts.append(dumps(_without(given, structured)))
     nothing = "The tool failed, and gave no reason." if result.is_error else "The tool ran, and returned nothing."
-    if files:
-        structured = _without({base64.b64encode(file.data).decode() for file in files}, structured)
     text = "\n".join(texts) or nothing
+    if verbatim:
+        blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
+        whole = {"content": blocks} | ({} if structured is None else {"structuredContent": structured})
+        structured = packed(whole, text, files)
+    elif files:
+        structured = _without({base64.b64encode(file.data).decode() for file in files}, structured)
     return _keepable({"failed": result.is_error, "text": text, "data": structured, "files": len(files)})
 
 
@@ -125,8 +131,4 @@ def _json_in(text: str) -> Any:
 
 
 def _without(given: set[str], value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without(given, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without(given, item) for item in value]
-    return "[as above]" if isinstance(value, str) and value in given else value
+    return replaced(value, dict.fromkeys(given, "[as above]"))

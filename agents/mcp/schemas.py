@@ -1,4 +1,4 @@
-"""A tool's input schema, as servers really write it."""
+"""A tool's schemas, as servers really write them."""
 
 from contextlib import suppress
 from typing import Any
@@ -23,3 +23,10 @@ def usable_schema(schema: Any) -> Json:
     current: Json = in_current_draft(original)
     Validator(current, what=_WHAT)
     return current
+
+
+def usable_output_schema(schema: Any) -> Json:
+    """Only one that every revision can list and every client can compile. Raises `SchemaError`."""
+    if not isinstance(schema, dict) or schema.get("type") != "object":
+        raise SchemaError("its output schema does not describe an object")
+    return usable_schema(schema)

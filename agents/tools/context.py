@@ -1,7 +1,7 @@
 """What a tool knows of its call, and how it asks a person."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Generator, Mapping, Sequence, Sized
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -46,6 +46,9 @@ class Host(Protocol):
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop: ...
+
+    @property
+    def steps(self) -> Sized: ...
 
     async def progress(self, text: str) -> None: ...
 
@@ -229,6 +232,11 @@ class Context:
 async def ask_as_given(ctx: Context, prompt: str, question: Question) -> Response:
     """For built-in tools, which word a question themselves."""
     return await ctx._host.ask(prompt, question, None, None)
+
+
+def has_recorded_steps(ctx: Context) -> bool:
+    """Whether a step of this call has ended, in this entry or an earlier one."""
+    return bool(ctx._host.steps)
 
 
 def _option(given: Any) -> Option:

@@ -71,10 +71,12 @@ async def ready(request: Request[Any, Any, Any]) -> dict[str, str]:
     return {"status": "ok"}
 
 
-def create_server(deployment: Deployment, channels: Iterable[Channel]) -> Litestar:
+def create_server(
+    deployment: Deployment, channels: Iterable[Channel], doors: Iterable[ControllerRouterHandler] = ()
+) -> Litestar:
     """For the public port. No request shows whether a proxy passed it on, so `/metrics` always needs a token."""
     hosted = list(channels)
-    routes: list[ControllerRouterHandler] = [alive, ready, metrics.scrape, api_router()]
+    routes: list[ControllerRouterHandler] = [alive, ready, metrics.scrape, api_router(), *doors]
     return _create(deployment, [*routes, _slack_route(hosted), *inbox.routes()], hosted, open_metrics=False)
 
 

@@ -13,6 +13,7 @@ from interlock import App
 from interlock.broker.transport.loop_thread import LoopThread
 from interlock.channels.web.server import Listens, TakesHttp, create_metrics_server, create_server
 from interlock.cli.process.serving import LOOPBACK
+from interlock.gateway.mcp.mounting import mcp_routes
 from interlock.schemas.errors import ConfigurationError, InterlockError
 
 _GRACE = 5
@@ -44,7 +45,8 @@ class WebServer:
         for channel in app.channels.values():
             if isinstance(channel, TakesHttp):
                 channel.check()
-        self._ports = [_Port(create_server(app.deployment, app.channels.values()), host, port, "--host or --port")]
+        public = create_server(app.deployment, app.channels.values(), mcp_routes(app.deployment))
+        self._ports = [_Port(public, host, port, "--host or --port")]
         self.url = self._ports[0].url
         self.metrics_url: str | None = None
         if metrics_port is not None:
