@@ -1,5 +1,6 @@
 """Making a call through a gateway, and staying with it. The gateway's doors all come through here."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -25,6 +26,8 @@ from interlock.schemas.text import storable
 
 _LONGEST_PLACE = 1000
 _WITHDRAW_TIMEOUT = 2.0
+# A door says `delivered` after it has written the result, so the caller's next call may get here first.
+_DELIVERY_GRACE = 0.25
 
 
 class AsyncCalls(Facet):
@@ -47,10 +50,15 @@ class AsyncCalls(Facet):
         deadline, lapse = connection.loop.time() + hold, await self._lapse_of(gateway)
         partition = await connection.directory.place(scope.tenant)
         await connection.listener.ready()
+        may_be_spent = call.key is None
         while True:
             new = _new_run(connection, partition, gateway, call, scope, lapse)
             with connection.listener.mailbox(new.run) as mailbox:
                 run_id = await connection.runs.submit(new)
+                if run_id != new.run and may_be_spent and (head := await connection.load(run_id)) and head.run.ended:
+                    may_be_spent = False
+                    await asyncio.sleep(_DELIVERY_GRACE)
+                    continue
                 attendance = Attendance(connection, run_id, call, deadline, on_progress)
                 result = await (attendance.result(mailbox) if run_id == new.run else attendance.join())
             if result is not None:

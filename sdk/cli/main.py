@@ -12,6 +12,7 @@ import typer
 from interlock.cli.commands import (
     asking,
     audit,
+    connect,
     dead_letters,
     decisions,
     demo,
@@ -40,6 +41,7 @@ cli = typer.Typer(
 # The help lists them in this order.
 for module in (demo, init, workers, runs, retry, decisions, asking, doctor, top):
     cli.add_typer(module.commands)
+cli.add_typer(connect.commands)
 cli.add_typer(audit.commands, rich_help_panel="Runs")
 cli.add_typer(grants.commands, rich_help_panel="Requests")
 cli.add_typer(tokens.commands, rich_help_panel="Serve an app")

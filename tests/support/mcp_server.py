@@ -58,8 +58,9 @@ def fail() -> str:
 
 
 @server.tool()
-async def hang() -> str:
+async def hang(ctx: Context) -> str:
     record("hang")
+    await ctx.report_progress(1, 2, "packing")
     if not (FOLDER / "released").exists():
         await anyio.sleep_forever()
     return "finished"

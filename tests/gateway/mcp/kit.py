@@ -113,6 +113,10 @@ class Caller:
         self.tools()
 
 
+def wire(model):
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
 def text_of(result):
     return "\n".join(block.text for block in result.content if block.type == "text")
 

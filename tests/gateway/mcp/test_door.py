@@ -106,7 +106,9 @@ def test_a_function_gives_data_and_files_and_a_policy_hides_tools(site, refund):
     def report():
         return ToolResponse("sales", data={"total": 3}, files=[files.PNG, files.PDF])
 
-    caller = site(refund, report, policy=lambda scope: Policy(deny_tools=["refund"] * (scope.user == "eve"))).over_http()
+    caller = site(
+        refund, report, policy=lambda scope: Policy(deny_tools=["refund"] * (scope.user == "eve"))
+    ).over_http()
     assert {name: each.annotations.read_only_hint for name, each in caller.tools().items()} == {"report": True}
     result = caller.call("report")
     assert [block.type for block in result.content] == ["text", "image", "resource"]
@@ -170,7 +172,7 @@ def test_connect_tells_the_agent_of_a_server_that_is_down_and_of_a_wrong_token(s
         assert told("{")["error"]["code"] == -32700
         site.stop()
         result = told(call)["result"]
-        assert result["isError"] and "cannot be reached" in result["content"][0]["text"]
+        assert result["isError"] and "Not run: cannot reach" in result["content"][0]["text"]
     assert program.returncode == 0
 
 
