@@ -58,7 +58,7 @@ class Door:
             raise StateError("a web page may not call a gateway, unless it is on loopback", code=ErrorCode.FORBIDDEN)
         caller = exchange.caller = await bearer_of(request)
         caller.require(Right.CALL)
-        name, reaches = request.path_params["gateway"], caller.client.connection.reaches
+        name, reaches = request.scope["path"].strip("/"), caller.client.connection.reaches
         if name not in self._servers or not reaches(name):
             known = ", ".join(filter(reaches, self._servers)) or "none"
             problem = f"there is no gateway named {name!r:.80} for this token; it reaches: {known}"

@@ -9,7 +9,6 @@ from interlock.agents.gateway.declaration import Gateway
 from interlock.channels.web.problems import Problem
 from interlock.schemas.errors import InterlockError
 
-_PATH = "/mcp/{gateway:str}"
 
 
 def mcp_routes(deployment: Deployment) -> list[ControllerRouterHandler]:
@@ -21,11 +20,11 @@ def mcp_routes(deployment: Deployment) -> list[ControllerRouterHandler]:
     except InterlockError as error:
         problem = Problem(error.code, str(error))
 
-        @route(_PATH, http_method=["GET", "POST"], status_code=501)
+        @route("/mcp/{gateway:str}", http_method=["GET", "POST"], status_code=501)
         async def missing() -> Response[Problem]:
             return Response(problem)
 
         return [missing]
     from interlock.gateway.mcp.door import Door
 
-    return [asgi(_PATH, copy_scope=False)(Door(gateways).serve)]
+    return [asgi("/mcp/", is_mount=True, copy_scope=False)(Door(gateways).serve)]
