@@ -4,7 +4,7 @@ from base64 import b64encode
 from typing import Any
 
 from interlock.agents.mcp.verbatim import unpacked
-from interlock.schemas.calls import CallResult
+from interlock.schemas.calls import CallResult, CallStatus
 from interlock.schemas.codec import dumps
 from interlock.schemas.files import File
 
@@ -18,7 +18,8 @@ def as_mcp(result: CallResult, *, guarded: bool, modern: bool) -> Json:
     if whole is None:
         text = [_text(result.text)] if result.text or not result.files else []
         whole = {"content": [*text, *map(_file, result.files)], "structuredContent": data}
-    answer = {"resultType": "complete", "content": whole["content"], "isError": result.failed}
+    failed = result.failed or result.status is not CallStatus.DONE
+    answer = {"resultType": "complete", "content": whole["content"], "isError": failed}
     structured = whole.get("structuredContent")
     if isinstance(structured, dict) or (modern and structured is not None):
         answer["structuredContent"] = structured

@@ -1,22 +1,24 @@
 """`/mcp/NAME` and `interlock connect`, with the official Python client."""
 
+import asyncio
 import json
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 from mcp import MCPError
 
-from interlock import Approve, Policy, Reject, ToolResponse, tool
+from interlock import Approve, Context, Policy, Reject, ToolResponse, tool
 from interlock.gateway.mcp import server
 from tests.channels.web.served import PLAIN_HTTP
 from tests.gateway.kit import parked
 from tests.gateway.mcp.kit import NEW, OLD, calling, text_of
 from tests.support import files
-from tests.support.kit import PATIENCE
+from tests.support.kit import PATIENCE, ended
 from tests.support.waiting import until
 
 every_way = pytest.mark.parametrize(("way", "mode"), [(w, m) for w in ("over_http", "over_stdio") for m in (OLD, NEW)])
@@ -79,8 +81,14 @@ def test_a_cancellation_reaches_its_own_call_through_another_server(site, refund
     assert refunds == ["A"]
 
 
-def test_an_identical_call_that_follows_at_once_is_new_on_any_server(site):
-    counted = []
+def test_an_identical_call_that_follows_at_once_is_new_on_any_server(site, monkeypatch):
+    counted, delivered = [], server._delivered
+
+    async def once_the_next_call_is_in(*what):
+        await asyncio.sleep(0.05)
+        await delivered(*what)
+
+    monkeypatch.setattr(server, "_delivered", once_the_next_call_is_in)
 
     @tool(effect="read")
     def count():
@@ -89,7 +97,27 @@ def test_an_identical_call_that_follows_at_once_is_new_on_any_server(site):
 
     site = site(count)
     callers = [site.over_http(), site.over_http(OLD, url=site.another_server()[0])]
-    assert [text_of(each.call("count")) for each in callers * 10] == [str(n) for n in range(1, 21)]
+    assert [text_of(each.call("count")) for each in callers * 2] == ["1", "2", "3", "4"]
+
+
+@pytest.mark.parametrize("mode", [OLD, NEW])
+def test_a_result_whose_caller_left_is_given_to_the_next_identical_call(site, mode):
+    started, release = [], threading.Event()
+
+    @tool(effect="read")
+    def slow(ctx: Context):
+        started.append(ctx.run_id)
+        return release.wait(PATIENCE) and len(started)
+
+    site = site(slow)
+    caller = site.over_http(mode)
+    waiting = caller.start("slow")
+    until(lambda: started)
+    waiting.cancel()
+    caller.turn()
+    release.set()
+    ended(site.client, started[0])
+    assert [text_of(caller.call("slow")) for _ in range(2)] == ["1", "2"]
 
 
 def test_a_stopping_server_answers_its_held_calls_with_pending(site, refund):
