@@ -59,9 +59,11 @@ def adopt_listings(services: Services, agent: AgentSpec) -> None:
     from interlock.agents.mcp.catalogue import tools_of
     from interlock.agents.mcp.connection import connection_to
 
-    listings = {server: connection_to(server).listing or {} for server in agent.mcp_servers}
+    gateway = agent if isinstance(agent, Gateway) else None
+    connections = {server: connection_to(server) for server in agent.mcp_servers}
+    listings = {server: (each.listing or {}) if gateway else each.for_models for server, each in connections.items()}
     if listings != services.listings.get(agent.name):
-        tools = tools_of(listings, agent.own_tools, agent.tools, agent if isinstance(agent, Gateway) else None)
+        tools = tools_of(listings, agent.own_tools, agent.tools, gateway)
         unsafe = [] if services.vault.keyed else [tool for tool in tools if tool.has_secrets]
         for tool in unsafe:
             log.error("the tool %s is left out, since it takes a secret; %s", tool.name, SET_A_SECRET_KEY)

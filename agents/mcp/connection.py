@@ -44,6 +44,7 @@ class Connection:
         self._server = server
         self._session: ClientSession | None = None
         self.listing: Listing | None = None
+        self.for_models: Listing = {}  # so that a new title changes nothing for an agent
         self.name = ""  # what the server calls itself
         # On the monotonic clock. A list is as old as the request for it, since it may change while it is read.
         self._listed_at = self._changed_at = self._heard_at = self._paused_until = -math.inf
@@ -174,6 +175,7 @@ class Connection:
         listing, self._ttl = await read_listing(session)
         if listing != self.listing:  # in any order
             self.listing = listing
+            self.for_models = {name: listed._replace(more={}) for name, listed in listing.items()}
         self._listed_at, self._heard_at = began, time.monotonic()
         offered = session.discover_result and session.discover_result.capabilities.tools
         if offered and offered.list_changed and (self._listener is None or self._listener.done()):

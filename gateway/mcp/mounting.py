@@ -10,7 +10,6 @@ from interlock.channels.web.problems import Problem
 from interlock.schemas.errors import InterlockError
 
 
-
 def mcp_routes(deployment: Deployment) -> list[ControllerRouterHandler]:
     gateways = [each for each in deployment.agents.values() if isinstance(each, Gateway)]
     if not gateways:
