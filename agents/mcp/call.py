@@ -52,7 +52,8 @@ class ServerTool(Tool):
 
     @property
     def has_fixed_gates(self) -> bool:
-        return False  # the server is asked for its list before each start
+        # An agent asks the server for its list before each start. A gateway keeps the list fresh instead.
+        return self._gateway is not None and super().has_fixed_gates
 
     @property
     def asks_for(self) -> str:

@@ -60,6 +60,14 @@ def test_listings_results_and_changes_pass_through(site, tmp_path, way, mode):
     assert list(caller.tools()) == ["newcomer"]
 
 
+def test_a_tool_that_is_announced_to_write_no_longer_runs_unasked(site, tmp_path):
+    upstream = PlainServer(tmp_path, one_page(listed("look", reads=True)))
+    caller = reaching(site(upstream.tools(), hold=0.5), "over_http", NEW)
+    until(lambda: not caller.call("look", pages=one_page(listed("look"))).is_error)
+    assert caller.call("look").is_error
+    assert len(upstream.lines("effects")) == 1
+
+
 def test_nothing_gets_past_a_guardrail_in_blocks_or_structured_content(site, tmp_path):
     upstream = PlainServer(tmp_path, one_page(REPORT)).tools()
     caller = reaching(

@@ -1,4 +1,4 @@
-"""The official clients in front of a gateway, and the reference servers behind it. CONTRIBUTING.md says how to run it."""
+"""The official clients before a gateway, and the reference servers behind it. See CONTRIBUTING.md."""
 
 import json
 import os
