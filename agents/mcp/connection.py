@@ -89,8 +89,8 @@ class Connection:
         on_progress: ProgressFnT | None = None,
     ) -> types.CallToolResult | types.InputRequiredResult:
         """Raises `ToolServerError` if nothing was sent, and `MCPError` if the server refused."""
-        if free and self._changed_at > self._listed_at:
-            await self.relist(self._changed_at)
+        if free:
+            await self.refresh(keep=math.inf)  # only if a change has been announced
         session = await self._live()
         # A `free` call has passed the gates unasked, perhaps on a list from before a reconnect.
         if free and not ((listed := (self.listing or {}).get(name)) and listed.read_only):
