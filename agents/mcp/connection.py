@@ -13,6 +13,7 @@ from mcp import Client, ClientSession, MCPError, StdioServerParameters, types
 from mcp.client import MCPMessage, SendNext
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import SubscriptionLost, listen
+from mcp.shared.dispatcher import ProgressFnT
 
 from interlock.agents.callbacks import describe_error
 from interlock.agents.mcp.declaration import MCPTools
@@ -43,6 +44,7 @@ class Connection:
         self._server = server
         self._session: ClientSession | None = None
         self.listing: Listing | None = None
+        self.for_models: Listing = {}  # so that a new title changes nothing for an agent
         self.name = ""  # what the server calls itself
         # On the monotonic clock. A list is as old as the request for it, since it may change while it is read.
         self._listed_at = self._changed_at = self._heard_at = self._paused_until = -math.inf
@@ -77,18 +79,34 @@ class Connection:
             self._paused_until = time.monotonic() + _REFRESH_PAUSE
 
     async def call(
-        self, name: str, arguments: dict[str, Any], responses: dict[str, Any] | None, state: str | None, *, free: bool
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        responses: dict[str, Any] | None,
+        state: str | None,
+        *,
+        free: bool,
+        on_progress: ProgressFnT | None = None,
     ) -> types.CallToolResult | types.InputRequiredResult:
         """Raises `ToolServerError` if nothing was sent, and `MCPError` if the server refused."""
+        if free:
+            await self.refresh(keep=math.inf)  # only if a change has been announced
         session = await self._live()
         # A `free` call has passed the gates unasked, perhaps on a list from before a reconnect.
         if free and not ((listed := (self.listing or {}).get(name)) and listed.read_only):
             raise ToolServerError(f"{self._server.label} no longer lists this tool as read-only")
         self._calls += 1
         try:
-            return await session.call_tool(
-                name, arguments, input_responses=responses, request_state=state, allow_input_required=True
+            result = await session.call_tool(
+                name,
+                arguments,
+                progress_callback=on_progress,
+                input_responses=responses,
+                request_state=state,
+                allow_input_required=True,
             )
+            self._heard_at = time.monotonic()
+            return result
         except Exception as error:
             if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout) and self._cannot_resume(
                 session
@@ -159,6 +177,7 @@ class Connection:
         listing, self._ttl = await read_listing(session)
         if listing != self.listing:  # in any order
             self.listing = listing
+            self.for_models = {name: listed._replace(more={}) for name, listed in listing.items()}
         self._listed_at, self._heard_at = began, time.monotonic()
         offered = session.discover_result and session.discover_result.capabilities.tools
         if offered and offered.list_changed and (self._listener is None or self._listener.done()):
