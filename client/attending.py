@@ -164,8 +164,10 @@ class Attendance:
         connection = self._connection
         async for record in connection.runs.journal(run.id, after=run.caller.details_from - 1):
             payload = record.payload or {}
-            if record.kind is Kind.CALL_STARTED and record.facts.get("edited"):
-                result = structs.replace(result, arguments=payload["arguments"], edited=True)
+            if record.kind is Kind.CALL_STARTED:
+                result = structs.replace(result, approved="approved_by" in record.facts)
+                if record.facts.get("edited"):
+                    result = structs.replace(result, arguments=payload["arguments"], edited=True)
             elif record.kind is Kind.CALL_FINISHED:
                 files = []
                 for file in files_of(payload):

@@ -48,7 +48,7 @@ class Caller(Struct, frozen=True, omit_defaults=True, kw_only=True):
     place: str = ""
     thread: str = ""
     timed: bool = False  # the timer that notices its absence has been set
-    details_from: int = 0  # the first record that holds an edit, or more of the result than its text
+    details_from: int = 0  # the first record that holds an edit, a host's approval, or more of the result than its text
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -80,6 +80,7 @@ class CallResult(Struct, frozen=True, kw_only=True):
     files: tuple[File, ...] = ()
     arguments: dict[str, Any] = {}
     edited: bool = False
+    approved: bool = False  # for a host: a person let it run, and not only a rule
     request_id: str | None = None
 
 

@@ -56,6 +56,7 @@ class ErrorCode(StrEnum):
     BACKLOG_FULL = "backlog_full"
     NEWER_FORMAT = "newer_format"
     REDIS_UNAVAILABLE = "redis_unavailable"
+    SERVER_UNREACHABLE = "server_unreachable"
 
 
 class InterlockError(Exception):

@@ -3,12 +3,14 @@
 from functools import lru_cache
 from typing import Any
 
+from interlock.agents.gateway.file_edits import EDITING_TOOLS, diff_of
 from interlock.agents.tools.tool import Tool
 
 
 class CallersTool(Tool):
     def __init__(self, name: str) -> None:
-        super().__init__(_at_the_caller, name="tool", parameters={"type": "object"})
+        preview = diff_of if name in EDITING_TOOLS else None
+        super().__init__(_at_the_caller, name="tool", parameters={"type": "object"}, preview=preview)
         self.name, self.identity, self.version = name, f"{name} at the caller", ""
 
     @property

@@ -1,5 +1,5 @@
 """`python -m interlock.cli`, for an environment whose scripts are not on the PATH."""
 
-from interlock.cli.main import main
+from interlock.cli.entry import main
 
 main()

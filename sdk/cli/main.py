@@ -16,6 +16,7 @@ from interlock.cli.commands import (
     decisions,
     demo,
     doctor,
+    gating,
     grants,
     init,
     retry,
@@ -38,7 +39,7 @@ cli = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 # The help lists them in this order.
-for module in (demo, init, workers, runs, retry, decisions, asking, doctor, top):
+for module in (demo, init, workers, runs, retry, decisions, asking, gating, doctor, top):
     cli.add_typer(module.commands)
 cli.add_typer(audit.commands, rich_help_panel="Runs")
 cli.add_typer(grants.commands, rich_help_panel="Requests")
