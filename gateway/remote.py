@@ -56,7 +56,7 @@ class Remote:
                 if on_pending and result.status is CallStatus.PENDING:
                     on_pending(result)
         except (KeyboardInterrupt, SystemExit):
-            self._abandon(call, result)
+            self.abandon(call, result)
             raise
         return result
 
@@ -97,7 +97,8 @@ class Remote:
         report = self.routes.report(run_id, outcome)
         self._insist(lambda: report, NoneType, Patience(timeout, accepted=True))
 
-    def _abandon(self, call: OutsideCall, known: CallResult | None) -> None:
+    def abandon(self, call: OutsideCall, known: CallResult | None) -> None:
+        """Withdraws a call that is given up in mid-wait, if the server can be reached."""
         with suppress(InterlockError):
             run_id = (known or send(self.server, self.routes.make(call, 0), CallResult)).run_id
             if not self.withdraw(run_id) and call.runner is Runner.CALLER:

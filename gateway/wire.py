@@ -16,7 +16,7 @@ from msgspec import structs
 from interlock.schemas.calls import CALLERS_LEASE_MS, Outcome, OutsideCall
 from interlock.schemas.errors import ConfigurationError, ErrorCode, InterlockError, OutcomeUnknownError
 from interlock.schemas.limits import MAX_OUTCOME_BYTES, check_nesting
-from interlock.schemas.text import storable
+from interlock.schemas.text import storable, unquoted
 
 T = TypeVar("T")
 
@@ -39,11 +39,12 @@ class Exchange(NamedTuple):
     path: str
     body: bytes | None = None
     wait: float = 0
+    key: str | None = None  # for the header `Idempotency-Key`
 
 
 def setting(given: str | None, variable: str) -> str:
     """As people paste it, or as an env file leaves it: perhaps with spaces or quotes around it."""
-    return (os.environ.get(variable, "") if given is None else given).strip().strip("\"'").strip()
+    return unquoted(os.environ.get(variable, "") if given is None else given)
 
 
 @dataclass(frozen=True)
@@ -188,7 +189,7 @@ class Running:
             return Outcome(self.ticket, self.text, self.failed, self.data)
         # An interruption or a timeout says nothing of whether the action happened.
         unknown = isinstance(raised, OutcomeUnknownError | TimeoutError) or not isinstance(raised, Exception)
-        return Outcome(self.ticket, self.text or f"{type(raised).__name__}: {raised}", True, unknown=unknown)
+        return Outcome(self.ticket, self.text or f"{type(raised).__name__}: {raised}", True, self.data, unknown)
 
 
 def never_ran(call: OutsideCall) -> Outcome:

@@ -15,8 +15,8 @@ from interlock.gateway.hooks.programs import Cursor, Json, Program
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.exact import read_exactly
 
-# For a hook that is missing or killed. Codex and Gemini CLI heed the status only if there is a reason too.
-_OR_BLOCK = " || { echo 'Interlock did not allow this call.' >&2; exit 2; }"
+# For a hook that is missing or killed. Gemini CLI needs a reason too, and a shell that outlives a signal.
+_OR_BLOCK = "trap : HUP INT TERM; %s || { echo 'Interlock did not allow this call.' >&2; exit 2; }"
 _OURS = re.compile(r"\binterlock(\.cli)?'? hook (claude|codex|gemini|cursor) ")
 _TO_START = 25  # seconds that a busy machine may take before the hook's own clock runs
 
@@ -34,7 +34,7 @@ def install(program: Program, path: Path, argv: Sequence[str], timeout: float) -
     for word in argv:
         if "$" in word or not word.isprintable():  # the programs fill in variables, even between quotes
             raise ConfigurationError(f"a hook's command cannot hold a $ or a control character, as {word!r} does")
-    entry = program.entry(shlex.join(argv) + _OR_BLOCK, math.ceil(timeout) + OVERTIME + _TO_START)
+    entry = program.entry(_OR_BLOCK % shlex.join(argv), math.ceil(timeout) + OVERTIME + _TO_START)
     try:
         text = path.read_text("utf-8-sig") if path.exists() else ""
         before = read_exactly(text.strip() or "{}")

@@ -118,7 +118,7 @@ def test_no_command_runs_if_the_hook_fails_without_a_word(desk, session):
 def test_a_plain_read_runs_unasked(desk, session):
     (desk.folder / "notes.md").write_text("forty-two herons")
     assert "forty-two herons" in session(command="cat notes.md")()
-    assert len(desk.client.runs()) == 1
+    assert len(desk.client.runs(agent="dev")) == 1
 
 
 @pytest.mark.parametrize("program", [claude])
