@@ -25,8 +25,9 @@ hooks = options.Commands(
     name="hook",
     help=f"""Gate a coding agent's tool calls.
 
-    Its settings run `interlock hook {"|".join(PROGRAMS)} --gateway NAME`, which also takes --timeout, --url, --token
-    and --token-file.""",
+    Its settings run `interlock hook {"|".join(PROGRAMS)} --gateway NAME`.
+
+    That also takes --timeout, --url, --token and --token-file.""",
 )
 commands.add_typer(hooks, rich_help_panel=_PANEL)
 
