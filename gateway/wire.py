@@ -26,6 +26,7 @@ ALIVE_EVERY = CALLERS_LEASE_MS / 6000
 _REPORT_WITHIN = 60.0
 _FIRST_WAIT, _WAIT = 1.0, 25.0  # the first is short, so that the caller soon knows that it has been accepted
 _LONGEST_PAUSE = 2.0
+SHORT_TEXT = 10_000
 
 
 class ServerUnreachableError(InterlockError):
@@ -161,18 +162,25 @@ class CallRoutes:
         return exchange("POST", *self._calls, run_id, "outcome", body=_fitted(outcome))._replace(wait=GRACE)
 
 
+def fits(outcome: Outcome) -> bool:
+    try:
+        check_nesting("the outcome", {"data": outcome.data})
+        content = json.dumps(msgspec.to_builtins(outcome), allow_nan=False, ensure_ascii=False).encode()
+    except (TypeError, ValueError, RecursionError, InterlockError):
+        return False
+    return len(content) < MAX_OUTCOME_BYTES - 1000
+
+
 def _fitted(outcome: Outcome) -> Outcome:
     """That the call has ended matters more than its data, and than the end of its text."""
     outcome = structs.replace(outcome, text=storable(outcome.text))
-    for attempt in (outcome, structs.replace(outcome, data=None)):
-        try:
-            check_nesting("the outcome", {"data": attempt.data})
-            content = json.dumps(msgspec.to_builtins(attempt), allow_nan=False, ensure_ascii=False).encode()
-        except (TypeError, ValueError, RecursionError, InterlockError):
-            continue
-        if len(content) < MAX_OUTCOME_BYTES - 1000:
-            return attempt
-    return structs.replace(outcome, data=None, text=outcome.text[: MAX_OUTCOME_BYTES // 8] + " [cut short]")
+    short = outcome.text if len(outcome.text) <= SHORT_TEXT else outcome.text[:SHORT_TEXT] + " [cut short]"
+    attempts = (
+        structs.replace(outcome, text=text, data=data)
+        for data in (outcome.data, None)
+        for text in (outcome.text, short)
+    )
+    return next(filter(fits, attempts))
 
 
 @dataclass
