@@ -1,5 +1,6 @@
 """`interlock exec`: one command, run once, after its approval."""
 
+import math
 import os
 import signal
 import socket
@@ -80,7 +81,8 @@ def _run(arguments: dict[str, Any], token: str, relay: "_Relay", tell: Callable[
         tell(text := f"Not run: {error}.")
         return status, text
     relay.pass_to(child)
-    if (status := child.wait()) < 0:
+    # With a timeout it polls. A blocking wait would sleep through a signal that the kernel gave to another thread.
+    if (status := child.wait(math.inf)) < 0:
         return SIGNALLED - status, f"It was ended by signal {-status}."
     return status, f"It exited with {status}."
 

@@ -25,9 +25,11 @@ import typer
 from interlock import AsyncClient
 from ops.chaos_rig import verdict
 from ops.chaos_rig.chat import Chat
-from ops.chaos_rig.driver import PATIENCE, SUBMIT_OVER, Driver
+from ops.chaos_rig.doors import Doors
+from ops.chaos_rig.driver import PATIENCE, SUBMIT_OVER, TENANTS, Driver
 from ops.chaos_rig.faults import FAULTS, Rig, begin_rolling_deploy, schedule
 from ops.chaos_rig.leaks import leaks
+from ops.chaos_rig.processes import Processes
 from ops.chaos_rig.record import Record
 from ops.chaos_rig.stores import TOPOLOGIES
 from ops.chaos_rig.workers import Workers
@@ -73,9 +75,11 @@ def main(
             with ExitStack() as stack:
                 store, chat = TOPOLOGIES[name](folder, stack), Chat()
                 stack.enter_context(chat.server)
-                workers = Workers(folder, lease, chat.env() | key | {"REDIS_URL": store.url})
-                stack.callback(workers.close)
-                rig = Rig(folder, store, workers, chat, random, lease, asyncio.Event())
+                processes = Processes(folder, chat.env() | key | {"REDIS_URL": store.url})
+                stack.callback(processes.close)
+                rig = Rig(
+                    folder, store, Workers(processes, lease), Doors(processes), chat, random, lease, asyncio.Event()
+                )
                 trial = _trial(rig, schedule(kinds[name], faults, random), runs, tool_seconds)
                 status = asyncio.run(asyncio.wait_for(trial, time_limit))
         except TimeoutError:
@@ -96,7 +100,10 @@ async def _trial(rig: Rig, kinds: list[str], runs: int, tool_seconds: float) -> 
     await rig.workers.fill()
     async with AsyncClient(rig.store.url) as client:
         await client.pending(limit=1)  # a client that has never reached Redis does not wait for it
+        await rig.doors.issue_tokens(client, TENANTS)
+        await rig.doors.fill()
         driver = Driver(client, rig, record, tool_seconds)
+        watching = asyncio.create_task(driver.watch_gateway())
         for number, kind in enumerate(kinds, 1):
             if kind == "rolling_deploy":
                 await begin_rolling_deploy(rig)
@@ -106,7 +113,7 @@ async def _trial(rig: Rig, kinds: list[str], runs: int, tool_seconds: float) -> 
             logging.warning("fault %d: %s", number, kind)
             await FAULTS[kind](rig)
             ended = time.time()
-            replacing = asyncio.create_task(rig.workers.fill())
+            replacing = asyncio.gather(rig.workers.fill(), rig.doors.fill())
             if kind == "slack_down":
                 await _left(partial(rig.chat.without_card, set(driver.slack_requests), closed=False), PATIENCE / 3)
             else:
@@ -115,6 +122,7 @@ async def _trial(rig: Rig, kinds: list[str], runs: int, tool_seconds: float) -> 
             driver.slack_requests.clear()
             await replacing
         endings = await driver.endings()
+        watching.cancel()
     cards = [request for ending in endings for request in ending.cards]
     without_card = await _left(partial(rig.chat.without_card, cards, closed=True), PATIENCE / 3)
     await _left(record.still_busy, verdict.STOP_WITHIN + 1)

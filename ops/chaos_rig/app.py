@@ -6,16 +6,30 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from interlock import Agent, App, ApprovalPolicy, Context, LLMResponse, Message, ModelError, Secret, ToolCall, tool
+from interlock import (
+    Agent,
+    App,
+    ApprovalPolicy,
+    Context,
+    Gateway,
+    LLMResponse,
+    Message,
+    ModelError,
+    Secret,
+    ToolCall,
+    tool,
+)
+from interlock.actors.transitions import calls, presence
 from interlock.channels.slack import Slack
 from interlock.models import FunctionLLM
 from ops.chaos_rig.chat import CHANNEL, SLACK_TENANT
 from ops.chaos_rig.leaks import secret_of
-from ops.chaos_rig.record import BUSY_EVERY, Fact, Record
+from ops.chaos_rig.record import BUSY_EVERY, CALLERS_LEASE, GATEWAY, Fact, Record
 
 FOLDER = Path(os.environ["CHAOS_FOLDER"])
 VERSION = int(os.environ["CHAOS_VERSION"])
 record = Record(FOLDER)
+calls.CALLERS_LEASE_MS = presence.CALLERS_LEASE_MS = round(CALLERS_LEASE * 1000)
 
 
 async def report(ctx: Context, text: str, every: float) -> None:
@@ -40,6 +54,12 @@ async def pay(ctx: Context, order: int, amount: int, seconds: float, ticker: boo
     if ticking is not None:
         ticking.cancel()
     return f"version {VERSION} charged {card}"
+
+
+async def pay_there(order: int, amount: int, seconds: float) -> str:
+    record.add(Fact("started", order, amount))
+    await asyncio.sleep(seconds)
+    return "paid"
 
 
 @tool(effect="read", timeout=0.1)
@@ -80,4 +100,5 @@ async def plan(messages: list[Message]) -> LLMResponse:
 payments = [tool(name=f"pay_{n + 1}", approval=ApprovalPolicy(approvers=["*"]))(pay) for n in range(VERSION)]
 tools = [*payments, scan, watch, hold]
 agent = Agent("payer", FunctionLLM(plan), tools=tools, system_prompt=f"You are version {VERSION}.")
-app = App([agent], channels=[Slack(CHANNEL, tenants=[SLACK_TENANT])])
+gateway = Gateway(GATEWAY, [pay_there], approval=ApprovalPolicy(approvers=["*"]), hold=2)
+app = App([agent], gateways=[gateway], channels=[Slack(CHANNEL, tenants=[SLACK_TENANT])])

@@ -11,18 +11,19 @@ from typing import TypeVar
 from interlock import Answer, Approve, AsyncClient, InterlockError, PendingAction, Reject, Scope, verify_audit
 from ops.chaos_rig.chat import SLACK_TENANT
 from ops.chaos_rig.faults import Rig
-from ops.chaos_rig.record import Fact, Record
+from ops.chaos_rig.record import GATEWAY, Fact, Record
 from ops.chaos_rig.verdict import Ending
 
 T = TypeVar("T")
 
 PATIENCE = 90.0
 SUBMIT_OVER = 1.0
-_TENANTS = 10
+TENANTS = [f"tenant-{number}" for number in range(10)]
 _ASKED, _EDITED = 100, 60
 # These go on until their run is cancelled: a model call, a tool that only reads, and one that is not idempotent.
 _ENDLESS = ("think", "watch", "hold")
-_KINDS = [*["pay"] * 11, *["ticker"] * 4, *["scan"] * 2, *_ENDLESS]
+_OUTSIDE = ("mcp", "gate")
+_KINDS = [*["pay"] * 7, *["ticker"] * 4, *["scan"] * 2, *_ENDLESS, *_OUTSIDE * 2]
 _CANCEL_WITHIN = 3.0
 # The decisions that are sent at once for a request: each one's way in, and the amount that it allows.
 _BALLOTS: list[list[tuple[str, int | None]]] = [
@@ -47,10 +48,11 @@ class Order:
     ballots: list[tuple[str, int | None]]
     run_id: str = ""
     doubts: set[str] = field(default_factory=set)
+    asked: asyncio.Event = field(default_factory=asyncio.Event)  # a gateway's call has opened its first request
 
     @property
     def tenant(self) -> str:
-        return f"tenant-{self.number % _TENANTS}"
+        return TENANTS[self.number % len(TENANTS)]
 
 
 class Driver:
@@ -71,6 +73,17 @@ class Driver:
             order = Order(len(self.orders), Random(random.random()), random.choice(_KINDS), random.choice(_BALLOTS))
             self.orders.append(order)
             self._tasks.append(asyncio.create_task(self._see_through(order)))
+
+    async def watch_gateway(self) -> None:
+        """People decide an order's first run as any other. They reject a later one, which asks for the same again."""
+        while True:
+            for request in await self._client.pending(agent=GATEWAY):
+                order = self.orders[request.arguments["order"]]
+                order.run_id = order.run_id or request.run_id
+                order.asked.set()
+                if request.run_id != order.run_id:
+                    await self._client.decide(request.id, Reject(), by="auditor")
+            await asyncio.sleep(0.05)
 
     async def caught_up(self) -> None:
         """Returns when every submit, decision and wait that is now under way has been answered."""
@@ -136,11 +149,15 @@ class Driver:
                     if order.tenant == SLACK_TENANT:
                         self.slack_requests.add(request.id)
                     await (self._resolve if request.kind == "in_doubt" else self._decide)(order, request)
+                while order.kind in _OUTSIDE and not self._record.has("answered", order.number):  # noqa: ASYNC110
+                    await asyncio.sleep(0.05)
         except TimeoutError:
             return "it did not end"
         except InterlockError as error:
             return "unknown_run" if error.code == "unknown_run" else f"the client raised {error!r}"
         meant = "cancelled" if order.kind in _ENDLESS else "completed"
+        if order.kind in _OUTSIDE and run.error and run.error.code == "approval_denied":
+            meant = "blocked"
         return "" if run.status == meant else f"it ended as {run.status}: {run.error}"
 
     async def _submit(self, order: Order) -> None:
@@ -150,7 +167,12 @@ class Driver:
         steps = [("scan", {}), pay] if order.kind == "scan" else [pay]
         if order.kind in _ENDLESS:
             steps = [(order.kind, {"order": order.number})]
-        order.run_id = await self._timed(self._client.submit("payer", json.dumps(steps), scope=Scope(order.tenant)))
+        if order.kind in _OUTSIDE:
+            self._record.add(Fact("ordered", order.number, _ASKED, way=order.kind, seconds=seconds))
+            await self._timed(order.asked.wait())
+        else:
+            submit = self._client.submit("payer", json.dumps(steps), scope=Scope(order.tenant))
+            order.run_id = await self._timed(submit)
         self._record.add(Fact("submitted", order.number))
 
     async def _cancel(self, order: Order) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from random import Random
 
 from ops.chaos_rig.chat import Chat
+from ops.chaos_rig.doors import Doors
 from ops.chaos_rig.stores import Replicated, Single
 from ops.chaos_rig.workers import Workers
 
@@ -19,6 +20,7 @@ class Rig:
     folder: Path
     store: Single
     workers: Workers
+    doors: Doors
     chat: Chat
     random: Random
     lease: float
@@ -37,6 +39,20 @@ async def freeze_worker(rig: Rig) -> None:
     await asyncio.sleep(rig.lease + rig.random.uniform(0.5, 1.2))
     worker.send_signal(signal.SIGCONT)
     rig.workers.none_frozen.set()
+
+
+async def kill_serve(rig: Rig) -> None:
+    port = rig.random.choice(list(rig.doors.servers))
+    server, rig.doors.servers[port] = rig.doors.servers[port], None
+    assert server is not None
+    server.kill()
+    await asyncio.to_thread(server.wait)  # for its port
+
+
+async def kill_caller(rig: Rig) -> None:
+    caller, rig.doors.caller = rig.doors.caller, None
+    assert caller is not None
+    caller.kill()
 
 
 async def kill_redis(rig: Rig) -> None:
@@ -100,9 +116,11 @@ async def forced_failover(rig: Rig) -> None:
     await asyncio.to_thread(rig.store.split)
 
 
-_OF_WORKERS = (kill_worker, freeze_worker, deploy, rolling_deploy)
+_OF_PROGRAMS = (kill_worker, freeze_worker, deploy, rolling_deploy, kill_serve, kill_caller)
 _OF_SERVICES = (kill_redis, cut_connections, out_of_memory, model_down, slack_down, failover, forced_failover)
-FAULTS: dict[str, Callable[[Rig], Awaitable[None]]] = {fault.__name__: fault for fault in (*_OF_WORKERS, *_OF_SERVICES)}
+FAULTS: dict[str, Callable[[Rig], Awaitable[None]]] = {
+    fault.__name__: fault for fault in (*_OF_PROGRAMS, *_OF_SERVICES)
+}
 
 
 def schedule(kinds: list[str], count: int, random: Random) -> list[str]:

@@ -8,15 +8,22 @@ import msgspec
 
 # Work that lasts until its run is cancelled says so this often.
 BUSY_EVERY = 0.25
+GATEWAY = "desk"
+CALLERS_LEASE = 3.0  # in place of 30 s, to save time
 
 
 class Fact(msgspec.Struct, omit_defaults=True):
-    """`amount` is what a tool ran with or a decision allows. A rejection allows none."""
+    """`amount` is what a tool ran with or a decision allows. A rejection allows none.
 
-    kind: Literal["submitted", "sent", "accepted", "started", "doubted", "busy", "cancelled"]
+    A call through the gateway is "ordered" of the caller, with its `way` and `seconds`, and "answered" to it.
+    """
+
+    kind: Literal["submitted", "sent", "accepted", "started", "doubted", "busy", "cancelled", "ordered", "answered"]
     order: int
     amount: int | None = None
     at: float = msgspec.field(default_factory=time.time)
+    way: str = ""
+    seconds: float = 0
 
 
 class Record:

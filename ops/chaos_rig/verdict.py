@@ -120,7 +120,8 @@ def report(findings: Findings, facts: list[Fact], strikes: list[Strike], cards: 
     seen = Counter(fact.kind for fact in facts)
     cancelled = len({fact.order for fact in facts if fact.kind == "busy"})
     lines = [
-        f"  {seen['submitted']} runs, {seen['sent']} decisions, {seen['started']} tool starts, "
+        f"  {seen['submitted']} runs, {seen['answered']} of them through the gateway, "
+        f"{seen['sent']} decisions, {seen['started']} tool starts, "
         f"{seen['doubted']} calls in doubt, {cancelled} cancelled in mid-call, {cards} cards, {len(strikes)} faults",
         "",
     ]

@@ -1,5 +1,7 @@
 """`interlock init`, and the project that it writes."""
 
+import json
+import re
 import runpy
 import shlex
 import subprocess
@@ -33,6 +35,20 @@ def test_its_procfile_serves_a_gated_run(connected):
     request = connected.pause("ops", "Billing is stuck")
     assert connected("approve", request["id"]).returncode == 0
     until(lambda: connected.json("show", connected.json("runs")[0]["run_id"])["final_output"] == "billing restarted")
+
+
+def test_a_gateway_project_gates_a_script_and_passes_a_coding_agents_read(shell):
+    assert shell("init", "--gateway").returncode == 0
+    dev = shell.start("dev", "myapp:app", "--port", "0").wait_for("worker ready")
+    assert shell("rules", "apply", "rules.yaml").returncode == 0
+    token = shell("tokens", "create", "agent", "--rights", "call", "--only", "gate").stdout
+    env = {"INTERLOCK_URL": re.search(r"http://127.0.0.1:\d+", dev.output)[0], "INTERLOCK_TOKEN": token}
+    read = json.dumps({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "git status"}})
+    assert shell.in_a_process("hook", "claude", "--gateway", "gate", stdin=read, **env).returncode == 0
+    script = shell.start("exec", "--gateway", "gate", "--", "touch", "ran", **env).wait_for("Waiting for a person")
+    assert not (shell.folder / "ran").exists()
+    assert shell("approve", shell.json("pending")[0]["id"]).returncode == 0
+    assert script.process.wait(40) == 0 and (shell.folder / "ran").exists()
 
 
 @pytest.mark.parametrize(
