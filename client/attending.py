@@ -145,7 +145,9 @@ class Attendance:
             return CallResult(
                 run_id=run.id, status=CallStatus.BLOCKED, text=text, code=ErrorCode.INVALID_STATE, failed=True
             )
-        return await self._with_details(run, structs.replace(result, arguments=self._call.arguments))
+        return await self._with_details(
+            run, structs.replace(result, arguments=self._call.arguments, data=run.caller.data)
+        )
 
     async def _start_is_safe(self, run: Run) -> bool:
         """A failover must not take back a start that the caller has acted on."""

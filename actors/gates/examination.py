@@ -62,7 +62,9 @@ async def examine(job: Job, call: Call) -> Finding:
         text = f"there is no tool named {call.tool!r:.100}. The tools are: {known}."
         return Finding(Denied("validation", ErrorCode.UNKNOWN_TOOL, text))
     rules = await job.services.rules.governing(job.run)
-    if rules.sets and not (call.version or job.read or job.run.called) and job.run.turns:
+    if job.run.caller is not None and any(each.reads_called for each in rules.sets):
+        job.read = await job.services.calls.called_in(job.delivery.partition, job.run.caller.thread)
+    elif rules.sets and not (call.version or job.read or job.run.called) and job.run.turns:
         await standing.recall_format_1(job)
     try:
         salt, arguments = reveal(job, call)

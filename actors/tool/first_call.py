@@ -25,8 +25,6 @@ async def examined(job: Job) -> Opening:
         raise Halt(failure(ErrorCode.INVALID_ARGUMENTS, str(error))) from None
     except ToolServerError as error:
         raise Halt(failure(error.code, str(error))) from None
-    if run.caller is not None and (await services.rules.governing(run)).sets:
-        job.read = await services.calls.called_in(job.delivery.partition, run.caller.thread)
     return await Plan(job, *checked_reply(LLMResponse(tool_calls=[call]))).examine()
 
 

@@ -145,6 +145,7 @@ def drop_payloads(change: Change, journal: Sequence[Record]) -> bool:
         return False
     change.hold("")
     run.output, run.metadata, run.bare_until = None, {}, run.seq
+    run.caller = run.caller and structs.replace(run.caller, data=None)
     run.error = run.error and RunError(run.error.code, "(dropped by retention)")
     effects.first_seq, effects.rewrites = 1, True
     for record in journal:

@@ -5,12 +5,14 @@ from msgspec import structs
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, complete, end
 from interlock.schemas.asks import policy_of
+from interlock.schemas.codec import encode
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.requests import Settled
 from interlock.schemas.run import Op, RunStatus
 from interlock.schemas.steps import Step
 
+_SHORT_DATA = 512
 _UNAPPROVED_ASKS: dict[str, tuple[ErrorCode, str]] = {
     Settled.REJECTED: (ErrorCode.APPROVAL_DENIED, "a person rejected it"),
     Settled.EXPIRED: (ErrorCode.HUMAN_INPUT_TIMEOUT, "nobody decided in time"),
@@ -32,8 +34,10 @@ def conclude(change: Change, record: Record | None = None) -> None:
     elif policy_of(run.agent) is not None and text in _UNAPPROVED_ASKS:
         end(change, Ending(RunStatus.BLOCKED, *_UNAPPROVED_ASKS[text], stop_reason=text))
     else:
-        if "data" in payload or "files" in payload:
+        if "files" in payload or len(encode(payload.get("data"))) > _SHORT_DATA:
             note_details(change, record)
+        elif run.caller is not None:
+            run.caller = structs.replace(run.caller, data=payload.get("data"))
         run.output, run.stop_reason = text, code.value if failed else None
         complete(change)
 

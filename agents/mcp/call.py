@@ -96,7 +96,7 @@ class ServerTool(Tool):
     async def _round_trip(
         self, context: Context, arguments: Arguments, responses: Json | None, state: str | None, files: list[File]
     ) -> Json:
-        answers = {key: types.ElicitResult(**answer) for key, answer in (responses or {}).items()}
+        answers = {key: {k: v for k, v in each.items() if v is not None} for key, each in (responses or {}).items()}
         # Guardrails read a result's text, so nothing else of the server's wording may pass them.
         verbatim = self._gateway is not None and not self._gateway.tool_result_guardrails
         on_progress = _progress_to(context, with_words=verbatim) if self._gateway else None

@@ -18,6 +18,7 @@ from mcp.shared.dispatcher import ProgressFnT
 from interlock.agents.callbacks import describe_error
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.mcp.listing import Listing, mended_page, read_listing
+from interlock.agents.mcp.posting import NEVER_SENT, Poster, Result, certificates
 from interlock.agents.mcp.results import mended
 from interlock.schemas.errors import OutcomeUnknownError, ToolServerError
 from interlock.schemas.limits import MAX_MCP_EVENT_BYTES
@@ -43,6 +44,7 @@ class Connection:
     def __init__(self, server: MCPTools) -> None:
         self._server = server
         self._session: ClientSession | None = None
+        self._poster: Poster | None = None
         self.listing: Listing | None = None
         self.for_models: Listing = {}  # so that a new title changes nothing for an agent
         self.name = ""  # what the server calls itself
@@ -87,30 +89,35 @@ class Connection:
         *,
         free: bool,
         on_progress: ProgressFnT | None = None,
-    ) -> types.CallToolResult | types.InputRequiredResult:
+    ) -> Result:
         """Raises `ToolServerError` if nothing was sent, and `MCPError` if the server refused."""
         if free:
             await self.refresh(keep=math.inf)  # only if a change has been announced
         session = await self._live()
         # A `free` call has passed the gates unasked, perhaps on a list from before a reconnect.
-        if free and not ((listed := (self.listing or {}).get(name)) and listed.read_only):
+        listed = (self.listing or {}).get(name)
+        if free and not (listed and listed.read_only):
             raise ToolServerError(f"{self._server.label} no longer lists this tool as read-only")
         self._calls += 1
         try:
-            result = await session.call_tool(
-                name,
-                arguments,
-                progress_callback=on_progress,
-                input_responses=responses,
-                request_state=state,
-                allow_input_required=True,
-            )
+            if listed and self._poster and self._poster.is_usable:
+                given = {"name": name, "arguments": arguments, "inputResponses": responses, "requestState": state}
+                params = {key: value for key, value in given.items() if value is not None}
+                result = await self._poster.call(params, listed.schema, on_progress)
+            else:
+                result = await session.call_tool(
+                    name,
+                    arguments,
+                    progress_callback=on_progress,
+                    input_responses=responses,
+                    request_state=state,
+                    allow_input_required=True,
+                )
             self._heard_at = time.monotonic()
             return result
         except Exception as error:
-            if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout) and self._cannot_resume(
-                session
-            ):
+            did_not_connect = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
+            if isinstance(error, NEVER_SENT) or (did_not_connect and self._cannot_resume(session)):
                 raise self._unreachable(error) from error
             if isinstance(error, MCPError) and self._is_refusal(error):
                 raise
@@ -242,7 +249,14 @@ class Connection:
             target = StdioServerParameters(command=server.command[0], args=server.command[1:], env=server.env)
         else:
             # The tool's own timeout bounds a call.
-            http = httpx2.AsyncClient(headers=server.headers, timeout=httpx2.Timeout(_PROBE_TIMEOUT, read=None))
+            self._poster = Poster(server.url, server.headers, _PROBE_TIMEOUT)
+            await stack.enter_async_context(self._poster.http)
+            http = httpx2.AsyncClient(
+                headers=server.headers,
+                timeout=httpx2.Timeout(_PROBE_TIMEOUT, read=None),
+                verify=certificates(),
+                event_hooks={"response": [self._poster.observe]},
+            )
             await stack.enter_async_context(http)
             target = streamable_http_client(
                 server.url, http_client=http, max_sse_event_size=MAX_MCP_EVENT_BYTES, keep_open_on_network_error=True
@@ -259,6 +273,8 @@ class Connection:
     async def _mend(self, message: MCPMessage[Any], call_next: SendNext) -> dict[str, Any]:
         result = await call_next(message)
         if message.method == "tools/list":
+            if self._poster is not None:
+                self._poster.introduce_as(message.meta)
             return mended_page(result, self._server.label)
         return mended(result) if message.method == "tools/call" else result
 

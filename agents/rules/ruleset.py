@@ -60,6 +60,7 @@ class RuleSet:
 
     def __init__(self, rules: Sequence[Rule], *, version: int = 0, tenant: str | None = None) -> None:
         self.rules = rules
+        self.reads_called = any("called" in rule.when.source for rule in rules)
         self._causes = {rule.name: Cause(rule.action, rule.name, version, tenant) for rule in rules}
 
     def matches(self, subject: Subject) -> list[Match]:

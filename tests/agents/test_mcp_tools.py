@@ -1,72 +1,27 @@
-import socket
-import subprocess
-import sys
+import asyncio
+import time
 
 import psutil
 import pytest
 
 from interlock import Agent, Answer, ApprovalPolicy, Approve, MCPTools, Policy, Reject
-from tests import ROOT
+from interlock.agents.mcp.connection import Connection
 from tests.support.kit import PATIENCE, StrictModel, calls, decide, ended, mail_tool, pause, records, run
-from tests.support.servers import unused_port
+from tests.support.mcp_shop import Shop
 from tests.support.waiting import until
-
-
-class Shop:
-    """The server in tests/support/mcp_server.py. Over stdio the worker starts it."""
-
-    def __init__(self, folder, transport):
-        self.folder = folder
-        self.port = unused_port() if transport == "http" else None
-        self.command = [sys.executable, ROOT / "tests/support/mcp_server.py", folder]
-        self.process = None
-
-    def start(self):
-        if self.port and not self.listens():
-            self.process = subprocess.Popen([*self.command, str(self.port)])
-            until(self.listens)
-
-    def listens(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-    def kill(self):
-        pid = self.pid
-        psutil.Process(pid).kill()
-        until(lambda: self.process.poll() if self.process else not psutil.pid_exists(pid))
-
-    def tools(self, **options):
-        if self.port:
-            return MCPTools(url=f"http://127.0.0.1:{self.port}/mcp", headers={"X-Shop-Key": "k1\n"}, **options)
-        return MCPTools(command=self.command, env={"SHOP_KEY": "k1"}, **options)
-
-    def agent(self, model, **options):
-        """Built anew for each worker, which so knows nothing of what the last one found."""
-        return Agent("ops", model, tools=[self.tools(**options)])
-
-    @property
-    def pid(self):
-        return int((self.folder / "pid").read_text())
-
-    @property
-    def effects(self):
-        record = self.folder / "effects"
-        return record.read_text().splitlines() if record.exists() else []
 
 
 @pytest.fixture(scope="module")
 def http_shop(tmp_path_factory):
     shop = Shop(tmp_path_factory.mktemp("shop"), "http")
     yield shop
-    if shop.process:
-        shop.process.kill()
-        shop.process.wait()
+    shop.stop()
 
 
 @pytest.fixture(params=["stdio", "http"])
 def shop(request, tmp_path, http_shop):
     shop = http_shop if request.param == "http" else Shop(tmp_path, "stdio")
-    for name in ("effects", "released", "ttl"):
+    for name in ("effects", "released", "ttl", "locked"):
         (shop.folder / name).unlink(missing_ok=True)
     shop.start()
     return shop
@@ -165,7 +120,17 @@ def test_all_usable_tools_are_offered_and_only_trusted_reads_go_unasked(serve_re
     assert "out of stock" in model.results[1].content
     assert [done.facts["status"] for done in records(client, request.run_id, "call_finished")] == ["success", "error"]
     assert "the policy does not allow" in model.results[2].content
-    renamed = set(agent.tools) - {"ship", "whoami", "fail", "hang", "orders_refund", "charge", "season", "export"}
+    renamed = set(agent.tools) - {
+        "ship",
+        "whoami",
+        "fail",
+        "hang",
+        "orders_refund",
+        "charge",
+        "season",
+        "export",
+        "locate",
+    }
     assert sorted(name[:-9] for name in renamed) == ["a_b", "a_b", ("long" * 20)[:55], "ship"]
     assert agent.tools["ship"] is own
 
@@ -199,7 +164,15 @@ def test_a_server_that_is_down_fails_a_known_call_plainly_and_delays_an_unknown_
     ],
     indirect=["shop"],
 )
-def test_a_list_is_kept_until_it_expires_or_a_change_is_announced(serve_real, shop, ttl, announce, seen):
+def test_a_list_is_kept_until_it_expires_or_a_change_is_announced(serve_real, shop, monkeypatch, ttl, announce, seen):
+    async def call_and_hear(connection, name, arguments, *more, **options):
+        """Over HTTP an announcement comes on a stream of its own, which the result may overtake."""
+        began, result = time.monotonic(), await call(connection, name, arguments, *more, **options)
+        await asyncio.to_thread(until, lambda: not arguments.get("announce") or connection._changed_at > began)
+        return result
+
+    call = Connection.call
+    monkeypatch.setattr(Connection, "call", call_and_hear)
     (shop.folder / "ttl").write_text(str(ttl))
     start, finish = (calls(("season", {"sale": sale, "announce": announce})) for sale in (True, False))
     model = StrictModel(calls(("whoami", {})), start, finish)
@@ -213,6 +186,26 @@ def test_a_large_result_is_read_or_said_to_be_too_large_and_is_never_in_doubt(se
     assert run(serve_real(shop.agent(model, trusted=True))).status == "completed"
     assert len(model.results[0].content) == 3_000_000
     assert model.results[1].content.startswith("The tool ran, but its result cannot be kept")
+
+
+@over_http
+@pytest.mark.parametrize("path", ["/mcp", "/mcp/"], ids=["direct", "redirected"])
+def test_a_call_carries_the_headers_that_its_schema_asks_for(serve_real, shop, path):
+    model = StrictModel(calls(("locate", {"region": "Zürich ❤️"})))
+    server = MCPTools(url=f"http://127.0.0.1:{shop.port}{path}", trusted=True)
+    assert run(serve_real(Agent("ops", model, tools=[server]))).status == "completed"
+    assert model.results[0].content == "Zürich ❤️"  # the server refuses a call whose header differs
+
+
+@over_http
+def test_a_call_whose_credentials_are_refused_is_not_in_doubt(serve_real, shop):
+    model = StrictModel(calls(("orders_refund", {"order": "A1"})))
+    client = serve_real(shop.agent(model))
+    request = pause(client)
+    (shop.folder / "locked").touch()
+    decide(client, request, Approve())
+    assert ended(client, request.run_id).status == "completed"
+    assert ("refused the credentials (401)" in model.results[0].content, shop.effects) == (True, [])
 
 
 def test_a_missing_program_fails_the_run_and_is_named(serve_real, tmp_path):

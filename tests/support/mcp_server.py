@@ -10,7 +10,8 @@ from mcp import MCPError, types
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context, Elicit, ElicitationResult, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+from starlette.responses import PlainTextResponse
 
 FOLDER = Path(sys.argv[1])
 UNUSABLE = {
@@ -104,11 +105,24 @@ async def export(size: int, ctx: Context) -> str:
     return "x" * size
 
 
+@server.tool(annotations=types.ToolAnnotations(read_only_hint=True))
+def locate(region: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Region"})]) -> str:
+    return region
+
+
+async def behind_a_lock(scope, receive, send):
+    is_locked = (b"mcp-method", b"tools/call") in scope.get("headers", ()) and (FOLDER / "locked").exists()
+    await (PlainTextResponse("expired", 401) if is_locked else web)(scope, receive, send)
+
+
 for name in ("a.b", "a/b", "long" * 20):
     server.tool(name=name)(refund)
 
 (FOLDER / "pid").write_text(str(os.getpid()))
 if sys.argv[2:]:
-    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[2]))
+    import uvicorn
+
+    web = server.streamable_http_app()
+    uvicorn.run(behind_a_lock, host="127.0.0.1", port=int(sys.argv[2]), log_level="warning")
 else:
     server.run()

@@ -7,8 +7,9 @@ local MAX_HANDED_OVER = 16384
 local function hand_over(send, worker)
   if #send.body > MAX_HANDED_OVER or redis.call('PUBSUB', 'NUMSUB', channel_of(worker))[2] == 0 then return false end
   local head = stored_head(send.run, true)
-  -- Unchecked text is not published.
-  if head[3] ~= '' or #head[2] + #head[4] > MAX_HANDED_OVER then head = NO_HEAD end
+  -- Text that awaits a guardrail is not published. What a tool's step holds is a gateway's call, or an ask.
+  local is_unchecked = head[3] ~= '' and not string.find(send.lane, '^tool:')
+  if is_unchecked or #head[2] + #head[4] > MAX_HANDED_OVER then head = NO_HEAD end
   local row = table.concat(delivery_row(append(send), send, 1, head), '\t')
   read_new(send.lane, worker, 1)
   notify(worker, 'entry', partition .. '\t' .. send.lane .. '\t' .. row)

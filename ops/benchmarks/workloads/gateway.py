@@ -15,7 +15,7 @@ import mcp
 import psutil
 from mcp.client.streamable_http import streamable_http_client
 
-from interlock import Client, Reject
+from interlock import Client, PendingAction, Reject
 
 from ..errors import expect
 from ..rig import Figures, Rig
@@ -113,10 +113,10 @@ async def _waiting_calls(rig: Rig, client: Client, serve: psutil.Process, url: s
                 caller = await _connected(stack, url, token)
             calls.append(asyncio.create_task(caller.call_tool("look_up", {"order": -1 - number})))
             await asyncio.sleep(0.002)
-        while len(  # noqa: ASYNC110
-            pending := await asyncio.to_thread(client.pending)
-        ) < len(calls) and not any(map(asyncio.Task.done, calls)):
+        pending: list[PendingAction] = []
+        while len(pending) < len(calls) and not any(map(asyncio.Task.done, calls)):
             await asyncio.sleep(0.5)
+            pending = await asyncio.to_thread(client.pending)
         await asyncio.sleep(rig.options.seconds)
         expect("calls that are still held", sum(not call.done() for call in calls), len(calls))
         holding = serve.memory_info().rss

@@ -7,10 +7,10 @@ import pytest
 
 from interlock import Answer, MCPTools
 from interlock.guardrails import ForbiddenTerms, RedactPII
-from tests import ROOT
 from tests.gateway.mcp.kit import NEW, OLD, text_of, wire
 from tests.support import files
 from tests.support.kit import PATIENCE
+from tests.support.mcp_shop import Shop
 from tests.support.plain_mcp import PlainServer, listed, one_page
 from tests.support.waiting import until
 
@@ -85,9 +85,12 @@ def test_nothing_gets_past_a_guardrail_in_blocks_or_structured_content(site, tmp
             assert not any(each in str(wire(result)) for each in ("ann@example.com", encoded, PNG))
 
 
-def test_progress_reaches_the_caller_and_a_question_a_person(site, tmp_path):
-    command = [sys.executable, ROOT / "tests/support/mcp_server.py", tmp_path]
-    site = site(MCPTools(command=command, trusted=True))
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_progress_reaches_the_caller_and_a_question_a_person(site, tmp_path, request, transport):
+    shop = Shop(tmp_path, transport)
+    shop.start()
+    request.addfinalizer(shop.stop)
+    site = site(shop.tools(trusted=True))
     caller = reaching(site, "over_http", NEW)
     waiting = caller.start("hang")
     site.decide(True)
