@@ -74,13 +74,17 @@ class RunClient:
         self.dead_letters = AsyncDeadLetters(lambda: self.connection)
         self._connection: Connection | None = None
         self._lender: RunClient | None = None
+        self._view: Connection | None = None
         self._only: frozenset[str] | None = None
 
     @property
     def connection(self) -> Connection:
         """Made on first use in each event loop, since sockets belong to one."""
         if self._lender is not None and self.tenant is not None:
-            return self._lender.connection.confined_to(self.tenant, self._only)
+            lent = self._lender.connection
+            if self._view is None or self._view.runner is not lent.runner:
+                self._view = lent.confined_to(self.tenant, self._only)
+            return self._view
         if self._connection is None or self._connection.loop is not asyncio.get_running_loop():
             self._connection = Connection(ScriptRunner(self.address), self.tenant)
         return self._connection

@@ -54,7 +54,7 @@ class Door:
 
     async def _admit(self, exchange: Exchange) -> GatewayServer:
         request = exchange.request
-        if not all(map(_LOCAL_ORIGIN.fullmatch, request.headers.getall("origin", []))):
+        if not all(map(_LOCAL_ORIGIN.fullmatch, exchange.given_headers.getall("origin", []))):
             raise StateError("a web page may not call a gateway, unless it is on loopback", code=ErrorCode.FORBIDDEN)
         caller = exchange.caller = await bearer_of(request)
         caller.require(Right.CALL)
@@ -82,7 +82,7 @@ async def _body_of(receive: Receive) -> bytes:
 
 def _old_revision(exchange: Exchange) -> str | None:
     """The request's revision, if that is one with a handshake."""
-    version = exchange.request.headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER, types.DEFAULT_NEGOTIATED_VERSION)
+    version = exchange.given_headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER, types.DEFAULT_NEGOTIATED_VERSION)
     return version if version in HANDSHAKE_PROTOCOL_VERSIONS else None
 
 
@@ -131,7 +131,7 @@ async def _dispatch(server: GatewayServer, exchange: Exchange, message: types.JS
         if message.method == "initialize":  # the session is only a name, by which a cancellation finds its call
             exchange.headers[SESSION_HEADER] = secrets.token_hex(16)
     else:
-        headers = exchange.request.headers
+        headers = exchange.given_headers
         if twice := inbound.find_duplicated_routing_header(headers.items()):
             raise MCPError(types.HEADER_MISMATCH, f"the header {twice} is given twice")
         route = inbound.classify_inbound_request({"method": message.method, "params": message.params}, headers=headers)

@@ -38,6 +38,7 @@ class Exchange:
 
     def __init__(self, request: Request[Any, Any, Any], send: Send) -> None:
         self.request = request
+        self.given_headers = request.headers
         self.request_id: RequestId | None = None
         self.progress_token: ProgressToken | None = None
         self.headers = {"x-content-type-options": "nosniff"}
@@ -60,7 +61,7 @@ class Exchange:
 
     def ticket_of(self, request_id: object) -> str | None:
         """The same in every process. Without a session, two clients' requests may have one id."""
-        session = self.request.headers.get(SESSION_HEADER)
+        session = self.given_headers.get(SESSION_HEADER)
         return fingerprint(self.caller.token.id, session, str(request_id)) if session else None
 
     async def send_raw_request(

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import AsyncExitStack
+from itertools import count
 from pathlib import Path
 from statistics import median
 
@@ -72,20 +73,24 @@ def _text(result: mcp.types.CallToolResult) -> str:
 
 
 async def _allowed_calls(urls: dict[str, str], token: str) -> Figures:
-    """One call at a time, by each way in turn. The upstream's count shows that each ran exactly once."""
-    times: dict[str, list[float]] = {way: [] for way in urls}
-    async with AsyncExitStack() as stack:
-        clients = [(way, await _connected(stack, url, token)) for way, url in urls.items()]
-        for number, (way, client) in enumerate(clients * (WARM_UP + CALLS), 1):
-            await asyncio.sleep(0.005)
-            began = time.perf_counter()
-            result = await client.call_tool("look_up", {"order": number})
+    """One call at a time. The upstream's count shows that each ran exactly once."""
+    numbers = count(1)
+
+    async def added(in_a_row: int, pause: float) -> dict[str, float]:
+        times: dict[str, list[float]] = {way: [] for way in urls}
+        for way in [way for way in urls for _ in range(in_a_row)] * ((WARM_UP + CALLS) // in_a_row):
+            await asyncio.sleep(pause)
+            number, began = next(numbers), time.perf_counter()
+            result = await clients[way].call_tool("look_up", {"order": number})
             times[way].append(1000 * (time.perf_counter() - began))
             expect(f"the result through {way}", _text(result), f"order {number} is call {number}")
-    direct, *others = (median(each[WARM_UP:]) for each in times.values())
-    return {"direct_ms": direct} | {
-        f"{way}_adds_ms": ms - direct for way, ms in zip(list(urls)[1:], others, strict=True)
-    }
+        direct = median(times.pop("direct")[WARM_UP:])
+        return {"direct": direct} | {way: median(each[WARM_UP:]) - direct for way, each in times.items()}
+
+    async with AsyncExitStack() as stack:
+        clients = {way: await _connected(stack, url, token) for way, url in urls.items()}
+        busy, rested = await added(30, 0), await added(1, 0.005)
+    return {f"{way}_ms": ms for way, ms in busy.items()} | {f"{way}_rested_ms": rested[way] for way in list(urls)[1:]}
 
 
 def _hooks(rig: Rig, url: str, token: str) -> Figures:
@@ -132,8 +137,10 @@ WORKLOAD = Workload(
     measure,
     columns={
         "direct_ms": "direct call, ms",
-        "gateway_adds_ms": "the gateway adds",
-        "fastmcp_adds_ms": "FastMCP adds",
+        "gateway_ms": "the gateway adds",
+        "fastmcp_ms": "FastMCP adds",
+        "gateway_rested_ms": "the gateway, rested",
+        "fastmcp_rested_ms": "FastMCP, rested",
         "python_ms": "bare Python, ms",
         "hook_ms": "hook",
         "held": "calls held",
