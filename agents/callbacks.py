@@ -98,6 +98,18 @@ async def call_within(seconds: float, fn: Callable[..., Any], /, *args: Any, **k
         return await call_user(fn, *args, **kwargs)
 
 
+def takes_second(fn: Callable[..., Any], *, named: tuple[str, ...]) -> bool:
+    """A second parameter with a default, as in `lambda arguments, limit=100:`, keeps it unless it is so `named`."""
+    try:
+        parameters = list(inspect.signature(fn).parameters.values())
+    except ValueError:  # a built-in
+        return False
+    second = parameters[1] if len(parameters) > 1 else None
+    if second is None or second.kind not in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD):
+        return False
+    return second.default is second.empty or second.name in named
+
+
 def masked(text: str) -> str:
     """For an error or a log line. The run's secrets go first, while each is still whole and can be recognised."""
     return without_passwords(running_scrubber.get()(storable(text)))

@@ -4,10 +4,12 @@ import importlib
 import math
 from collections.abc import Iterable
 from types import ModuleType
+from typing import Any, TypeVar
 
 from interlock.schemas.errors import ConfigurationError
 
 MAX_WAIT_SECONDS = 10 * 365 * 86400
+T = TypeVar("T")
 
 
 def check_number(field: str, value: object, *, whole: bool = False, zero: bool = False) -> None:
@@ -54,3 +56,16 @@ def import_extra(module: str, *, extra: str, needed_by: str) -> ModuleType:
         raise ConfigurationError(
             f"{needed_by} needs the {error.name} package: run pip install '.[{extra}]' in a clone of Interlock"
         ) from error
+
+
+def one(field: str, value: object, kind: type[T], hint: str = "") -> T:
+    """Checks a setting of an agent."""
+    if not isinstance(value, kind):
+        raise TypeError(f"Agent.{field} takes {kind.__name__}, not {value!r:.80}{hint}")
+    return value
+
+
+def each(field: str, values: object, kind: Any, hint: str = "") -> tuple[Any, ...]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise TypeError(f"Agent.{field} takes a list, not {values!r:.80}")
+    return tuple(one(field, value, kind, hint) for value in values)

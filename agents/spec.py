@@ -1,22 +1,23 @@
 """An agent's declaration: all that a worker needs in order to serve it."""
 
-import re
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Container, Iterable
-from typing import Any, Literal, TypeVar, Unpack
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from typing import Any, Literal, Self, TypeVar, Unpack
 
-from interlock.agents.callbacks import call_within
-from interlock.agents.checks import check_callable, check_flag, check_number, names
+from interlock.agents.by_scope import ByScope, is_by_scope, value_for
+from interlock.agents.checks import check_callable, check_flag, check_number, each, names, one
 from interlock.agents.guardrail import Guardrail
 from interlock.agents.hooks import Hook, overridden_methods
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.mcp.naming import ToolNames
 from interlock.agents.output_type import OutputType
 from interlock.agents.policies import ApprovalPolicy, Policy, RunPolicy
+from interlock.agents.relatives import Handoff, SubAgent
+from interlock.agents.toolbox import Toolbox
 from interlock.agents.tools.tool import Tool, ToolOptions
 from interlock.models.protocol import LLM
-from interlock.schemas.limits import CHECK_TIMEOUT
-from interlock.schemas.messages import Message, ToolCall, ToolSpec
+from interlock.schemas.messages import Message, ToolCall
 from interlock.schemas.requests import PendingAction
 from interlock.schemas.scope import Scope, check_agent_name
 
@@ -24,27 +25,36 @@ T = TypeVar("T")
 
 DEFAULT_POLICY = Policy()
 BREAKPOINT_STAGES = ("guardrail", "model", "tool")
+_EMPTY = {"system_prompt": "", "run_policy": RunPolicy()}
 
 
 class AgentSpec:
+    """A setting that is in `by_scope` is empty here, and has its value in a copy that is made `with_settings`."""
+
     asks_by_default = False
+    has_model = True
+    first: "AgentSpec | None" = None  # after a handoff, the agent to which the run was submitted
+    input_guardrails: tuple[Guardrail, ...]
+    output_guardrails: tuple[Guardrail, ...]
+    tool_result_guardrails: tuple[Guardrail, ...]
 
     def __init__(
         self,
         name: str,
-        llm: LLM | Callable[[Scope], Any],
-        system_prompt: str | None = None,
+        llm: LLM | ByScope,
+        system_prompt: str | ByScope | None = None,
         *,
-        tools: Iterable[Tool | MCPTools] = (),
-        input_guardrails: Iterable[Guardrail] = (),
-        output_guardrails: Iterable[Guardrail] = (),
-        tool_result_guardrails: Iterable[Guardrail] = (),
+        tools: Iterable[Tool | MCPTools] | ByScope = (),
+        handoffs: Iterable["AgentSpec | Handoff | str"] = (),
+        input_guardrails: Iterable[Guardrail] | ByScope = (),
+        output_guardrails: Iterable[Guardrail] | ByScope = (),
+        tool_result_guardrails: Iterable[Guardrail] | ByScope = (),
         allow_unchecked_files: bool = False,
         output_type: Any = None,
         hooks: Iterable[Hook] = (),
-        policy: Policy | Callable[[Scope], Any] = DEFAULT_POLICY,
-        run_policy: RunPolicy = RunPolicy(),  # noqa: B008
-        approval: ApprovalPolicy | Callable[[Scope], Any] = ApprovalPolicy(),  # noqa: B008
+        policy: Policy | ByScope = DEFAULT_POLICY,
+        run_policy: RunPolicy | ByScope = RunPolicy(),  # noqa: B008
+        approval: ApprovalPolicy | ByScope = ApprovalPolicy(),  # noqa: B008
         scope: Scope | None = None,
         confirm: Callable[[Tool, dict[str, Any]], Any] | None = None,
         hitl_hook: Callable[[PendingAction], Any] | None = None,
@@ -67,29 +77,23 @@ class AgentSpec:
             raise ValueError(f"Agent.on_busy must be enqueue, reject or interrupt, not {on_busy!r}")
         self.name = name
         self.llm = _fixed_or_function("llm", llm, LLM)
-        self.system_prompt = _one("system_prompt", system_prompt or "", str)
-        listed = _each("tools", tools, object)
-        self.mcp_servers = tuple(dict.fromkeys(each for each in listed if isinstance(each, MCPTools)))
-        self.own_tools: dict[str, Tool] = {}
-        own = [each for each in listed if not isinstance(each, MCPTools)]
-        for tool in _each("tools", own, Tool, "; decorate a function with @tool"):
-            if self.own_tools.setdefault(tool.name, tool) is not tool:
-                raise ValueError(f"Agent.tools has two tools named {tool.name!r}")
-        self._specs: dict[Tool, ToolSpec] = {}
-        self.takes_secrets = False
-        self.offer(())
-        self.tool_versions = {tool.version for tool in own} | {server.identity for server in self.mcp_servers}
-        wrap = "; wrap a function in CallableGuardrail"
-        self.input_guardrails = _each("input_guardrails", input_guardrails, Guardrail, wrap)
-        self.output_guardrails = _each("output_guardrails", output_guardrails, Guardrail, wrap)
-        self.tool_result_guardrails = _each("tool_result_guardrails", tool_result_guardrails, Guardrail, wrap)
         check_flag("Agent.allow_unchecked_files", allow_unchecked_files)
         self.allow_unchecked_files = allow_unchecked_files
         self.typed_output = None if output_type in (None, str) else OutputType(output_type)
-        if self.typed_output is not None:
-            self.output_guardrails += (self.typed_output,)
-            self.system_prompt = f"{self.system_prompt}\n\n{self.typed_output.instruction}".lstrip()
-        self.hooks = overridden_methods(_each("hooks", hooks, Hook))
+        self.handoffs = tuple(map(self._handoff, each("handoffs", handoffs, object)))
+        settings = {
+            "system_prompt": system_prompt,
+            "tools": tools,
+            "input_guardrails": input_guardrails,
+            "output_guardrails": output_guardrails,
+            "tool_result_guardrails": tool_result_guardrails,
+            "run_policy": run_policy,
+        }
+        self.by_scope: dict[str, Any] = {k: v for k, v in settings.items() if is_by_scope(f"Agent.{k}", v)}
+        self._set({k: _EMPTY.get(k, ()) if k in self.by_scope else v for k, v in settings.items()})
+        self.tools_vary = "tools" in self.by_scope or any(server.headers_for for server in self.mcp_servers)
+        self.varies = self.tools_vary or bool(self.by_scope)
+        self.hooks = overridden_methods(each("hooks", hooks, Hook))
         self.confirm = confirm
         self.hitl_hook = hitl_hook
         self.interrupt_before = self._breakpoints("Agent.interrupt_before", interrupt_before)
@@ -99,45 +103,96 @@ class AgentSpec:
         self.max_context_tokens = max_context_tokens
         self.history = history
         self.policy = _fixed_or_function("policy", policy, Policy)
-        self.run_policy = _one("run_policy", run_policy, RunPolicy)
         self.approval = _fixed_or_function("approval", approval, ApprovalPolicy)
-        self.scope = _one("scope", scope or Scope(), Scope)
+        self.scope = one("scope", scope or Scope(), Scope)
         self.max_turns = max_turns
         # Whether a call can pass the gates and start without any of the agent's own functions being asked.
-        asks = callable(self.policy) or callable(self.approval) or run_policy.cancel or "before_tool" in self.hooks
-        self.has_fixed_gates = not asks
+        asks = callable(self.policy) or callable(self.approval) or self.run_policy.cancel or self.varies
+        self.has_fixed_gates = not (asks or "before_tool" in self.hooks)
 
-    def offer(self, discovered: Iterable[Tool]) -> None:
-        """Sets the tools: the agent's own, and those that a worker has found on its MCP servers."""
-        self.tools: dict[str, Tool] = self.own_tools | {tool.name: tool for tool in discovered}
-        self._specs = {tool: self._specs.get(tool) or tool.spec for tool in self.tools.values()}
-        self._last_offered: tuple[Policy | None, tuple[ToolSpec, ...]] = None, ()
-        # Never taken back: a model may still call a tool that its server has just dropped.
-        self.takes_secrets |= any(tool.has_secrets for tool in self.tools.values())
+    def _set(self, settings: Mapping[str, Any]) -> None:
+        typed = self.typed_output
+        for name, value in settings.items():
+            if name == "system_prompt":
+                prompt = one(name, "" if value is None else value, str)
+                self.system_prompt = f"{prompt}\n\n{typed.instruction}".lstrip() if typed else prompt
+            elif name == "tools":
+                listed = each(name, value, object)
+                if any(isinstance(tool, Handoff) for tool in listed):
+                    raise TypeError("a handoff goes into Agent(handoffs=[...])")
+                self.toolbox = Toolbox((*listed, *self.handoffs))
+            elif name == "run_policy":
+                self.run_policy = one(name, value, RunPolicy)
+            else:
+                checks = each(name, value, Guardrail, "; wrap a function in CallableGuardrail")
+                setattr(self, name, (*checks, typed) if typed and name == "output_guardrails" else checks)
 
-    def specs_under(self, policy: Policy) -> tuple[ToolSpec, ...]:
-        last, specs = self._last_offered
-        if last is not policy:
-            specs = tuple(spec for tool, spec in self._specs.items() if tool.objection_of(policy) is None)
-            self._last_offered = policy, specs
-        return specs
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        """Raises `TypeError` or `ValueError`, as declaring them would."""
+        view = copy.copy(self)
+        view._set(settings)
+        return view
+
+    def taking_over_from(self, first: "AgentSpec") -> Self:
+        """Under the limits, input guardrails and hooks of the agent to which the run was submitted."""
+        view = copy.copy(self)
+        view.first, view.max_turns = first, min(self.max_turns, first.max_turns)
+        view.input_guardrails = _joined(first.input_guardrails, self.input_guardrails)
+        view.hooks = {
+            event: [*_joined(first.hooks.get(event, ()), self.hooks.get(event, ()))]
+            for event in {*first.hooks, *self.hooks}
+        }
+        view.has_fixed_gates &= first.has_fixed_gates
+        return view
+
+    @property
+    def tools(self) -> dict[str, Tool]:
+        return self.toolbox.tools
+
+    @property
+    def own_tools(self) -> dict[str, Tool]:
+        return self.toolbox.own
+
+    @property
+    def mcp_servers(self) -> tuple[MCPTools, ...]:
+        return self.toolbox.servers
+
+    @property
+    def takes_secrets(self) -> bool:
+        return self.toolbox.takes_secrets
 
     def lets_files_past(self, guardrails: Collection[Guardrail]) -> bool:
         """Guardrails read only text."""
         return self.allow_unchecked_files or not guardrails
 
-    def has_version(self, version: str) -> bool:
-        """A call that was stored without a version is anyone's."""
-        return not version or version in self.tool_versions
+    @property
+    def takes_files(self) -> bool:
+        """In its input. After a handoff, each of the two agents answers for its own guardrails."""
+        first = self.first
+        if first is None:
+            return self.lets_files_past(self.input_guardrails)
+        return first.takes_files and self.lets_files_past(self.input_guardrails[len(first.input_guardrails) :])
 
     def as_tool(self, description: str, **options: Unpack[ToolOptions]) -> Tool:  # type: ignore[misc]
         """Makes this agent a sub-agent. Each call is a child run, on the budget of the run that makes it."""
-        return SubAgent(self, **{"name": re.sub(r"[^\w-]", "_", self.name), "description": description} | options)
+        return SubAgent(self, **{"description": description} | options)
+
+    def as_handoff(self, description: str, **options: Unpack[ToolOptions]) -> Handoff:  # type: ignore[misc]
+        """For another agent's `handoffs`: tells its model when to hand over. It takes a tool's gates too."""
+        return Handoff(self, **{"description": description} | options)
+
+    def _handoff(self, given: object) -> Handoff:
+        if not isinstance(given, AgentSpec | Handoff | str):
+            raise TypeError(f"Agent.handoffs takes agents or their names, not {given!r:.80}")
+        handoff = given if isinstance(given, Handoff) else Handoff(given)
+        if handoff.to == self.name:
+            raise ValueError(f"{self.name} cannot hand off to itself")
+        return handoff
 
     def _breakpoints(self, field: str, given: Collection[str]) -> Container[str]:
         known, given = [*BREAKPOINT_STAGES, *self.tools], names(field, given)
         if unknown := [name for name in given if name not in known]:
-            if self.mcp_servers:
+            if self.mcp_servers or self.tools_vary:
                 return ToolNames(given, self.mcp_servers, known)
             raise ValueError(f"{field} names {', '.join(unknown)}; it takes a stage or a tool: {', '.join(known)}")
         return frozenset(given)
@@ -158,8 +213,14 @@ class AgentSpec:
 class Modelless(AgentSpec, ABC):
     """Each of its runs is one call, which its input names."""
 
+    has_model = False
+
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name, _no_model, **options)
+        if self.varies:
+            raise TypeError(
+                f"{name} serves every scope the same tools, guardrails and MCP headers, so takes no function"
+            )
 
     @abstractmethod
     def call_in(self, text: str) -> ToolCall:
@@ -170,60 +231,17 @@ def _no_model(scope: Scope) -> None:
     raise TypeError("this agent has no model")
 
 
-class SubAgent(Tool):
-    """Its function never runs: it only gives the tool its schema."""
-
-    def __init__(self, agent: AgentSpec, **options: Any) -> None:
-        super().__init__(_delegate, **options)
-        self.agent = agent
-        if self.middleware or self.exclusive:
-            raise ValueError("a sub-agent takes neither middleware nor exclusive; put them on its own tools")
-
-    @property
-    def has_fixed_gates(self) -> bool:
-        return False
-
-
-def _delegate(input: str) -> None:
-    """Hands a task to another agent.
-
-    Args:
-        input: The task, with everything needed to do it.
-    """
-    raise TypeError("a sub-agent runs only as a call of another agent; to run it alone, use its own `run`")
-
-
-def with_sub_agents(agents: Iterable[AgentSpec]) -> dict[str, AgentSpec]:
-    """The agents and all below them, by name."""
-    found: dict[str, AgentSpec] = {}
-    waiting = list(agents)
-    for agent in waiting:
-        if agent.name not in found:
-            waiting += [tool.agent for tool in agent.tools.values() if isinstance(tool, SubAgent)]
-        if found.setdefault(agent.name, agent) is not agent:
-            raise ValueError(f"there are two agents named {agent.name!r}")
-    return found
-
-
 async def _resolved(fn: Any, kind: type[T], scope: Scope) -> T:
-    value = await call_within(CHECK_TIMEOUT, fn, scope)
+    value = await value_for(scope, fn)
     if not isinstance(value, kind):
         raise TypeError(f"the agent's function returned {type(value).__name__}, not {kind.__name__}")
     return value
 
 
-def _one(field: str, value: object, kind: type[T], hint: str = "") -> T:
-    if not isinstance(value, kind):
-        raise TypeError(f"Agent.{field} takes {kind.__name__}, not {value!r:.80}{hint}")
-    return value
-
-
-def _each(field: str, values: object, kind: Any, hint: str = "") -> tuple[Any, ...]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        raise TypeError(f"Agent.{field} takes a list, not {values!r:.80}")
-    return tuple(_one(field, value, kind, hint) for value in values)
+def _joined(earlier: Collection[T], later: Iterable[T]) -> tuple[T, ...]:
+    return (*earlier, *(item for item in later if item not in earlier))
 
 
 def _fixed_or_function(field: str, value: Any, kind: Any) -> Any:
     is_function = callable(value) and not isinstance(value, type)
-    return value if is_function else _one(field, value, kind, ", or a function of the scope that returns one")
+    return value if is_function else one(field, value, kind, ", or a function of the scope that returns one")

@@ -55,6 +55,8 @@ async def fork(
         already_started=tuple(sorted({*run.already_started, *await connection.runs.started_calls(run.id)})),
         sensitive=run.sensitive,
     )
+    if checkpoint.handed_to:
+        new.hand_to(checkpoint.handed_to)
     return await connection.runs.submit(NewRun.of(new, held, watcher=connection.listener.name, files=files))
 
 

@@ -62,7 +62,8 @@ class Replayer:
         return [self._draft, *self._others[whose]]
 
     def _replay(self, run: Run, records: list[Record], rules: list[RuleSet]) -> None:
-        for findings, called in _calls_in(records):
+        for findings, called, speaker in _calls_in(records):
+            run.speaker = speaker
             last = findings[-1]
             tool, arguments = last.facts["tool"], (last.payload or {}).get("arguments")
             if last.payload is None:
@@ -70,10 +71,10 @@ class Replayer:
                 continue
             self._found.calls += 1
             is_own = run.caller is None or run.caller.runner is Runner.GATEWAY
-            effect = self._effects.get(run.agent if is_own else "", {}).get(tool, UNKNOWN_EFFECT)
+            effect = self._effects.get(run.speaking if is_own else "", {}).get(tool, UNKNOWN_EFFECT)
             verdict = verdict_on(Subject.of(run, tool, arguments or {}, effect, last.at, called), rules)
             if outcomes := _difference(findings, verdict):
-                whose: dict[str, Any] = {"run_id": run.id, "tenant": run.scope.tenant, "agent": run.agent}
+                whose: dict[str, Any] = {"run_id": run.id, "tenant": run.scope.tenant, "agent": run.speaking}
                 matching = {match.cause.rule or "": match.reason for match in verdict.of(verdict.outcome)}
                 self._found.differences.append(
                     Difference(
@@ -88,18 +89,21 @@ class Replayer:
                 )
 
 
-def _calls_in(records: list[Record]) -> Iterator[tuple[list[Record], Sequence[str]]]:
-    """For each call that came as far as the rules, the records of what the gates found, and its `called`."""
+def _calls_in(records: list[Record]) -> Iterator[tuple[list[Record], Sequence[str], str | None]]:
+    """For each call that came as far as the rules: what the gates found, its `called` and its speaker."""
     turn: dict[int, list[Record]] = {}
     called: Sequence[str] = ()
+    speaker = handed_to = None
     for record in records:
         facts = record.facts
         if record.kind in (Kind.MODEL_REPLY, Kind.CALL_MADE):
-            yield from ((findings, called) for findings in turn.values())
-            turn, called = {}, (record.payload or {}).get("called", ())
+            yield from ((findings, called, speaker) for findings in turn.values())
+            turn, called, speaker = {}, (record.payload or {}).get("called", ()), handed_to
+        elif record.kind is Kind.HANDOFF:
+            handed_to = facts["to"]
         elif record.kind is Kind.CALL_STARTED or "causes" in facts or _asks_approval(record):
             turn.setdefault(facts["call"], []).append(record)
-    yield from ((findings, called) for findings in turn.values())
+    yield from ((findings, called, speaker) for findings in turn.values())
 
 
 def _asks_approval(record: Record) -> bool:

@@ -23,6 +23,7 @@ class Checkpoint:
     # A run's checkpoints share one list, or their size would grow with the square of its length.
     _conversation: Sequence[Message] = field(repr=False, compare=False)
     _length: int = field(repr=False)
+    handed_to: str | None = field(default=None, repr=False)
 
     @cached_property
     def messages(self) -> list[Message]:
@@ -38,7 +39,9 @@ class Seed(Struct, frozen=True):
 
 def checkpoints(history: Sequence[Message], records: Iterable[Record]) -> Iterator[Checkpoint]:
     transcript, conversation = Transcript(), [*history]
+    handed_to = None
     for record in records:
+        handed_to = record.facts["to"] if record.kind is Kind.HANDOFF else handed_to
         known = len(transcript.messages)
         transcript.add(record)
         if len(transcript.messages) == known:
@@ -51,4 +54,6 @@ def checkpoints(history: Sequence[Message], records: Iterable[Record]) -> Iterat
         elif transcript.unanswered:
             continue
         conversation += transcript.messages[len(conversation) - len(history) :]
-        yield Checkpoint(record.seq, after, record.at / 1000, conversation[-1], conversation, len(conversation))
+        yield Checkpoint(
+            record.seq, after, record.at / 1000, conversation[-1], conversation, len(conversation), handed_to
+        )

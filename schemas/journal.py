@@ -26,6 +26,7 @@ class Kind(StrEnum):
     MODEL_RETRY = "model_retry"
     MODEL_REPLY = "model_reply"
     SUMMARY = "summary"
+    HANDOFF = "handoff"
     CALL_MADE = "call_made"
     CALL_DENIED = "call_denied"
     CALL_STARTED = "call_started"

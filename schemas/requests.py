@@ -119,6 +119,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
     votes: tuple[Vote, ...] = ()
     escalated: bool = False
     reminders: int = 0
+    speaker: str | None = None
     consult: int = 0  # the number of the message on which the agent's own code will see it
 
     @property
@@ -173,6 +174,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
             id=self.id,
             run_id=run_id,
             root_run_id=root_run_id,
+            speaker=self.speaker,
             agent=agent,
             kind=self.kind,
             call_id=self.call_id,
@@ -236,6 +238,7 @@ class PendingAction(Struct, frozen=True, kw_only=True):
     break_glass: tuple[str, ...] = ()
     max_grant: float | None = None
     proposed_grant: Grant | None = None
+    speaker: str | None = None  # the agent that asks, if it has taken over from `agent`
 
 
 class Settlement(Struct, frozen=True, omit_defaults=True, kw_only=True):

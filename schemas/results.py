@@ -43,6 +43,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     kind: RunKind = "agent"
     outcome: str = ""
     tool: str | None = None
+    speaker: str | None = None  # the agent that has taken over from `agent`
 
     @property
     def interrupted(self) -> bool:
@@ -60,6 +61,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
             kind=kind,
             outcome=(kind != "agent" and _outcome_of(run)) or status.value,
             tool=run.caller.tool if run.caller else None,
+            speaker=run.speaker,
             run_id=run.id,
             agent=run.agent,
             scope=run.scope,

@@ -164,11 +164,17 @@ NO_LIMITS = Limits()
 
 
 class SessionStart(NamedTuple):
-    """What a run starts from in its session: the `history`, `always` and `called` of its head."""
+    """What a run starts from in its session: the `history`, `always`, `called` and `speaker` of its head."""
 
     history: tuple[str, str] | None
     always: dict[str, tuple[str, ...]]
     called: tuple[str, ...] = ()
+    speaker: str | None = None
+
+
+def speaker_key(agent: str) -> str:
+    """Who answers this agent's messages stands beside a session's `always`, which outlasts the pruning of messages."""
+    return f">{agent}"
 
 
 class RunError(Struct, frozen=True):
@@ -236,9 +242,12 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     # The session's entries that this run sees, first and last, and the approvals that hold for the whole session.
     history: tuple[str, str] | None = None
     always: dict[str, tuple[str, ...]] = {}
-    called: tuple[
-        str, ...
-    ] = ()  # the tools whose results have reached its model, also through its session or a sub-agent
+    # The tools whose results have reached its model, also through its session or a sub-agent.
+    called: tuple[str, ...] = ()
+
+    # After a handoff: who speaks in place of `agent`, and who was last handed to. That one speaks from the next turn.
+    speaker: str | None = None
+    handed_to: str | None = None
 
     ancestors: tuple[Relative, ...] = ()  # the root first
     caller: Caller | None = None  # of a gateway's call
@@ -269,6 +278,15 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     def close_turn(self) -> None:
         self.note_called(call.tool for call in self.calls if call.starts or call.replays)
         self.calls = []
+        if self.handed_to:
+            self.hand_to(self.handed_to)
+
+    def hand_to(self, agent: str) -> None:
+        self.handed_to, self.speaker = agent, None if agent == self.agent else agent
+
+    @property
+    def speaking(self) -> str:
+        return self.speaker or self.agent
 
     def join_session(self, start: SessionStart) -> None:
         self.history, self.always = start.history, start.always

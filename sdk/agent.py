@@ -2,13 +2,14 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import Protocol
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from typing import Any, Protocol
 
 from msgspec import structs
 
 from interlock import resuming
 from interlock.agents.channel import Deployment
+from interlock.agents.relatives import with_sub_agents
 from interlock.agents.spec import AgentSpec
 from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.async_client import AsyncClient
@@ -29,6 +30,7 @@ class Home(Protocol):
 
     client: Client
     deployment: Deployment
+    lifespan: Callable[[], Any] | None
 
 
 class Agent(AgentSpec):
@@ -109,10 +111,13 @@ class Agent(AgentSpec):
 
     def _typed(self, result: RunResult) -> RunResult:
         """In the caller's thread, since a type's validators are the user's code."""
-        if self.typed_output is None or result.final_output is None:
+        speaker: AgentSpec | None = self
+        if result.speaker:
+            speaker = (self.app.deployment.agents if self.app else with_sub_agents([self])).get(result.speaker)
+        if speaker is None or speaker.typed_output is None or result.final_output is None:
             return result
         try:
-            return structs.replace(result, final_output=self.typed_output.read(result.final_output))
+            return structs.replace(result, final_output=speaker.typed_output.read(result.final_output))
         except ValueError as error:  # the worker may have other code
             raise SchemaError(f"the answer does not fit output_type: {error}").of_run(result.run_id) from error
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from interlock.actors.worker.lifespan import Lifespan
 from interlock.actors.worker.process import Worker
 from interlock.actors.worker.stages import DEFAULT_CONCURRENCY, DEFAULT_DRAIN_TIMEOUT, Stages
 from interlock.agent import Agent
@@ -10,8 +11,9 @@ from interlock.agents.gateway.declaration import Gateway
 from interlock.agents.people import People, PeopleLookup, Person
 from interlock.agents.policies import ApprovalPolicy
 from interlock.agents.policy_agent import with_policies
+from interlock.agents.relatives import with_sub_agents
 from interlock.agents.retention import Retention
-from interlock.agents.spec import AgentSpec, with_sub_agents
+from interlock.agents.spec import AgentSpec
 from interlock.broker.queue.streams_broker import StreamsBroker
 from interlock.client.blocking import Client
 from interlock.schemas.limits import DEFAULT_LEASE
@@ -20,7 +22,10 @@ from interlock.search import ConversationSearch
 
 
 class App:
-    """`redis_url` defaults to `REDIS_URL`. Making an app connects to nothing."""
+    """`redis_url` defaults to `REDIS_URL`. Making an app connects to nothing.
+
+    Each worker enters `lifespan` once, and what that yields is `ctx.deps`.
+    """
 
     def __init__(
         self,
@@ -35,6 +40,7 @@ class App:
         people: Mapping[str, Person] | PeopleLookup | None = None,
         retention: Retention | None = None,
         search: ConversationSearch | None = None,
+        lifespan: Lifespan | None = None,
     ) -> None:
         if isinstance(agents, AgentSpec):
             raise TypeError("App takes a list of agents: App([agent])")
@@ -53,13 +59,14 @@ class App:
         self.namespace = namespace
         self.broker = StreamsBroker(redis_url, namespace=namespace)
         self.client = Client(redis_url, namespace=namespace)
-        self._stages = Stages(self.broker, served, channels, People(people), tenants, retention)
+        self._stages = Stages(self.broker, served, channels, People(people), tenants, retention, lifespan)
         if not isinstance(search, ConversationSearch | None):
             raise TypeError(f"App.search takes a ConversationSearch, not {search!r:.80}")
         if search is not None:
             search.attach(self.client.aio)
             self._stages.index_with(search.retriever)
         self.deployment = self._stages.deployment
+        self.lifespan = self._stages.lifespan
         self.channels = self._stages.channels
         for agent in self.agents.values():
             agent.app = self

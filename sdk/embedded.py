@@ -4,10 +4,12 @@ import threading
 import weakref
 from collections.abc import Mapping
 
+from interlock.actors.worker.lifespan import Lifespan
 from interlock.actors.worker.process import Worker
 from interlock.actors.worker.stages import Stages
 from interlock.agents.people import People
-from interlock.agents.spec import AgentSpec, with_sub_agents
+from interlock.agents.relatives import with_sub_agents
+from interlock.agents.spec import AgentSpec
 from interlock.broker.queue.streams_broker import StreamsBroker
 from interlock.client.blocking import Client
 from interlock.schemas.ids import new_token
@@ -20,9 +22,11 @@ def memory_url() -> str:
     return f"memory://{new_token()}"
 
 
-def start_in_memory(url: str, agents: Mapping[str, AgentSpec], people: People | None = None) -> tuple[Worker, Stages]:
+def start_in_memory(
+    url: str, agents: Mapping[str, AgentSpec], people: People | None = None, lifespan: Lifespan | None = None
+) -> tuple[Worker, Stages]:
     """A running worker, and its actors."""
-    stages = Stages(StreamsBroker(url), agents, people=people)
+    stages = Stages(StreamsBroker(url), agents, people=people, lifespan=lifespan)
     worker = Worker(stages, lease=_LEASE, drain_timeout=0)
     worker.start()
     return worker, stages

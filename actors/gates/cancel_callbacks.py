@@ -1,23 +1,26 @@
-"""Asking a run's `cancel` callbacks: its own agent's, and those of the runs above it."""
+"""Asking a run's `cancel` callbacks: its own agents', and those of the runs above it."""
 
 from interlock.actors.runtime.hooks import Halt
 from interlock.actors.runtime.job import Job
 from interlock.actors.transitions.ending import cancellation
+from interlock.agents.by_scope import value_for
 from interlock.agents.callbacks import call_within, describe_error, running_run
 from interlock.schemas.limits import CHECK_TIMEOUT
-from interlock.schemas.run import Relative
 
 
 async def halt_if_cancelled(job: Job) -> None:
-    if not job.run.ancestors and job.agent.run_policy.cancel is None:
+    own = job.agent
+    if not job.run.ancestors and own.run_policy.cancel is None and own.first is None:
         return
-    for run in (*job.run.ancestors, Relative(job.run.id, job.run.agent)):
-        agent = job.services.agents.get(run.agent)
-        if agent is None or agent.run_policy.cancel is None:
+    above = [(run.id, job.services.agents.get(run.agent)) for run in job.run.ancestors]
+    for run_id, agent in (*above, (job.run.id, own.first), (job.run.id, own)):
+        if agent is None:
             continue
-        token = running_run.set(run.id)
+        token = running_run.set(run_id)
         try:
-            reason = "its cancel callback said so" if await call_within(CHECK_TIMEOUT, agent.run_policy.cancel) else ""
+            by_scope = agent.by_scope.get("run_policy") if run_id != job.run.id else None
+            cancel = (await value_for(job.run.scope, by_scope) if by_scope else agent.run_policy).cancel
+            reason = "its cancel callback said so" if cancel and await call_within(CHECK_TIMEOUT, cancel) else ""
         except Exception as error:
             reason = f"its cancel callback raised {describe_error(error)}"
         finally:

@@ -31,6 +31,8 @@ async def learn_tools(job: Job) -> None:
     # Of a gateway's servers only the call's own matters, so that one which is down stops no other's tools.
     wanted = {call.version for call in job.run.calls} if job.setup.modelless else None
     servers = [server for server in agent.mcp_servers if wanted is None or server.identity in wanted]
+    if agent.tools_vary:  # its toolbox is new at each step
+        _adopt(job)
     await asyncio.gather(*(_bring_up_to_date(job, server, connection_to(server)) for server in servers))
     _adopt(job)
 
@@ -51,7 +53,7 @@ async def learn_tool(job: Job, name: str) -> None:
 
 def _adopt(job: Job) -> None:
     adopt_listings(job.services, job.agent)
-    job.setup = job.services.setups[job.agent.name]._replace(breakpoint_terms=job.setup.breakpoint_terms)
+    job.setup = job.setup._replace(sensitive=job.agent.takes_secrets)
 
 
 def adopt_listings(services: Services, agent: AgentSpec) -> None:
@@ -62,14 +64,16 @@ def adopt_listings(services: Services, agent: AgentSpec) -> None:
     gateway = agent if isinstance(agent, Gateway) else None
     connections = {server: connection_to(server) for server in agent.mcp_servers}
     listings = {server: (each.listing or {}) if gateway else each.for_models for server, each in connections.items()}
-    if listings != services.listings.get(agent.name):
-        tools = tools_of(listings, agent.own_tools, agent.tools, gateway)
+    if listings != agent.toolbox.listings:
+        tools = tools_of(listings, agent.own_tools, gateway)
         unsafe = [] if services.vault.keyed else [tool for tool in tools if tool.has_secrets]
         for tool in unsafe:
             log.error("the tool %s is left out, since it takes a secret; %s", tool.name, SET_A_SECRET_KEY)
-        agent.offer(tool for tool in tools if tool not in unsafe)
-        services.discovered(agent, listings)
-        _report_idle_breakpoints(agent)
+        agent.toolbox.offer(tool for tool in tools if tool not in unsafe)
+        agent.toolbox.listings = listings
+        if not agent.tools_vary:
+            services.setups[agent.name] = services.setup_of(services.agents[agent.name])
+            _report_idle_breakpoints(agent)
 
 
 async def _bring_up_to_date(job: Job, server: MCPTools, connection: "Connection") -> None:

@@ -16,8 +16,8 @@ from interlock.actors.transitions.calls import Cleared, Ruling, always_key
 from interlock.actors.transitions.results import Denied
 from interlock.agents.callbacks import describe_error
 from interlock.agents.policies import ApprovalPolicy, Deny, Policy, ToolEffect
+from interlock.agents.relatives import Handoff, SubAgent
 from interlock.agents.rules.ruleset import Match
-from interlock.agents.spec import SubAgent
 from interlock.agents.tools.gate_functions import GateContext, ask_gate
 from interlock.agents.tools.signature import Bound
 from interlock.agents.tools.tool import OWN_GATE, Tool
@@ -52,7 +52,7 @@ async def offered_tools(job: Job) -> tuple[ToolSpec, ...]:
     except Exception as error:
         log_failure("the agent's policy function failed, so the model is offered no tool", error)
         return ()
-    return agent.specs_under(policy)
+    return agent.toolbox.specs_under(policy)
 
 
 async def examine(job: Job, call: Call) -> Finding:
@@ -111,10 +111,13 @@ async def _clear(
 ) -> Ruling:
     run, arguments = job.run, bound.arguments
 
+    def context() -> GateContext:
+        return GateContext(run.id, run.scope, as_json(run.metadata), job.services.deps)
+
     async def answer_of(name: str, gate: Any) -> Any:
         if not callable(gate):
             return gate
-        answer = await ask_gate(name, gate, bound.values, lambda: GateContext(run.id, run.scope, as_json(run.metadata)))
+        answer = await ask_gate(name, gate, bound.values, context)
         if isinstance(answer, Deny):
             raise _Refused(_denial(job, "approval", [Match(Cause(name), answer.reason)], shown))
         return answer
@@ -172,6 +175,7 @@ async def _clear(
         cost=tool.cost,
         rate=_rate(job, tool),
         sub_agent=tool.agent.name if isinstance(tool, SubAgent) else None,
+        hands_to=tool.to if isinstance(tool, Handoff) else None,
         defaults=job.services.vault.seal(defaults) if defaults and shown != arguments else defaults,
         takes_secrets=tool.has_secrets,
         always_lapsed=always_by is not None and not await all_still_approvers(job, always_by, terms),

@@ -48,7 +48,9 @@ _HOLD_MS = 500
 
 
 async def call_model(job: Job) -> Handled:
-    if job.setup.modelless:  # an ask of format 1
+    # The last turn was closed under the breakpoints of the agent that has handed off.
+    owes_a_pause = job.run.handed_to and "model" in job.setup.before and "model" not in job.run.passed
+    if owes_a_pause or job.setup.modelless:  # the latter is an ask of format 1
         await job.advance(finish_step)
         return None
     try:

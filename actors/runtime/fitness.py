@@ -1,9 +1,11 @@
 """Whether this worker has the keys and the code for a step. During a rolling deploy, another may have them."""
 
+from interlock.actors.runtime.hooks import Halt
 from interlock.actors.runtime.job import Job
 from interlock.actors.runtime.services import Services
+from interlock.actors.transitions.ending import failure
 from interlock.client.key_survey import waiting_runs
-from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.errors import ConfigurationError, ErrorCode
 from interlock.schemas.run import Call, CallState, Op
 from interlock.schemas.steps import stage_of
 from interlock.schemas.vault import SET_A_SECRET_KEY
@@ -45,6 +47,13 @@ def check_keys(job: Job) -> None:
         raise missing
 
 
+async def check_speaker(job: Job) -> None:
+    if (speaker := job.run.speaking) not in job.services.agents:
+        if any(speaker in peer.agents for peer in await _peers(job)):
+            raise ForAnotherWorker
+        raise Halt(failure(ErrorCode.UNKNOWN_AGENT, f"the run was handed to {speaker}, which is no longer served"))
+
+
 async def leave_to_holder_of_key(job: Job, name: str) -> None:
     if any(name in peer.secret_keys for peer in await _peers(job)):
         raise ForAnotherWorker
@@ -56,15 +65,18 @@ def calls_of_other_code(job: Job) -> list[Call]:
     if not (job.step.edits or op in (Op.CONSULT, Op.REVIEW) or (op is Op.RUN_TOOLS and job.begun is None)):
         return []
     state = CallState.READY if op is Op.RUN_TOOLS else CallState.WAITING
-    return [call for call in job.run.calls if call.state is state and not job.agent.has_version(call.version)]
+    return [call for call in job.run.calls if call.state is state and not job.agent.toolbox.has_version(call.version)]
 
 
 async def leave_to_other_code(job: Job, calls: list[Call]) -> None:
     """Returns once that code is gone from the fleet. Then this worker's gates rule on the calls."""
-    agent, version = job.run.agent, calls[0].version
-    if any(version in peer.tool_versions.get(agent, ()) for peer in await _peers(job)):
+    agent, version, peers = job.run.speaking, calls[0].version, await _peers(job)
+    if job.agent.tools_vary:  # no worker can publish a tenant's tools, so the newest one rules
+        may_be_older = any(peer.started > job.services.started for peer in peers)
+    elif any(version in peer.tool_versions.get(agent, ()) for peer in peers):
         raise ForAnotherWorker
-    may_be_older = job.services.started_at < job.run.turn_at and calls[0].tool not in job.agent.tools
+    else:
+        may_be_older = job.services.started_at < job.run.turn_at and calls[0].tool not in job.agent.tools
     if may_be_older and job.now - (job.step.at or job.run.updated_at) < _RESTART_MS:
         raise ForAnotherWorker
 

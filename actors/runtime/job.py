@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple, TypeVar
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 from interlock.actors.runtime.committer import Committer, Options, Overtaken
 from interlock.actors.runtime.hooks import tell_error
@@ -43,6 +45,13 @@ class Begun(NamedTuple):
     since: float  # the monotonic time before that commit
 
 
+class Answer(NamedTuple):
+    """What a function of the scope has returned, and when it was asked, on the monotonic clock."""
+
+    value: Any
+    asked_at: float
+
+
 class Dispatch(NamedTuple):
     """How a job hands its run on to the next one in the same worker."""
 
@@ -65,6 +74,10 @@ class Job:
         self.read: frozenset[str] = frozenset()  # tools whose results the model read for that turn
         self._dispatch = dispatch
         self._error_told = False
+        self.answers: dict[object, Answer] = {}
+        self._agent: AgentSpec | None = None
+        if head.run.speaker in services.agents and head.run.agent in services.agents:
+            self.speak_as(services.agents[head.run.speaking].taking_over_from(services.agents[head.run.agent]))
 
     @property
     def run(self) -> Run:
@@ -77,10 +90,25 @@ class Job:
 
     @property
     def agent(self) -> AgentSpec:
+        """The one that now speaks, and once `settings.load` has run, as it is for the run's scope."""
+        if self._agent is not None:
+            return self._agent
         agent, caller = self.services.agents[self.run.agent], self.run.caller
         if caller is not None and caller.runner is not Runner.GATEWAY and isinstance(agent, Gateway):
             return agent.for_callers_tools
         return agent
+
+    def speak_as(self, agent: AgentSpec) -> None:
+        self._agent, self.setup = agent, self.services.setup_of(agent)
+
+    @cached_property
+    def holdings(self) -> ExitStack:
+        """What is given back when the step is over."""
+        return ExitStack()
+
+    def close(self) -> None:
+        if "holdings" in self.__dict__:
+            self.holdings.close()
 
     @property
     def now(self) -> int:
@@ -88,7 +116,9 @@ class Job:
 
     @property
     def limits(self) -> Limits:
-        return self.agent.run_policy.limits.tightened(self.run.limits)
+        agent = self.agent
+        limits = agent.run_policy.limits.tightened(self.run.limits)
+        return limits if agent.first is None else limits.tightened(agent.first.run_policy.limits)
 
     @property
     def current(self) -> bool:
@@ -142,7 +172,7 @@ class Job:
 
     def hand_on(self, delivery: Delivery, step: Step, head: Head, begun: Begun | None) -> None:
         job = self.following(delivery, step, head)
-        job.begun = begun
+        job.begun, job.answers = begun, self.answers
         if self.committer.is_finished:
             self.next = job
         else:

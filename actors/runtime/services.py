@@ -1,6 +1,7 @@
 """What the steps of one worker share."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from interlock.actors.runtime.rule_book import RuleBook
 from interlock.actors.runtime.transcripts import Transcripts
 from interlock.actors.transitions.change import Setup
 from interlock.agents.channel import Channel, Deployment
+from interlock.agents.mcp.pool import Pool
 from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec, Modelless
 from interlock.broker.queue.permits import Permits, Quota
@@ -43,16 +45,18 @@ class Services:
         self.rules = RuleBook(scheduler, stores.rules)
         self.ended_runs = EndedRuns(scheduler, self.runs)
         self.started_at = scheduler.runner.now(DIRECTORY)
+        self.started = time.time()  # as its card says
         self.decision_stream = DecisionStream(scheduler.runner)
         self.transcripts = Transcripts(self.runs, self.sessions)
         self.plain_setup = Setup(Chain.from_environment())
-        self.setups = {name: self._setup_of(agent) for name, agent in agents.items()}
-        self.listings: dict[str, object] = {}  # by agent: the MCP servers' lists that its tools were made from
+        self.setups = {name: self.setup_of(agent) for name, agent in agents.items()}
+        self.deps: Any = None  # what the app's lifespan has yielded
+        self.mcp_pool = Pool(self.spawn)
         self._mcp_servers = {server for agent in agents.values() for server in agent.mcp_servers}
         self.all_permits: dict[Quota, Permits] = {}
         self.tasks: set[asyncio.Task[Any]] = set()
 
-    def _setup_of(self, agent: AgentSpec) -> Setup:
+    def setup_of(self, agent: AgentSpec) -> Setup:
         return self.plain_setup._replace(
             modelless=isinstance(agent, Modelless),
             sensitive=agent.takes_secrets,
@@ -61,13 +65,9 @@ class Services:
             after=agent.interrupt_after,
         )
 
-    def discovered(self, agent: AgentSpec, listings: object) -> None:
-        self.listings[agent.name] = listings
-        self.setups[agent.name] = self._setup_of(agent)
-
     async def disconnect(self) -> None:
         """Leaves the MCP servers, and ends those that this worker started."""
-        await asyncio.gather(*(server.disconnect() for server in self._mcp_servers))
+        await asyncio.gather(self.mcp_pool.close(), *(server.disconnect() for server in self._mcp_servers))
 
     def listeners(self, run: Run, records: Sequence[Record]) -> list[str]:
         """The channels that want to hear of any of these records."""

@@ -10,7 +10,7 @@ from interlock.schemas.commit import SessionEnd
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.limits import MIB
 from interlock.schemas.messages import Message, last_mentions
-from interlock.schemas.run import Run
+from interlock.schemas.run import Run, speaker_key
 from interlock.schemas.summaries import REFUSAL, REFUSED, History, Summary
 from interlock.schemas.transcript import Transcript, size_of
 
@@ -53,6 +53,8 @@ class Transcripts:
         unsaved = transcript.arrivals[saved:] if saved else transcript.messages
         messages = [Attached(encode(each)) for each in unsaved]
         always = {name: dumps(by) for name, by in run.always.items()}
+        if run.handed_to:
+            always[speaker_key(run.agent)] = dumps([run.handed_to])
         if run.stop_reason == REFUSED:
             messages.append(Attached(encode(REFUSAL)))
         files, views = last_mentions(unsaved), _views_left(run, transcript)

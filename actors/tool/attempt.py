@@ -60,6 +60,7 @@ class Attempt:
             metadata=as_json(run.metadata) if run.metadata else {},
             idempotency_key=f"{run.id}-{run.turn_seq}-{index}",
             approved_by=call.approval.by if call.approval else (),
+            deps=job.services.deps,
         )
 
     async def see_through(self) -> None:

@@ -18,7 +18,8 @@ from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import cancellation
 from interlock.actors.transitions.results import Denied
 from interlock.agents.policies import ToolEffect
-from interlock.agents.spec import AgentSpec, SubAgent
+from interlock.agents.relatives import SubAgent
+from interlock.agents.spec import AgentSpec
 from interlock.schemas.errors import ConfigurationError, ErrorCode
 from interlock.schemas.ids import new_token
 from interlock.schemas.parts import Head
@@ -80,7 +81,9 @@ async def start_early(job: Job, change: Change) -> Begun | None:
     if change.next is None or run.ancestors or not run.calls or not agent.has_fixed_gates:
         return None
     for call in (run.calls[index] for index in _next_calls(agent, run)):
-        if not ((tool := agent.tools.get(call.tool)) and tool.has_fixed_gates and agent.has_version(call.version)):
+        if not (
+            (tool := agent.tools.get(call.tool)) and tool.has_fixed_gates and agent.toolbox.has_version(call.version)
+        ):
             return None
     try:
         start = await _planned(job.following(job.delivery, change.next, Head(0, run)), job.findings)

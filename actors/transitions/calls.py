@@ -36,6 +36,7 @@ class Cleared(NamedTuple):
     preview: str | None = None
     rate: Rate | None = None
     sub_agent: str | None = None
+    hands_to: str | None = None
     exclusive: str | None = None
     defaults: str | Sequence[Any] = ()
     takes_secrets: bool = False
@@ -82,7 +83,7 @@ def lacks_approval(run: Run, call: Call, cleared: Cleared) -> bool:
 
 def always_key(run: Run, tool: str, edition: str, terms: Terms) -> str:
     """Agents can share a session, and two of them can each have a tool of this name."""
-    return f"{run.agent}:{tool}{edition}:{terms.authority()}"
+    return f"{run.speaking}:{tool}{edition}:{terms.authority()}"
 
 
 def _always_by(run: Run, call: Call, cleared: Cleared) -> tuple[str, ...]:
@@ -156,6 +157,8 @@ def start(change: Change, rulings: dict[int, Ruling], limits: Limits, attempt: s
             _record_start(change, index, ruling, attempt, limits)
             if run.caller and run.caller.runner is not Runner.GATEWAY:
                 _hand_out(change, index, run.caller)
+            elif ruling.hands_to is not None:
+                _hand_off(change, index, ruling.hands_to)
             elif ruling.sub_agent is None:
                 started.append(index)
     if not started:
@@ -317,6 +320,17 @@ def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, li
         change.effects.thread = caller.thread
         if call.edited or (call.approval is not None and caller.runner is Runner.HOST):
             modelless.note_details(change, record)
+
+
+def _hand_off(change: Change, index: int, to: str) -> None:
+    run = change.run
+    if run.handed_to not in (None, run.speaking, to):
+        text = f"The conversation has already been handed to {run.handed_to}."
+        give_result(change, index, Result(text, "error", code=ErrorCode.TOOL_ERROR))
+        return
+    run.handed_to = to
+    change.record(Kind.HANDOFF, {"from": run.speaking, "to": to})
+    give_result(change, index, Result(f"The conversation is handed to the agent {to}, which answers from here on."))
 
 
 def _hand_out(change: Change, index: int, caller: Caller) -> None:

@@ -18,7 +18,7 @@ def everyone_behind(run: Run) -> tuple[str, ...]:
 
 def subject_of(run: Run, tool: str, version: str) -> str:
     """Whose calls of what a grant is for. A tool whose schema or version changes is another tool."""
-    return fingerprint(run.scope.tenant, run.agent, tool, version, everyone_behind(run))
+    return fingerprint(run.scope.tenant, run.speaking, tool, version, everyone_behind(run))
 
 
 def problem(request: Request, ballot: Ballot) -> str | None:
@@ -46,7 +46,7 @@ def give(change: Change, request: Request) -> ActiveGrant | None:
         id=grant_id(request.id),
         request_id=request.id,
         tenant=run.scope.tenant,
-        agent=run.agent,
+        agent=run.speaking,
         tool=call.tool,
         requesters=everyone_behind(run),
         by=tuple(vote.by for vote in request.votes),

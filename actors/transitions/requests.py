@@ -23,7 +23,7 @@ def open_request(change: Change, request: Request) -> Request:
     change.begin()
     request.consult = change.effects.first_seq if change.setup.consults else 0
     request.id = ids.request_id(run.id, run.seq + 1)
-    request.opened_at = change.now
+    request.opened_at, request.speaker = change.now, run.speaker
     plain = msgspec.to_builtins(request)
     facts = {"request": request.id, "request_kind": request.kind.value}
     facts |= {name: plain[name] for name in REQUEST_FACTS if plain.get(name, {}) != {}}

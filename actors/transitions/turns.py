@@ -45,9 +45,16 @@ def blocked(screening: Screening) -> Ending:
     return Ending(RunStatus.BLOCKED, ErrorCode.GUARDRAIL_TRIPPED, screening.message)
 
 
+def note_speaker(change: Change) -> None:
+    """For a run that starts where an earlier one's handoff has left the conversation."""
+    if change.run.speaker:
+        change.record(Kind.HANDOFF, {"from": change.run.agent, "to": change.run.speaker, "earlier": True})
+
+
 def accept_input(change: Change, text: str, session: SessionStart | None = None, files: Sequence[File] = ()) -> None:
     if session is not None:
         change.run.join_session(session)
+    note_speaker(change)
     change.record(Kind.INPUT, None, {"text": text} | in_payload(files))
     change.keep_files(files)
     change.hold("")
@@ -59,6 +66,7 @@ def accept_seed(change: Change, messages: Sequence[Message]) -> None:
     """A fork's input: the conversation up to its checkpoint."""
     shown = as_json([structs.replace(message, opaque=None) for message in messages])
     opaque = {str(index): message.opaque for index, message in enumerate(messages) if message.opaque}
+    note_speaker(change)
     change.record(Kind.INPUT, None, {"messages": shown}, opaque=opaque or None)
     change.keep_files(files_in(messages))
     change.hold("")

@@ -13,7 +13,7 @@ from interlock.actors.approval import stage as approval
 from interlock.actors.background import notifier, retention
 from interlock.actors.gates import discovery
 from interlock.actors.model import stage as model
-from interlock.actors.runtime import fitness
+from interlock.actors.runtime import fitness, settings
 from interlock.actors.runtime.committer import Handled, JournalAstray, Overtaken, PutOff, SetAside
 from interlock.actors.runtime.hooks import Halt, log_failure
 from interlock.actors.runtime.job import Dispatch, Job
@@ -21,6 +21,7 @@ from interlock.actors.runtime.services import Services
 from interlock.actors.tool import callers, sub_agents
 from interlock.actors.tool import stage as tool
 from interlock.actors.transitions.ending import abandon, failure, let_go
+from interlock.agents.by_scope import running_deps
 from interlock.agents.callbacks import describe_error, running_run, running_scrubber, running_tenant, traceback_of
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.broker.stores.lanes import Delivery
@@ -158,6 +159,7 @@ class Dispatcher:
 
     async def _work(self, job: Job) -> None:
         _log_as(job.run.id, job.run.scope.tenant, job.scrub)
+        running_deps.set(self._services.deps)
         handled: Handled = None
         try:
             if job.delivery.deliveries > MAX_DELIVERIES:
@@ -178,16 +180,20 @@ class Dispatcher:
             if not _may_pass(error):
                 raise
             handled = _put_off(job.delivery, error)
+        finally:
+            job.close()
         await job.committer.settle(handled)
 
 
 async def _handle(job: Job) -> Handled:
     try:
         fitness.check_keys(job)
+        if not await _has_its_settings(job):
+            return None
         if foreign := fitness.calls_of_other_code(job):
             await fitness.leave_to_other_code(job, foreign)
         if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY and not job.run.ended:
-            await _resolve_breakpoint_terms(job)
+            await settings.load_breakpoint_terms(job)
         if job.run.agent in job.services.agents and job.agent.mcp_servers and discovery.looks_at_server_tool(job):
             await discovery.learn_tools(job)
         return await HANDLERS[job.step.op](job)
@@ -204,6 +210,20 @@ async def _handle(job: Job) -> Handled:
     return None
 
 
+async def _has_its_settings(job: Job) -> bool:
+    run = job.run
+    if run.agent not in job.services.agents or not (run.speaker or job.agent.varies) or not settings.are_needed(job):
+        return True
+    await fitness.check_speaker(job)
+    try:
+        await settings.load(job, run.speaking)
+    except Halt:
+        if job.step.op is Op.REVIEW:  # its requests stay, and the new rules are applied before any call starts
+            return False
+        raise
+    return True
+
+
 async def _give_up(job: Job) -> Handled:
     reason = f"its worker died {MAX_DELIVERIES} times in the step {job.step.op}"
     log.error("entry %s is a dead letter: %s", job.delivery.entry.id, reason)
@@ -217,12 +237,3 @@ async def _give_up(job: Job) -> Handled:
 def _put_off(delivery: Delivery, why: Exception) -> PutOff:
     log.error("entry %s of %s is put off: %s", delivery.entry.id, delivery.entry.lane, why)
     return PutOff(_PUT_OFF_MS)
-
-
-async def _resolve_breakpoint_terms(job: Job) -> None:
-    """Any transition may come to a breakpoint, and transitions cannot call the agent's `approval` function."""
-    try:
-        job.setup = job.setup._replace(breakpoint_terms=(await job.agent.approval_for(job.run.scope)).terms)
-    except Exception as error:
-        reason = f"the agent's approval function raised {describe_error(error)}"
-        raise Halt(failure(ErrorCode.CHECK_FAILED, reason)) from error

@@ -8,7 +8,6 @@ import asyncio
 import logging
 import os
 import socket
-import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -23,8 +22,10 @@ from interlock.actors.background.retention import SWEEP_EVERY, sweep
 from interlock.actors.runtime.fitness import check_keys_at_start
 from interlock.actors.runtime.services import Services
 from interlock.actors.worker.dispatcher import Dispatcher
+from interlock.actors.worker.lifespan import Lifespan, OpenLifespan, checked_lifespan
 from interlock.agents.channel import Channel, Deployment
 from interlock.agents.gateway.declaration import Gateway
+from interlock.agents.mcp.pool import IDLE_SECONDS
 from interlock.agents.people import People
 from interlock.agents.retention import Retention
 from interlock.agents.retriever import Retriever
@@ -71,7 +72,10 @@ class Stages(dramatiq.Middleware):
         people: People | None = None,
         tenants: Mapping[str, Tenant] | None = None,
         retention: Retention | None = None,
+        lifespan: Lifespan | None = None,
     ) -> None:
+        self.lifespan = None if lifespan is None else checked_lifespan(lifespan)
+        self._open_lifespan: OpenLifespan | None = None
         self.broker = broker
         self.agents = agents
         self.deployment = Deployment(broker.address, agents, people or People(None))
@@ -120,6 +124,7 @@ class Stages(dramatiq.Middleware):
             loop_thread, dispatcher = self._serving
             loop_thread.run(dispatcher.drain(self.drain_timeout))
             loop_thread.run(self._leave())
+            loop_thread.run(self._close_lifespan())
             self._serving = self.at_work = None
 
     def start(self, queues: set[str] | None) -> None:
@@ -128,7 +133,11 @@ class Stages(dramatiq.Middleware):
             for channel in self.channels.values() if Stage.APPROVAL in stages else ():
                 channel.check()
             loop_thread, scheduler = self.broker.running()
-            self._serving = loop_thread, loop_thread.run(self._start(scheduler, stages))
+            try:
+                self._serving = loop_thread, loop_thread.run(self._start(scheduler, stages))
+            except Exception:
+                loop_thread.run(self._close_lifespan())
+                raise
 
     def _add_channel(self, channel: Channel) -> None:
         if not isinstance(channel, Channel):
@@ -151,6 +160,9 @@ class Stages(dramatiq.Middleware):
         services = Services(self.deployment, self.channels, self.retention, scheduler)
         await check_keys_at_start(services)
         _warn_of_withheld_tools(self.agents)
+        if self.lifespan is not None:
+            self._open_lifespan = OpenLifespan(self.lifespan)
+            services.deps = await self._open_lifespan.deps
         await services.rules.start()
         worker = WorkerCard(
             id=scheduler.consumer,
@@ -160,8 +172,8 @@ class Stages(dramatiq.Middleware):
             agents=tuple(self.agents),
             channels=tuple(self.channels) if Stage.APPROVAL in stages else (),
             concurrency=self._concurrency,
-            started=time.time(),
-            tool_versions={name: tuple(agent.tool_versions) for name, agent in self.agents.items()},
+            started=services.started,
+            tool_versions={name: tuple(agent.toolbox.versions) for name, agent in self.agents.items()},
             format=FORMAT,
             secret_keys=services.vault.names,
         )
@@ -185,12 +197,19 @@ class Stages(dramatiq.Middleware):
         for agent in self.agents.values() if Stage.TOOL in stages else ():
             if isinstance(agent, Gateway):
                 scheduler.repeat(Offering(services, agent).keep_fresh, OFFER_EVERY)
+        if any(agent.tools_vary for agent in self.agents.values()):
+            scheduler.repeat(services.mcp_pool.close_idle, IDLE_SECONDS / 10)
         if self._retriever is not None:
             self._indexer = Indexer(services, self._retriever)
             await self._indexer.start()
         dispatcher = Dispatcher(services)
         scheduler.accept_hand_overs(dispatcher.deliver)
         return dispatcher
+
+    async def _close_lifespan(self) -> None:
+        held, self._open_lifespan = self._open_lifespan, None
+        if held is not None:
+            await held.close()
 
     async def _leave(self) -> None:
         scheduler, self._beating = self._beating, None

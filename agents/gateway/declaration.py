@@ -7,12 +7,14 @@ from typing import Any
 
 import msgspec
 
+from interlock.agents.by_scope import takes_deps
 from interlock.agents.checks import check_number, check_wait
 from interlock.agents.gateway.callers_tools import CallersTools
 from interlock.agents.guardrail import Guardrail
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
-from interlock.agents.spec import AgentSpec, Modelless, SubAgent
+from interlock.agents.relatives import SubAgent
+from interlock.agents.spec import AgentSpec, Modelless
 from interlock.agents.tools.tool import Tool, objection_to
 from interlock.schemas.calls import Offer
 from interlock.schemas.limits import MAX_HOLD_SECONDS
@@ -62,6 +64,8 @@ class Gateway(Modelless):
         )
         if any(isinstance(each, SubAgent) for each in self.own_tools.values()):
             raise ValueError("a gateway takes no sub-agent; submit runs to the agent itself")
+        if callable(policy) and takes_deps(policy):
+            raise TypeError("a gateway's policy function takes only the scope: `serve` calls it too, and has no deps")
         self.hold = hold
         self.lapse = lapse
 
@@ -74,7 +78,7 @@ class Gateway(Modelless):
         twin = Gateway(
             self.name, approval=self.approval, policy=self.policy, tool_result_guardrails=self.tool_result_guardrails
         )
-        twin.tools = CallersTools()
+        twin.toolbox.tools = CallersTools()
         return twin
 
     def offers(self) -> list[Offer]:

@@ -57,6 +57,10 @@ class Connection:
         self._hang_up = asyncio.Event()
         self._calls = 0
 
+    @property
+    def is_calling(self) -> bool:
+        return self._calls > 0
+
     async def relist(self, since: float | None = None) -> None:
         """Gets a list that is no older than `since`, or than now. Raises `ToolServerError`, and keeps the old one."""
         since = time.monotonic() if since is None else since

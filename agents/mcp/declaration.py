@@ -1,14 +1,16 @@
 """The declaration of an MCP server whose tools an agent may use."""
 
 import asyncio
+import copy
 import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from yarl import URL
 
+from interlock.agents.by_scope import ByScope, is_by_scope
 from interlock.agents.checks import check_flag, check_number, import_extra
 from interlock.agents.policies import ApprovalPolicy
 from interlock.schemas.codec import fingerprint
@@ -28,7 +30,7 @@ class MCPTools:
         url: str | None = None,
         trusted: bool = False,
         env: Mapping[str, str] | None = None,
-        headers: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | ByScope | None = None,
         approval: ApprovalPolicy | None = None,
         prefix: str = "",
         timeout: float = TOOL_TIMEOUT,
@@ -46,9 +48,8 @@ class MCPTools:
         self.command = [] if command is None else _words(command)
         self.url = None if url is None else _address(url)
         self.env = _texts("env", env)
-        self.headers = {name.strip(): value.strip() for name, value in _texts("headers", headers).items()}
-        if not all(text.isascii() and text.isprintable() for pair in self.headers.items() for text in pair):
-            raise ValueError("MCPTools.headers takes printable ASCII on one line")
+        self.headers_for: Any = headers if is_by_scope("MCPTools.headers", headers) else None
+        self.headers = {} if self.headers_for else checked_headers(headers)
         self.trusted = trusted
         self.approval = approval
         self.prefix = prefix
@@ -57,7 +58,14 @@ class MCPTools:
         self.label = f"the MCP server {URL(self.url).origin() if self.url else self.command[0]}"
         self.identity = fingerprint(self.command, self.url, self.env, self.headers)
         self.connections: dict[asyncio.AbstractEventLoop, Any] = {}  # see `connection_to`
+        self.made: dict[object, dict[str, Any]] = {}  # see `tools_of`
         import_extra("mcp", extra="mcp", needed_by="MCPTools")
+
+    def own_copy(self, headers: dict[str, str]) -> Self:
+        """With a connection of its own. Its identity stays, so a renewed credential voids no approval."""
+        twin = copy.copy(self)
+        twin.headers, twin.headers_for, twin.connections, twin.made = headers, None, {}, {}
+        return twin
 
     async def disconnect(self) -> None:
         if connection := self.connections.pop(asyncio.get_running_loop(), None):
@@ -65,6 +73,13 @@ class MCPTools:
 
     def __repr__(self) -> str:
         return f"<MCPTools of {self.label}>"
+
+
+def checked_headers(given: object) -> dict[str, str]:
+    headers = {name.strip(): value.strip() for name, value in _texts("headers", given).items()}
+    if not all(text.isascii() and text.isprintable() for pair in headers.items() for text in pair):
+        raise ValueError("MCPTools.headers takes printable ASCII on one line")
+    return headers
 
 
 def _words(command: str | Sequence[str | os.PathLike[str]]) -> list[str]:
@@ -81,7 +96,7 @@ def _address(url: str) -> str:
     return str(parsed)
 
 
-def _texts(field: str, given: Mapping[str, str] | None) -> dict[str, str]:
+def _texts(field: str, given: object) -> dict[str, str]:
     if not isinstance(given, Mapping | None):
         raise TypeError(f"MCPTools.{field} takes a dict, not {type(given).__name__}")
     for name, value in (given or {}).items():

@@ -53,7 +53,7 @@ class Subject(Struct, frozen=True, kw_only=True):
     def of(cls, run: Run, tool: str, args: dict[str, Any], effect: str, at: int, called: Sequence[str]) -> "Subject":
         """`at` is in ms. A run that names no user is its requester's."""
         user = person_key(run.scope.user or next(iter(run.requesters), ""))
-        whose: dict[str, Any] = {"agent": run.agent, "tenant": run.scope.tenant, "metadata": run.metadata}
+        whose: dict[str, Any] = {"agent": run.speaking, "tenant": run.scope.tenant, "metadata": run.metadata}
         return cls(tool=tool, args=args, user=user, effect=effect, now=at / 1000, called=called, **whose)
 
     def but_for_time(self) -> bytes:

@@ -79,6 +79,7 @@ class Context:
     """Injected into a tool parameter that is annotated with it.
 
     `idempotency_key` is the same each time this call starts, so pass it to services that take one.
+    `deps` is what the app's `lifespan` has yielded.
 
     A tool that asks must say `interactive=True`. It is entered again from its top after each answer, perhaps days later
     on another machine, so work ahead of a question goes in `step`. A question that times out raises
@@ -94,6 +95,7 @@ class Context:
         metadata: dict[str, Any],
         idempotency_key: str,
         approved_by: tuple[str, ...],
+        deps: Any = None,
     ) -> None:
         self._host = host
         self.run_id = run_id
@@ -101,6 +103,7 @@ class Context:
         self.metadata = metadata
         self.idempotency_key = idempotency_key
         self.approved_by = approved_by
+        self.deps = deps
 
     @property
     def cancelled(self) -> bool:

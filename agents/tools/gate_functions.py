@@ -1,7 +1,6 @@
 """Asking a tool's `requires_confirmation`, `approval`, `preview` and `exclusive` functions."""
 
 import copy
-import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 from msgspec import structs
 
-from interlock.agents.callbacks import call_within
+from interlock.agents.callbacks import call_within, takes_second
 from interlock.agents.policies import ApprovalPolicy, Deny
 from interlock.agents.tools.spellings import Meant, Readings, Watched, copied
 from interlock.agents.values.typed import to_json
@@ -33,6 +32,7 @@ class GateContext:
     run_id: str
     scope: Scope
     metadata: dict[str, Any]
+    deps: Any = None
 
 
 async def ask_gate(
@@ -88,12 +88,4 @@ def _rules(policy: ApprovalPolicy) -> Terms:
 
 
 def takes_context(fn: Callable[..., Any]) -> bool:
-    """A second parameter with a default, as in `lambda arguments, limit=100:`, keeps it unless it is named for this."""
-    try:
-        parameters = list(inspect.signature(fn).parameters.values())
-    except ValueError:  # a built-in
-        return False
-    second = parameters[1] if len(parameters) > 1 else None
-    if second is None or second.kind not in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD):
-        return False
-    return second.default is second.empty or second.name in ("ctx", "context")
+    return takes_second(fn, named=("ctx", "context"))

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from interlock.agents.callbacks import call_user
@@ -145,7 +146,7 @@ class Tool:
         self.idempotent = idempotent
         self.timeout = timeout or TOOL_TIMEOUT
 
-    @property
+    @cached_property
     def spec(self) -> ToolSpec:
         return ToolSpec(self.name, self.description, without_secret_defaults(self.parameters))
 

@@ -11,7 +11,7 @@ from interlock.broker.transport.script_runner import Store
 from interlock.schemas import ids
 from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.messages import Message, last_mentions, repaired
-from interlock.schemas.run import Run, SessionStart
+from interlock.schemas.run import Run, SessionStart, speaker_key
 from interlock.schemas.scope import Scope
 from interlock.schemas.summaries import History, Room, Summary, order_of
 
@@ -32,8 +32,10 @@ class SessionStore(Store):
         input = given(key=run.scope.key(), window=window, retried=run.id if run.retry else None)
         first, last, given_always, called = await self._runner.call("open_session", ids.partition_of(run.id), input)
         always = {name: msgspec.json.decode(by, type=tuple[str, ...]) for name, by in by_name(given_always).items()}
+        (speaker,) = always.get(speaker_key(run.agent)) or (None,)
+        always = {name: by for name, by in always.items() if not name.startswith(speaker_key(""))}
         history = (first.decode(), last.decode()) if last else None
-        return SessionStart(history, always, tuple(tool.decode() for tool in called))
+        return SessionStart(history, always, tuple(tool.decode() for tool in called), speaker)
 
     async def history(self, run: Run) -> list[Message]:
         """What the run sees of its session, as a conversation that providers accept."""

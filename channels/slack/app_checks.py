@@ -19,7 +19,7 @@ def check_app(deployment: Deployment, routing: Routing) -> None:
     for route in routing.routes:
         named += [("tenant", route.tenant, set(routing.tenants)), ("agent", route.agent, set(agents))]
         routed = [agent for name, agent in agents.items() if route.agent in (None, name)]
-        if not any(agent.mcp_servers or isinstance(agent, Gateway) for agent in routed):
+        if not any(agent.mcp_servers or agent.tools_vary or isinstance(agent, Gateway) for agent in routed):
             named.append(("tool", route.tool, tools))
     for kind, name, known in named:
         if name is not None and name not in known:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from interlock.agents.channel import Channel, Deployment
 from interlock.agents.checks import import_extra, names
 from interlock.agents.people import SLACK_PREFIX
-from interlock.agents.spec import Modelless, SubAgent
+from interlock.agents.relatives import brought_in_by
+from interlock.agents.spec import Modelless
 from interlock.channels.slack.app_checks import check_app
 from interlock.channels.slack.routing import Place, Route, Routing, channel_id, slack_id
 from interlock.schemas.decisions import Voter
@@ -74,9 +75,8 @@ class Slack(Channel):
     def attach(self, deployment: Deployment) -> None:
         self._routing = self._routing.with_tools_of(deployment.agents)
         check_app(deployment, self._routing)
-        tools = (tool for agent in deployment.agents.values() for tool in agent.tools.values())
         own = {name for name, agent in deployment.agents.items() if not isinstance(agent, Modelless)}
-        top_level = own - {tool.agent.name for tool in tools if isinstance(tool, SubAgent)}
+        top_level = own - {each.name for agent in deployment.agents.values() for each in brought_in_by(agent)}
         if self._routing.agent is None and len(top_level) == 1:
             self._routing = replace(self._routing, agent=top_level.pop())
         self._attached = deployment

@@ -104,7 +104,7 @@ class Incoming:
         if agent is None:
             return "No agent listens here. The app has several, so its Slack(...) needs agent= or a Route."
         text, spec = reading.text_of(message, (await self._workspace.identity()).bot_user), self._agents[agent]
-        taken = spec.lets_files_past(spec.input_guardrails)
+        taken = spec.takes_files
         files, unread = await reading.files_of(message, self._workspace, taken=taken)
         if not text and not files:
             return "\n".join([f"Say what {agent} should do.", *unread])

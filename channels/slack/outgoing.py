@@ -57,7 +57,9 @@ class Outgoing:
         if notice.request is not None:
             await (self._override if notice.kind is NoticeKind.REQUEST_OVERRIDDEN else self._request)(notice.request)
         elif notice.kind is NoticeKind.RUN_PROGRESS:
-            if place := self._routing.place_for_progress(run.scope.tenant, run.agent, notice.tool, thread, origin):
+            if place := self._routing.place_for_progress(
+                run.scope.tenant, (run.agent, run.speaker), notice.tool, thread, origin
+            ):
                 await self._bulletins.report(place, "Progress", notice.text)
         elif notice.kind is NoticeKind.CALL_DENIED:
             # Those who approved it must hear too, since its card may still say so.

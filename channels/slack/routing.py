@@ -81,24 +81,25 @@ class Routing:
         named = {route.tool for route in self.routes if route.tool and servers}
         return replace(self, server_tools={name: ToolNames([name], servers, own) for name in named})
 
-    def _matching(self, tenant: str, agent: str, tool: str | None) -> list[Route]:
+    def _matching(self, tenant: str, agents: tuple[str | None, ...], tool: str | None) -> list[Route]:
         return [
             route
             for route in self.routes
             if route.tenant in (None, tenant)
-            and route.agent in (None, agent)
+            and route.agent in (None, *agents)
             and (route.tool in (None, tool) or tool in self.server_tools.get(route.tool, ()))
         ]
 
     def channel_for(self, action: PendingAction) -> str:
-        matching = self._matching(action.scope.tenant, action.agent, action.tool_name)
+        """After a handoff, a route that names either agent fits."""
+        matching = self._matching(action.scope.tenant, (action.agent, action.speaker), action.tool_name)
         return matching[0].channel if matching else self.channel
 
     def place_for_progress(
-        self, tenant: str, agent: str, tool: str | None, card: Place | None, origin: Place | None
+        self, tenant: str, agents: tuple[str | None, ...], tool: str | None, card: Place | None, origin: Place | None
     ) -> Place | None:
         """A tool with a route of its own reports only there, even if its plain question went to the origin."""
-        matching = self._matching(tenant, agent, tool)
+        matching = self._matching(tenant, agents, tool)
         if not any(route.tool for route in matching):
             return card or origin
         if card and card != origin:

@@ -49,7 +49,7 @@ def facts(action: PendingAction, settlement: Settlement | None = None) -> dict[s
     """Who asks and who decides, one line each. Times are left to the channel, which knows the reader's zone."""
     approvers = ("any member" if name == "*" else name for name in action.approvers or ["operators only"])
     found = {
-        "Agent": action.agent,
+        "Agent": f"{action.speaker}, for {action.agent}" if action.speaker else action.agent,
         "Tool": action.tool_name,
         "Requested by": action.scope.user or "a program",
         "Tenant": action.scope.tenant,

@@ -160,6 +160,7 @@ _DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
     Kind.MODEL_CALLED: lambda _: Row("model", "answered; held for the output guardrails", "model"),
     Kind.MODEL_RETRY: _model_retry,
     Kind.SUMMARY: lambda fields: Row("summary", fields.get("text", ""), "quiet"),
+    Kind.HANDOFF: lambda fields: Row("handoff", f"from {fields['from']} to {fields['to']}", "attention"),
     Kind.CALL_DENIED: _call_denied,
     Kind.CALL_STARTED: _call_started,
     Kind.CALL_FINISHED: _call_finished,

@@ -44,6 +44,6 @@ def may_take_secret(action: PendingAction, deployment: Deployment) -> bool:
     """Whether a form for this request could ask for a credential, even one that the call leaves out."""
     if action.question is not None:
         return action.takes_credential
-    agent = deployment.agents.get(action.agent)
+    agent = deployment.agents.get(action.speaker or action.agent)
     tool = agent.tools.get(action.tool_name or "") if agent else None
     return action.takes_credential or (tool is not None and tool.has_secrets)

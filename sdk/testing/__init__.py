@@ -22,4 +22,4 @@ if sys.modules.get("pytest"):
     def serve_in_memory() -> Iterator[Callable[..., InMemoryClient]]:
         """`client = serve_in_memory(agent, llm=...)` is `in_memory` until the test ends."""
         with ExitStack() as stack:
-            yield lambda *agents, llm=None: stack.enter_context(in_memory(*agents, llm=llm))
+            yield lambda *agents, **options: stack.enter_context(in_memory(*agents, **options))

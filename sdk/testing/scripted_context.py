@@ -62,6 +62,7 @@ class ScriptedContext(Context):
         approved_by: Iterable[str] = (),
         run_id: str | None = None,
         idempotency_key: str | None = None,
+        deps: Any = None,
     ) -> None:
         if not isinstance(tool, Tool):
             raise TypeError(f"ScriptedContext takes the tool first, as made by @tool, not {tool!r:.80}")
@@ -78,6 +79,7 @@ class ScriptedContext(Context):
             metadata=checked_metadata(metadata),
             idempotency_key=idempotency_key or f"{run_id}-1-0",
             approved_by=tuple(checked_person("approved_by", name) for name in names("approved_by", approved_by)),
+            deps=deps,
         )
 
     @property

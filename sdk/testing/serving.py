@@ -1,11 +1,12 @@
 """Serving agents from an in-memory Redis for the length of a test."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 from interlock.agent import Agent
-from interlock.agents.spec import AgentSpec, with_sub_agents
+from interlock.agents.relatives import with_sub_agents
+from interlock.agents.spec import AgentSpec
 from interlock.broker.transport.movable_time import MovableTime, movable_times
 from interlock.client.blocking import Client
 from interlock.embedded import memory_url, start_in_memory
@@ -27,12 +28,14 @@ class InMemoryClient(Client):
 
 
 @contextmanager
-def in_memory(*agents: Agent, llm: _Model | Mapping[str, _Model] | None = None) -> Iterator[InMemoryClient]:
+def in_memory(
+    *agents: Agent, llm: _Model | Mapping[str, _Model] | None = None, deps: Any = None
+) -> Iterator[InMemoryClient]:
     """Serves agents and their sub-agents from an empty in-memory Redis, even those of an `App`, and gives a client.
 
     Meanwhile their `run` and `resume` go there, and `llm` replaces the model of each. It may be a dict by agent's
-    name, in which `"*"` stands for the rest. Their app's `people` and `policies` count. Its channels, tenant limits
-    and retention do not.
+    name, in which `"*"` stands for the rest. Their app's `people` and `policies` count, and its `lifespan` unless
+    `deps` is given. Its channels, tenant limits and retention do not.
     """
     if not agents or not all(isinstance(agent, Agent) for agent in agents):
         raise TypeError("give one or more agents; for those of an app, pass *app.agents.values()")
@@ -40,12 +43,13 @@ def in_memory(*agents: Agent, llm: _Model | Mapping[str, _Model] | None = None) 
     models = _models_for(served, llm)
     deployment = next((agent.app.deployment for agent in agents if agent.app), None)
     policies = {name: each for name, each in deployment.agents.items() if policy_of(name)} if deployment else {}
+    lifespan = next((agent.app.lifespan for agent in agents if agent.app), None) if deps is None else nullcontext(deps)
     url = memory_url()
     time = movable_times[url] = MovableTime()
     with ExitStack() as stack:
         for name, model in models.items():
             _replace(stack, served[name], llm=model)
-        worker, stages = start_in_memory(url, served | policies, deployment.people if deployment else None)
+        worker, stages = start_in_memory(url, served | policies, deployment.people if deployment else None, lifespan)
         client = stack.enter_context(InMemoryClient(url, Clock(time, stages)))
         for agent in served.values():
             if isinstance(agent, Agent):

@@ -121,8 +121,8 @@ def test_gate_approver_journal_and_function_see_one_value_or_the_call_is_refused
         def take(value: kind):
             got.append(value)
 
-        agent.own_tools = {"take": tool(take, requires_confirmation=lambda a: gated.append(a["value"]) is None)}
-        agent.offer(())
+        agent.toolbox.own = {"take": tool(take, requires_confirmation=lambda a: gated.append(a["value"]) is None)}
+        agent.toolbox.offer(())
         agent.llm = StrictModel(calls(("take", {"value": argument})))
         result = run(client)
         outcomes.append(result.interrupted)
