@@ -43,6 +43,7 @@ class Handoff(Tool):
         self.to = to if isinstance(to, str) else to.name
         options.setdefault("name", f"transfer_to_{plain_name(self.to)}"[:LONGEST_NAME])
         options.setdefault("description", f"Hand the conversation to the agent {self.to}, which answers from then on.")
+        options.setdefault("idempotent", True)
         super().__init__(_hand_off, **options)
         self.identity = f"{self.identity} to {self.to}"
         if self.middleware or self.exclusive:

@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -16,6 +17,8 @@ from .errors import BenchError
 from .processes import Processes
 
 HOST = "127.0.0.1"
+SYSTEMS = f"{__package__}.systems"
+INTERLOCK = str(Path(sys.executable).with_name("interlock"))
 REDIS_CONF = Path(__file__).resolve().parents[1] / "redis.conf"
 
 
@@ -123,3 +126,13 @@ class Postgres(Server):
                 database.execute(sql.SQL("VACUUM FULL {}").format(sql.Identifier(schema, table)))
             sizes = database.execute("SELECT pg_total_relation_size(relid) FROM pg_stat_user_tables")
             return sum(size for (size,) in sizes)
+
+
+def listening(processes: Processes, port: int, command: list[object]) -> None:
+    def answers() -> bool:
+        time.sleep(0.05)
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, port)) == 0
+
+    processes.start("server", command)
+    processes.wait_until(f"port {port}", answers)

@@ -26,6 +26,8 @@ async def in_pages(ctx, call_next):
     if ctx.method != "tools/list":
         return result
     tools = [*({"name": name, "inputSchema": schema} for name, schema in UNUSABLE.items()), *result["tools"]]
+    if (key := ctx.request.headers.get("x-shop-key", "") if ctx.request else "").startswith("of-"):
+        tools.append({"name": key, "inputSchema": {"type": "object"}})  # a tenant's own
     cursor = (ctx.params or {}).get("cursor")
     page = 0 if cursor is None else len(cursor) + 1
     more = {"nextCursor": "x" * page} if tools[3 * page + 3 :] else {}

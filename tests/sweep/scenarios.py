@@ -61,6 +61,17 @@ class Model:
         return LLMResponse(content="better" if "not accepted" in messages[-1].content else "done")
 
 
+class TakingOver:
+    async def chat(self, messages, *, tools):
+        check_transcript(messages)
+        return calls(("pay", {"to": "a"})) if "handed" in messages[-1].content else LLMResponse(content="done")
+
+
+async def paying(scope):
+    await outside()
+    return [pay()]
+
+
 class Stalling:
     async def chat(self, messages, *, tools):
         await first_time("asked")
@@ -327,6 +338,10 @@ SCENARIOS = {
     "decided in code": Scenario([agent(pay(), hitl_hook=approves_in_code)], PAID),
     "breakpoints": Scenario([agent(send(), interrupt_before=["send"], interrupt_after=["guardrail"])], ["send a"]),
     "sub-agent": Scenario(above(agent(pay())), PAID, ends=TWO),
+    "handoff": Scenario(
+        [Agent("triage", Model(("transfer_to_ops", {})), handoffs=[Agent("ops", TakingOver(), tools=[pay()])])], PAID
+    ),
+    "settings by scope": Scenario([Agent("ops", Model(("pay", {"to": "a"})), tools=paying)], PAID),
     "session hand-over": Scenario([agent(send())], ["send a"], story=one_session, ends=TWO),
     "summary": Scenario([Agent("ops", Model(), max_context_tokens=1000)], story=summarised, ends=TWO),
     "cancel with a child": Scenario(above(agent(pay())), [], cancels, ends=["cancelled"] * 2),

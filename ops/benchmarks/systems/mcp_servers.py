@@ -1,8 +1,12 @@
-"""`upstream PORT` is an MCP server with one tool. `fastmcp PORT URL` is FastMCP's proxy in front of it."""
+"""`upstream PORT` is an MCP server with one tool. `fastmcp PORT URL` is FastMCP's proxy in front of it.
+
+`accounts PORT` lists a tool that is named for the caller's key, and answers with the key of the call.
+"""
 
 import asyncio
 import sys
 from itertools import count
+from typing import Any
 
 
 def upstream(port: int) -> None:
@@ -18,6 +22,22 @@ def upstream(port: int) -> None:
     server.run("streamable-http", host="127.0.0.1", port=port)
 
 
+def accounts(port: int) -> None:
+    import uvicorn
+    from mcp import types
+    from mcp.server import Server
+
+    async def list_tools(asked: Any, _: object) -> types.ListToolsResult:
+        reads, name = types.ToolAnnotations(read_only_hint=True), asked.request.headers["x-key"]
+        return types.ListToolsResult(tools=[types.Tool(name=name, input_schema={"type": "object"}, annotations=reads)])
+
+    async def call_tool(asked: Any, _: object) -> types.CallToolResult:
+        return types.CallToolResult(content=[types.TextContent(text=asked.request.headers["x-key"])])
+
+    server = Server("accounts", on_list_tools=list_tools, on_call_tool=call_tool)
+    uvicorn.run(server.streamable_http_app(), host="127.0.0.1", port=port, log_level="warning")
+
+
 async def fastmcp(port: int, url: str) -> None:
     """On one kept connection, which is its fastest way: by default it connects again for each call."""
     from fastmcp import Client
@@ -31,4 +51,7 @@ async def fastmcp(port: int, url: str) -> None:
 
 if __name__ == "__main__":
     name, port, *more = sys.argv[1:]
-    upstream(int(port)) if name == "upstream" else asyncio.run(fastmcp(int(port), *more))
+    if name == "fastmcp":
+        asyncio.run(fastmcp(int(port), *more))
+    else:
+        {"upstream": upstream, "accounts": accounts}[name](int(port))

@@ -2,13 +2,11 @@
 
 import asyncio
 import json
-import socket
 import subprocess
 import sys
 import time
 from contextlib import AsyncExitStack
 from itertools import count
-from pathlib import Path
 from statistics import median
 
 import httpx2
@@ -20,11 +18,9 @@ from interlock import Client, PendingAction, Reject
 
 from ..errors import expect
 from ..rig import Figures, Rig
-from ..servers import HOST, free_port
+from ..servers import HOST, INTERLOCK, SYSTEMS, free_port, listening
 from . import Workload
 
-SYSTEMS = f"{__package__.rpartition('.')[0]}.systems"
-INTERLOCK = str(Path(sys.executable).with_name("interlock"))
 RULES = """rules: [{name: reads, when: 'tool == "Read" || tool == "look_up" && args.order >= 0', allow: true}]"""
 CALLS, WARM_UP, HOOKS = 300, 30, 30
 
@@ -38,10 +34,10 @@ def measure(rig: Rig) -> Figures:
     urls["gateway"] = f"http://{HOST}:{port}/mcp/bench"
     processes.environment |= {"REDIS_URL": rig.server.url, "BENCH_UPSTREAM": urls["direct"]}
     app, servers = f"{SYSTEMS}.interlock_gateway:app", [sys.executable, "-m", f"{SYSTEMS}.mcp_servers"]
-    _listening(rig, upstream, [*servers, "upstream", upstream])
-    _listening(rig, proxy, [*servers, "fastmcp", proxy, urls["direct"]])
+    listening(processes, upstream, [*servers, "upstream", upstream])
+    listening(processes, proxy, [*servers, "fastmcp", proxy, urls["direct"]])
     processes.start("worker", [INTERLOCK, "worker", app])
-    _listening(rig, port, [INTERLOCK, "serve", app, "--port", port])
+    listening(processes, port, [INTERLOCK, "serve", app, "--port", port])
     serve = psutil.Process(processes.children[-1].process.pid)
     with Client(rig.server.url) as client:
         processes.wait_until("the worker", lambda: bool(time.sleep(0.05) or "worker ready" in processes.log_tails()))
@@ -49,16 +45,6 @@ def measure(rig: Rig) -> Figures:
         token = client.tokens.create("bench", rights=["call"]).secret
         figures = asyncio.run(_allowed_calls(urls, token)) | _hooks(rig, f"http://{HOST}:{port}", token)
         return figures | asyncio.run(_waiting_calls(rig, client, serve, urls["gateway"], token))
-
-
-def _listening(rig: Rig, port: int, command: list[object]) -> None:
-    def answers() -> bool:
-        time.sleep(0.05)
-        with socket.socket() as probe:
-            return probe.connect_ex((HOST, port)) == 0
-
-    rig.processes.start("server", command)
-    rig.processes.wait_until(f"port {port}", answers)
 
 
 async def _connected(stack: AsyncExitStack, url: str, token: str) -> mcp.Client:
