@@ -1,6 +1,7 @@
 """One worker's MCP connections that belong to a tenant. Each serves one tenant and one set of credentials."""
 
 import asyncio
+import gc
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine
@@ -30,6 +31,7 @@ class _Entry:
 class Pool:
     def __init__(self, spawn: Callable[[Coroutine[Any, Any, None]], object]) -> None:
         self._spawn = spawn
+        self._closed = 0
         self._entries: dict[str, _Entry] = {}
         self._unused: OrderedDict[str, _Entry] = OrderedDict()
 
@@ -61,4 +63,10 @@ class Pool:
                 return
             if entry.is_idle:
                 del self._entries[key], self._unused[key]
-                self._spawn(entry.server.disconnect())
+                self._spawn(self._disconnect(entry.server))
+
+    async def _disconnect(self, server: MCPTools) -> None:
+        await server.disconnect()
+        self._closed += 1
+        if self._closed % MOST_IDLE == 0:
+            gc.collect()  # each leaves 40 KB in cycles, and a worker seldom collects what has lived so long

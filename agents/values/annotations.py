@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import PurePath
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
+from weakref import WeakSet
 
 import msgspec
 from cachetools import LRUCache, cached
@@ -19,11 +20,21 @@ _META_RULES = ("gt", "ge", "lt", "le", "multiple_of", "pattern", "min_length", "
 
 def understood(kind: Any) -> Any:
     """The type as msgspec can take it, with every rule kept. Raises `TypeError` or `NameError` if it cannot be."""
-    return _understood(kind)[1]
+    if isinstance(kind, type) and kind in _plain_classes:
+        return kind
+    if (result := _understood(kind)[1]) is kind and isinstance(kind, type):
+        _plain_classes.add(kind)
+        with _caching:
+            _cache.pop(id(kind), None)
+    return result
+
+
+_plain_classes: WeakSet[type] = WeakSet()  # held weakly, since each tool that is made at run time brings one
+_cache, _caching = LRUCache[int, Any](4096), threading.Lock()
 
 
 # By identity, since `A | B` equals `B | A`. The entry holds the type, so that its id is not used again.
-@cached(LRUCache(4096), key=id, lock=threading.Lock())
+@cached(_cache, key=id, lock=_caching)
 def _understood(given: Any) -> tuple[Any, Any]:
     kind = _with_descriptions(given)
     parts = list(_parts(kind, set()))

@@ -1,4 +1,6 @@
 import enum
+import gc
+import weakref
 from collections.abc import Callable
 
 import pydantic
@@ -87,3 +89,15 @@ def test_a_secret_that_no_schema_would_mark_is_refused_inside_a_model_too():
 
     with pytest.raises(SchemaError, match="use SecretStr"):
         tool(log_in)
+
+
+def test_a_tool_that_is_made_at_run_time_leaves_nothing_behind():
+    def look(order: int):
+        return order
+
+    made = Tool(look)
+    made.signature.bind({"order": 1})
+    arguments = weakref.ref(made.signature._struct)
+    del made
+    gc.collect()
+    assert arguments() is None

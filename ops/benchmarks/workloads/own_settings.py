@@ -29,7 +29,7 @@ def measure(rig: Rig) -> Figures:
 
 
 async def _serve_all(url: str, worker: psutil.Process, tenants: int) -> Figures:
-    turns, began = asyncio.Semaphore(AT_ONCE), time.monotonic()
+    turns, idle = asyncio.Semaphore(AT_ONCE), sum(worker.cpu_times()[:2])
 
     async def serve(name: str) -> None:
         async with turns:
@@ -54,7 +54,7 @@ async def _serve_all(url: str, worker: psutil.Process, tenants: int) -> Figures:
         "again_mb": again,
         "open_files": worker.num_fds(),
     }
-    return figures | {"runs_per_second": 2 * tenants / (time.monotonic() - began)}
+    return figures | {"cpu_ms": 1000 * (sum(worker.cpu_times()[:2]) - idle) / (2 * tenants)}
 
 
 WORKLOAD = Workload(
@@ -65,7 +65,7 @@ WORKLOAD = Workload(
         "late_mb": "after all",
         "again_mb": "after all again",
         "open_files": "open files",
-        "runs_per_second": "runs a second",
+        "cpu_ms": "worker CPU ms a run",
     },
     interlock_only=True,
     runs=1000,
