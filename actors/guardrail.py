@@ -15,7 +15,7 @@ from interlock.actors.transitions.ending import complete
 from interlock.actors.transitions.flow import finish_step
 from interlock.actors.transitions.turns import Draft
 from interlock.agents.guardrail import screen, screen_names
-from interlock.agents.relatives import reached_by_handoffs
+from interlock.agents.reach import reached_by_handoffs
 from interlock.schemas.checkpoints import Seed
 from interlock.schemas.files import File
 from interlock.schemas.limits import MAX_REASKS

@@ -1,20 +1,16 @@
-"""The tools by which one agent brings in another."""
+"""The tools by which one agent brings in another. Each `agent` here is an `AgentSpec`."""
 
 import re
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from interlock.agents.mcp.naming import LONGEST_NAME, plain_name
 from interlock.agents.tools.tool import Tool
-
-if TYPE_CHECKING:
-    from interlock.agents.spec import AgentSpec
 
 
 class SubAgent(Tool):
     """Its function never runs: it only gives the tool its schema."""
 
-    def __init__(self, agent: "AgentSpec", **options: Any) -> None:
+    def __init__(self, agent: Any, **options: Any) -> None:
         options.setdefault("name", re.sub(r"[^\w-]", "_", agent.name))
         super().__init__(_delegate, **options)
         self.agent = agent
@@ -38,9 +34,9 @@ def _delegate(input: str) -> None:
 class Handoff(Tool):
     """Its start is all there is to it. `agent` is None where only the name was given."""
 
-    def __init__(self, to: "AgentSpec | str", **options: Any) -> None:
-        self.agent: AgentSpec | None = None if isinstance(to, str) else to
-        self.to = to if isinstance(to, str) else to.name
+    def __init__(self, to: Any, **options: Any) -> None:
+        self.agent: Any = None if isinstance(to, str) else to
+        self.to: str = to if isinstance(to, str) else to.name
         options.setdefault("name", f"transfer_to_{plain_name(self.to)}"[:LONGEST_NAME])
         options.setdefault("description", f"Hand the conversation to the agent {self.to}, which answers from then on.")
         options.setdefault("idempotent", True)
@@ -56,30 +52,3 @@ class Handoff(Tool):
 
 def _hand_off() -> None:
     raise TypeError("a handoff happens only as a call of an agent")
-
-
-def with_sub_agents(agents: Iterable["AgentSpec"]) -> dict[str, "AgentSpec"]:
-    """The agents and all that they bring in, by name."""
-    found: dict[str, AgentSpec] = {}
-    waiting = list(agents)
-    for agent in waiting:
-        if agent.name not in found:
-            waiting += brought_in_by(agent)
-        if found.setdefault(agent.name, agent) is not agent:
-            raise ValueError(f"there are two agents named {agent.name!r}")
-    for agent in found.values():
-        for handoff in agent.handoffs:
-            if handoff.to not in found or not found[handoff.to].has_model:
-                raise ValueError(f"{agent.name} hands off to {handoff.to!r}, which is not one of the app's agents")
-    return found
-
-
-def brought_in_by(agent: "AgentSpec") -> list["AgentSpec"]:
-    return [tool.agent for tool in agent.own_tools.values() if isinstance(tool, SubAgent | Handoff) and tool.agent]
-
-
-def reached_by_handoffs(first: "AgentSpec", agents: Mapping[str, "AgentSpec"]) -> list[str]:
-    reached = [first.name]
-    for name in reached:
-        reached += {each.to for each in agents[name].handoffs}.difference(reached)
-    return reached[1:]

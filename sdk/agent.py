@@ -9,7 +9,7 @@ from msgspec import structs
 
 from interlock import resuming
 from interlock.agents.channel import Deployment
-from interlock.agents.relatives import with_sub_agents
+from interlock.agents.reach import with_sub_agents
 from interlock.agents.spec import AgentSpec
 from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.async_client import AsyncClient

@@ -11,7 +11,7 @@ from interlock.agents.gateway.declaration import Gateway
 from interlock.agents.people import People, PeopleLookup, Person
 from interlock.agents.policies import ApprovalPolicy
 from interlock.agents.policy_agent import with_policies
-from interlock.agents.relatives import with_sub_agents
+from interlock.agents.reach import with_sub_agents
 from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec
 from interlock.broker.queue.streams_broker import StreamsBroker

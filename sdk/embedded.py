@@ -8,7 +8,7 @@ from interlock.actors.worker.lifespan import Lifespan
 from interlock.actors.worker.process import Worker
 from interlock.actors.worker.stages import Stages
 from interlock.agents.people import People
-from interlock.agents.relatives import with_sub_agents
+from interlock.agents.reach import with_sub_agents
 from interlock.agents.spec import AgentSpec
 from interlock.broker.queue.streams_broker import StreamsBroker
 from interlock.client.blocking import Client

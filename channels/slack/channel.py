@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from interlock.agents.channel import Channel, Deployment
 from interlock.agents.checks import import_extra, names
 from interlock.agents.people import SLACK_PREFIX
-from interlock.agents.relatives import brought_in_by
+from interlock.agents.reach import brought_in_by
 from interlock.agents.spec import Modelless
 from interlock.channels.slack.app_checks import check_app
 from interlock.channels.slack.routing import Place, Route, Routing, channel_id, slack_id

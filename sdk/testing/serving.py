@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 from interlock.agent import Agent
-from interlock.agents.relatives import with_sub_agents
+from interlock.agents.reach import with_sub_agents
 from interlock.agents.spec import AgentSpec
 from interlock.broker.transport.movable_time import MovableTime, movable_times
 from interlock.client.blocking import Client
