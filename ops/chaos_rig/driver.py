@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from random import Random
 from typing import TypeVar
@@ -79,11 +80,19 @@ class Driver:
         while True:
             for request in await self._client.pending(agent=GATEWAY):
                 order = self.orders[request.arguments["order"]]
-                order.run_id = order.run_id or request.run_id
-                order.asked.set()
-                if request.run_id != order.run_id:
+                if request.run_id != order.run_id and not await self._has_a_run(order):
+                    order.run_id = request.run_id
+                if request.run_id == order.run_id:
+                    order.asked.set()
+                else:
                     await self._client.decide(request.id, Reject(), by="auditor")
             await asyncio.sleep(0.05)
+
+    async def _has_a_run(self, order: Order) -> bool:
+        """People may see a request that a failover takes back before its caller is told of it. It then calls again."""
+        if not order.run_id or self._record.has("started", order.number):
+            return bool(order.run_id)
+        return await self._client.connection.load(order.run_id) is not None
 
     async def caught_up(self) -> None:
         """Returns when every submit, decision and wait that is now under way has been answered."""
@@ -154,6 +163,11 @@ class Driver:
         except TimeoutError:
             return "it did not end"
         except InterlockError as error:
+            if error.code == "unknown_run" and order.kind in _OUTSIDE and not self._record.has("started", order.number):
+                order.asked.clear()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(order.asked.wait(), PATIENCE)
+                    return await self._see_through(order)
             return "unknown_run" if error.code == "unknown_run" else f"the client raised {error!r}"
         meant = "cancelled" if order.kind in _ENDLESS else "completed"
         if order.kind in _OUTSIDE and run.error and run.error.code == "approval_denied":
