@@ -30,6 +30,7 @@ class Attendance:
         connection: Connection,
         run_id: str,
         call: OutsideCall,
+        hold: float,
         deadline: float,
         on_progress: Callable[[str], Awaitable[object]] | None,
     ) -> None:
@@ -38,7 +39,7 @@ class Attendance:
         self._partition = ids.partition_of(run_id)
         self._call = call
         self._ticket = fingerprint(call.ticket)
-        self._deadline = deadline
+        self._hold, self._deadline = hold, deadline
         self._on_progress = on_progress
         self._watcher = "+" * bool(on_progress) + connection.listener.name
         self._told_up_to = 0
@@ -73,11 +74,13 @@ class Attendance:
         return await self._settled(head.run)
 
     def _has_lapsed(self, run: Run) -> bool:
-        assert run.caller is not None
-        is_old = (
-            not run.caller.keyed and self._connection.runner.now(self._partition) > run.updated_at + run.caller.life
-        )
-        return run.ended and (is_old or (run.error is not None and run.error.code is ErrorCode.CALLER_GONE))
+        caller = run.caller
+        assert caller is not None
+        is_old = self._connection.runner.now(self._partition) > run.updated_at + caller.life
+        # A read is made again and not answered from the past, unless it is too slow ever to be answered in one go.
+        is_stale = caller.repeatable and not self._holds(run) and run.updated_at - run.created_at < self._hold * 1000
+        is_gone = run.error is not None and run.error.code is ErrorCode.CALLER_GONE
+        return run.ended and (is_gone or (not caller.keyed and (is_old or is_stale)))
 
     def _is_settled(self, run: Run) -> bool:
         return run.ended or (run.awaits_caller and run.calls[0].state is CallState.RUNNING and self._holds(run))
@@ -142,9 +145,7 @@ class Attendance:
             return CallResult(run_id=run.id, status=CallStatus.PENDING, text="Pending. It has not run. Call again.")
         if run.bare_until:
             text = "The call has run, but its result is no longer kept."
-            return CallResult(
-                run_id=run.id, status=CallStatus.BLOCKED, text=text, code=ErrorCode.INVALID_STATE, failed=True
-            )
+            return structs.replace(result, status=CallStatus.BLOCKED, text=text, code=ErrorCode.INVALID_STATE)
         return await self._with_details(
             run, structs.replace(result, arguments=self._call.arguments, data=run.caller.data)
         )

@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec import structs
 
 from interlock.broker.stores.connection import Connection, Facet
+from interlock.broker.stores.directory import AgentCard
 from interlock.broker.transport.replicas import Proof
 from interlock.client.attending import Attendance
 from interlock.client.new_runs import checked_metadata, current_trace
@@ -16,7 +17,7 @@ from interlock.schemas.calls import PRESENCE_MS, Caller, CallResult, CallStatus,
 from interlock.schemas.codec import dumps, encode, fingerprint
 from interlock.schemas.commit import NewRun
 from interlock.schemas.decisions import Voter
-from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.errors import ConfigurationError, ErrorCode, StateError
 from interlock.schemas.exact import exactly
 from interlock.schemas.limits import MAX_ARGUMENTS_BYTES, MAX_OUTCOME_BYTES, check_nesting, check_size
 from interlock.schemas.run import FORMAT, Op, Run
@@ -47,19 +48,19 @@ class AsyncCalls(Facet):
         An approved call starts only while someone is in here. Say `delivered` once the result has been sent on.
         """
         connection, call = self._connection(), _checked(call)
-        deadline, lapse = connection.loop.time() + hold, await self._lapse_of(gateway)
+        deadline, card = connection.loop.time() + hold, await self._card_of(gateway)
         partition = await connection.directory.place(scope.tenant)
         await connection.listener.ready()
         may_be_spent = call.key is None
         while True:
-            new = _new_run(connection, partition, gateway, call, scope, lapse)
+            new = _new_run(connection, partition, gateway, call, scope, card)
             with connection.listener.mailbox(new.run) as mailbox:
                 run_id = await connection.runs.submit(new)
                 if run_id != new.run and may_be_spent and (head := await connection.load(run_id)) and head.run.ended:
                     may_be_spent = False
                     await asyncio.sleep(_DELIVERY_GRACE)
                     continue
-                attendance = Attendance(connection, run_id, call, deadline, on_progress)
+                attendance = Attendance(connection, run_id, call, hold, deadline, on_progress)
                 result = await (attendance.result(mailbox) if run_id == new.run else attendance.join())
             if result is not None:
                 return result
@@ -113,14 +114,14 @@ class AsyncCalls(Facet):
 
     async def offers(self, gateway: str) -> list[Offer] | None:
         """The gateway's tools. None until a worker has published them."""
-        await self._lapse_of(gateway)
+        await self._card_of(gateway)
         return await self._connection().calls.offers(gateway)
 
-    async def _lapse_of(self, gateway: str) -> float:
+    async def _card_of(self, gateway: str) -> AgentCard:
         connection = self._connection()
         with suppress(StateError):
-            if connection.reaches(gateway) and (lapse := (await connection.directory.card(gateway)).lapse):
-                return lapse
+            if connection.reaches(gateway) and (card := await connection.directory.card(gateway)).lapse:
+                return card
         published = await connection.directory.read()
         known = [name for name in published.served if published.cards[name].lapse and connection.reaches(name)]
         fix = f"use one of: {', '.join(known)}" if known else "start a worker for an App that has it in gateways=[...]"
@@ -161,14 +162,14 @@ def _checked(call: OutsideCall) -> OutsideCall:
 
 
 def _new_run(
-    connection: Connection, partition: int, gateway: str, call: OutsideCall, scope: Scope, lapse: float
+    connection: Connection, partition: int, gateway: str, call: OutsideCall, scope: Scope, card: AgentCard
 ) -> NewRun:
     now, whose = connection.runner.now(partition), (scope, gateway)
     caller = Caller(
         tool=call.tool,
         ticket=fingerprint(call.ticket),
         until=now + PRESENCE_MS,
-        life=round(lapse * 1000),
+        life=round((card.lapse or 0) * 1000),
         runner=call.runner,
         keyed=call.key is not None,
         place=call.place,
@@ -184,8 +185,15 @@ def _new_run(
         trace=current_trace(),
         caller=caller,
     )
-    what = call.runner, call.tool, call.arguments, call.place, call.metadata
+    vault, has_secret = connection.vault, call.runner is Runner.GATEWAY and call.tool in card.secret_tools
+    if has_secret and not vault.keyed:
+        raise ConfigurationError(
+            f"{call.tool} takes a secret, so `interlock serve` needs the workers' INTERLOCK_SECRET_KEY"
+        )
+    arguments = vault.digest(call.arguments) if has_secret else call.arguments
+    what = call.runner, call.tool, arguments, call.place, call.metadata
     # A model may give two calls one id, so a key stands for a call only together with all the rest.
     idempotency = fingerprint("call", *whose, *what, call.key)
     held = dumps({"id": "call", "name": call.tool, "arguments": call.arguments})
+    held = vault.seal(held) if has_secret else held
     return NewRun.of(run, held, watcher=connection.listener.name, idempotency=idempotency, op=Op.RUN_TOOLS)

@@ -48,6 +48,7 @@ class Caller(Struct, frozen=True, omit_defaults=True, kw_only=True):
     keyed: bool = False
     place: str = ""
     thread: str = ""
+    repeatable: bool = False  # the call has started, needed no approval, and could as well run again
     timed: bool = False  # the timer that notices its absence has been set
     data: Any = None  # the result's, if it is short, so that the caller is spared a read
     details_from: int = 0  # the first record that holds an edit, a host's approval, or more of the result than its text

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import hmac
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any
 import msgspec
 from cryptography.fernet import Fernet, InvalidToken
 
-from interlock.schemas.codec import encode
+from interlock.schemas.codec import canonical, encode
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.keyring import key_name, keys_from_environment, named
 from interlock.schemas.text import unquoted
@@ -38,6 +39,7 @@ class Vault:
                 f"INTERLOCK_SECRET_KEY must be at least {MIN_KEY_LENGTH} random characters, without quotes"
             )
         self.name = key_name(key) if key else ""
+        self._key = (key or "").encode()
         self._fernets = {
             name: Fernet(base64.urlsafe_b64encode(hashlib.sha256(each.encode()).digest()))
             for name, each in named([key, *fallbacks]).items()
@@ -62,6 +64,10 @@ class Vault:
         if not self.keyed:
             raise ConfigurationError("credentials need INTERLOCK_SECRET_KEY, the same on workers and clients")
         return f"{self.name}:{self._fernets[self.name].encrypt(encode(value)).decode()}"
+
+    def digest(self, value: object) -> str:
+        """One from which a secret cannot be guessed."""
+        return hmac.digest(self._key, b"digest " + canonical(value), "sha256").hex()
 
     def keep(self, value: object) -> str:
         """For text that is unchecked but no secret, in a run's head: encrypted if there is a key."""

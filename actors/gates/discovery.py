@@ -5,8 +5,10 @@ import logging
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from interlock.actors.runtime.hooks import Halt
 from interlock.actors.runtime.job import Job
 from interlock.actors.runtime.services import Services
+from interlock.actors.transitions.ending import failure
 from interlock.agents.gateway.declaration import Gateway
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.mcp.naming import ToolNames
@@ -31,7 +33,12 @@ async def learn_tools(job: Job) -> None:
     # Of a gateway's servers only the call's own matters, so that one which is down stops no other's tools.
     wanted = {call.version for call in job.run.calls} if job.setup.modelless else None
     servers = [server for server in agent.mcp_servers if wanted is None or server.identity in wanted]
-    await asyncio.gather(*(_bring_up_to_date(job, server, connection_to(server)) for server in servers))
+    try:
+        await asyncio.gather(*(_bring_up_to_date(job, server, connection_to(server)) for server in servers))
+    except ToolServerError as error:
+        if job.run.caller is not None and job.step.op is Op.RUN_TOOLS:  # its caller waits, and must be told
+            raise Halt(failure(error.code, str(error))) from None
+        raise
     _adopt(job)
 
 

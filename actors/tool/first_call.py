@@ -18,6 +18,8 @@ async def examined(job: Job) -> Opening:
     assert isinstance(agent, Modelless)
     # An ask of format 1 has its input in the journal by now.
     text = job.held.decode() or (await services.transcripts.messages(run))[0].content
+    if run.caller is not None and not text.startswith("{"):
+        text = services.vault.open(text)
     try:
         call = agent.call_in(text)
         await discovery.learn_tool(job, call.name)

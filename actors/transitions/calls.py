@@ -315,6 +315,8 @@ def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, li
     record = change.record(Kind.CALL_STARTED, facts, {"call_id": call.id, "arguments": cleared.arguments})
     if caller := change.run.caller:
         change.effects.thread = caller.thread
+        if cleared.repeatable and call.approval is None:
+            change.run.caller = structs.replace(caller, repeatable=True)
         if call.edited or (call.approval is not None and caller.runner is Runner.HOST):
             modelless.note_details(change, record)
 

@@ -8,6 +8,7 @@ from msgspec import structs
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Result, give_result
+from interlock.schemas.asks import policy_of
 from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode
@@ -144,8 +145,9 @@ def drop_payloads(change: Change, journal: Sequence[Record]) -> bool:
     if run.seq != len(journal) or not run.ended:
         return False
     change.hold("")
-    run.output, run.metadata, run.bare_until = None, {}, run.seq
-    run.caller = run.caller and structs.replace(run.caller, data=None)
+    is_outcome = policy_of(run.agent) is not None and run.output in tuple(Settled)  # of an ask, and no free text
+    run.output, run.metadata, run.bare_until = run.output if is_outcome else None, {}, run.seq
+    run.caller = run.caller and structs.replace(run.caller, data=None, place="")
     run.error = run.error and RunError(run.error.code, "(dropped by retention)")
     effects.first_seq, effects.rewrites = 1, True
     for record in journal:

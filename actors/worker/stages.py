@@ -15,6 +15,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import dramatiq
+from msgspec import structs
 
 from interlock.actors.approval.relay import Relay
 from interlock.actors.background.indexing import INDEXING_AT_ONCE, Indexer
@@ -217,9 +218,11 @@ class Stages(dramatiq.Middleware):
 
 def _card_of(agent: AgentSpec) -> AgentCard:
     effects = {name: tool.effect.value for name, tool in agent.tools.items() if tool.effect}
-    return AgentCard(
-        agent.on_busy, tuple(agent.own_tools), effects, agent.lapse if isinstance(agent, Gateway) else None
-    )
+    card = AgentCard(agent.on_busy, tuple(agent.own_tools), effects)
+    if not isinstance(agent, Gateway):
+        return card
+    secret_tools = tuple(name for name, tool in agent.tools.items() if tool.has_secrets)
+    return structs.replace(card, lapse=agent.lapse, secret_tools=secret_tools)
 
 
 def _warn_of_withheld_tools(agents: Mapping[str, AgentSpec]) -> None:

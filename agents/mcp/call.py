@@ -37,6 +37,7 @@ class ServerTool(Tool):
             description=listed.description,
             parameters=_without_null_defaults(listed.schema),
             requires_confirmation=not self._free,
+            idempotent=self._free,
             interactive=True,
             timeout=server.timeout,
         )

@@ -18,7 +18,7 @@ from mcp.shared.dispatcher import ProgressFnT
 from interlock.agents.callbacks import describe_error
 from interlock.agents.mcp.declaration import MCPTools
 from interlock.agents.mcp.listing import Listing, mended_page, read_listing
-from interlock.agents.mcp.posting import NEVER_SENT, Poster, Result, certificates
+from interlock.agents.mcp.posting import NEVER_SENT, Poster, Result, certificates, explain_refusal
 from interlock.agents.mcp.results import mended
 from interlock.schemas.errors import OutcomeUnknownError, ToolServerError
 from interlock.schemas.limits import MAX_MCP_EVENT_BYTES
@@ -255,7 +255,7 @@ class Connection:
                 headers=server.headers,
                 timeout=httpx2.Timeout(_PROBE_TIMEOUT, read=None),
                 verify=certificates(),
-                event_hooks={"response": [self._poster.observe]},
+                event_hooks={"response": [self._poster.observe, explain_refusal]},
             )
             await stack.enter_async_context(http)
             target = streamable_http_client(

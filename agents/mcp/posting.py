@@ -28,6 +28,23 @@ NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 
 _IDLE = 4.0  # seconds; uvicorn and Node close an idle connection after five
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+# What these say was not run.
+_TURNED_AWAY = {
+    401: "it refused the credentials (401)",
+    403: "it refused the credentials (403)",
+    413: "the request is too large for it (413)",
+    429: "it has had too many requests (429)",
+}
+
+
+async def explain_refusal(response: httpx2.Response) -> None:
+    """The SDK would report it as an internal error, which does not say that nothing was run, or why."""
+    if response.status_code in _TURNED_AWAY and response.request.method == "POST":
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        await response.stream.aclose()
+        error = {"code": types.INVALID_REQUEST, "message": _TURNED_AWAY[response.status_code]}
+        response.stream = httpx2.ByteStream(encode({"jsonrpc": "2.0", "id": None, "error": error}))
+        response.headers = httpx2.Headers({"Content-Type": "application/json"})
 
 
 @cache
@@ -72,8 +89,8 @@ class Poster:
         body = encode({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params | {"_meta": meta}})
         post = self.http.post(self._url, data=body, headers=headers, allow_redirects=False, ssl=certificates())
         async with post as response, aclosing(_messages(response)) as messages:
-            if response.status in (401, 403):
-                raise MCPError(types.INVALID_REQUEST, f"it refused the credentials ({response.status})")
+            if response.status in _TURNED_AWAY:
+                raise MCPError(types.INVALID_REQUEST, _TURNED_AWAY[response.status])
             async for message in messages:
                 if "error" in message:
                     raise MCPError.from_error_data(types.ErrorData.model_validate(message["error"]))

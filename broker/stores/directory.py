@@ -28,6 +28,7 @@ class AgentCard(Struct, frozen=True, omit_defaults=True):
     tools: tuple[str, ...] = ()
     effects: dict[str, str] = {}  # of the tools that are marked
     lapse: float | None = None  # a gateway's
+    secret_tools: tuple[str, ...] = ()  # a gateway's, whose arguments must be encrypted
 
 
 class Published(NamedTuple):

@@ -14,6 +14,7 @@ from interlock.gateway.hooks.answering import STOPPING
 from interlock.gateway.remote import Remote
 from interlock.gateway.wire import TOKEN_VARIABLE, new_ticket
 from interlock.schemas.calls import CallResult, CallStatus, OutsideCall, Runner
+from interlock.schemas.errors import ErrorCode
 
 # As `env` and `timeout` use them.
 NOT_RUN, CANNOT_START, NOT_FOUND, SIGNALLED = 125, 126, 127, 128
@@ -29,7 +30,7 @@ def execute(
         result = remote.make(call, timeout=timeout, on_pending=lambda pending: tell(_waiting(pending)))
         if result.status is CallStatus.PENDING:
             if remote.withdraw(result.run_id):
-                tell("Not run: it was not approved in time, and its request is withdrawn.")
+                tell("Not run: it was not allowed to start in time, and is withdrawn.")
                 return NOT_RUN
             result = remote.make(call, timeout=0)  # it has started, perhaps for this process and just now
         relay.is_waiting = False
@@ -40,12 +41,20 @@ def execute(
                 status, running.text = _run(result.arguments, remote.server.token, relay, tell)
                 running.failed, running.data = status != 0, {"exit_status": status}
             return status
+    if result.code == ErrorCode.INVALID_STATE:  # retention has kept only whether it failed
+        tell(result.text)
+        return int(result.failed)
     if result.status is not CallStatus.DONE:
         tell(result.text)
         return NOT_RUN
     tell(f"Not run again: {result.run_id} has run it. {result.text}")
     recorded = result.data.get("exit_status") if isinstance(result.data, dict) else None
-    return recorded if isinstance(recorded, int) else int(result.failed)
+    if isinstance(recorded, int):
+        return recorded
+    if (typed := result.text.strip()).isdecimal() and int(typed) < 256:  # by a person, for a call in doubt
+        return int(typed)
+    tell("Its exit status is not known, so it counts as failed.")
+    return 1
 
 
 def _call_of(argv: list[str], key: str | None) -> OutsideCall:

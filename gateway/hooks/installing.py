@@ -17,7 +17,7 @@ from interlock.schemas.exact import read_exactly
 
 # For a hook that is missing or killed. Gemini CLI needs a reason too, and a shell that outlives a signal.
 _OR_BLOCK = "trap : HUP INT TERM; %s || { echo 'Interlock did not allow this call.' >&2; exit 2; }"
-_OURS = re.compile(r"\binterlock(\.cli)?'? hook (claude|codex|gemini|cursor) ")
+_OURS = re.compile(r"\binterlock(\.cli)?'? hook (claude|codex|gemini|cursor) |'Interlock did not allow this call\.'")
 _TO_START = 25  # seconds that a busy machine may take before the hook's own clock runs
 
 

@@ -10,6 +10,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from interlock.gate import graph_tasks
+from interlock.gate.call_ids import key_of
 from interlock.gate.errors import CallBlockedError, CallFailedError
 from interlock.gate.passage import Approved, Passage, Wish, signature_from, text_of
 from interlock.gateway.remote import Remote
@@ -54,11 +55,12 @@ def _wish(request: ToolCallRequest) -> Wish:
         schema = convert_to_openai_function(tool)["parameters"]
     elif not isinstance(schema, dict):
         schema = schema.model_json_schema() if hasattr(schema, "model_json_schema") else convert_to_json_schema(schema)
+    key = key_of(call["id"], call["name"])
     return Wish(
         tool=call["name"],
         signature=signature_from(call["name"], schema),
         arguments=call["args"],
-        key=lambda shown: (thread, call["id"]) if call["id"] else graph_tasks.key_for(call["name"], shown),
+        key=lambda shown: (thread, key) if key else graph_tasks.key_for(call["name"], shown),
         thread=thread,
         pauses=graph_tasks.pauses(),
         describe=_described,

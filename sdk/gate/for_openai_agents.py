@@ -10,6 +10,7 @@ from agents.function_schema import function_schema
 from agents.tool import FunctionTool
 from agents.tool_context import ToolContext
 
+from interlock.gate.call_ids import key_of
 from interlock.gate.errors import CallBlockedError
 from interlock.gate.passage import Approved, Passage, Wish, signature_from
 from interlock.gateway.remote import Remote
@@ -47,7 +48,7 @@ def gated(remote: Remote, tool: FunctionTool) -> FunctionTool:
             tool=tool.qualified_name,
             signature=signature,
             arguments=arguments,
-            key=lambda _: context.tool_call_id,
+            key=lambda _: key_of(context.tool_call_id, tool.name),
             thread=thread,
         )
         try:

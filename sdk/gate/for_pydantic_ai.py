@@ -11,6 +11,7 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed
 from pydantic_ai.messages import ToolCallPart
 
+from interlock.gate.call_ids import key_of
 from interlock.gate.errors import CallBlockedError, CallFailedError
 from interlock.gate.passage import Approved, Passage, Wish, signature_from
 from interlock.gateway.remote import Remote
@@ -39,7 +40,7 @@ class GateCapability(AbstractCapability[Any]):
             tool=call.tool_name,
             signature=signature_from(call.tool_name, tool_def.parameters_json_schema),
             arguments=call.args_as_dict(),
-            key=lambda _: call.tool_call_id,
+            key=lambda _: key_of(call.tool_call_id, call.tool_name) or (call.tool_call_id, _replied_at(ctx)),
             thread=ctx.conversation_id or "",
             pauses=(ApprovalRequired, CallDeferred),
         )
@@ -47,6 +48,11 @@ class GateCapability(AbstractCapability[Any]):
             return await Passage(self.remote, wish).arun(run)
         except (CallBlockedError, CallFailedError) as error:
             raise ToolFailed(str(error)) from None
+
+
+def _replied_at(ctx: RunContext[Any]) -> str | None:
+    """It is stored with the history, so a replay has the same."""
+    return next((each.timestamp.isoformat() for each in reversed(ctx.messages) if each.kind == "response"), None)
 
 
 async def _validated(ctx: RunContext[Any], name: str, approved: Approved) -> dict[str, Any]:

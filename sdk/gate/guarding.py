@@ -4,6 +4,7 @@ import copy
 import inspect
 import sys
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import cached_property, wraps
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -11,9 +12,11 @@ from interlock.agents.tools.signature import Signature
 from interlock.agents.values.typed import to_json
 from interlock.agents.values.walking import typed_parts
 from interlock.gate import graph_tasks
+from interlock.gate.call_ids import key_of
 from interlock.gate.errors import CallBlockedError
 from interlock.gate.passage import Approved, Passage, Wish
 from interlock.gateway.remote import Remote
+from interlock.schemas.codec import dumps
 from interlock.schemas.errors import ErrorCode, SchemaError
 from interlock.schemas.scope import check_outside_tool_name
 
@@ -99,7 +102,8 @@ class _Guard:
                 arguments[name] = to_json(bound.arguments[name])
         key = self._key(*args, **kwargs) if callable(self._key) else self._key
         contexts = (value for name, value in bound.arguments.items() if _is_injected(self._hints.get(name)))
-        key = key if key is not None else next(filter(None, (getattr(c, "tool_call_id", None) for c in contexts)), None)
+        call_ids = (key_of(getattr(each, "tool_call_id", None), self._name) for each in contexts)
+        key = key if key is not None else next(filter(None, call_ids), None)
         wish = Wish(
             tool=self._name,
             signature=self._signature,
@@ -115,10 +119,30 @@ class _Guard:
             same = {
                 n: v for n, v in untyped.items() if approved.arguments.get(aliases[n], ...) == arguments[aliases[n]]
             }
-            bound.arguments.update(approved.values | same)
+            # The caller's own object, wherever it is just what was approved, so that it sees what is done to it.
+            values = approved.values | same
+            own = {n: v for n, v in given.items() if type(v) is type(values[n]) and _are_alike(v, values[n])}
+            bound.arguments.update(values | own)
             return self._fn(*bound.args, **bound.kwargs)
 
-        return Passage(self._remote, wish), run
+        passage = Passage(self._remote, wish)
+        for name, value in given.items():
+            if _loses_a_field(arguments[aliases[name]], passage.bound.arguments[aliases[name]]):
+                problem = f"Not run: {name} is a {type(value).__name__}, with fields that its annotation would drop"
+                raise CallBlockedError(f"{problem}; annotate it as what it is", code=ErrorCode.INVALID_ARGUMENTS)
+        return passage, run
+
+
+def _are_alike(given: Any, approved: Any) -> bool:
+    with suppress(TypeError, ValueError):
+        return dumps(to_json(given, as_arguments=True)) == dumps(to_json(approved, as_arguments=True))
+    return False
+
+
+def _loses_a_field(given: Any, shown: Any) -> bool:
+    if isinstance(given, dict) and isinstance(shown, dict):
+        return len(shown) < len(given) or any(_loses_a_field(item, shown.get(name)) for name, item in given.items())
+    return isinstance(given, list) and isinstance(shown, list) and any(map(_loses_a_field, given, shown))
 
 
 def _as_json(name: str, value: Any) -> Any:

@@ -66,8 +66,8 @@ class Passage:
     def __init__(self, remote: Remote, wish: Wish) -> None:
         self._remote, self._wish = remote, wish
         with self._fitting("the arguments do not fit", wish.arguments):
-            self._bound = wish.signature.bind(exactly(wish.arguments))
-            schema, arguments = wish.signature.schema, self._bound.arguments
+            self.bound = wish.signature.bind(exactly(wish.arguments))
+            schema, arguments = wish.signature.schema, self.bound.arguments
             if has_secrets(schema) and (strays := find_strays(schema, arguments)):
                 raise ValueError(f"there is no parameter {'.'.join(map(str, next(iter(strays))))}")
         self._hidden = Hidden(schema, arguments, remote.server.token, wish.secrets)
@@ -124,7 +124,7 @@ class Passage:
 
     def _approved(self, result: CallResult) -> Approved:
         """A default is shown, but not passed on: it may not fit its own type, as in `note: str = None`."""
-        bound, edit = self._bound, ""
+        bound, edit = self.bound, ""
         if result.edited:
             with self._fitting("an approver's edit does not fit", bound.arguments):
                 edited = self._hidden.restored(result.arguments)

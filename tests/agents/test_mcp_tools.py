@@ -198,14 +198,15 @@ def test_a_call_carries_the_headers_that_its_schema_asks_for(serve_real, shop, p
 
 
 @over_http
-def test_a_call_whose_credentials_are_refused_is_not_in_doubt(serve_real, shop):
+@pytest.mark.parametrize(("path", "status"), [("/mcp", 401), ("/mcp", 429), ("/mcp/", 403)])
+def test_a_call_that_is_turned_away_is_not_in_doubt(serve_real, shop, path, status):
     model = StrictModel(calls(("orders_refund", {"order": "A1"})))
-    client = serve_real(shop.agent(model))
+    client = serve_real(Agent("ops", model, tools=[MCPTools(url=f"http://127.0.0.1:{shop.port}{path}")]))
     request = pause(client)
-    (shop.folder / "locked").touch()
+    (shop.folder / "locked").write_text(str(status))
     decide(client, request, Approve())
     assert ended(client, request.run_id).status == "completed"
-    assert ("refused the credentials (401)" in model.results[0].content, shop.effects) == (True, [])
+    assert (f"({status})" in model.results[0].content, shop.effects) == (True, [])
 
 
 def test_a_missing_program_fails_the_run_and_is_named(serve_real, tmp_path):

@@ -164,7 +164,7 @@ def test_middleware_edits_rejects_and_replays(desk, openai_agent, framework):
         "openai-agents": lambda: openai_agent(ran),
     }[framework]()
 
-    first = desk.pool.submit(converse, "c1", wish)
+    first = desk.pool.submit(converse, "call_x7Kp2mQ1", wish)
     until(lambda: first.done() or desk.client.pending())
     assert not first.done(), first.result()
     shown = desk.client.pending()[0].arguments
@@ -172,22 +172,25 @@ def test_middleware_edits_rejects_and_replays(desk, openai_agent, framework):
     desk.decide(Approve(shown | {"cents": 40, "currency": "USD"}))
     assert first.result(30).startswith("refunded 40 with dummy-pin\n\nAn approver changed")
 
-    assert desk.deciding(lambda: converse("c1", wish)).startswith("refunded 40 with ")
-    assert "too much 💸" in desk.deciding(lambda: converse("c2", wish), Reject("too much 💸"))
-    assert "cents" in desk.deciding(lambda: converse("c3", wish | {"cents": "4000"}))
-    assert "pim" in desk.deciding(lambda: converse("c4", wish | {"pim": "dummy-typo"}))
-    assert ran == [[40, "USD", "dummy-pin", "c1"]]
+    assert desk.deciding(lambda: converse("call_x7Kp2mQ1", wish)).startswith("refunded 40 with ")
+    assert "too much 💸" in desk.deciding(lambda: converse("call_x7Kp2mQ2", wish), Reject("too much 💸"))
+    assert "cents" in desk.deciding(lambda: converse("call_x7Kp2mQ3", wish | {"cents": "4000"}))
+    assert "pim" in desk.deciding(lambda: converse("call_x7Kp2mQ4", wish | {"pim": "dummy-typo"}))
+    assert ran == [[40, "USD", "dummy-pin", "call_x7Kp2mQ1"]]
     assert "dummy-" not in repr(stored(desk.served.fleet))
 
 
 def test_the_agents_sdk_keeps_its_output_types_errors_and_timeouts(desk, openai_agent):
     converse = openai_agent([])
-    assert "too much" in desk.deciding(lambda: converse("c3", {"cents": 9}), Reject("too much"))
-    assert desk.deciding(lambda: converse("c4", {"cents": 9}), Approve({"cents": 1})) == '{"cents":1}'
-    assert converse("c4", {"cents": 9}) == '{"cents":1}'
-    assert desk.deciding(lambda: converse("c1", {"cents": 0, "pin": "dummy"}), True) == "sorry: ZeroDivisionError"
+    assert "too much" in desk.deciding(lambda: converse("call_x7Kp2mQ3", {"cents": 9}), Reject("too much"))
+    assert desk.deciding(lambda: converse("call_x7Kp2mQ4", {"cents": 9}), Approve({"cents": 1})) == '{"cents":1}'
+    assert converse("call_x7Kp2mQ4", {"cents": 9}) == '{"cents":1}'
+    assert (
+        desk.deciding(lambda: converse("call_x7Kp2mQ1", {"cents": 0, "pin": "dummy"}), True)
+        == "sorry: ZeroDivisionError"
+    )
     until(lambda: desk.client.get(desk.asked[-1].run_id).stop_reason == "tool_error")
-    assert "timed out" in desk.deciding(lambda: converse("c2", {"cents": -1, "pin": "dummy"}), True)
+    assert "timed out" in desk.deciding(lambda: converse("call_x7Kp2mQ2", {"cents": -1, "pin": "dummy"}), True)
     assert until(desk.client.pending)[0].kind == "in_doubt"
 
 
@@ -201,11 +204,11 @@ def test_a_tool_node_replays_a_command_and_sends_no_injected_state(desk):
     def refund(paid: Paid, state: Annotated[dict, InjectedState]) -> Command:
         """Refund."""
         ran.append(len(state["messages"]))
-        return Command(update={"paid": paid, "messages": [ToolMessage("ok", tool_call_id="c1")]})
+        return Command(update={"paid": paid, "messages": [ToolMessage("ok", tool_call_id="call_x7Kp2mQ1")]})
 
     def play():
         graph = StateGraph(Till).add_node(desk.gate.tool_node([refund])).add_edge(START, "tools").compile()
-        state = graph.invoke({"messages": [wants("c1", {"paid": {"cents": 1, "currency": "USD"}})]})
+        state = graph.invoke({"messages": [wants("call_x7Kp2mQ1", {"paid": {"cents": 1, "currency": "USD"}})]})
         return state["paid"], state["messages"][-1].content
 
     assert desk.deciding(play, True) == desk.deciding(play) == (Paid(cents=1, currency="USD"), "ok")
@@ -222,7 +225,7 @@ def test_defaults_that_a_schema_cannot_give_back_stay_the_tools_own(desk):
 
     graph = StateGraph(MessagesState).add_node(desk.gate.tool_node([refund])).add_edge(START, "tools").compile()
     edit = Approve({"cents": 2, "note": None})
-    state = desk.deciding(lambda: graph.invoke({"messages": [wants("c1", {"cents": 1})]}), edit)
+    state = desk.deciding(lambda: graph.invoke({"messages": [wants("call_x7Kp2mQ1", {"cents": 1})]}), edit)
     assert desk.asked[0].arguments == {"cents": 1, "note": None}
     assert state["messages"][-1].content.startswith("2 None True")
 
@@ -235,7 +238,7 @@ def test_pydantic_ai_gets_a_model_and_replays_one(desk):
         return paid
 
     async def model(messages, info):
-        call = ToolCallPart("refund", '{"cents": 1, "currency": "USD"}', "c1")
+        call = ToolCallPart("refund", '{"cents": 1, "currency": "USD"}', "call_x7Kp2mQ1")
         return ModelResponse([call if len(messages) == 1 else TextPart(repr(messages[-1].parts[-1].content))])
 
     def play():
@@ -245,3 +248,13 @@ def test_pydantic_ai_gets_a_model_and_replays_one(desk):
     edited = Paid(cents=2, currency="EUR")
     assert desk.deciding(play, Approve(edited.model_dump(mode="json"))) == desk.deciding(play) == repr(edited)
     assert ran == [edited]
+
+
+@pytest.mark.parametrize("call_id", ["call_0", "functions.refund:0"])
+@pytest.mark.parametrize("framework", ["langchain", "pydantic-ai"])
+def test_an_id_that_a_server_uses_again_in_another_conversation_is_a_new_call(desk, framework, call_id):
+    ran = []
+    converse = langchain_agent(desk, ran, sync=True) if framework == "langchain" else pydantic_agent(desk, ran)
+    for _ in range(2):
+        desk.deciding(lambda: converse(call_id, {"cents": 40, "pin": "dummy"}), True)
+    assert len(ran) == 2

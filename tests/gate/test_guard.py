@@ -225,3 +225,21 @@ print([name for name in [*heavy, "interlock.actors", "interlock.broker", "interl
     env = {name: f' "{value}"\r\n' for name, value in desk.env.items()}
     done = desk.deciding(lambda: subprocess.run([sys.executable, "-c", program], env=env, capture_output=True), True)
     assert (done.stdout, done.stderr) == (b"[]\n", b"")
+
+
+def test_the_function_gets_the_callers_own_objects_and_never_less_than_they_hold(desk):
+    class Item(BaseModel):
+        name: str
+
+    class Gift(Item):
+        wrapping: str
+
+    @desk.gate.guard
+    def add(cart: list[str], items: list[Item]):
+        cart += [item.name for item in items]
+
+    cart = []
+    desk.deciding(lambda: add(cart, [Item(name="tea")]), True)
+    assert cart == ["tea"]
+    with pytest.raises(CallBlockedError, match="fields that its annotation would drop"):
+        add(cart, [Gift(name="tea", wrapping="red")])

@@ -8,6 +8,8 @@ from interlock import (
     Answer,
     ApprovalPolicy,
     Approve,
+    Client,
+    ConfigurationError,
     Context,
     Gateway,
     Grant,
@@ -27,6 +29,7 @@ from tests.actors.rules.kit import approval, rules
 from tests.gateway.kit import EVE, Attempt, parked
 from tests.support import files
 from tests.support.kit import ended, records, stored
+from tests.support.mcp_shop import Shop
 from tests.support.waiting import until
 
 ALLOW = rules(("all", "true", {"allow": True}))
@@ -274,3 +277,32 @@ def test_a_tenants_limits_hold_for_calls_to_an_idle_gateway(gate, refunds):
     assert refund(client, "C", scope=Scope("paused")).start(0.1).result().status == "pending"
     assert refund(client, "D", scope=Scope("tab\tand\nline")).result().status == "done"
     assert refunds == ["A", "D"]
+
+
+def test_a_secret_is_encrypted_from_the_first_write(serve_real, secret_key, monkeypatch):
+    def log_in(password: Secret):
+        return len(password)
+
+    client = serve_real(gateways=[Gateway("gate", [log_in])])
+    serve_real.stop()
+    attempt = Attempt(client, "log_in", {"password": "hunter2-hunter2"})
+    attempt.start(0).result()
+    assert "hunter2" not in repr(stored(serve_real))
+    attempt = Attempt(serve_real(gateways=[Gateway("gate", [log_in])]), "log_in", attempt.call.arguments)
+    assert attempt.decided(True).text == "15"
+    monkeypatch.delenv("INTERLOCK_SECRET_KEY")
+    with Client(serve_real.url, namespace=serve_real.namespace) as keyless, pytest.raises(ConfigurationError):
+        Attempt(keyless, "log_in", attempt.call.arguments).result()
+
+
+def test_an_approved_call_whose_server_has_died_is_blocked_with_the_reason(serve_real, tmp_path):
+    shop = Shop(tmp_path, "http")
+    shop.start()
+    try:
+        client = serve_real(gateways=[Gateway("gate", [shop.tools()])])
+        Attempt(client, "orders_refund", {"order": "A1"}).leave_pending()
+    finally:
+        shop.stop()
+    client = serve_real(gateways=[Gateway("gate", [shop.tools()])])
+    result = Attempt(client, "orders_refund", {"order": "A1"}).decided(True)
+    assert (result.status, "Not run" in result.text, "cannot be reached" in result.text) == ("blocked", True, True)

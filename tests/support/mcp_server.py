@@ -112,7 +112,7 @@ def locate(region: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Regi
 
 async def behind_a_lock(scope, receive, send):
     is_locked = (b"mcp-method", b"tools/call") in scope.get("headers", ()) and (FOLDER / "locked").exists()
-    await (PlainTextResponse("expired", 401) if is_locked else web)(scope, receive, send)
+    await (PlainTextResponse("no", int((FOLDER / "locked").read_text())) if is_locked else web)(scope, receive, send)
 
 
 for name in ("a.b", "a/b", "long" * 20):

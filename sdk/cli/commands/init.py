@@ -30,7 +30,7 @@ def init(
     """Write a small working project. Files that exist are left as they are."""
     templates = {name: name.lstrip(".") for name in _FILES}
     if gateway:
-        templates |= {name: f"gateway.{name}" for name in ("myapp.py", "rules.yaml")}
+        templates |= {name: f"gateway.{name.lstrip('.')}" for name in ("myapp.py", "rules.yaml", ".env.example")}
         del templates["test_myapp.py"]
     try:
         folder.mkdir(parents=True, exist_ok=True)

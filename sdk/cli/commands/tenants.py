@@ -96,6 +96,7 @@ def pause(tenant: Name, where: Where, tool: Tool = None) -> None:
         # In an incident, a mistyped name must not pass for a pause that has taken hold.
         if tool is not None and tool not in client.tenants.known_tools():
             note(f"warning: no published agent has a tool named {tool!r}; check its spelling")
+            note("Those of MCP servers and of a gateway's callers are not published, and are paused all the same.")
         if tenant != EVERY_TENANT:
             usage = client.tenants.usage(tenant)
             if not (usage.runs or usage.queued or usage.active):

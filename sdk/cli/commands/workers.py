@@ -82,7 +82,9 @@ def dev(
     app: options.AppPath,
     pace: Pace,
     logs: Logs,
-    port: Port = 0,
+    port: Annotated[
+        int | None, typer.Option(envvar="PORT", min=0, max=65535, help="By default a free one, or with a gateway 8000.")
+    ] = None,
     metrics_port: MetricsPort = None,
     tenant: Annotated[str | None, options.named("The tenant of the sign-in link.", envvar="INTERLOCK_TENANT")] = None,
 ) -> None:
@@ -111,7 +113,7 @@ def _serve_http(path: str, host: str, port: int, metrics_port: int | None, redis
     log.info("server stopped")
 
 
-def _serve_with_local_redis(settings: WorkerSettings, port: int, metrics_port: int | None, tenant: str) -> None:
+def _serve_with_local_redis(settings: WorkerSettings, port: int | None, metrics_port: int | None, tenant: str) -> None:
     from interlock.channels.web.inbox import sign_in_link
     from interlock.cli.process.local_redis import LocalRedis
     from interlock.cli.process.web_server import WebServer
@@ -126,6 +128,8 @@ def _serve_with_local_redis(settings: WorkerSettings, port: int, metrics_port: i
         folder.export_secret_key()
         app = settings.load()
         folder.write(data_folder.NAMESPACE, app.namespace)
+        if port is None:  # a gateway's callers keep its address in their settings
+            port = 8000 if app.gateways else 0
         web = WebServer(app, LOOPBACK, port, metrics_port)
 
         def watch() -> None:

@@ -6,6 +6,8 @@ import sys
 import pytest
 
 from interlock import Reject
+from interlock.gateway.hooks.executing import execute
+from interlock.schemas.calls import CallResult, CallStatus
 from tests.gateway.hooks.kit import INTERLOCK, ended
 from tests.support.waiting import until
 
@@ -71,6 +73,15 @@ def test_a_step_that_is_run_again_elsewhere_gets_the_recorded_status(desk):
     (elsewhere := desk.folder.parent / "runner-2").mkdir()
     again = ended(gated(desk, *COUNT, flags=key, cwd=elsewhere))
     assert (again.returncode, runs(desk)) == (3, 1) and "Not run again" in again.stderr
+
+
+@pytest.mark.parametrize(("recorded", "status"), [(" 0 ", 0), ("3", 3), ("It failed", 1)])
+def test_what_a_person_records_of_a_command_in_doubt_is_its_status(recorded, status):
+    class Settled:
+        def make(self, call, **_):
+            return CallResult(run_id="r", status=CallStatus.DONE, text=recorded)
+
+    assert execute(Settled(), ["deploy"], key="k", timeout=None, tell=print) == status
 
 
 def test_a_signal_reaches_the_command_and_its_end_is_recorded(desk):

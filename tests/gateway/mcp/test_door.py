@@ -101,10 +101,11 @@ def test_an_identical_call_that_follows_at_once_is_new_on_any_server(site, monke
 
 
 @pytest.mark.parametrize("mode", [OLD, NEW])
-def test_a_result_whose_caller_left_is_given_to_the_next_identical_call(site, mode):
+@pytest.mark.parametrize("effect", [None, "read"])
+def test_a_result_whose_caller_left_is_given_to_the_next_identical_call_unless_it_is_a_read(site, mode, effect):
     started, release = [], threading.Event()
 
-    @tool(effect="read")
+    @tool(effect=effect, requires_confirmation=lambda _: False)
     def slow(ctx: Context):
         started.append(ctx.run_id)
         return release.wait(PATIENCE) and len(started)
@@ -117,7 +118,7 @@ def test_a_result_whose_caller_left_is_given_to_the_next_identical_call(site, mo
     caller.turn()
     release.set()
     ended(site.client, started[0])
-    assert [text_of(caller.call("slow")) for _ in range(2)] == ["1", "2"]
+    assert [text_of(caller.call("slow")) for _ in range(2)] == (["2", "3"] if effect else ["1", "2"])
 
 
 def test_a_stopping_server_answers_its_held_calls_with_pending(site, refund):
