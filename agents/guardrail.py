@@ -81,6 +81,13 @@ class Guardrail(ABC):
         """Override this for a check that awaits I/O."""
         return await call_user(self.check, text)  # type: ignore[no-any-return]
 
+    def settled(self, text: str) -> int:
+        """Override this to let answers stream: how many characters at the start of `text` can be checked alone.
+
+        Whatever follows, checking that piece and the rest apart must come to the same as checking them together.
+        """
+        return 0
+
 
 class AsyncGuardrail(Guardrail):
     """A guardrail that has only an async form."""
@@ -122,7 +129,7 @@ async def screen(guardrails: Sequence[Guardrail], text: str, setting: Setting | 
     rewritten_by: tuple[str, ...] = ()
     for guardrail in guardrails:
         with spans.guardrail(guardrail.name) if (spans := tracing()) else UNTRACED as span:
-            result = await _result_of(guardrail, text, setting)
+            result = await result_of(guardrail, text, setting)
             if span:
                 span.judged("failed" if not result.passed else "passed" if result.text in (None, text) else "rewrote")
         if not result.passed:
@@ -143,7 +150,7 @@ async def screen_names(guardrails: Sequence[Guardrail], files: Sequence[File]) -
     return tuple(await asyncio.gather(*map(screened, files)) if guardrails and files else files)
 
 
-async def _result_of(guardrail: Guardrail, text: str, setting: Setting | None) -> GuardrailResult:
+async def result_of(guardrail: Guardrail, text: str, setting: Setting | None) -> GuardrailResult:
     token = _setting.set(setting)
     try:
         result = await call_within(guardrail.timeout, guardrail.acheck, text)

@@ -4,7 +4,9 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 
+from interlock.actors.gates.replies import setting_of
 from interlock.actors.runtime.job import Job
+from interlock.agents.pieces import SecretMasking, Sieve, checks_in_pieces
 from interlock.broker.transport.listener import Mailbox
 from interlock.schemas.events import Delta
 from interlock.schemas.ids import new_token
@@ -19,19 +21,31 @@ _REPEATED_CHARACTERS_A_SECOND = 20_000
 
 
 def may_stream(job: Job) -> bool:
-    """Text that a guardrail or the masking of secrets has yet to see goes to nobody."""
-    return not (job.agent.output_guardrails or job.agent.takes_secrets or job.run.sensitive or job.run.secrets)
+    """A reply that can pass a secret to a tool may quote it first, and only the call shows that it is one."""
+    return not job.agent.takes_secrets and all(checks_in_pieces(type(each)) for each in job.agent.output_guardrails)
+
+
+def _sieve_of(job: Job) -> Sieve | None:
+    """The checks of the whole reply, in their order."""
+    guardrails = list(job.agent.output_guardrails)
+    if secrets := job.secrets.known():
+        guardrails.insert(0, SecretMasking(secrets))
+    return Sieve(guardrails, setting_of(job)) if guardrails else None
 
 
 class Broadcast:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._attempt = new_token()
-        self._pieces: list[str] = []
+        self._sieve = _sieve_of(job)
+        self._written: list[str] = []
         self.size = 0
-        self._followers = b""
-        self._sent = 0
+        self._taken = 0
+        self._shown: list[str] = []
+        self._shown_size = 0
+        self._followers: bytes | None = None
         self._finished = False
+        self._whole = False
         self._alarm = Mailbox()
 
     async def collect(self, stream: AsyncIterator[object]) -> object:
@@ -40,39 +54,54 @@ class Broadcast:
         try:
             async for item in stream:
                 if isinstance(item, str):
-                    self._pieces.append(storable(item))
+                    self._written.append(storable(item))
                     self.size += len(item)
                     check_size("the model's reply", self.size, MAX_REPLY_BYTES)
                     sender = sender or asyncio.create_task(self._send_all())
                 else:
                     reply = item
-            self._finished = True
+            text = "".join(self._written)
+            reply = LLMResponse(content=text) if reply is None else reply
+            # If the reply holds more than was streamed, what is held back may be half of something.
+            self._finished, self._whole = True, getattr(reply, "content", None) == text
             self._alarm.put(b"")
             if sender is not None:
                 await sender
         finally:
             if sender is not None:
                 sender.cancel()
-        return LLMResponse(content="".join(self._pieces)) if reply is None else reply
+        return reply
 
     async def _send_all(self) -> None:
         repeated = time.monotonic()
         while True:
-            last, text = self._finished, "".join(self._pieces)
+            last, text = self._finished, "".join(self._written[self._taken :])
+            self._taken = len(self._written)
+            if self._sieve is not None:
+                text = await self._sieve.add(text, last=self._whole)
             # Redis sees no new follower when one joins through a client that has followed before, and notices get lost.
-            if time.monotonic() - repeated >= max(_REPEAT_EVERY, len(text) / _REPEATED_CHARACTERS_A_SECOND):
-                self._sent, repeated = 0, time.monotonic()
-            if self._sent < len(text):
-                await self._send(text)
-            if last and self._sent == len(text):
+            repeat = time.monotonic() - repeated >= max(_REPEAT_EVERY, self._shown_size / _REPEATED_CHARACTERS_A_SECOND)
+            if repeat:
+                repeated = time.monotonic()
+            await self._show(text, repeat=repeat)
+            if last:
                 return
             if not self._finished:
-                await self._alarm.take(_WITH_FOLLOWERS if self._followers else _WITHOUT_FOLLOWERS)
+                await self._alarm.take(_WITHOUT_FOLLOWERS if self._followers == b"" else _WITH_FOLLOWERS)
 
-    async def _send(self, text: str) -> None:
-        run, start = self._job.run, self._sent
-        delta = Delta(run.seq, self._attempt, start, text[start:])
-        followers = await self._job.services.runs.publish_delta(run.id, delta)
+    async def _show(self, text: str, *, repeat: bool) -> None:
+        start, followers = self._shown_size, self._followers
+        if text:
+            self._shown.append(text)
+            self._shown_size += len(text)
+            if not (repeat and start):
+                await self._send(start, text)
         # A new follower needs the beginning. The others skip what they have.
-        self._sent = 0 if start and followers != self._followers else len(text)
-        self._followers = followers
+        if start and (repeat or followers != self._followers):
+            await self._send(0, "".join(self._shown))
+
+    async def _send(self, offset: int, text: str) -> None:
+        run = self._job.run
+        self._followers = await self._job.services.runs.publish_delta(
+            run.id, Delta(run.seq, self._attempt, offset, text)
+        )

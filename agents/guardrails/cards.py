@@ -1,10 +1,11 @@
 """Card numbers. One number in ten passes the checksum, so it must also look like a card's, or be called one."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 
 from stdnum import luhn
+
+from interlock.guardrails.ties import Spans, lead_ins, spans_of
 
 GAP = r"[\s.\-]{0,3}+"
 
@@ -21,13 +22,16 @@ _CARD_WORD = re.compile(
     r"|carte\b|tarjeta|cart[a\u00e3]o|carta\b)|karte|\u043a\u0430\u0440\u0442|\u5361|\u30ab\u30fc\u30c9|\uce74\ub4dc",
     re.IGNORECASE,
 )
-_OTHER_NAME = re.compile(r"(?:(?<![A-Za-z])(?i:id|order|invoice|tracking|serial|seed|timestamp)|Id)[\W_]{0,4}$")
+_OTHER_WORD = re.compile(r"(?<![A-Za-z])(?i:id|order|invoice|tracking|serial|seed|timestamp)|Id")
+_OTHER_NAME = re.compile(rf"(?:{_OTHER_WORD.pattern})[\W_]{{0,4}}$")
 # Only after a lone zero is a comma taken for a decimal one: `7,4111111111111111` is also a row of a table.
 _FRACTION = re.compile(r"(?:(?<=[0-9]\.)|(?<=(?<![\w.)\]])\.))[0-9]|(?<=(?<![0-9,])0,)[0-9]++(?!,\S)")
 _DECIMALS = re.compile(r"\.[0-9]")
+_LONG_NUMBER = re.compile(rf"[0-9](?:{GAP}[0-9]){{11,}}+")
+_AFTER_COMMA = re.compile(r",[0-9]")
 
 
-def find_cards(text: str) -> Iterator[tuple[int, int]]:
+def find_cards(text: str) -> Spans:
     is_valid = cache(luhn.is_valid)
     for match in _CANDIDATE.finditer(text):
         digits, sizes = "", []
@@ -37,6 +41,13 @@ def find_cards(text: str) -> Iterator[tuple[int, int]]:
             sizes.append(len(group[0]))
             if len(digits) >= 12 and is_valid(digits) and _is_card(text, match.start(), group.end(), digits, sizes):
                 yield match.start(), group.end()
+
+
+def card_ties(text: str) -> Spans:
+    yield from spans_of(_LONG_NUMBER, text, beyond=_NEAR)
+    yield from spans_of(_AFTER_COMMA, text)
+    yield from lead_ins(_CARD_WORD, text, _NEAR)
+    yield from lead_ins(_OTHER_WORD, text, 5)
 
 
 def _is_card(text: str, start: int, end: int, digits: str, sizes: list[int]) -> bool:

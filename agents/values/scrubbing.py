@@ -15,6 +15,7 @@ _SHORTEST_ENCODED = 6
 _SHORTEST_LINE = 32
 _ESCAPED_AT_MOST = 3
 _LONGEST_ESCAPED_AGAIN = 16_384
+_STEPS_BACK = 32
 _ESCAPES: tuple[Callable[[str], str], ...] = (
     lambda text: json.dumps(text)[1:-1],
     lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
@@ -28,10 +29,46 @@ _ESCAPES: tuple[Callable[[str], str], ...] = (
 
 def scrub(value: Any, secrets: Iterable[Any]) -> Any:
     """JSON with each known secret masked wherever it occurs."""
+    spellings = spellings_of(secrets)
+    return _scrubbed(value, spellings) if spellings else value
+
+
+def spellings_of(secrets: Iterable[Any]) -> list[str]:
+    """In the order in which they are masked."""
     spellings = {
         spelling for text in set(texts_in(list(secrets))) if len(text) >= _SHORTEST for spelling in _spellings(text)
     }
-    return _scrubbed(value, sorted(spellings, key=len, reverse=True)) if spellings else value
+    return sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
+
+
+def masked_text(text: str, spellings: Iterable[str]) -> str:
+    for spelling in spellings:
+        text = text.replace(spelling, MASK)
+    return text
+
+
+def settled_length(text: str, spellings: list[str]) -> int:
+    """How much of an unfinished text can be masked alone, since no secret has begun at its end."""
+    end = len(text)
+    for _ in range(_STEPS_BACK):
+        piece = text[:end]
+        for spelling in spellings:
+            if begun := _begun(piece, spelling):
+                end = max(end - begun, 0)
+                break
+            piece = masked_text(piece, [spelling])  # the next spelling is sought in what this one leaves
+        else:
+            return end
+    return 0
+
+
+def _begun(text: str, spelling: str) -> int:
+    """The length of the longest end of the text that is the spelling's start, but not all of it."""
+    at = max(len(text) - len(spelling), -1)
+    while (at := text.find(spelling[0], at + 1)) >= 0:
+        if spelling.startswith(text[at : at + 16]) and spelling.startswith(text[at:]):  # the first spares a long copy
+            return len(text) - at
+    return 0
 
 
 def texts_in(value: Any) -> Iterator[str]:
@@ -70,7 +107,5 @@ def _scrubbed(value: Any, spellings: list[str]) -> Any:
     if isinstance(value, list | tuple):
         return [_scrubbed(item, spellings) for item in value]
     if isinstance(value, str):
-        for spelling in spellings:
-            value = value.replace(spelling, MASK)
-        return value
+        return masked_text(value, spellings)
     return MASK if type(value) in (int, float) and str(value) in spellings else value

@@ -4,39 +4,9 @@ import threading
 
 import pytest
 
-from interlock import Agent, AsyncClient, GuardrailTripwireError, LLMResponse, ModelError, StateError
-from interlock.guardrails import ForbiddenTerms, RedactPII
+from interlock import Agent, AsyncClient, ModelError, StateError
 from tests.support.kit import decide, mailer, pause, run
-
-
-class Typist:
-    """Streams its pieces. At an event among them it waits for that to be set."""
-
-    def __init__(self, *pieces):
-        self.pieces = pieces
-
-    async def chat(self, messages, *, tools):
-        return LLMResponse(content="".join(piece for piece in self.pieces if isinstance(piece, str)))
-
-    async def stream(self, messages, *, tools):
-        for piece in self.pieces:
-            if isinstance(piece, str):
-                yield piece
-            else:
-                assert await asyncio.to_thread(piece.wait, 20)
-        yield await self.chat(messages, tools=tools)
-
-
-def typed(events):
-    return "".join(event.text for event in events if event.kind == "delta")
-
-
-def through(events, kind):
-    """Reads up to and including the first event of a kind."""
-    seen = [next(events)]
-    while seen[-1].kind != kind:
-        seen.append(next(events))
-    return seen
+from tests.support.typist import Typist, through, typed
 
 
 @pytest.mark.also_in_memory("read_journal")
@@ -147,17 +117,3 @@ def test_a_retried_call_starts_its_text_again_at_offset_zero(serve):
     seen += events
     assert [(e.text, e.data["offset"]) for e in seen if e.kind == "delta"] == [("lost", 0), ("kept", 0)]
     assert agent.client.get(seen[0].run_id).final_output == "kept"
-
-
-def test_a_banned_word_split_over_chunks_reaches_no_subscriber(serve):
-    agent = Agent("ops", Typist("a sword", "fish"), output_guardrails=[ForbiddenTerms(["swordfish"])])
-    client, live = serve(agent), []
-    with pytest.raises(GuardrailTripwireError):
-        live.extend(agent.stream("go"))
-    assert live[-1].kind == "run_ended"
-    assert "sword" not in repr([live, list(client.events(live[0].run_id))])
-
-
-def test_subscribers_get_only_the_redacted_answer():
-    events = list(Agent("ops", Typist("ann@exam", "ple.com"), output_guardrails=[RedactPII()]).stream("go"))
-    assert [event.text for event in events if event.kind in ("delta", "model_reply")] == ["[email]"]

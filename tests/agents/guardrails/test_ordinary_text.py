@@ -8,12 +8,12 @@ import pytest
 
 from interlock.agents.guardrail import Setting, screen
 from interlock.guardrails import Citations, ForbiddenTerms, PromptInjection, RedactPII
-from ops.measure_pii import TECHNICAL, altered, score
+from ops.measure_pii import KINDS, TECHNICAL, altered, score
 
 
 @pytest.mark.parametrize("name", TECHNICAL)
 def test_random_technical_text_is_not_redacted(name):
-    assert altered(TECHNICAL[name], 1000) == 0
+    assert altered(TECHNICAL[name], 1000, RedactPII([*KINDS.values(), "phone"])) == 0
 
 
 # Each number passes its checksum.
@@ -67,7 +67,7 @@ def test_pii_goes_and_the_words_around_it_stay(around, kind, value):
 
 def test_the_measure_counts_misses_and_wrong_replacements():
     spans = [["EMAIL_ADDRESS", 0, 7], ["US_SSN", 8, 11], ["PERSON", 0, 1]]
-    counts = score([{"text": "a@bc.de 123 f@gh.ij k@lm.no", "spans": spans}])
+    counts = score([{"text": "a@bc.de 123 f@gh.ij k@lm.no", "spans": spans}], KINDS, RedactPII())
     assert counts == {"labelled": 2, "caught": 1, "replaced": 3, "right": 1}
 
 
