@@ -87,6 +87,12 @@ def _without_other_notations(text: str) -> str:
     return _OTHER_NOTATION.sub(lambda found: "~" * len(found[0]), text)
 
 
+def _could_be_one(written: str) -> bool:
+    """A slash may follow an area code. Further on, it begins another number."""
+    digits, before_slash = (len(_NOT_DIGITS.sub("", part)) for part in (written, written.rpartition("/")[0]))
+    return before_slash < _FEWEST_DIGITS <= digits <= _MOST_DIGITS
+
+
 def _numbers_in(run: re.Match[str], is_phone: Callable[[str, bool], bool]) -> Spans:
     """Other numbers may stand on either side, so each group could be the first or the last."""
     text, before = run.string, max(run.start() - _LONGEST_LEAD_IN, 0)
@@ -106,8 +112,7 @@ def _numbers_in(run: re.Match[str], is_phone: Callable[[str, bool], bool]) -> Sp
             if written[0] == "(" and ")" not in written:
                 start, written = start + 1, written[1:]
             end = run.end() if last is groups[-1] else last.end()
-            fits = _FEWEST_DIGITS <= len(_NOT_DIGITS.sub("", written)) <= _MOST_DIGITS
-            if fits and not _GOES_ON.match(text, end) and is_phone(written, labelled and misses == 1):
+            if _could_be_one(written) and not _GOES_ON.match(text, end) and is_phone(written, labelled and misses == 1):
                 yield start, end
                 misses, done = 0, end
                 break

@@ -136,7 +136,7 @@ def test_citations_outside_a_run_say_why_they_cannot_work():
 @pytest.mark.parametrize(
     ("make", "field"),
     [
-        (lambda: RedactPII(["phone"]), "kinds"),
+        (lambda: RedactPII(["passport"]), "kinds"),
         (lambda: RedactPII([]), "kinds"),
         (lambda: ForbiddenTerms("word"), "terms"),
         (lambda: ForbiddenTerms(["\u200b"]), "terms"),

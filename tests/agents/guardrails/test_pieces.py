@@ -76,6 +76,25 @@ def test_pieces_cut_at_random_join_to_the_checked_text_and_hold_nothing_that_it_
     assert sum(streamed) >= 120
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It is 0,4111111111111111 of it",
+        "Order: 4111111111111111 left",
+        "Your order number is 415 555 2671 now",
+        "That is 415 555 2671 EUR in all",
+        "Call me, if you can, on 4155552671 today",
+        "A red" + "\u200b " * 65 + "fox ran",
+        "Two swordfishes, and \u304b\u304d\u3099 too",
+    ],
+    ids=range(7),
+)
+def test_context_that_changes_a_verdict_stays_with_it(text):
+    for guardrail in map(without_threads, [pii("card"), pii("phone"), ForbiddenTerms(TERMS)]):
+        whole, shown = guardrail.check(text), "".join(asyncio.run(sifted([guardrail], text)))
+        assert shown == ((whole.text or text) if whole.passed else "A ")
+
+
 def test_masking_in_pieces_is_the_masking_of_the_whole():
     secrets, text = ["hunter2", "t] and", "abab"], "hunter2 and aHVudGVyMg== ababab hunter"
     assert "".join(asyncio.run(sifted([SecretMasking(secrets)], text))) == scrub(text, secrets) != text
