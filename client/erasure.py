@@ -55,7 +55,8 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
 async def _revoke_tokens(connection: Connection, tenant: str, user: str | None) -> int:
     unconfined = Connection(connection.runner)
     tokens = AsyncTokens(lambda: unconfined)
-    held = [token for token in await tokens.list(tenant=tenant) if user is None or token.person == person_key(user)]
+    every = await tokens.list(tenant=tenant) + await tokens.list(tenant=tenant, chat=True)
+    held = [token for token in every if user is None or token.person == person_key(user)]
     return sum([await tokens.revoke(token.id) for token in held])
 
 

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
 
 import msgspec
 
 from interlock.broker.stores.connection import Connection
-from interlock.client.waiting import POLL
+from interlock.client.waiting import POLL, rests
 from interlock.schemas import ids
 from interlock.schemas.errors import RedisUnavailableError
 from interlock.schemas.events import DELTA, Delta, Event
@@ -18,14 +19,25 @@ _decode_delta = msgspec.json.Decoder(Delta).decode
 
 
 async def follow(
-    connection: Connection, run_id: str, after: int, start: Callable[[str], Awaitable[object]] | None = None
+    connection: Connection,
+    run_id: str,
+    after: int,
+    start: Callable[[str], Awaitable[object]] | None = None,
+    *,
+    to_rest: bool = False,
 ) -> AsyncGenerator[Event, None]:
-    """Ends with the run. `start(watcher)` submits it once the subscription is in place, so that no delta is missed."""
+    """Ends with the run. `start(watcher)` submits it once the subscription is in place, so that no delta is missed.
+
+    If that gives an earlier run's id, that one is followed. With `to_rest`, it also ends when the run needs a person.
+    """
     await connection.listener.ready()
     topic, watcher = ids.parse_run_id(run_id) or "", f"+{connection.listener.name}"
     with connection.listener.mailbox(topic, f"{topic}:delta") as mailbox:
-        if start is not None:
-            await start(watcher)
+        if start is not None and (earlier := await start(watcher)) not in (None, run_id):
+            async with aclosing(follow(connection, str(earlier), after, to_rest=to_rest)) as events:
+                async for event in events:
+                    yield event
+            return
         run = (await connection.find(run_id, watcher=watcher)).run
         follower = _Follower(connection, after)
         notices: list[bytes] = []
@@ -39,7 +51,7 @@ async def follow(
                 deltas = [_decode_delta(notice) for notice in notices + arrived if notice.startswith(b"{")]
                 async for event in follower.catch_up(run, deltas):
                     yield event
-                if run.ended:
+                if run.ended or (to_rest and rests(await connection.lineage(run))):
                     return
                 notices = [] if _moved(arrived) else await mailbox.take(POLL)
                 stale = not notices or _moved(notices)

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from interlock.broker.stores.connection import Connection, Facet
+from interlock.broker.stores.runs import given
 from interlock.broker.transport.replicas import Proof
 from interlock.broker.transport.script_runner import DIRECTORY
 from interlock.schemas.codec import dumps
@@ -17,6 +18,8 @@ from interlock.schemas.scope import DEFAULT_TENANT, check_agent_name, check_name
 from interlock.schemas.tokens import IssuedToken, Right, Token
 
 MAX_LIFETIME = 100 * 365 * 86400
+CHAT_LIFETIME = 15 * 60
+MAX_CHAT_LIFETIME = 86400
 
 _ID = re.compile(r"[0-9a-f]{16}")
 _SECRET = re.compile(rf"ilk_({_ID.pattern})_[0-9a-f]{{64}}")
@@ -42,7 +45,7 @@ class AsyncTokens(Facet):
     ) -> IssuedToken:
         """`only` names the gateways, agents and policies that it reaches. `expires_in` is in seconds.
 
-        The secret cannot be read again.
+        The secret cannot be read again. A `chat` token lasts 15 minutes by default, and a day at most.
         """
         person = checked_person("person", person)
         check_name("person", person)  # it becomes a scope's user, and folding can lengthen a name
@@ -52,6 +55,10 @@ class AsyncTokens(Facet):
         if expires_in is not None and not 0 < expires_in <= MAX_LIFETIME:
             raise ValueError(f"a token must expire after more than 0 seconds and within 100 years, not {expires_in!r}")
         granted = _parse_rights(rights)
+        if Right.CHAT in granted:
+            expires_in = expires_in or CHAT_LIFETIME
+            if expires_in > MAX_CHAT_LIFETIME:
+                raise ValueError(f"a chat token lasts at most {MAX_CHAT_LIFETIME:,} seconds, not {expires_in!r}")
         runner = self._unconfined().runner
         await self._read([])  # sets the clock by Redis's
         now = runner.now(DIRECTORY) / 1000
@@ -68,7 +75,8 @@ class AsyncTokens(Facet):
         secret = f"ilk_{token.id}_{secrets.token_hex(32)}"
         expires = "+inf" if token.expires_at is None else str(round(token.expires_at * 1000))
         stored = dumps(_Stored(token, _hash(secret)))
-        await runner.call("save_token", DIRECTORY, {"id": token.id, "stored": stored, "expires": expires})
+        saved = {"id": token.id, "stored": stored, "expires": expires} | ({"chat_of": tenant} if token.is_chat else {})
+        await runner.call("save_token", DIRECTORY, saved)
         return IssuedToken(secret, token)
 
     async def verify(self, secret: str) -> Token | None:
@@ -90,21 +98,22 @@ class AsyncTokens(Facet):
         connection = self._unconfined()
 
         async def write() -> tuple[bool, Proof]:
-            removed = await connection.runner.call("revoke_token", DIRECTORY, {"id": token.id})
+            removed = await connection.runner.call("revoke_token", DIRECTORY, {"id": token.id, "tenant": token.tenant})
             return bool(removed), {"revoked": token.id}
 
         return await connection.replicas.secure(DIRECTORY, "the revocation", write)
 
-    async def _read(self, ids: Sequence[str] | None) -> Sequence[_Stored]:
-        found = await self._unconfined().runner.call("read_tokens", DIRECTORY, {} if ids is None else {"ids": ids})
+    async def _read(self, ids: Sequence[str] | None, chat_of: str | None = None) -> Sequence[_Stored]:
+        found = await self._unconfined().runner.call("read_tokens", DIRECTORY, given(ids=ids, chat_of=chat_of))
         return [msgspec.json.decode(each, type=_Stored) for each in found]
 
     def _unconfined(self) -> Connection:
         return self._connection().unconfined("cannot manage tokens")
 
-    async def list(self, *, tenant: str | None = None) -> list[Token]:
-        """The valid tokens, oldest first."""
-        tokens = (each.token for each in await self._read(None) if tenant in (None, each.token.tenant))
+    async def list(self, *, tenant: str | None = None, chat: bool = False) -> list[Token]:
+        """The valid tokens, oldest first. Chat tokens are listed apart: with `chat`, and one tenant at a time."""
+        stored = await self._read(None, (tenant or DEFAULT_TENANT) if chat else None)
+        tokens = (each.token for each in stored if tenant in (None, each.token.tenant))
         return sorted(tokens, key=lambda token: token.created_at)
 
 
@@ -136,6 +145,8 @@ def _parse_rights(rights: Iterable[str]) -> tuple[Right, ...]:
         raise ValueError(f"{min(unknown)!r} is not a right; choose from {', '.join(Right)}")
     if not names:
         raise ValueError(f"a token needs at least one right; choose from {', '.join(Right)}")
+    if Right.CHAT in names and len(names) > 1:
+        raise ValueError("a chat token is for an end user, so that right goes with no other")
     if Right.OPERATOR in names and Right.DECIDE not in names:
         raise ValueError("the operator right widens decide, so the token needs that too")
     return tuple(right for right in Right if right in names)

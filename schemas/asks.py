@@ -11,6 +11,7 @@ from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.exact import exactly
 from interlock.schemas.limits import MAX_ARGUMENTS_BYTES, check_nesting, check_size
 from interlock.schemas.requests import Option, PendingAction, Question
+from interlock.schemas.returnable import Returnable
 from interlock.schemas.text import storable
 
 POLICY_PREFIX = "policy."
@@ -73,7 +74,7 @@ class AskStatus(StrEnum):
     FAILED = "failed"
 
 
-class AskResult(Struct, frozen=True, kw_only=True):
+class AskResult(Returnable, frozen=True, kw_only=True):
     """What became of an ask. True only when approved. `action` and `details` are as people saw them."""
 
     run_id: str

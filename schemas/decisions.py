@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
+from interlock.schemas.returnable import Returnable
 from interlock.schemas.text import person_key
 
 Verdict = Literal["approve", "reject", "answer"]
@@ -143,7 +144,7 @@ class Outcome(StrEnum):
     QUEUED = "queued"
 
 
-class Receipt(Struct, frozen=True, omit_defaults=True):
+class Receipt(Returnable, frozen=True, omit_defaults=True):
     """What became of one decision. `successor` is the request that an edit opened in place of the decided one."""
 
     outcome: Outcome

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
-
 from interlock.schemas import ids
 from interlock.schemas.decisions import Grant
+from interlock.schemas.returnable import Returnable
 
 _PREFIX = "grant_"
 
 
-class ActiveGrant(Struct, frozen=True, omit_defaults=True, kw_only=True):
+class ActiveGrant(Returnable, frozen=True, omit_defaults=True, kw_only=True):
     """A grant that has been given. Times are Unix seconds, and `left` counts down from `uses`.
 
     It covers calls that fit all `conditions`, and with `arguments`, which is abridged, only those of its request.

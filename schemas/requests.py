@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from interlock.schemas.decisions import Grant, Voter
 from interlock.schemas.grants import ActiveGrant, narrowest
+from interlock.schemas.returnable import Returnable
 from interlock.schemas.rules import Cause
 from interlock.schemas.scope import InterruptScope, Scope
 from interlock.schemas.terms import Terms
@@ -204,7 +205,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
         )
 
 
-class PendingAction(Struct, frozen=True, kw_only=True):
+class PendingAction(Returnable, frozen=True, kw_only=True):
     """A request as people see it. Times are Unix seconds."""
 
     id: str
@@ -238,7 +239,7 @@ class PendingAction(Struct, frozen=True, kw_only=True):
     proposed_grant: Grant | None = None
 
 
-class Settlement(Struct, frozen=True, omit_defaults=True, kw_only=True):
+class Settlement(Returnable, frozen=True, omit_defaults=True, kw_only=True):
     """How a request closed. `arguments` is set when an edit changed what runs. Nobody is named for an expiry.
 
     `value` is the answer, a review's edited text or a call's recorded result, with secrets masked.
@@ -258,14 +259,14 @@ class Settlement(Struct, frozen=True, omit_defaults=True, kw_only=True):
     grant: ActiveGrant | None = None
 
 
-class RequestState(Struct, frozen=True):
+class RequestState(Returnable, frozen=True):
     """A request, open or closed."""
 
     action: PendingAction
     settlement: Settlement | None = None
 
 
-class Stats(Struct, frozen=True, kw_only=True):
+class Stats(Returnable, frozen=True, kw_only=True):
     """Counts of all requests ever opened. Open ones have the outcome `pending`."""
 
     total: int
@@ -276,7 +277,7 @@ class Stats(Struct, frozen=True, kw_only=True):
     latest: RequestState | None
 
 
-class Interrupt(Struct, frozen=True):
+class Interrupt(Returnable, frozen=True):
     """Why a run waits. Pass `scope` to `Agent.resume`."""
 
     pendings: list[PendingAction]

@@ -2,12 +2,13 @@
 
 from typing import Any, Literal, Self
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from interlock.schemas.asks import policy_of
 from interlock.schemas.calls import Runner
 from interlock.schemas.errors import ErrorCode, error_for
 from interlock.schemas.requests import Interrupt
+from interlock.schemas.returnable import Returnable
 from interlock.schemas.rules import RULES_AGENT
 from interlock.schemas.run import Run, RunError, RunStatus, RunUsage
 from interlock.schemas.scope import InterruptScope, Scope
@@ -22,7 +23,7 @@ _REFUSALS = {
 }
 
 
-class RunSummary(Struct, frozen=True, kw_only=True):
+class RunSummary(Returnable, frozen=True, kw_only=True):
     """A run as lists show it: without its answer and its requests, which `get` has. Times are Unix seconds.
 
     `outcome` is the status in the words of its `kind`, such as `rejected` for an ask. `tool` is a gateway call's.

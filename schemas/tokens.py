@@ -11,6 +11,7 @@ class Right(StrEnum):
     READ = "read"
     SUBMIT = "submit"
     CALL = "call"  # a gateway, or ask under a policy
+    CHAT = "chat"  # an end user's: their own runs, without the insides
     DECIDE = "decide"
     CANCEL = "cancel"
     AUDIT = "audit"
@@ -29,6 +30,10 @@ class Token(Struct, frozen=True, kw_only=True):
     label: str = ""
     created_at: float
     expires_at: float | None = None
+
+    @property
+    def is_chat(self) -> bool:
+        return Right.CHAT in self.rights
 
     def voter(self, channel: str) -> Voter:
         return Voter(self.person, channel, "operator" if Right.OPERATOR in self.rights else "member")

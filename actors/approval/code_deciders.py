@@ -11,11 +11,11 @@ from interlock.actors.runtime.ended_runs import RunEnded
 from interlock.actors.runtime.hooks import Halt, log_failure, tell
 from interlock.actors.runtime.job import Job
 from interlock.actors.transitions import requests
-from interlock.actors.transitions.authority import objection
 from interlock.actors.transitions.decisions import Reading
 from interlock.actors.transitions.ending import failure
 from interlock.agents.callbacks import call_user, describe_error
 from interlock.agents.values.typed import to_json
+from interlock.schemas.authority import objection
 from interlock.schemas.decisions import Ballot, Decision, Outcome, Reject, Voter, as_decision
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.ids import new_token

@@ -11,12 +11,12 @@ from interlock.actors.runtime import fitness
 from interlock.actors.runtime.hooks import log_failure
 from interlock.actors.runtime.job import Job
 from interlock.actors.transitions import decisions, requests
-from interlock.actors.transitions.authority import objection
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.decisions import Edit, Reading
 from interlock.actors.transitions.ending import cancellation, end
 from interlock.agents.tools.answers import read_answer
 from interlock.agents.values.secrets import find_secrets, replaced
+from interlock.schemas.authority import objection
 from interlock.schemas.decisions import Ballot, Receipt
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.ids import new_token

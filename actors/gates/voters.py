@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from msgspec import structs
 
 from interlock.actors.runtime.job import Job
-from interlock.actors.transitions.authority import may_be_one_person, standing_votes
 from interlock.agents.callbacks import call_within
+from interlock.schemas.authority import may_be_one_person, standing_votes
 from interlock.schemas.decisions import Voter
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.requests import Request, RequestKind, Vote

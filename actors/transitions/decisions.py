@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from interlock.actors.transitions import granting
-from interlock.actors.transitions.authority import objection, parts_for, possible_double, standing_votes
 from interlock.actors.transitions.calls import Cleared, Ruling, always_key, ask_approval
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import Ending, cancellation, end, failure
@@ -15,6 +14,7 @@ from interlock.actors.transitions.flow import advance
 from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Denied, Result, deny, give_result
 from interlock.schemas import ids
+from interlock.schemas.authority import objection, parts_for, possible_double, standing_votes
 from interlock.schemas.codec import as_json, canonical, dumps
 from interlock.schemas.decisions import UNKNOWN, Ballot, Outcome, Receipt, Voter
 from interlock.schemas.errors import ErrorCode

@@ -12,10 +12,11 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 from litestar.response import ServerSentEvent
 
-from interlock.agents.spec import Modelless
 from interlock.channels.web import asks, bodies, calls
 from interlock.channels.web.access import access_of, bearer_of
-from interlock.channels.web.bodies import ApiRequest, Approval, Rejection, Reply, in_full, respond
+from interlock.channels.web.agui.route import agui
+from interlock.channels.web.bodies import ApiRequest, Approval, Rejection, Reply, respond
+from interlock.channels.web.chat.end_user import EndUser
 from interlock.channels.web.event_stream import event_stream
 from interlock.channels.web.routes import After, IdempotencyKey, Limit, Name, route
 from interlock.schemas.codec import fingerprint
@@ -24,10 +25,12 @@ from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.grants import ActiveGrant
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.results import RunResult, RunSummary
+from interlock.schemas.returnable import in_full
 from interlock.schemas.run import LIVE, RunStatus
 from interlock.schemas.scope import Scope
 from interlock.schemas.tokens import Right
 
+_READ_OR_CHAT = Right.READ, Right.CHAT
 _RECEIPT_STATUSES = {
     Outcome.ACCEPTED: 200,
     Outcome.COUNTED: 200,
@@ -47,22 +50,29 @@ async def _authenticate(connection: ASGIConnection[Any, Any, Any, Any], handler:
     connection.scope["auth"] = identity
 
 
+def _end_user(request: ApiRequest) -> EndUser | None:
+    return EndUser(access_of(request), request.auth) if request.auth.token.is_chat else None
+
+
+def _own_view(view: object) -> Response[Any]:
+    """In place of the type that the route documents, of which it has only some fields."""
+    return respond(view)
+
+
 @post(
     "/runs",
     status_code=202,
     request_max_body_size=bodies.MAX_SUBMISSION_BYTES,
-    **route(Right.SUBMIT, "submit_run", 409, 413, 422, 429),
+    **route((Right.SUBMIT, Right.CHAT), "submit_run", 409, 413, 422, 429),
 )
 async def submit(
     request: ApiRequest, data: JSONBody[bodies.Submission], key: IdempotencyKey = None
 ) -> Response[bodies.Submitted]:
     """Stores a run for the token's person. The same key and body from this person give the same run."""
     caller = request.auth
-    served, reaches = access_of(request).deployment.agents, caller.client.connection.reaches
-    agents = [name for name, agent in served.items() if not isinstance(agent, Modelless) and reaches(name)]
-    if data.agent not in agents:
-        message = f"there is no agent named {data.agent!r}; use one of: {', '.join(sorted(agents))}"
-        raise StateError(message, code=ErrorCode.UNKNOWN_AGENT)
+    access_of(request).check_agent(caller, data.agent)
+    if data.metadata and caller.token.is_chat:
+        raise StateError("a chat token cannot set metadata, which rules and gates trust", code=ErrorCode.FORBIDDEN)
     run_id = await caller.client.submit(
         data.agent,
         data.input,
@@ -74,7 +84,7 @@ async def submit(
     return Response(bodies.Submitted(run_id), headers={"Location": f"/v1/runs/{run_id}"})
 
 
-@get("/runs", **route(Right.READ, "list_runs", 404))
+@get("/runs", **route(_READ_OR_CHAT, "list_runs", 404))
 async def list_runs(
     request: ApiRequest,
     status: FromQuery[RunStatus | None] = None,
@@ -84,21 +94,31 @@ async def list_runs(
     limit: Limit = 100,
 ) -> Response[list[RunSummary]]:
     """The tenant's runs, newest first."""
+    if own := _end_user(request):
+        return _own_view(await own.runs(status=status, agent=agent, user=user, after=after, limit=limit))
     return respond(await request.auth.client.runs(status=status, agent=agent, user=user, after=after, limit=limit))
 
 
-@get("/runs/{run_id:str}", **route(Right.READ, "get_run", 404))
+@get("/runs/{run_id:str}", **route(_READ_OR_CHAT, "get_run", 404))
 async def read_run(request: ApiRequest, run_id: FromPath[str]) -> Response[RunResult]:
     """Where a run stands."""
+    if own := _end_user(request):
+        return _own_view(await own.show(await own.find(run_id)))
     return respond(await request.auth.client.get(run_id))
 
 
-@post("/runs/{run_id:str}/cancel", status_code=200, **route(Right.CANCEL, "cancel_run", 404, 413, queued=dict))
+@post(
+    "/runs/{run_id:str}/cancel",
+    status_code=200,
+    **route((Right.CANCEL, Right.CHAT), "cancel_run", 404, 413, queued=dict),
+)
 async def cancel(
     request: ApiRequest, run_id: FromPath[str], data: JSONBody[bodies.Cancellation | None] = None
 ) -> Response[dict[str, str]]:
     """Ends a run and closes its requests. Gives its id and status only, since the token may lack the read right."""
     caller = request.auth
+    if own := _end_user(request):
+        await own.find(run_id)
     result = await caller.client.cancel(run_id, by=caller.voter, reason=data.reason if data else "")
     return respond({"run_id": result.run_id, "status": result.status}, 202 if result.status in LIVE else 200)
 
@@ -112,16 +132,17 @@ async def retry(request: ApiRequest, run_id: FromPath[str]) -> bodies.Submitted:
     return bodies.Submitted(await caller.client.retry(run_id, by=caller.voter))
 
 
-@get("/runs/{run_id:str}/events", media_type="text/event-stream", **route(Right.READ, "follow_run", 404))
+@get("/runs/{run_id:str}/events", media_type="text/event-stream", **route(_READ_OR_CHAT, "follow_run", 404))
 async def events(
     request: ApiRequest,
     run_id: FromPath[str],
     after: Annotated[int, HeaderParameter(name="Last-Event-ID", ge=0, le=2**31)] = 0,
 ) -> ServerSentEvent:
     """The run's journal and its model's text as server-sent events, until the run ends."""
-    caller = request.auth
-    run = await caller.client.get(run_id)
-    return ServerSentEvent(event_stream(access_of(request), caller, run.run_id, after))
+    caller, own = request.auth, _end_user(request)
+    run = await (own.find(run_id) if own else caller.client.get(run_id))
+    following = (own or caller.client).events(run.run_id, after=after)
+    return ServerSentEvent(event_stream(access_of(request), caller, following))
 
 
 @get("/runs/{run_id:str}/audit", **route(Right.AUDIT, "audit_run", 404))
@@ -130,10 +151,10 @@ async def audit(request: ApiRequest, run_id: FromPath[str]) -> list[dict[str, An
     return await request.auth.client.audit(run_id)
 
 
-@get("/runs/{run_id:str}/files/{digest:str}", media_type="*/*", **route(Right.READ, "get_file", 404))
+@get("/runs/{run_id:str}/files/{digest:str}", media_type="*/*", **route(_READ_OR_CHAT, "get_file", 404))
 async def read_file(request: ApiRequest, run_id: FromPath[str], digest: FromPath[str]) -> Response[bytes]:
     """The bytes of an image or a PDF of the run or its session."""
-    file = await request.auth.client.file(run_id, digest)
+    file = await (_end_user(request) or request.auth.client).file(run_id, digest)
     return Response(file.data, media_type=file.media_type, headers={"Content-Disposition": "attachment"})
 
 
@@ -157,7 +178,7 @@ async def read_request(request: ApiRequest, request_id: FromPath[str]) -> Respon
 @post(
     "/requests/{request_id:str}/decision",
     status_code=200,
-    **route(Right.DECIDE, "decide", 404, 409, 410, 413, 422, queued=Receipt),
+    **route((Right.DECIDE, Right.CHAT), "decide", 404, 409, 410, 413, 422, queued=Receipt),
 )
 async def decide(
     request: ApiRequest,
@@ -167,9 +188,12 @@ async def decide(
 ) -> Response[Receipt]:
     """Decides as the token's person. With `digest`, the decision counts only for a request with that digest."""
     caller = request.auth
-    receipt = await caller.client.decide(
-        request_id, data.decision(), by=caller.voter, digest=data.digest, idempotency_key=key
-    )
+    if own := _end_user(request):
+        receipt = await own.decide(await own.request(request_id), data.decision(), digest=data.digest, key=key)
+    else:
+        receipt = await caller.client.decide(
+            request_id, data.decision(), by=caller.voter, digest=data.digest, idempotency_key=key
+        )
     if receipt.outcome is Outcome.UNKNOWN_REQUEST:
         raise StateError(code=ErrorCode.UNKNOWN_REQUEST)
     status = _RECEIPT_STATUSES[receipt.outcome]
@@ -206,7 +230,7 @@ async def openapi() -> dict[str, Any]:
 
 
 def api_router() -> Router:
-    runs = [submit, list_runs, read_run, cancel, retry, events, audit, read_file]
+    runs = [submit, list_runs, read_run, cancel, retry, events, audit, read_file, agui]
     requests = [pending, read_request, decide, decide_many]
     return Router(
         "/v1",

@@ -5,13 +5,14 @@ from typing import Annotated, Any, TypeVar, cast
 
 from litestar import Request, Response
 from litestar.exceptions import ClientException
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
 from interlock.channels.web.access import Identity
 from interlock.schemas.decisions import Answer, Approve, Grant, Reject
 from interlock.schemas.exact import read_exactly
 from interlock.schemas.files import File
 from interlock.schemas.limits import MAX_FILES_BYTES, MAX_NAME_LENGTH, MIB
+from interlock.schemas.returnable import in_full
 
 T = TypeVar("T")
 
@@ -60,9 +61,13 @@ class Submission(Struct, forbid_unknown_fields=True):
     metadata: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        # Such a session is a Slack thread: the bot would post this run's answer wherever the caller pointed it.
-        if self.session is not None and self.session.startswith("slack:"):
-            raise ValueError("a session that starts with `slack:` can only be used from Slack")
+        check_session(self.session)
+
+
+def check_session(session: str | None) -> None:
+    # Such a session is a Slack thread: the bot would post this run's answer wherever the caller pointed it.
+    if session is not None and session.startswith("slack:"):
+        raise ValueError("a session that starts with `slack:` can only be used from Slack")
 
 
 class Asking(Struct, forbid_unknown_fields=True):
@@ -154,12 +159,3 @@ class Rejections(_Verdicts, tag="reject"):
 
 def respond(content: T, status: int = 200) -> Response[T]:
     return Response(cast("T", in_full(content)), status_code=status)
-
-
-def in_full(value: object) -> Any:
-    """The value with every field, where the stored form omits those that are defaults."""
-    if isinstance(value, Struct):
-        return {name: in_full(field) for name, field in structs.asdict(value).items()}
-    if isinstance(value, list | tuple):
-        return [in_full(item) for item in value]
-    return value

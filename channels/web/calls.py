@@ -9,11 +9,12 @@ from litestar.exceptions import ClientException
 from litestar.params import FromPath, JSONBody
 from msgspec import Struct
 
-from interlock.channels.web.bodies import ApiRequest, in_full
+from interlock.channels.web.bodies import ApiRequest
 from interlock.channels.web.routes import Wait, route
 from interlock.channels.web.staying import while_connected
 from interlock.schemas.calls import CallResult, CallStatus, Outcome, OutsideCall
 from interlock.schemas.errors import StateError
+from interlock.schemas.returnable import in_full
 from interlock.schemas.tokens import Right
 
 

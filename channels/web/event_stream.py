@@ -3,46 +3,59 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import fields
+from typing import TypeVar
 
 from litestar.response import ServerSentEventMessage
 
 from interlock.channels.web.access import Access, Identity
-from interlock.channels.web.bodies import in_full
+from interlock.channels.web.chat.views import OwnEvent
 from interlock.schemas.codec import dumps
-from interlock.schemas.errors import RedisUnavailableError
+from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.events import Event
+from interlock.schemas.returnable import in_full
+
+T = TypeVar("T")
 
 # How often the token is checked again and a comment is sent, which keeps proxies from closing a quiet stream.
 _HEARTBEAT = 2.0
 
 
-async def event_stream(
-    access: Access, identity: Identity, run_id: str, after: int
-) -> AsyncGenerator[ServerSentEventMessage, None]:
-    """Ends with the run, the token or the server. The caller resumes from the last id."""
-    events = identity.client.events(run_id, after=after)
-    coming = asyncio.ensure_future(anext(events, None))
+async def while_admitted(
+    access: Access, identity: Identity, items: AsyncGenerator[T, None]
+) -> AsyncGenerator[T | None, None]:
+    """The items, and None at each heartbeat. Raises `StateError` once the token or the server has ended."""
+    coming = asyncio.ensure_future(anext(items, None))
     beat_at = time.monotonic() + _HEARTBEAT
     try:
-        with suppress(RedisUnavailableError):
-            while not access.stopping:
-                await asyncio.wait([coming], timeout=max(0, beat_at - time.monotonic()))
-                if time.monotonic() >= beat_at:
-                    if await access.client.tokens.get(identity.token.id) is None:
-                        return
-                    yield ServerSentEventMessage(data=None, comment="alive")
-                    beat_at = time.monotonic() + _HEARTBEAT
-                if coming.done():
-                    if (event := coming.result()) is None:
-                        return
-                    yield _message(event)
-                    coming = asyncio.ensure_future(anext(events, None))
+        while not access.stopping:
+            await asyncio.wait([coming], timeout=max(0, beat_at - time.monotonic()))
+            if time.monotonic() >= beat_at:
+                if await access.client.tokens.get(identity.token.id) is None:
+                    raise StateError("the token has expired or was revoked", code=ErrorCode.UNAUTHENTICATED)
+                yield None
+                beat_at = time.monotonic() + _HEARTBEAT
+            if coming.done():
+                if (item := coming.result()) is None:
+                    return
+                yield item
+                coming = asyncio.ensure_future(anext(items, None))
+        raise StateError("the server is stopping", code=ErrorCode.SERVER_UNREACHABLE)
     finally:
         coming.cancel()
 
 
-def _message(event: Event) -> ServerSentEventMessage:
-    data = {field.name: in_full(getattr(event, field.name)) for field in fields(event)}
+async def event_stream(
+    access: Access, identity: Identity, events: AsyncGenerator[Event | OwnEvent, None]
+) -> AsyncGenerator[ServerSentEventMessage, None]:
+    """Ends with the run, the token or the server. The caller resumes from the last id."""
+    with suppress(RedisUnavailableError, StateError):
+        async with aclosing(while_admitted(access, identity, events)) as admitted:
+            async for event in admitted:
+                yield ServerSentEventMessage(data=None, comment="alive") if event is None else _message(event)
+
+
+def _message(event: Event | OwnEvent) -> ServerSentEventMessage:
+    data = {field.name: in_full(getattr(event, field.name)) for field in fields(Event)}
     return ServerSentEventMessage(dumps(data), event=event.kind, id=event.id)

@@ -40,6 +40,18 @@ _MESSAGES = {
     ErrorCode.UNKNOWN_FILE: "the run has no such file",
     ErrorCode.REDIS_UNAVAILABLE: "Redis is not answering; try again",
 }
+# An end user reads the words of these errors only. Others may name agents, quotas or settings.
+_OF_THE_REQUEST = {
+    ErrorCode.BAD_REQUEST,
+    ErrorCode.UNAUTHENTICATED,
+    ErrorCode.FORBIDDEN,
+    ErrorCode.IDEMPOTENCY_CONFLICT,
+    ErrorCode.TOO_LARGE,
+}
+_FOR_END_USERS = _MESSAGES | {
+    ErrorCode.UNKNOWN_AGENT: "this token reaches no such agent, or no worker serves it",
+    ErrorCode.SESSION_BUSY: "the conversation has a run that has not ended; wait for it, answer it or cancel it",
+}
 _FRAMEWORK_CODES = {
     401: ErrorCode.UNAUTHENTICATED,
     403: ErrorCode.FORBIDDEN,
@@ -60,6 +72,8 @@ def problem_response(request: Request[Any, Any, Any], error: Exception) -> Respo
     headers: dict[str, str] = {}
     if isinstance(error, InterlockError) and error.code in _STATUSES:
         status, code, message = _STATUSES[error.code], error.code, _told(error)
+        if (caller := request.scope.get("auth")) and caller.token.is_chat:
+            message = told_to_end_user(error)
     elif isinstance(error, HTTPException) and error.status_code < 500:
         status, code = error.status_code, _FRAMEWORK_CODES.get(error.status_code, ErrorCode.BAD_REQUEST)
         message = _explained(error)
@@ -74,6 +88,12 @@ def problem_response(request: Request[Any, Any, Any], error: Exception) -> Respo
     return Response(
         Problem(code, storable(message)), status_code=status, headers=headers, media_type="application/json"
     )
+
+
+def told_to_end_user(error: InterlockError) -> str:
+    if error.code in _OF_THE_REQUEST:
+        return storable(str(error))
+    return _FOR_END_USERS.get(error.code, "this cannot be done now; try again later")
 
 
 def _told(error: InterlockError) -> str:

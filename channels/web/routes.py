@@ -27,12 +27,13 @@ _PROBLEMS = {
     413: "The body, or a value in it, is too large.",
     422: "The agent or policy is unknown, or the decision does not fit the request.",
     429: "The tenant's backlog is full.",
+    501: "The server lacks a package that this route needs.",
     503: "Redis is not answering, or cannot take or replicate writes.",
 }
 
 
 def route(right: Right | tuple[Right, ...], name: str, *problems: int, queued: type | None = None) -> dict[str, Any]:
-    """Of several rights, any one is enough."""
+    """Of several rights, any one is enough. A route that lists `chat` must confine such a token by `EndUser`."""
     responses = {
         status: ResponseSpec(Problem, description=_PROBLEMS[status], generate_examples=False)
         for status in sorted((400, 401, 403, 503, *problems))

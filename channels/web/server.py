@@ -1,6 +1,6 @@
 """The ASGI applications: their routes, and what they do for channels that take HTTP requests or hold connections."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Protocol, runtime_checkable
 
@@ -10,7 +10,7 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.types import ControllerRouterHandler
 
 from interlock.agents.channel import Channel, Deployment
-from interlock.channels.web import inbox, metrics
+from interlock.channels.web import cors, inbox, metrics
 from interlock.channels.web.access import Access, access_of
 from interlock.channels.web.api import api_router
 from interlock.channels.web.bodies import MAX_BODY_BYTES
@@ -72,24 +72,29 @@ async def ready(request: Request[Any, Any, Any]) -> dict[str, str]:
 
 
 def create_server(
-    deployment: Deployment, channels: Iterable[Channel], doors: Iterable[ControllerRouterHandler] = ()
+    deployment: Deployment,
+    channels: Iterable[Channel],
+    doors: Iterable[ControllerRouterHandler] = (),
+    front_agents: Collection[str] = (),
 ) -> Litestar:
     """For the public port. No request shows whether a proxy passed it on, so `/metrics` always needs a token."""
     hosted = list(channels)
     routes: list[ControllerRouterHandler] = [alive, ready, metrics.scrape, api_router(), *doors]
-    return _create(deployment, [*routes, _slack_route(hosted), *inbox.routes()], hosted, open_metrics=False)
+    access = Access(deployment, front_agents)
+    server = _create(access, [*routes, _slack_route(hosted), *inbox.routes()], hosted, open_metrics=False)
+    if origins := cors.listed_origins():
+        server.asgi_handler = cors.with_cors(server.asgi_handler, origins)
+    return server
 
 
 def create_metrics_server(deployment: Deployment) -> Litestar:
     """For a port of its own on loopback."""
-    return _create(deployment, [metrics.scrape], [], open_metrics=True)
+    return _create(Access(deployment), [metrics.scrape], [], open_metrics=True)
 
 
 def _create(
-    deployment: Deployment, routes: Sequence[ControllerRouterHandler], hosted: Sequence[Channel], *, open_metrics: bool
+    access: Access, routes: Sequence[ControllerRouterHandler], hosted: Sequence[Channel], *, open_metrics: bool
 ) -> Litestar:
-    access = Access(deployment)
-
     @asynccontextmanager
     async def lifespan(_: Litestar) -> AsyncIterator[None]:
         give_up_after(access.client, _PATIENCE)

@@ -128,6 +128,9 @@ function key.bare(agent) return prefix .. 'bare:' .. agent end
 -- Expiring: the set of tools that have started in a caller's thread; a mark that a caller has stopped listening.
 function key.thread(digest) return prefix .. 'thread:' .. digest end
 function key.hung_up(ticket) return prefix .. 'hung-up:' .. ticket end
+-- In the directory, and both expiring: a chat token; and a sorted set of a tenant's, by when they expire, for erasure.
+function key.chat_token(id) return prefix .. 'chat-token:' .. id end
+function key.chat_tokens_of(tenant) return prefix .. 'chat-tokens:' .. tenant end
 function key.idempotency(digest) return prefix .. 'idempotency:' .. digest end
 -- Expiring string: empty while the decision is queued, then its receipt.
 function key.receipt(ballot) return prefix .. 'receipt:' .. ballot end

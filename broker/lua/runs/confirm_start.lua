@@ -6,7 +6,9 @@
 --@include heads
 local function holds(input)
   if input.sent then return redis.call('EXISTS', key.sent(input.sent)) == 1 end
-  if input.revoked then return redis.call('HEXISTS', key.tokens, input.revoked) == 0 end
+  if input.revoked then
+    return redis.call('HEXISTS', key.tokens, input.revoked) + redis.call('EXISTS', key.chat_token(input.revoked)) == 0
+  end
   if input.ballot then
     local receipt = redis.call('GET', key.receipt(input.ballot))
     return receipt and (input.receipt == '' or input.receipt == receipt)

@@ -26,7 +26,7 @@ def create(
     only: Annotated[
         list[str] | None, typer.Option(metavar="LIST", help="Reach just these gateways, agents and policies.")
     ] = None,
-    expires_in: Annotated[float | None, options.duration("Default: never.")] = None,
+    expires_in: Annotated[float | None, options.duration("Default: never; for a chat token, 15 minutes.")] = None,
     label: Annotated[str, typer.Option(help="What the token is for.")] = "",
     as_json: options.Json = False,
     tenant: options.TenantName = None,
@@ -48,7 +48,7 @@ def create(
 
 @commands.command("list")
 def list_tokens(where: Where, as_json: options.Json = False, tenant: options.TenantName = None) -> None:
-    """List the valid tokens, oldest first."""
+    """List the valid tokens, oldest first, except chat tokens."""
     with where.connect() as client:
         tokens = client.tokens.list(tenant=tenant)
     rows = ((each.id, each.person, each.tenant, _powers(each), _expiry(each), each.label) for each in tokens)

@@ -45,7 +45,7 @@ class WebServer:
         for channel in app.channels.values():
             if isinstance(channel, TakesHttp):
                 channel.check()
-        public = create_server(app.deployment, app.channels.values(), mcp_routes(app.deployment))
+        public = create_server(app.deployment, app.channels.values(), mcp_routes(app.deployment), app.agents)
         self._ports = [_Port(public, host, port, "--host or --port")]
         self.url = self._ports[0].url
         self.metrics_url: str | None = None

@@ -1,0 +1,1 @@
+"""End users: what a chat token may see and do."""
