@@ -45,6 +45,19 @@ OUTPUT = {
     ],
     "gate_langgraph": ["paying 40", "refunded 40", TOO_MUCH],
     "gate_openai_agents": ["refunded 40", TOO_MUCH],
+    "in_fastapi": [
+        "token: customer:42 chat",
+        "event: waiting",
+        "refund {'order': 7}",
+        "accepted",
+        "Your refund is on its way.",
+        "documented: True",
+    ],
+    "nightly": [
+        "started twice, one run: True",
+        "approved: The old exports are deleted.",
+        "nobody came: Not run (human_input_timeout): nobody decided within 28800 seconds.",
+    ],
     "ops_agent": [],  # it only declares an app, which test_procfile.py serves
     "plan_review": [
         "plan: drop: rejected",

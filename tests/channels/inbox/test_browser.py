@@ -6,7 +6,10 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from interlock import Agent
 from interlock.channels.web.inbox import sign_in_link
+from interlock.cli.process.web_server import WebServer
+from interlock.testing import ScriptedLLM
 
 expect.set_options(timeout=30_000)
 # Pages wait two seconds between updates.
@@ -148,3 +151,28 @@ def test_a_phone_without_scripts_overrides_by_keyboard(site, browser):
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         page.keyboard.press("Enter")
         expect(page.locator("#status")).to_contain_text("Overridden. alice approved this alone")
+
+
+FETCH = """([url, options]) => fetch(url, options).then(
+    async (answer) => [answer.status, answer.headers.get("Location"), await answer.text()], () => "blocked")"""
+
+
+def test_only_a_listed_origin_calls_the_api_and_never_with_cookies_or_the_inbox(site, browser, serve, monkeypatch):
+    client = serve(Agent("echo", ScriptedLLM(["hello"])))
+    monkeypatch.setenv("INTERLOCK_CORS_ORIGINS", f"https://other.test, {site.url.upper()}/")
+    server, token = WebServer(serve.app, "127.0.0.1", 0), client.tokens.create("eve", rights=["chat"]).secret
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json", "Idempotency-Key": "once"}
+    submit = {"method": "POST", "headers": headers, "body": json.dumps({"agent": "echo", "input": "hi"})}
+    with server.running(), browser.new_page() as page:
+
+        def fetch(path, **options):
+            return page.evaluate(FETCH, [server.url + path, options])
+
+        page.goto(f"{site.url}/healthz")
+        status, location, _ = fetch("/v1/runs", **submit)
+        assert status == 202
+        assert "hello" in fetch(f"{location}/events", headers=headers | {"Last-Event-ID": "1"})[2]
+        assert fetch("/v1/runs")[0] == 401
+        assert fetch("/v1/runs", **submit, credentials="include") == fetch("/sign-in") == fetch("/healthz") == "blocked"
+        page.goto(f"{site.url.replace('127.0.0.1', 'localhost')}/healthz")
+        assert fetch("/v1/runs", **submit) == fetch("/v1/runs") == "blocked"

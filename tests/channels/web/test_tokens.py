@@ -64,3 +64,31 @@ def test_a_token_from_the_command_line_works_on_the_dev_server(tmp_path):
             assert shell("tokens", "revoke", listed["id"]).returncode == 0
             assert http.get(f"{api}/runs").status_code == 401
         assert dev.stop() == 0
+
+
+@pytest.mark.also_in_memory("save_token", "read_tokens", "revoke_token")
+def test_a_chat_token_is_brief_stands_alone_and_is_listed_apart(client):
+    issued = client.tokens.create("Eve", rights=["chat"], tenant="acme")
+    token = client.tokens.verify(issued.secret)
+    assert token.expires_at - token.created_at == pytest.approx(15 * 60)
+    assert (client.tokens.list(), client.tokens.list(tenant="acme", chat=True)) == ([], [token])
+    assert [client.tokens.revoke(token.id) for _ in range(2)] == [True, False]
+    assert client.tokens.verify(issued.secret) is None
+    with pytest.raises(ValueError, match="at most 86,400 seconds"):
+        client.tokens.create("eve", rights=["chat"], expires_in=86401)
+    with pytest.raises(ValueError, match="goes with no other"):
+        client.tokens.create("eve", rights=["chat", "read"])
+
+
+def test_expired_chat_tokens_leave_nothing_in_redis(redis_server, namespace):
+    with Client(redis_server.url, namespace=namespace) as client:
+        for number in range(20):
+            client.tokens.create(f"user {number}", rights=["chat"], expires_in=0.1)
+    until(lambda: not stored_values(redis_server.redis, namespace))
+
+
+def test_erasing_a_user_ends_their_chat_tokens(client):
+    eve, bob = (client.tokens.create(name, rights=["chat"], tenant="acme") for name in ("eve", "bob"))
+    client.tokens.create("ann", rights=["chat"], tenant="acme", expires_in=0.001)  # and takes nobody else's entry along
+    assert client.tenants.erase("acme", user="Eve").tokens == 1
+    assert [client.tokens.verify(each.secret) for each in (eve, bob)] == [None, bob.token]
