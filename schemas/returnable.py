@@ -45,8 +45,11 @@ def _core_schema(cls: type[Returnable]) -> Any:
     def declared_fields(value: Returnable) -> dict[str, Any]:
         return {name: in_full(getattr(value, name)) for name in cls.__struct_fields__}
 
+    def read(value: object) -> Returnable:
+        return value if isinstance(value, cls) else msgspec.convert(value, cls)
+
     as_fields = core_schema.plain_serializer_function_ser_schema(declared_fields)
-    return core_schema.is_instance_schema(cls, ref=f"interlock.{cls.__name__}", serialization=as_fields)
+    return core_schema.no_info_plain_validator_function(read, ref=f"interlock.{cls.__name__}", serialization=as_fields)
 
 
 @cache

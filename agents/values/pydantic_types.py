@@ -7,6 +7,7 @@ from typing import Any
 
 from interlock.schemas.codec import encode
 from interlock.schemas.exact import read_exactly, refuse_non_finite
+from interlock.schemas.returnable import Returnable
 
 _PROBLEMS_SHOWN = 5
 
@@ -32,6 +33,8 @@ class Delegated(type):
 
 
 def is_pydantic(kind: Any) -> bool:
+    if isinstance(kind, type) and issubclass(kind, Returnable):  # a msgspec struct, which only speaks to Pydantic too
+        return False
     return isinstance(kind, Delegated) or hasattr(kind, "__get_pydantic_core_schema__")
 
 

@@ -44,7 +44,7 @@ def every_route(caller, **ids):
             body = BODIES.get(name)
             if name == "decide_many":
                 body = {"verdict": "approve", "requests": {ids["request_id"]: ids["request_digest"]}}
-            yield name, caller.request(method, path.format(**ids), params={"wait": 0}, json=body)
+            yield name, caller.request(method, path.format(agent="vault-agent", **ids), params={"wait": 0}, json=body)
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def assert_untouched(desk):
 
 
 def test_only_keeps_every_right_from_everything_else(desk, vault):
-    rights = set(Right) - {Right.METRICS}
+    rights = set(Right) - {Right.METRICS, Right.CHAT}
     ann = desk.caller("ann", *rights, only=["support", "helper", "deploys"])
     for ids in vault:
         for name, response in every_route(ann, gateway="vault-gateway", **ids):

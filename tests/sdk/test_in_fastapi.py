@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from pydantic import create_model
 
-from interlock import Scope
+from interlock import Receipt, Scope, tool
 from interlock.schemas.returnable import in_full
 from interlock.testing import in_memory
 from tests.support.kit import mailer
@@ -56,6 +56,19 @@ def test_each_is_the_apis_json_with_any_return_type_and_fits_its_documented_sche
             jsonschema_rs.validate(schema | {"components": document["components"]}, json)
     assert {"final_output", "interrupt", "usage"} <= document["components"]["schemas"]["RunResult"]["properties"].keys()
     assert expected["/0"]["interrupt"]["pendings"][0]["scope"]["session"] is None
+
+
+def test_a_result_is_read_back_by_a_model_and_by_a_tool(results):
+    for result in results:
+        page = create_model("Page", item=type(result))
+        again = page.model_validate_json(page(item=result).model_dump_json())
+        assert (type(again.item), again.model_dump_json()) == (type(result), page(item=result).model_dump_json())
+
+    @tool
+    def outcome_of(receipt: Receipt) -> str:
+        return receipt.outcome
+
+    assert outcome_of.signature.bind({"receipt": {"outcome": "accepted"}}).arguments["receipt"]["outcome"] == "accepted"
 
 
 def test_neither_pydantic_nor_ag_ui_is_imported_until_it_is_used():
