@@ -22,7 +22,13 @@ from interlock.schemas.text import abridged, unquoted
 
 SECRET_VARIABLE = "INTERLOCK_WEBHOOK_SECRET"
 DEFAULT_EVENTS = (NoticeKind.REQUEST_OPENED, NoticeKind.REQUEST_SETTLED, NoticeKind.RUN_ENDED)
-EVENTS = (*DEFAULT_EVENTS, NoticeKind.REQUEST_OVERRIDDEN, NoticeKind.CALL_DENIED)
+EVENTS = (
+    *DEFAULT_EVENTS,
+    NoticeKind.REQUEST_OVERRIDDEN,
+    NoticeKind.CALL_DENIED,
+    NoticeKind.RUN_HELD,
+    NoticeKind.RUN_RELEASED,
+)
 MAX_BODY_BYTES = 20_000
 _CUT_TEXT_LENGTH = 500
 _SHORTEST_KEY = 24
@@ -134,6 +140,8 @@ def _body(notice: Notice) -> bytes:
     if notice.kind is NoticeKind.CALL_DENIED:
         causes = as_json(notice.causes)
         data["denial"] = {"tool_name": notice.tool, "call_id": notice.call_id, "text": notice.text, "causes": causes}
+    if notice.hold is not None:
+        data["hold"] = as_json(notice.hold)
     cut: list[str] = []
     timestamp = datetime.fromtimestamp(notice.at, UTC).isoformat(timespec="milliseconds")
     event = {"type": notice.kind.value, "timestamp": timestamp, "data": data, "cut": cut}

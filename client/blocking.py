@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Sequence
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.async_client import AsyncClient
@@ -14,7 +14,10 @@ from interlock.client.tenants import AsyncTenants
 from interlock.client.tokens import AsyncTokens
 from interlock.schemas.events import Event
 from interlock.schemas.files import File
+from interlock.schemas.periods import When
 from interlock.schemas.scope import Scope
+from interlock.schemas.spending import UsageReport
+from interlock.schemas.tenants import TenantUsage
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -66,10 +69,22 @@ class Tenants(Blocking[AsyncTenants]):
     unpause = blocking(AsyncTenants.unpause)
     erase = blocking(AsyncTenants.erase)
     known_tools = blocking(AsyncTenants.known_tools)
-    usage = blocking(AsyncTenants.usage)
     all = blocking(AsyncTenants.all)
     busiest = blocking(AsyncTenants.busiest)
     pauses = blocking(AsyncTenants.pauses)
+
+    if TYPE_CHECKING:  # `blocking` keeps only the first of several signatures
+
+        @overload
+        def usage(self, tenant: str | None = None) -> TenantUsage: ...
+        @overload
+        def usage(self, tenant: str | None = None, *, since: When, until: When | None = None) -> UsageReport: ...
+        @overload
+        def usage(self, tenant: str | None = None, *, until: When) -> UsageReport: ...
+        def usage(self, tenant: str | None = None, **period: Any) -> Any: ...
+
+    else:
+        usage = blocking(AsyncTenants.usage)
 
 
 class Rules(Blocking[AsyncRules]):

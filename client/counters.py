@@ -28,6 +28,7 @@ class TenantCounters(Struct, frozen=True):
     queued: int
     pending: int
     paused: bool
+    held: int
 
 
 class Counters(Struct):
@@ -38,6 +39,7 @@ class Counters(Struct):
     requests_pending: int = 0
     oldest_request_age: float = 0
     tenants: list[TenantCounters] = []
+    runs_held: int = 0
     counts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     tallies: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     usage: dict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -54,7 +56,7 @@ async def read_counters(connection: Connection, *, totals: bool = False) -> Coun
     replies = await asyncio.gather(*(runner.call("read_counters", at, input) for at in range(listing.partitions)))
 
     lanes: dict[bytes, LaneCounters] = {}
-    for rows, pending, oldest, counts, tallies, usage, tenants in replies:
+    for rows, pending, oldest, counts, tallies, usage, tenants, held in replies:
         for name, waiting, in_flight, age, dead_letters in rows:
             stage, _, agent = name.decode().partition(":")
             summed = lanes.setdefault(name, LaneCounters(stage, agent))
@@ -63,13 +65,14 @@ async def read_counters(connection: Connection, *, totals: bool = False) -> Coun
             summed.age = max(summed.age, age / 1000)
             summed.dead_letters += dead_letters
         counters.requests_pending += pending
+        counters.runs_held += held
         counters.oldest_request_age = max(counters.oldest_request_age, oldest / 1000)
         for sums, flat in ((counters.counts, counts), (counters.tallies, tallies), (counters.usage, usage)):
             for counted, amount in _numbers(flat).items():
                 sums[counted] += amount
         counters.tenants += [
-            TenantCounters(tenant.decode(), _numbers(spent), active, queued, requests, bool(paused))
-            for tenant, spent, active, queued, requests, paused in tenants
+            TenantCounters(tenant.decode(), _numbers(spent), active, queued, requests, bool(paused), its_held)
+            for tenant, spent, active, queued, requests, paused, its_held in tenants
         ]
     counters.lanes = list(lanes.values())
     return counters

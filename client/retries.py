@@ -31,7 +31,7 @@ async def retry(connection: Connection, run_id: str, by: Voter | None, *, dry_ru
             commit = Commit(run=run.id, first_seq=run.seq + 1, listing=Listing.of(run, whole=False), awaits=first)
             session = run.scope.key() if run.in_session else None
             commit.readmit = Readmission(run.id, run.scope.tenant, first, session, card.on_busy)
-            outcome, detail, _ = await connection.runs.commit(commit, head, run)
+            outcome, detail, *_ = await connection.runs.commit(commit, head, run)
             if outcome == "ok":
                 connection.listener.unheard.discard(run.id.encode())  # the notice of its failure may yet come
                 return run.id, {"sent": commit.token}

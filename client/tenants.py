@@ -2,16 +2,20 @@
 
 import asyncio
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import msgspec
 from msgspec import structs
 
 from interlock.broker.stores.connection import Facet
 from interlock.broker.stores.runs import by_name, read_hash
+from interlock.broker.stores.spending import decode_hold
+from interlock.broker.transport.script_runner import DIRECTORY
 from interlock.client.erasure import erase
 from interlock.schemas.codec import dumps
+from interlock.schemas.periods import When, period
 from interlock.schemas.scope import DEFAULT_TENANT, Scope, check_name, check_outside_tool_name
+from interlock.schemas.spending import BILLIONTHS, UsageReport
 from interlock.schemas.tenants import EVERY_TENANT, Erased, Tenant, TenantUsage
 
 
@@ -58,8 +62,22 @@ class AsyncTenants(Facet):
         cards = (await self._connection().directory.read()).cards
         return frozenset(tool for card in cards.values() for tool in card.tools)
 
-    async def usage(self, tenant: str | None = None) -> TenantUsage:
-        """The tenant's totals, load, pauses and the settings in force."""
+    @overload
+    async def usage(self, tenant: str | None = None) -> TenantUsage: ...
+    @overload
+    async def usage(self, tenant: str | None = None, *, since: When, until: When | None = None) -> UsageReport: ...
+    @overload
+    async def usage(self, tenant: str | None = None, *, until: When) -> UsageReport: ...
+    async def usage(
+        self, tenant: str | None = None, *, since: When | None = None, until: When | None = None
+    ) -> TenantUsage | UsageReport:
+        """The tenant's totals, load, pauses and the settings in force.
+
+        With `since` or `until`, a report of those UTC days, both included, by day, agent and model. If no tenant is
+        named, the report is of all that this client reaches.
+        """
+        if since is not None or until is not None:
+            return await self._report(None if tenant == EVERY_TENANT else tenant, since, until)
         connection = self._connection()
         tenant = connection.confine(tenant) or DEFAULT_TENANT
         (partition,) = await connection.directory.partitions(tenant) or [0]
@@ -99,6 +117,14 @@ class AsyncTenants(Facet):
         seen = (pause for pause in found if connection.tenant in (None, pause.tenant) or pause.tenant == EVERY_TENANT)
         return sorted(seen, key=lambda pause: (pause.tenant, pause.tool or ""))
 
+    async def _report(self, tenant: str | None, since: When | None, until: When | None) -> UsageReport:
+        connection = self._connection()
+        tenant, store = connection.confine(tenant), connection.spending
+        partitions = await connection.directory.partitions(tenant)
+        first, last = period(since, until, store.today(DIRECTORY))
+        found = await asyncio.gather(*(store.rows(partition, tenant, first, last) for partition in partitions))
+        return UsageReport.of(first, last, (row for rows in found for row in rows if connection.reaches(row.agent)))
+
     async def _usages(self, placed: dict[str, int]) -> list[TenantUsage]:
         store = self._connection().settings
         paused = {partition: await store.paused_tools(partition) for partition in {*placed.values()}}
@@ -106,7 +132,7 @@ class AsyncTenants(Facet):
 
     async def _usage(self, partition: int, tenant: str, paused_tools: list[tuple[str, str]]) -> TenantUsage:
         reply = await self._connection().runner.call("read_usage", partition, {"tenant": tenant})
-        stored, totals, tokens_today, active, queued, pending = reply
+        stored, totals, tokens_today, active, queued, pending, billionths, held, hold = reply
         settings = msgspec.json.decode(stored)
         spent = {name: float(value) for name, value in by_name(totals).items()}
         fields = spent | {
@@ -118,6 +144,9 @@ class AsyncTenants(Facet):
             "active": active,
             "queued": queued,
             "pending": pending,
+            "cost_this_month": int(billionths) / BILLIONTHS,
+            "held": held,
+            "hold": decode_hold(hold),
         }
         return msgspec.convert(fields, TenantUsage, strict=False)
 

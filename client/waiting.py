@@ -40,7 +40,8 @@ async def wait_until(
             left = deadline - time.monotonic()
             if left <= 0 and not fresh:
                 status = head.run.status if head else "out of reach"
-                raise TimeoutError(f"run {topic} is still {status} after {timeout} seconds")
+                why = f": {head.run.hold}" if head and head.run.hold else ""
+                raise TimeoutError(f"run {topic} is still {status} after {timeout} seconds{why}")
             fresh = False
             with suppress(RedisUnavailableError):
                 heard = heard_in(await mailbox.take(min(left, POLL)))

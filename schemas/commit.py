@@ -8,6 +8,7 @@ from interlock.schemas.codec import Attached, encode
 from interlock.schemas.files import File, by_digest
 from interlock.schemas.listings import Listing
 from interlock.schemas.run import Lock, Op, Run
+from interlock.schemas.spending import Bill
 from interlock.schemas.steps import Send, Step, addressed
 
 # By role: the name of a value that was sent ahead, and its number of pieces.
@@ -147,7 +148,7 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     unlocks: tuple[Lock, ...] = ()
     child: NewRun | None = None
     reply: Reply | None = None
-    spent: dict[str, float] = {}
+    spent: dict[str, float] = {}  # runs and tool calls; all that costs money is on the bill
     readmit: Readmission | None = None
     rules: int | None = None  # the revision under which it starts a call or opens a request
     thread: str | None = None  # a caller's, whose `called` gains the tools that it starts
@@ -183,5 +184,6 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     opener: bool = False  # this worker would like the decisions on the requests that it opens
     notify: dict[str, Send] = {}
     session: SessionEnd | None = None
+    bill: Bill | None = None
     metrics: dict[str, int] = {}
     tallies: tuple[str, ...] = ()

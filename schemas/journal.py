@@ -43,6 +43,8 @@ class Kind(StrEnum):
     BREAK_GLASS = "break_glass"
     GRANT_REVOKED = "grant_revoked"
     RULES_APPLIED = "rules_applied"
+    RUN_HELD = "run_held"
+    RUN_RELEASED = "run_released"
     RUN_ENDED = "run_ended"
     RUN_RETRIED = "run_retried"
     CALL_REOPENED = "call_reopened"

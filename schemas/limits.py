@@ -57,3 +57,7 @@ def check_nesting(what: str, value: object) -> None:
         if not level:
             return
     raise InterlockError(f"{what} is nested more than {MAX_NESTING} levels deep", code=ErrorCode.TOO_LARGE)
+
+
+# After the end of its month.
+USAGE_KEPT_DAYS = 400

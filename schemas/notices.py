@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from interlock.schemas.errors import ErrorCode
+from interlock.schemas.holds import Hold
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.requests import RequestState
 from interlock.schemas.results import RunResult
@@ -22,6 +23,8 @@ class NoticeKind(StrEnum):
     REQUEST_OVERRIDDEN = "request.overridden"
     CALL_DENIED = "call.denied"
     RUN_PROGRESS = "run.progress"
+    RUN_HELD = "run.held"
+    RUN_RELEASED = "run.released"
     RUN_ENDED = "run.ended"
 
 
@@ -32,6 +35,8 @@ _OF_RECORD = {
     Kind.REQUEST_SETTLED: NoticeKind.REQUEST_SETTLED,
     Kind.BREAK_GLASS: NoticeKind.REQUEST_OVERRIDDEN,
     Kind.PROGRESS: NoticeKind.RUN_PROGRESS,
+    Kind.RUN_HELD: NoticeKind.RUN_HELD,
+    Kind.RUN_RELEASED: NoticeKind.RUN_RELEASED,
     Kind.RUN_ENDED: NoticeKind.RUN_ENDED,
 }
 
@@ -57,6 +62,7 @@ class Notice(Struct, frozen=True, kw_only=True):
     tool: str | None = None  # with `call_id`, the call whose progress or denial `text` is
     call_id: str | None = None
     causes: tuple[Cause, ...] = ()  # the rules that denied it
+    hold: Hold | None = None  # for `run.held`
     more: bool = False  # another notice is waiting behind this one, so an edit may be left to that
 
 

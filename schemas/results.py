@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 from interlock.schemas.asks import policy_of
 from interlock.schemas.calls import Runner
 from interlock.schemas.errors import ErrorCode, error_for
+from interlock.schemas.holds import Hold
 from interlock.schemas.requests import Interrupt
 from interlock.schemas.rules import RULES_AGENT
 from interlock.schemas.run import Run, RunError, RunStatus, RunUsage
@@ -26,6 +27,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     """A run as lists show it: without its answer and its requests, which `get` has. Times are Unix seconds.
 
     `outcome` is the status in the words of its `kind`, such as `rejected` for an ask. `tool` is a gateway call's.
+    A run that waits for its tenant's quota is `queued`, with the outcome `held` and a `hold`.
     """
 
     run_id: str
@@ -43,6 +45,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     kind: RunKind = "agent"
     outcome: str = ""
     tool: str | None = None
+    hold: Hold | None = None
 
     @property
     def interrupted(self) -> bool:
@@ -56,9 +59,11 @@ class RunSummary(Struct, frozen=True, kw_only=True):
     def summing_up(cls, run: Run, waits: bool, **more: Any) -> Self:
         """With `waits`, the run or one of its sub-agents has an open request."""
         status, kind = RunStatus.INTERRUPTED if waits and not run.ended else run.status, _kind_of(run)
+        plainly = "held" if run.hold and status is RunStatus.QUEUED else status.value
         return cls(
             kind=kind,
-            outcome=(kind != "agent" and _outcome_of(run)) or status.value,
+            hold=run.hold,
+            outcome=(kind != "agent" and _outcome_of(run)) or plainly,
             tool=run.caller.tool if run.caller else None,
             run_id=run.id,
             agent=run.agent,

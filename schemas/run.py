@@ -9,6 +9,7 @@ from msgspec import Struct, field, structs
 
 from interlock.schemas.calls import Caller
 from interlock.schemas.errors import ErrorCode, StateError
+from interlock.schemas.holds import Hold
 from interlock.schemas.requests import PendingAction, Request
 from interlock.schemas.scope import Scope
 from interlock.schemas.terms import Terms
@@ -52,6 +53,7 @@ class Op(StrEnum):
     REPORT = "report"
     LAPSE = "lapse"
     CANCEL = "cancel"
+    CHILD_HELD = "child_held"
     CHILD_ENDED = "child_ended"
     POST_RECEIPT = "post_receipt"
     NOTIFY = "notify"
@@ -137,7 +139,7 @@ class Call(Struct, omit_defaults=True, kw_only=True):
 
 
 class RunUsage(Struct, omit_defaults=True):
-    """What a run and its children have spent. `seconds` is running time; waiting for a person is not in it."""
+    """What a run and its children have spent. `seconds` is running time; a wait for a person or a quota is not."""
 
     llm_calls: int = 0
     tool_calls: int = 0
@@ -252,6 +254,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     usage: RunUsage = field(default_factory=RunUsage)
     limits: Limits = NO_LIMITS
     running_since: int | None = None
+    hold: Hold | None = None  # its own, or that of the sub-agent that it waits for
 
     # By attempt: the locks of calls that were still running when the run ended.
     locks: dict[str, Lock] = {}

@@ -15,6 +15,7 @@ from interlock.actors.runtime.job import Job
 from interlock.agents.callbacks import call_user, describe_error
 from interlock.agents.channel import Channel, DeliveryError, Postponed
 from interlock.schemas.codec import dumps
+from interlock.schemas.holds import Hold
 from interlock.schemas.journal import Record
 from interlock.schemas.notices import Notice, NoticeKind, Outbox, notice_kind
 from interlock.schemas.requests import RequestState
@@ -147,6 +148,7 @@ async def _deliver(
         tool=call.get("tool"),
         call_id=call.get("call_id"),
         causes=tuple(Cause(**cause) for cause in call.get("causes", ())),
+        hold=Hold(**record.facts) if kind is NoticeKind.RUN_HELD else None,
         more=more,
     )
     notes = dict(outbox.notes)

@@ -25,7 +25,7 @@ from interlock.agents.callbacks import call_user, describe_error, masked
 from interlock.agents.guardrail import screen
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.models.limited import Limited
-from interlock.models.meter import Meter, running_meter
+from interlock.models.meter import Meter
 from interlock.models.protocol import LLM, takes_output_schema
 from interlock.schemas.errors import (
     ContextExceededError,
@@ -89,7 +89,7 @@ async def _call(job: Job, llm: LLM) -> None:
             job.read = tools_answered_in(question.messages)
     if not question.summarises:
         await tell(job.agent, "before_model", question.messages)
-    meter = Meter(question.messages, question.tools)
+    meter = Meter(question.messages, question.tools, llm)
     messages = await job.services.files.loaded(job.run, question.messages)
     try:
         with spans.chat(llm) if (spans := tracing()) else UNTRACED as span:
@@ -114,16 +114,18 @@ async def _call(job: Job, llm: LLM) -> None:
             await _retry_or_fail(job, error, limits)
         return
     try:
-        await _take_or_discard(job, llm, question, reply, refused)
+        await _take_or_discard(job, meter, question, reply, refused)
     except Overtaken:
         if job.run.ended:
             await job.commit(lambda change: turns.count_unused_call(change, reply.usage, estimated=False))
         raise
 
 
-async def _take_or_discard(job: Job, llm: LLM, question: Question, reply: LLMResponse, refused: dict[int, str]) -> None:
+async def _take_or_discard(
+    job: Job, meter: Meter, question: Question, reply: LLMResponse, refused: dict[int, str]
+) -> None:
     try:
-        if ending := _unenforceable(job.limits, llm, reply.usage):
+        if ending := _unenforceable(job, meter, reply.usage):
             raise Halt(ending)
         await (take_summary(job, question, reply) if question.summarises else _take_reply(job, reply, refused))
     except Halt as halt:
@@ -135,26 +137,25 @@ async def _ask(job: Job, llm: LLM, question: Question, meter: Meter) -> object:
     messages, given = question.messages, dict[str, Any](tools=question.tools)
     if job.agent.typed_output and not question.summarises and takes_output_schema(type(llm)):
         given["output_schema"] = job.agent.typed_output.schema
-    token = running_meter.set(meter)
-    try:
-        async with job.services.ended_runs.timeout(
-            job.run.id, MODEL_TIMEOUT if left is None else min(left, MODEL_TIMEOUT)
-        ):
-            try:
-                if (stream := getattr(llm, "stream", None)) and may_stream(job) and not question.summarises:
-                    broadcast = Broadcast(job)
-                    return await call_user(broadcast.collect, stream(messages, **given))
-                return await call_user(llm.chat, messages, **given)
-            except InterlockError:
-                raise
-            except TimeoutError as error:
-                raise ModelError("the model did not answer in time", retryable=True) from error
-            except Exception as error:
-                log_failure("the model's adapter raised", error, messages=False)
-                raise ModelError(describe_error(error)) from error
-    finally:
-        running_meter.reset(token)
-        meter.received = meter.received or (broadcast.size if broadcast else 0)
+    async with job.services.ended_runs.timeout(job.run.id, MODEL_TIMEOUT if left is None else min(left, MODEL_TIMEOUT)):
+        try:
+            with meter.running():
+                try:
+                    if (stream := getattr(llm, "stream", None)) and may_stream(job) and not question.summarises:
+                        broadcast = Broadcast(job)
+                        meter.reply = await call_user(broadcast.collect, stream(messages, **given))
+                    else:
+                        meter.reply = await call_user(llm.chat, messages, **given)
+                finally:
+                    meter.received = meter.received or (broadcast.size if broadcast else 0)
+        except InterlockError:
+            raise
+        except TimeoutError as error:
+            raise ModelError("the model did not answer in time", retryable=True) from error
+        except Exception as error:
+            log_failure("the model's adapter raised", error, messages=False)
+            raise ModelError(describe_error(error)) from error
+    return meter.reply
 
 
 async def _refusal(job: Job, error: RefusalError) -> Ending:
@@ -188,13 +189,16 @@ async def _retry_or_fail(job: Job, error: InterlockError, limits: Limits) -> Non
     await job.advance(lambda change: turns.retry_model(change, reason, delay, busy=busy))
 
 
-def _unenforceable(limits: Limits, llm: LLM, usage: Usage | None) -> Ending | None:
+def _unenforceable(job: Job, meter: Meter, usage: Usage | None) -> Ending | None:
+    limits, llm = job.limits, meter.llm
     if limits.max_tokens is not None and usage is None:
         return failure(ErrorCode.LIMIT_UNENFORCEABLE, "max_tokens is set, but the model reports no usage")
     if limits.max_cost is not None and usage is None and not getattr(llm, "costs_nothing", False):
         return failure(ErrorCode.LIMIT_UNENFORCEABLE, "max_cost is set, but the model reports no usage")
     if limits.max_cost is not None and usage is not None and usage.cost is None:
         return failure(ErrorCode.LIMIT_UNENFORCEABLE, "max_cost is set, but the model's price is not known")
+    if reason := meter.escapes_budget():
+        return failure(ErrorCode.LIMIT_UNENFORCEABLE, reason)
     return None
 
 

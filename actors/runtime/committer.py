@@ -11,10 +11,13 @@ from interlock.actors.transitions.change import Change, Setup
 from interlock.agents.callbacks import Unwind
 from interlock.agents.tracing import tracing
 from interlock.broker.stores.lanes import Delivery
+from interlock.models.tab import Tab
 from interlock.schemas.commit import Commit
 from interlock.schemas.counters import metrics_of, tallies_of
+from interlock.schemas.holds import BUDGET
 from interlock.schemas.parts import Head
 from interlock.schemas.run import Op
+from interlock.schemas.spending import Bill
 from interlock.schemas.steps import Stage, Step, lane, stage_of
 
 T = TypeVar("T")
@@ -53,7 +56,10 @@ class JournalAstray(Exception):
 
 
 class Successor(Protocol):
-    """What a job does about a next step that stays in this worker."""
+    """What a job does about a next step that stays in this worker, and whose its calls are."""
+
+    @property
+    def spender(self) -> str: ...
 
     def start_early(self, change: Change) -> Awaitable[Any]: ...
 
@@ -74,6 +80,7 @@ class Options(Struct):
 class Committer:
     def __init__(self, services: Services, delivery: Delivery, step: Step, head: Head) -> None:
         self.head = head
+        self.tab = Tab(budgeted=delivery.quota == BUDGET)
         self._services = services
         self._delivery = delivery
         self._step = step
@@ -110,6 +117,11 @@ class Committer:
             raise Overtaken
         self.head = head
 
+    async def clear_tab(self, successor: Successor) -> None:
+        """For the calls that no commit has carried."""
+        if charges := self.tab.take():
+            await self._services.connection.spending.charge(self.head.run, Bill(successor.spender, charges))
+
     async def settle(self, handled: Handled) -> None:
         """A step that its run still waits for is left pending, and so comes back after the lease."""
         lanes = self._services.scheduler.lanes
@@ -145,9 +157,13 @@ class Committer:
             if commit.ended and change.run.in_session:
                 commit.session = await services.transcripts.session_end(change)
             commit.keep_next = prefetcher is not None
-            outcome, detail, head = await services.runs.commit(commit, before, change.run)
+            if charges := (calls := self.tab.take()) + change.charges:
+                commit.bill = Bill(successor.spender, charges)
+            outcome, detail, head, quota = await services.runs.commit(commit, before, change.run)
+            if outcome != "ok":  # and not after an error, when they may have been counted
+                self.tab.charges += calls
             if outcome == "ok" and detail:
-                row = detail.encode(), b"", b"1", change.run.scope.tenant.encode()
+                row = detail.encode(), b"", b"1", change.run.scope.tenant.encode(), quota
                 kept = Delivery.of(self._delivery.partition, next_lane, scheduler.consumer, row)
         finally:
             if prefetcher is not None:

@@ -10,7 +10,7 @@ from interlock.schemas.vault import SET_A_SECRET_KEY
 from interlock.schemas.workers import WorkerCard
 
 _WRITE_NO_RECORD = (Op.NOTIFY, Op.POST_RECEIPT, Op.DROP_PAYLOADS, Op.DELETE)
-_NEED_NO_SECRET = (Op.CANCEL, Op.EXPIRE, Op.REMIND, Op.ESCALATE, Op.RECORD)
+_NEED_NO_SECRET = (Op.CANCEL, Op.EXPIRE, Op.REMIND, Op.ESCALATE, Op.RECORD, Op.CHILD_HELD)
 # How long a step waits for newer workers that may only be restarting.
 _RESTART_MS = 60_000
 _REQUESTS_LOOKED_AT = 20

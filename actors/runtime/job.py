@@ -83,6 +83,10 @@ class Job:
         return agent
 
     @property
+    def spender(self) -> str:
+        return self.agent.name if self.run.agent in self.services.agents else self.run.agent
+
+    @property
     def now(self) -> int:
         return self.services.scheduler.runner.now(self.delivery.partition)
 

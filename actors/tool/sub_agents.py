@@ -2,7 +2,7 @@
 
 from interlock.actors.runtime.job import Job
 from interlock.actors.tool.tool_results import Report
-from interlock.actors.transitions import children, turns
+from interlock.actors.transitions import children, holds, turns
 from interlock.actors.transitions.change import Change
 from interlock.actors.transitions.ending import failure
 from interlock.actors.transitions.results import Result
@@ -33,6 +33,7 @@ async def child_ended(job: Job) -> None:
 
     def transition(change: Change) -> None:
         if change.run.child == waited_for:
+            holds.set_hold(change, None)
             children.add_spending(change, spent)
             turns.note_read(change, head.run.called if head else ())
             report.apply(change)

@@ -285,7 +285,7 @@ def _ask_again(change: Change, index: int, cleared: Cleared) -> None:
 def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, limits: Limits) -> None:
     call = change.run.calls[index]
     if call.started is None:
-        change.spend(tool_calls=1, cost=cleared.cost)
+        change.pay_for_tool(cleared.cost)
         change.effects.rate = cleared.rate
     change.effects.starts += (call.tool,)
     change.ruled_under(cleared.rules)

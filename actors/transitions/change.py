@@ -11,6 +11,7 @@ from interlock.schemas.ids import new_token
 from interlock.schemas.journal import Chain, Kind, Record
 from interlock.schemas.listings import Listing
 from interlock.schemas.run import FORMAT, Op, Prospect, Run, RunStatus
+from interlock.schemas.spending import Charge
 from interlock.schemas.steps import MAIN_LINE, STREAM_REPLY, Send, Step, addressed
 from interlock.schemas.terms import Terms
 
@@ -35,6 +36,7 @@ class Change:
         self.setup = setup
         self.effects = Commit(run=before.id, first_seq=before.seq + 1)
         self.records: list[Record] = []
+        self.charges: list[Charge] = []
         self.next: Step | None = None
         self.receipt: Receipt | None = None
         self._last_op = before.op
@@ -98,11 +100,16 @@ class Change:
             self.record(Kind.RUN_STARTED, {name: value for name, value in facts.items() if value})
 
     def spend(self, **amounts: float) -> None:
-        """Counts against the run's budget and its tenant's usage."""
+        """Counts against the run's limits. The tenant pays for a model call whether or not its step commits."""
         for name, amount in amounts.items():
             if amount > 0:
                 setattr(self.run.usage, name, getattr(self.run.usage, name) + amount)
-                self.effects.spent[name] = self.effects.spent.get(name, 0) + amount
+
+    def pay_for_tool(self, cost: float) -> None:
+        self.spend(tool_calls=1, cost=cost)
+        self.effects.spent["tool_calls"] = self.effects.spent.get("tool_calls", 0) + 1
+        if cost > 0:
+            self.charges.append(Charge.of_tool(cost))
 
     def go(self, op: Op, *, after: float = 0) -> None:
         """Makes `op` the main line's outstanding step, `after` so many seconds."""
@@ -139,7 +146,7 @@ class Change:
         run = self.run
         if run.running_since is not None:
             run.usage.seconds = round(run.usage.seconds + max(0, self.now - run.running_since) / 1000, 3)
-        run.running_since = None if run.op is None else self.now
+        run.running_since = None if run.op is None or run.hold else self.now
 
     def close(self, step: Step) -> Commit:
         """Completes the head and the effects. Called once, after the transition that `step` brought about."""
@@ -148,7 +155,7 @@ class Change:
         if effects.opened and any(request.consult == effects.first_seq for request in run.requests):
             self.send(Step(Op.CONSULT, run.id, effects.first_seq))
         if not run.ended:
-            run.status = RunStatus.INTERRUPTED if run.requests else RunStatus.RUNNING
+            run.status = RunStatus.INTERRUPTED if run.requests else RunStatus.QUEUED if run.hold else RunStatus.RUNNING
         run.format, run.updated_at = FORMAT, self.now
         if self.setup.chain.keyed:
             run.seal = self.setup.chain.seal(run.id, run.seq, run.chain)

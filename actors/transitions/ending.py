@@ -112,7 +112,7 @@ def _close(change: Change, status: RunStatus, stop_reason: str, facts: dict[str,
     run.status, run.stop_reason = status, stop_reason
     run.op, run.op_due, change.next = None, 0, None
     run.close_turn()
-    run.secrets = {}
+    run.secrets, run.hold = {}, None
     if run.prospect is not Prospect.RETRYABLE:
         run.owed, run.passed, run.then = (), (), None
         change.hold("")

@@ -13,7 +13,7 @@ from interlock.actors.approval import stage as approval
 from interlock.actors.background import notifier, retention
 from interlock.actors.gates import discovery
 from interlock.actors.model import stage as model
-from interlock.actors.runtime import fitness
+from interlock.actors.runtime import fitness, holding
 from interlock.actors.runtime.committer import Handled, JournalAstray, Overtaken, PutOff, SetAside
 from interlock.actors.runtime.hooks import Halt, log_failure
 from interlock.actors.runtime.job import Dispatch, Job
@@ -24,6 +24,7 @@ from interlock.actors.transitions.ending import abandon, failure, let_go
 from interlock.agents.callbacks import describe_error, running_run, running_scrubber, running_tenant, traceback_of
 from interlock.agents.tracing import UNTRACED, tracing
 from interlock.broker.stores.lanes import Delivery
+from interlock.models.tab import running_tab
 from interlock.schemas import ids
 from interlock.schemas.codec import UNREADABLE
 from interlock.schemas.errors import ConfigurationError, ErrorCode, InterlockError
@@ -42,6 +43,7 @@ HANDLERS: dict[Op, Callable[[Job], Awaitable[Handled]]] = {
     Op.RUN_TOOLS: tool.run_tools,
     Op.DECIDE: approval.decide,
     Op.CONSULT: code_deciders.consult,
+    Op.CHILD_HELD: holding.follow_child,
     Op.CHILD_ENDED: sub_agents.child_ended,
     Op.EXPIRE: approval.expire,
     Op.REMIND: approval.remind,
@@ -158,6 +160,7 @@ class Dispatcher:
 
     async def _work(self, job: Job) -> None:
         _log_as(job.run.id, job.run.scope.tenant, job.scrub)
+        running_tab.set(job.committer.tab)
         handled: Handled = None
         try:
             if job.delivery.deliveries > MAX_DELIVERIES:
@@ -178,6 +181,8 @@ class Dispatcher:
             if not _may_pass(error):
                 raise
             handled = _put_off(job.delivery, error)
+        finally:
+            await job.committer.clear_tab(job)
         await job.committer.settle(handled)
 
 
@@ -190,6 +195,8 @@ async def _handle(job: Job) -> Handled:
             await _resolve_breakpoint_terms(job)
         if job.run.agent in job.services.agents and job.agent.mcp_servers and discovery.looks_at_server_tool(job):
             await discovery.learn_tools(job)
+        if await holding.is_set_aside(job):
+            return SetAside()
         return await HANDLERS[job.step.op](job)
     except Halt as halt:
         await job.end(halt.ending)

@@ -3,6 +3,8 @@
 from interlock.agents.callbacks import call_user
 from interlock.agents.checks import check_flag
 from interlock.agents.guardrail import AsyncGuardrail, GuardrailResult
+from interlock.models.limited import Limited
+from interlock.models.meter import Meter
 from interlock.models.protocol import LLM
 from interlock.schemas.codec import dumps
 from interlock.schemas.messages import LLMResponse, Message
@@ -27,12 +29,17 @@ class LLMJudge(AsyncGuardrail):
         if not isinstance(rule, str) or not rule.strip():
             raise ValueError(f"LLMJudge.rule must say what passes, not {rule!r}")
         check_flag("LLMJudge.retry", retry)
-        self._llm = llm
+        self._llm = llm.llm if isinstance(llm, Limited) else llm
         self._brief = Message("system", _BRIEF.format(rule=rule.strip()))
         self._failed = GuardrailResult(False, message, retry=retry)
 
     async def acheck(self, text: str) -> GuardrailResult:
-        reply = await call_user(self._llm.chat, [self._brief, Message("user", dumps({"text": text}))], tools=())
+        messages = [self._brief, Message("user", dumps({"text": text}))]
+        meter = Meter(messages, (), self._llm)
+        with meter.running():
+            meter.reply = reply = await call_user(self._llm.chat, messages, tools=())
+        if reason := meter.escapes_budget():
+            return GuardrailResult(False, reason)
         is_whole = isinstance(reply, LLMResponse) and not reply.truncated and not reply.tool_calls
         passed = is_whole and reply.content.strip(" \t\r\n.\u3002*`\"'").lower() == "pass"
         return GuardrailResult(True) if passed else self._failed

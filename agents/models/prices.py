@@ -46,7 +46,7 @@ class Tariff:
     def __init__(self, model: str, base_url: str, price: Price | None) -> None:
         if not isinstance(price, Price | None):
             raise ValueError(f"price must be a Price, such as Price(3, 15), not {price!r:.80}")
-        self._model = model
+        self.model = model
         self._base_url = base_url
         self._price = price
         if price is None:
@@ -80,7 +80,7 @@ class Tariff:
 
         variant = {"service_tier": metered.service_tier, "speed": metered.speed}
         # The reply names the model behind an alias or a deployment.
-        for model in filter(None, (metered.model, self._model)):
+        for model in filter(None, (metered.model, self.model)):
             try:
                 tokens = genai_prices.Usage(
                     input_tokens=metered.input,

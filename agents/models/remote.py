@@ -2,8 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
@@ -13,7 +13,7 @@ from interlock.agents.checks import check_flag
 from interlock.models.endpoint import ApiKey, Endpoint, Provider
 from interlock.models.formats.arguments import read_call
 from interlock.models.formats.common import Assembly, Format
-from interlock.models.meter import Consumption
+from interlock.models.meter import Consumption, Meter, running_meter
 from interlock.models.prices import Price, Tariff
 from interlock.models.prompt import Json, Prompt
 from interlock.models.quirks.concessions import Bargain, Dialect
@@ -140,19 +140,33 @@ class RemoteModel:
         options, key = self._options | {"model": self.model}, await self._endpoint.key()
         wanted = Prompt(options=options, messages=messages, tools=tools, output_schema=output_schema, stream=stream)
         bargain = Bargain(self._dialect, wanted)
-        with self._endpoint.as_model_errors(key):
+        with self._endpoint.as_model_errors(key), self._metered(messages, tools) as meter:
             while True:
-                used = Consumption(self._tariff)
+                used = Consumption(self._tariff, meter)
                 try:
                     async with aclosing(self._attempt(bargain.prompt, key, used)) as items:
                         async for item in items:
                             yield item if isinstance(item, str) else bargain.settled(item)
                     return
+                except (asyncio.CancelledError, GeneratorExit):
+                    used.abandoned = True
+                    raise
                 except _Unreadable as error:
                     raise ModelError(self._endpoint.says(str(error), key), retryable=error.garbled) from None
                 except Rejection as rejection:
                     if used.size or not bargain.concede(rejection):
                         raise self._explained(rejection) from None
+
+    @contextmanager
+    def _metered(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Iterator[Meter]:
+        """A call that a tool or a hook makes has no meter around it, and is its tenant's all the same."""
+        outer = running_meter.get()
+        meter = outer or Meter(messages, tools, self)
+        try:
+            yield meter
+        finally:
+            if outer is None:
+                meter.put_on_tab()
 
     async def _attempt(self, prompt: Prompt, key: str, used: Consumption) -> AsyncGenerator[str | LLMResponse]:
         request = self._format.write(prompt)
@@ -175,6 +189,7 @@ class RemoteModel:
                     # A gateway sends spaces while it waits, and may then send nothing or half a body.
                     broke_off = not isinstance(error, msgspec.ValidationError) and data.lstrip()[:1] in b"{"
                     raise _Unreadable(error, garbled=broke_off) from None
+        used.answered = True
         yield reply
 
     async def _assemble(self, response: "Response", assembly: Assembly, used: Consumption) -> AsyncIterator[str]:

@@ -15,6 +15,7 @@ from interlock.broker.stores.rules import GrantStore, RuleStore
 from interlock.broker.stores.runs import RunStore
 from interlock.broker.stores.sessions import SessionStore
 from interlock.broker.stores.settings import SettingsStore
+from interlock.broker.stores.spending import SpendingStore
 from interlock.broker.stores.workers import WorkerStore
 from interlock.broker.transport.listener import Listener
 from interlock.broker.transport.script_runner import ScriptRunner
@@ -43,6 +44,7 @@ class Connection:
         self.outboxes = OutboxStore(runner)
         self.removals = RemovalStore(runner)
         self.settings = SettingsStore(runner)
+        self.spending = SpendingStore(runner)
         self.rules = RuleStore(runner, self.replicas)
         self.grants = GrantStore(runner, self.replicas)
         self.calls = CallStore(runner)

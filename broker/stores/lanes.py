@@ -26,13 +26,14 @@ class Delivery(Struct, eq=False):
     body: bytes
     deliveries: int
     stored: StoredHead | None
+    quota: str = ""  # one that its tenant has; see quota_of in tenant_limits.lua
 
     @classmethod
     def of(cls, partition: int, lane: str, consumer: str, row: Sequence[bytes]) -> "Delivery":
-        """From a `delivery_row` of heads.lua, whether the entry was taken, kept or handed over."""
-        id, body, deliveries, tenant, *head = row
+        """From a `delivery_row` of deliveries.lua, whether the entry was taken, kept or handed over."""
+        id, body, deliveries, tenant, quota, *head = row
         entry = Entry(lane, id.decode(), consumer, tenant.decode(errors="replace"))
-        return cls(partition, entry, body, int(deliveries), StoredHead(*head) if head else None)
+        return cls(partition, entry, body, int(deliveries), StoredHead(*head) if head else None, quota.decode())
 
     def __repr__(self) -> str:
         """Dramatiq logs its actors' arguments, and a head may hold text that no guardrail has seen."""

@@ -34,6 +34,7 @@ class Committed(NamedTuple):
     outcome: Literal["ok", "conflict", "lost", "gone", "astray", "refused"]
     detail: str = ""
     head: Head | None = None
+    quota: bytes = b""  # for the kept step's delivery
 
 
 class Queued(NamedTuple):
@@ -135,7 +136,7 @@ class RunStore:
             commit.bulk |= more
         outcome, *rest = await self._runner.call("commit", ids.partition_of(run.id), commit)
         if outcome == b"ok":
-            return Committed("ok", rest[1].decode(), Head(int(rest[0]), run, held, parts))
+            return Committed("ok", rest[1].decode(), Head(int(rest[0]), run, held, parts), rest[2])
         if outcome == b"conflict":
             return Committed("conflict", head=await self.open(run.id, StoredHead(*rest[0])))
         return Committed(outcome.decode(), *(each.decode() for each in rest))

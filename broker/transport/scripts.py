@@ -9,7 +9,8 @@ from typing import NamedTuple
 import msgspec
 
 from interlock.schemas.codec import Attached
-from interlock.schemas.limits import HEARTBEAT_VALID_MS
+from interlock.schemas.limits import HEARTBEAT_VALID_MS, USAGE_KEPT_DAYS
+from interlock.schemas.spending import BILLIONTHS
 from interlock.schemas.steps import ANY_AGENT, INDEX, NOTIFY, RANKS_APART, SUSPICION, Stage, lane
 
 _INCLUDE = re.compile(r"^--@include (\w+)$", re.MULTILINE)
@@ -23,6 +24,8 @@ _SHARED = {
     "UNSTARTED": RANKS_APART,
     "SUSPICION": f"{{{', '.join(map(str, SUSPICION))}}}",
     "HEARTBEAT_VALID": HEARTBEAT_VALID_MS,
+    "BILLIONTHS": BILLIONTHS,
+    "USAGE_KEPT_DAYS": USAGE_KEPT_DAYS,
 }
 _CONSTANTS = "".join(f"local {name} = {value}\n" for name, value in _SHARED.items())
 

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("interlock.slack")
 
+_FOR_ITS_THREAD = (NoticeKind.RUN_HELD, NoticeKind.RUN_RELEASED, NoticeKind.RUN_ENDED)
+
 
 class Slack(Channel):
     """One workspace, which serves `tenants`. Requests go to the first of `routes` that matches, or else to `channel`.
@@ -87,7 +89,7 @@ class Slack(Channel):
     def wants(self, kind: NoticeKind, *, agent: str, scope: Scope, metadata: dict[str, Any]) -> bool:
         if scope.tenant not in self._routing.tenants:
             return False
-        return kind is not NoticeKind.RUN_ENDED or Place.of_run(scope, metadata) is not None
+        return kind not in _FOR_ITS_THREAD or Place.of_run(scope, metadata) is not None
 
     async def deliver(self, notice: Notice, notes: dict[str, str]) -> None:
         from interlock.channels.slack.outgoing import Outgoing

@@ -65,6 +65,8 @@ class Outgoing:
                 await self._bulletins.report(place, "Denied", notice.text)
         elif notice.kind is NoticeKind.RUN_ENDED and origin and run.parent_run_id is None:
             await self._answer(origin)
+        elif notice.hold and run.hold and origin and run.parent_run_id is None:
+            await self._aside(origin, f"{run.agent}: held", [section(plain(f"Held: {notice.hold}."))], broadcast=False)
 
     async def _request(self, state: RequestState) -> None:
         action, kind, origin = state.action, self._notice.kind, self._origin

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from interlock.channels.view.text import literal
 from interlock.schemas.asks import policy_of
 from interlock.schemas.files import described
+from interlock.schemas.holds import Hold
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.results import RunKind, RunResult, RunSummary
 from interlock.schemas.rules import Cause
@@ -175,6 +176,8 @@ _DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
     Kind.BREAK_GLASS: _break_glass,
     Kind.RULES_APPLIED: lambda fields: Row("applied", f"version {fields['version']} by {fields['by']}", "attention"),
     Kind.GRANT_REVOKED: lambda fields: Row("revoked", f"{fields['grant']} by {fields['by']}", "attention"),
+    Kind.RUN_HELD: lambda fields: Row("held", str(Hold(fields["quota"], fields["until"])), "attention"),
+    Kind.RUN_RELEASED: lambda _: Row("released", "no longer held", "attention"),
     Kind.RUN_ENDED: _run_ended,
     Kind.RUN_RETRIED: _run_retried,
     Kind.CALL_REOPENED: lambda fields: Row("reopened", fields.get("tool", ""), "attention"),

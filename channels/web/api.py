@@ -13,7 +13,7 @@ from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
 from litestar.response import ServerSentEvent
 
 from interlock.agents.spec import Modelless
-from interlock.channels.web import asks, bodies, calls
+from interlock.channels.web import asks, bodies, calls, usage
 from interlock.channels.web.access import access_of, bearer_of
 from interlock.channels.web.bodies import ApiRequest, Approval, Rejection, Reply, in_full, respond
 from interlock.channels.web.event_stream import event_stream
@@ -210,7 +210,16 @@ def api_router() -> Router:
     requests = [pending, read_request, decide, decide_many]
     return Router(
         "/v1",
-        route_handlers=[*runs, *asks.ROUTES, *requests, list_grants, revoke_grant, *calls.ROUTES, openapi],
+        route_handlers=[
+            *runs,
+            *asks.ROUTES,
+            *requests,
+            list_grants,
+            revoke_grant,
+            *calls.ROUTES,
+            *usage.ROUTES,
+            openapi,
+        ],
         guards=[_authenticate],
         request_class=ApiRequest,
         cache_control=CacheControlHeader(no_store=True),

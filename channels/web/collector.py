@@ -152,6 +152,7 @@ class DeploymentCollector(Collector):
 
     def _usage(self) -> Iterator[Metric]:
         tenants = {(each.tenant,): each for each in self._gauges.tenants}
+        yield _gauge("runs_held", "Runs that wait for their tenant's quota.", "", {(): self._gauges.runs_held})
         for field, name, text in _USAGE:
             yield _counter(name, f"{text}, over all tenants.", "", {(): self._gauges.usage.get(field, 0)})
             series: Series = {labels: each.usage.get(field, 0) for labels, each in tenants.items()}
@@ -160,6 +161,7 @@ class DeploymentCollector(Collector):
             ("active", "steps_active", "A configured tenant's steps that are with workers."),
             ("queued", "steps_queued", "A configured tenant's steps that wait."),
             ("pending", "requests_pending", "A configured tenant's open requests."),
+            ("held", "runs_held", "A configured tenant's runs that wait for its quota."),
             ("paused", "paused", "1 while a configured tenant is paused."),
         ):
             series = {labels: float(getattr(each, field)) for labels, each in tenants.items()}

@@ -64,6 +64,22 @@ def talker(answer="done"):
     return Agent("ops", StrictModel(answer))
 
 
+def test_a_hold_and_its_end_are_sent_only_to_those_who_ask_for_them(serve, receiver):
+    asking = Webhook(f"{receiver.url}/holds", secret=NEW, events=["run.held", "run.released"])
+    client = serve(talker(), channels=[asking, Webhook(receiver.url, secret=NEW)])
+    client.tenants.set("default", cost_per_month=0)
+    run_id = client.submit("ops", "go")
+    (held,) = receiver.events(1)
+    assert held["data"]["hold"] == {"quota": "cost_per_month", "until": client.get(run_id).hold.until}
+    client.tenants.reset("default")
+    sent = zip(receiver.events(3), receiver.posts, strict=True)
+    assert sorted((event["type"], post.path) for event, post in sent) == [
+        ("run.ended", "/"),
+        ("run.held", "/holds"),
+        ("run.released", "/holds"),
+    ]
+
+
 def test_a_run_sends_three_signed_events_in_order(serve, receiver):
     client = serve(mailer("zoë")[0], channels=[Webhook(receiver.url, secret=NEW)])
     request = pause(client)

@@ -146,7 +146,7 @@ def test_a_tenant_over_its_daily_tokens_waits(serve):
     for _ in range(2):
         finish(client, submit(client, "a"))
     held = submit(client, "a")
-    waiting_for_the_model(client, held)
+    assert until(lambda: client.get(held[0]).hold).quota == "tokens_per_day"
     finish(client, submit(client, "b"))
     assert (model.served, client.tenants.usage("a").tokens_today) == (["a", "a", "b"], 120)
     client.tenants.set("*", tokens_per_day=None)

@@ -49,6 +49,9 @@ def test_every_stored_format_opens_and_resumes(number, tmp_path, monkeypatch):
         assert {name: result.status for name, result in found.items()} == statuses
         asked = {name: result.interrupt.pending for name, result in found.items() if result.interrupted}
         assert {request.id for request in client.pending()} == {request.id for request in asked.values()}
+        (totals,) = (typed["hash"] for key, typed in fixture["keys"].items() if key.endswith(":usage:acme"))
+        usage = client.tenants.usage("acme")
+        assert {name: getattr(usage, name) for name in totals} == {name: float(totals[name]) for name in totals}
         assert asked["doubt"].kind == "in_doubt"
         assert_lists_agree(client)
         assert verify_audit(client.export_audit()) == []

@@ -22,6 +22,14 @@ class Fleet:
 
     def start(self, app, *flags, lease=1, **env):
         """Starts a worker for the app in tests/apps/<app>.py, and returns its process once it is serving."""
+        return self._ready(*self._launch(app, flags, lease, env))
+
+    def start_many(self, count, app, *flags, lease=1, **env):
+        """They load side by side."""
+        for launched in [self._launch(app, flags, lease, env) for _ in range(count)]:
+            self._ready(*launched)
+
+    def _launch(self, app, flags, lease, env):
         log = self.folder / f"worker-{len(self.workers)}.log"
         command = [sys.executable, "-m", "interlock.cli", "worker", f"tests.apps.{app}:app", "--lease", str(lease)]
         with log.open("w") as output:
@@ -29,6 +37,9 @@ class Fleet:
                 [*command, *flags], cwd=ROOT, env=os.environ | self.env | env, stdout=output, stderr=output
             )
         self.workers.append(worker)
+        return worker, log
+
+    def _ready(self, worker, log):
         until(lambda: "worker ready" in log.read_text() or worker.poll() is not None)
         assert "worker ready" in log.read_text(), log.read_text()
         return worker

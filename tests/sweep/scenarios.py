@@ -22,6 +22,7 @@ from interlock import (
     Retention,
     RunPolicy,
     Scope,
+    Usage,
     verify_audit,
 )
 from interlock.schemas.calls import Outcome, OutsideCall, Runner
@@ -49,15 +50,15 @@ from tests.sweep.world import (
 class Model:
     """Makes its calls, then answers. It refuses a transcript in which a call lacks its result."""
 
-    def __init__(self, *made, flaky=False):
-        self.made, self.flaky = made, flaky
+    def __init__(self, *made, flaky=False, usage=None):
+        self.made, self.flaky, self.usage = made, flaky, usage
 
     async def chat(self, messages, *, tools):
         check_transcript(messages)
         if self.flaky and await first_time("model"):
             raise ModelError("overloaded", retryable=True, retry_after=0.2)
         if self.made and messages[-1].role == "user":
-            return calls(*self.made)
+            return calls(*self.made, usage=self.usage)
         return LLMResponse(content="better" if "not accepted" in messages[-1].content else "done")
 
 
@@ -246,6 +247,17 @@ async def cancelled_in_a_model_call(trial):
     await trial.client.cancel(run, timeout=PATIENCE)
 
 
+async def held_by_a_quota(trial):
+    await trial.client.tenants.set("default", tokens_per_day=1)
+    run = await trial.submit()
+    while not (await trial.client.get(run)).hold:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    await trial.client.tenants.set("default", tokens_per_day=None)
+    await trial.attend(run)
+    told = [record.kind for record in await trial.client.journal(run) if record.kind in ("run_held", "run_released")]
+    assert told == ["run_held", "run_released"], told
+
+
 async def until_removed(trial):
     run = await trial.submit()
     await trial.attend(run)
@@ -293,8 +305,8 @@ def doubtful(decision):
     return Scenario([agent(wire)], ["wire a"], in_doubt=person, doubts=True)
 
 
-def above(child):
-    return [Agent("boss", Model((child.name, {"input": "go"})), tools=[child.as_tool("Pays.")])]
+def above(child, **model):
+    return [Agent("boss", Model((child.name, {"input": "go"}), **model), tools=[child.as_tool("Pays.")])]
 
 
 PAID = ["pay a EUR"]
@@ -327,6 +339,9 @@ SCENARIOS = {
     "decided in code": Scenario([agent(pay(), hitl_hook=approves_in_code)], PAID),
     "breakpoints": Scenario([agent(send(), interrupt_before=["send"], interrupt_after=["guardrail"])], ["send a"]),
     "sub-agent": Scenario(above(agent(pay())), PAID, ends=TWO),
+    "held sub-agent": Scenario(
+        above(Agent("ops", Model()), usage=Usage(total_tokens=1)), story=held_by_a_quota, ends=TWO
+    ),
     "session hand-over": Scenario([agent(send())], ["send a"], story=one_session, ends=TWO),
     "summary": Scenario([Agent("ops", Model(), max_context_tokens=1000)], story=summarised, ends=TWO),
     "cancel with a child": Scenario(above(agent(pay())), [], cancels, ends=["cancelled"] * 2),

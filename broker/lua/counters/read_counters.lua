@@ -1,7 +1,8 @@
--- One partition at one moment. Its cost grows with lanes and configured tenants, and with nothing else.
--- Input: lanes (those that hold a backlog or dead letters are added); totals to read the last four parts too.
+-- One partition at one moment. Its cost grows with lanes, and configured or held tenants, and with nothing else.
+-- Input: lanes (those that hold a backlog or dead letters are added); totals to read the last five parts too.
 -- Result: { { {lane, waiting, in flight, age in ms, dead letters}, ... }, open requests, age of the oldest in ms,
---           metrics, tallies, usage, { {tenant, usage, active, queued, open requests, 1 if paused}, ... } }
+--           metrics, tallies, usage, { {tenant, usage, active, queued, open requests, 1 if paused, held runs}, ... },
+--           held runs }
 --@include lanes
 local TENANTS_SAMPLED = 16
 
@@ -58,10 +59,17 @@ local function describe_configured_tenants()
         value_of(key.queued, tenant),
         redis.call('ZCARD', key.pending_of(tenant)),
         settings_of(tenant).paused and 1 or 0,
+        count_held(tenant),
       })
     end
   end
   return tenants
+end
+
+local function count_all_held()
+  local held = 0
+  for _, tenant in ipairs(redis.call('HKEYS', key.held)) do held = held + count_held(tenant) end
+  return held
 end
 
 return each_input(function(input)
@@ -71,5 +79,6 @@ return each_input(function(input)
   return {
     describe_lanes(input.lanes), redis.call('ZCARD', key.pending), age,
     totals(key.metrics), totals(key.tallies), totals(key.usage), input.totals and describe_configured_tenants() or {},
+    input.totals and count_all_held() or 0,
   }
 end)

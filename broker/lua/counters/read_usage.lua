@@ -1,5 +1,6 @@
 -- Input: tenant.
--- Result: { its settings in force, its totals as names and values, tokens today, active, queued, open requests }
+-- Result: { its settings in force, its totals as names and values, tokens today, active, queued, open requests,
+--           billionths this month, held runs, its Hold or '' }
 --@include tenant_limits
 return each_input(function(input)
   local tenant = input.tenant
@@ -12,5 +13,8 @@ return each_input(function(input)
     value_of(key.active, tenant),
     value_of(key.queued, tenant),
     redis.call('ZCARD', key.pending_of(tenant)),
+    string.format('%.0f', cost_this_month(tenant)),
+    count_held(tenant),
+    hold_of(tenant) or '',
   }
 end)

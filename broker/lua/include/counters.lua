@@ -36,18 +36,16 @@ local function count_in_stage(event, lane)
   add_to(key.metrics, event .. ' ' .. string.match(lane, '^[^:]*'), 1)
 end
 
+local function count_usage(tenant, name, amount)
+  add_to(key.usage, name, amount)
+  add_to(key.usage_of(tenant), name, amount)
+end
+
 local function count_commit(commit, tenant)
   for field, amount in pairs(commit.metrics or NONE) do add_to(key.metrics, bounded(field), amount) end
   for _, name in ipairs(commit.tallies or NONE) do
     add_to(key.tallies, name, 1)
     add_to(key.tallies_of(tenant), name, 1)
   end
-  for name, amount in pairs(commit.spent or NONE) do
-    add_to(key.usage, name, amount)
-    add_to(key.usage_of(tenant), name, amount)
-    if name == 'total_tokens' then
-      redis.call('HINCRBY', key.tokens_today, tenant, whole(amount))
-      redis.call('PEXPIREAT', key.tokens_today, whole(midnight))
-    end
-  end
+  for name, amount in pairs(commit.spent or NONE) do count_usage(tenant, name, amount) end
 end

@@ -1,6 +1,6 @@
 -- A worker gets an entry, already claimed, with its notice. That saves it a round trip and a synced write.
 -- If the notice is lost or the worker has hung, the entry is reclaimed after its lease like any other.
---@include heads
+--@include deliveries
 --@include lanes
 local MAX_HANDED_OVER = 16384
 
@@ -25,5 +25,5 @@ local function hand_to_idle_lane(send)
   if redis.call('EXISTS', key.backlog(send.lane, send.tenant)) == 1 or settings_of(send.tenant).runs_per_minute then
     return false
   end
-  return allowance(send.tenant, send.lane) > 0 and hand_over(send, worker)
+  return allowance(send.tenant) > 0 and hand_over(send, worker)
 end

@@ -5,10 +5,3 @@ local function stored_head(run, with_held)
   local names = in_parts and table.concat(redis.call('HKEYS', key.parts(run)), '|')
   return { version or '0', weighed(state or ''), weighed(held or ''), weighed(names or '') }
 end
-
--- An entry as a worker gets it; see Delivery.of. Where it comes without a head, the worker loads one.
-local NO_HEAD = { '0', '', '', '' }
-local function delivery_row(id, fields, deliveries, head)
-  head = head or (fields.run or '') ~= '' and has_room() and stored_head(fields.run, true) or NO_HEAD
-  return { id, weighed(fields.body or ''), deliveries, fields.tenant or '', unpack(head) }
-end

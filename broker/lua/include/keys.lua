@@ -7,8 +7,9 @@ local namespace, partition = string.match(prefix, '^(.-):{(%w+)')
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local today = math.floor(now / 86400000)
-local midnight = (today + 1) * 86400000
+local DAY = 86400000
+local today = math.floor(now / DAY)
+local midnight = (today + 1) * DAY
 
 local fixed = {
   run_index = 'run-index', -- sorted sets; see listings.lua
@@ -27,6 +28,7 @@ local fixed = {
   queued = 'queued', -- hash: tenant -> its steps that wait in a backlog or for a session
   depths = 'depths', -- hash: lane -> the steps in its backlogs
   parked = 'parked', -- set of tenants that are at a limit
+  held = 'held', -- hash: tenant whose steps wait for a quota -> that Hold
   usage = 'usage', -- hash: runs, calls, tokens and cost of all tenants
   tokens_today = 'tokens:' .. string.format('%d', today), -- expiring hash: tenant -> tokens
   metrics = 'metrics', -- hash: counters and histogram buckets; see schemas/counters.py
@@ -113,6 +115,10 @@ function key.lock(digest) return prefix .. 'lock:' .. digest end
 -- List of messages that wait for one thing. For a channel's line, see overflow.lua.
 function key.waiters(name) return prefix .. 'waiters:' .. name end
 function key.usage_of(tenant) return prefix .. 'usage:' .. tenant end
+-- Expiring hash, for '<month>:<tenant>': `cost`, and '<day> <agent> <model>' with tabs -> counts; see spending.lua.
+function key.spending(month_and_tenant) return prefix .. 'spending:' .. month_and_tenant end
+-- Expiring hash whose fields are the tenants that have one of those.
+function key.spenders(month) return prefix .. 'spenders:' .. month end
 -- Set of the lanes whose rotation the tenant has left while it is at a limit.
 function key.parked_lanes(tenant) return prefix .. 'parked:' .. tenant end
 -- Expiring list: when the tenant's latest runs started, newest first.

@@ -42,7 +42,8 @@ local relist
 
 -- Returns its status in the index, for the head's `listed`. While its sub-agent waits for a person, so does a run.
 local function list_run(run, listing, scopes, agent, was, below)
-  local status = listing.status == 'running' and (below or '') ~= '' and 'interrupted' or listing.status
+  local goes_on = listing.status == 'running' or listing.status == 'queued'
+  local status = goes_on and (below or '') ~= '' and 'interrupted' or listing.status
   if was then index_run(false, run, scopes, agent, was) end
   index_run(true, run, scopes, agent, status)
   for _, ancestor in ipairs(listing.ancestors or NONE) do
@@ -50,7 +51,7 @@ local function list_run(run, listing, scopes, agent, was, below)
     if state then
       local waiting = string.gsub(others or '', run, '') .. (listing.status == 'interrupted' and run or '')
       redis.call('HSET', key.head(ancestor), 'waits_below', waiting)
-      relist(ancestor, { status = cjson.decode(state).status })
+      relist(ancestor, { status = cjson.decode(state).status or 'queued' })
     end
   end
   return status

@@ -48,6 +48,6 @@ end
 
 on_finish(function()
   for tenant in pairs(freed) do
-    if settings_of(tenant).max_active and allowance(tenant, '') > 0 then unpark(tenant) end
+    if settings_of(tenant).max_active and allowance(tenant) > 0 then unpark(tenant) end
   end
 end)

@@ -26,7 +26,7 @@ local function refuse_start(commit, tenant)
   end
   if newer_rules(commit) then return 'rules ' .. stamp end
   if commit.spends and not is_spendable(commit.spends) then return 'grant' end
-  if early and allowance(tenant, commit.next.lane) == 0 then return 'not_now' end
+  if early and allowance(tenant) == 0 then return 'not_now' end
   if settings_of(tenant).paused then
     enqueue(set_aside(commit.entry))
     return 'waiting'

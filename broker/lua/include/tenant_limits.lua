@@ -1,5 +1,5 @@
 -- A tenant's settings, and whether they let one more of its steps go to a worker.
---@include counters
+--@include spending
 local MINUTE = 60000
 local DEFAULTS = { weight = 1, max_queued = 100000 }
 local known_settings, nothing_is_set = {}, nil
@@ -25,14 +25,32 @@ local function settings_of(tenant)
   return known_settings[tenant]
 end
 
--- How many steps may go now; when none may, also the time at which to look again, if no event will say so.
-local function allowance(tenant, lane)
+-- The name of a quota that the tenant has, the budget first, or ''.
+local function quota_of(tenant)
+  local settings = settings_of(tenant)
+  return settings.cost_per_month and 'cost_per_month' or settings.tokens_per_day and 'tokens_per_day' or ''
+end
+
+-- A Hold (schemas/holds.py) if a quota is used up, in exactly the JSON that Python writes.
+local function hold_of(tenant)
+  local settings = settings_of(tenant)
+  local function hold(quota, day) return '{"quota":"' .. quota .. '","until":' .. whole(day * 86400) .. '}' end
+  if settings.cost_per_month and cost_this_month(tenant) >= math.floor(settings.cost_per_month * BILLIONTHS + 0.5) then
+    return hold('cost_per_month', next_month())
+  end
+  if settings.tokens_per_day and value_of(key.tokens_today, tenant) >= settings.tokens_per_day then
+    return hold('tokens_per_day', today + 1)
+  end
+end
+
+local function held_line(tenant) return 'quota:' .. tenant end
+
+local function count_held(tenant) return redis.call('LLEN', key.waiters(held_line(tenant))) end
+
+-- How many steps may go now.
+local function allowance(tenant)
   local settings = settings_of(tenant)
   if settings.paused then return 0 end
-  if settings.tokens_per_day and begins(lane, MODEL_LANES)
-    and tonumber(redis.call('HGET', key.tokens_today, tenant) or 0) >= settings.tokens_per_day then
-    return 0, midnight
-  end
   return settings.max_active and math.max(0, settings.max_active - value_of(key.active, tenant)) or math.huge
 end
 

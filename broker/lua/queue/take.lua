@@ -1,7 +1,7 @@
 -- Gives a worker up to `count` entries of a lane: abandoned ones, then the tenants' backlogs in rotation.
 -- Input: lane, consumer, count; to reclaim, also lease (ms) and suspects (how much suspicion the worker can take on).
 -- Result: { 1 if more may wait, virtual time that passed, { delivery_row, ... } }
---@include heads
+--@include deliveries
 --@include lanes
 -- A decision or an ordinary message may be large, so they are read a few at a time. Admitted steps never are.
 local READ_AT_ONCE = 8
@@ -25,15 +25,15 @@ end
 
 -- Moves up to `most` of a tenant's steps to the stream. Returns how many; if none, also when to look again.
 local function admit_from(lane, tenant, most)
-  local allowed, later = allowance(tenant, lane)
-  if allowed == 0 then return 0, later end
+  local allowed = allowance(tenant)
+  if allowed == 0 then return 0 end
   local held_for = begins(lane, MODEL_LANES) and redis.call('PTTL', key.hold(lane, tenant)) or 0
   if held_for > 0 then return 0, now + held_for end
   local backlog = key.backlog(lane, tenant)
   if settings_of(tenant).runs_per_minute then
     most = 1
     local rank = tonumber(redis.call('ZRANGE', backlog, 0, 0, 'WITHSCORES')[2] or 0)
-    later = rank >= UNSTARTED and throttle_start(tenant)
+    local later = rank >= UNSTARTED and throttle_start(tenant)
     if later then return 0, later end
   end
   local popped = redis.call('ZPOPMIN', backlog, math.min(most, allowed))

@@ -1,8 +1,8 @@
 -- Fires the timers that are due, and finds the lanes that need a worker. Any worker may run it, so there is no leader.
 -- Input: lanes, lease (ms).
 -- Result: { ms until the next timer or -1, lanes with waiting work, lanes with abandoned entries }
+--@include holds
 --@include overflow
---@include waiters
 local function fire_timers()
   for _, timer in ipairs(redis.call('ZRANGEBYSCORE', key.timers, '-inf', whole(now), 'LIMIT', 0, 500)) do
     local send = cjson.decode(timer)
@@ -10,6 +10,8 @@ local function fire_timers()
     redis.call('ZREM', key.timers, timer)
     if send.unpark then
       unpark(send.unpark)
+    elseif send.release then
+      review_hold(send.release)
     else
       redis.call('SREM', key.delayed(send.lane), timer)
       enqueue(send)

@@ -1,6 +1,6 @@
 -- Commits one transition of a run: all of it, or nothing.
 -- Input: Commit (schemas/commit.py).
--- Result: {'ok', version, id of the next message's entry if this worker keeps it, else ''}
+-- Result: {'ok', version, id of the next message's entry if this worker keeps it, else '', and then its quota_of}
 --         {'conflict', a StoredHead}          another commit came first
 --         {'lost'}                            the entry now belongs to another worker
 --         {'gone'}                            the run has been deleted
@@ -107,7 +107,7 @@ end
 -- The next step still passes through its stream, claimed by this worker, so a crash leaves it to be reclaimed.
 local function send_next(commit)
   local send = commit.next
-  if not commit.keep_next or allowance(send.tenant, send.lane) == 0 then
+  if not commit.keep_next or allowance(send.tenant) == 0 then
     enqueue(send)
     return ''
   end
@@ -158,6 +158,8 @@ local function wake_watchers(commit, watchers, version)
   end
 end
 
+local function stored(version, kept, tenant) return { 'ok', version, kept, kept ~= '' and quota_of(tenant) or '' } end
+
 -- The head names only its last commit. A worker sends no other until it has that one's reply, but another worker may,
 -- and then the reply is set aside for a while.
 local function set_reply_aside(commit, last, version)
@@ -165,7 +167,7 @@ local function set_reply_aside(commit, last, version)
   redis.call('SET', key.sent(token), version .. ' ' .. kept, 'EX', 120)
 end
 
-local function reply_set_aside(commit)
+local function reply_set_aside(commit, tenant)
   local version, kept = string.match(redis.call('GET', key.sent(commit.token)) or '', '^(%d+) (.*)$')
   if not version then return end
   -- This reply would start a tool, which is too late once the run has ended or another worker has the step.
@@ -174,7 +176,7 @@ local function reply_set_aside(commit)
     if kept ~= '' then entry = { lane = commit.next.lane, id = kept, consumer = entry.consumer } end
     if not owns(entry) or redis.call('HEXISTS', key.head(commit.run), 'ended') == 1 then return end
   end
-  return { 'ok', version, kept }
+  return stored(version, kept, tenant)
 end
 
 return each_input(tidying_bulk(function(commit)
@@ -185,10 +187,10 @@ return each_input(tidying_bulk(function(commit)
   if not version then return { 'gone' } end
   -- Sent twice because the reply was lost: give the same reply.
   if last and string.sub(last, 1, #commit.token) == commit.token then
-    return { 'ok', version, string.sub(last, #commit.token + 1) }
+    return stored(version, string.sub(last, #commit.token + 1), tenant)
   end
   local stale = tonumber(version) ~= commit.version
-  local repeated = stale and reply_set_aside(commit)
+  local repeated = stale and reply_set_aside(commit, tenant)
   if repeated then return repeated end
   if commit.fenced and not owns(commit.entry) then return { 'lost' } end
   if stale or not is_staged(commit.run, commit.bulk) then return { 'conflict', stored_head(commit.run, true) } end
@@ -226,6 +228,7 @@ return each_input(tidying_bulk(function(commit)
   end
   if commit.starts then note_start(commit) end
   count_commit(commit, tenant)
+  if commit.bill then charge(commit.bill, tenant) end
   if commit.files or has_bulk then settle_files(commit, tenant) end
   if commit.child then create_run(commit.child) end
   if commit.readmit then readmit(commit, agent) end
@@ -278,5 +281,5 @@ return each_input(tidying_bulk(function(commit)
   if commit.resting or commit.opened or string.find(watchers or '', '+', 1, true) then
     wake_watchers(commit, watchers or '', version)
   end
-  return { 'ok', version, kept }
+  return stored(version, kept, tenant)
 end))

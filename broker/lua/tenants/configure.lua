@@ -1,7 +1,7 @@
 -- Changes settings: tenants' limits, and pauses. Whatever they held up gets another look.
 -- Input: changes (field -> value, '' to remove it); merge to lay each value's JSON over the one that is there;
 --        declarers (agents) if the changes are all that their app declares, so that what it declared before goes.
---@include waiters
+--@include holds
 local function drop_undeclared(input)
   local ours, dropped = {}, false
   for _, agent in ipairs(input.declarers) do ours[agent] = true end
@@ -33,5 +33,6 @@ return each_input(function(input)
   if input.declarers and drop_undeclared(input) or changed then
     settings_changed()
     for _, tenant in ipairs(redis.call('SMEMBERS', key.parked)) do unpark(tenant) end
+    for _, tenant in ipairs(redis.call('HKEYS', key.held)) do review_hold(tenant) end
   end
 end)

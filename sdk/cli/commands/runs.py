@@ -98,6 +98,8 @@ def runs(
     page = found[:limit]
     drawn = run_views.run_table(page) if page else "No runs."
     present([run_views.run_as_json(each) for each in page], drawn, as_json=as_json)
+    for tenant, hold in {} if as_json else {run.scope.tenant: run.hold for run in page if run.hold}.items():
+        note(f"held in {tenant!r}: {hold}")
     if len(found) > limit:
         note(f"there are more than these {limit}; raise --limit, or go on with --after {found[limit - 1].run_id}")
 
@@ -166,7 +168,9 @@ def _wait(client: Client, run_id: str, timeout: float | None) -> RunResult:
     if timeout is None or timeout > _HINT_AFTER:
         with suppress(TimeoutError):
             return client.wait(run_id, timeout=_HINT_AFTER)
-        if client.get(run_id).status is RunStatus.QUEUED:
+        if (waiting := client.get(run_id)).hold:
+            note(f"held: {waiting.hold}. Ctrl-C leaves the run waiting")
+        elif waiting.status is RunStatus.QUEUED:
             note("still queued; is `interlock worker` or `interlock dev` running? Ctrl-C leaves the run queued")
         timeout = timeout and timeout - _HINT_AFTER
     with suppress(TimeoutError):
@@ -180,7 +184,8 @@ def _print_outcome(result: RunResult) -> None:
     elif result.status is RunStatus.COMPLETED:
         console.print(inert(answer_of(result)), soft_wrap=True)
     elif result.status in LIVE:
-        note(f"still {result.status}; follow it with `interlock show {result.run_id}`")
+        why = f" ({result.hold})" if result.hold else ""
+        note(f"still {result.outcome}{why}; follow it with `interlock show {result.run_id}`")
     else:
         note(f"{result.status}: {result.error.message if result.error else result.stop_reason}")
 

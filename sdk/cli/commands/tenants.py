@@ -1,4 +1,4 @@
-"""`tenants list`, `show`, `set`, `reset`, `pause`, `unpause` and `erase`."""
+"""`tenants list`, `show`, `usage`, `set`, `reset`, `pause`, `unpause` and `erase`."""
 
 import re
 from typing import Annotated, Any
@@ -11,6 +11,9 @@ from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.connection import Where
 from interlock.cli.output.printing import long_table, note, present, print_json, say
+from interlock.cli.output.usage_views import print_csv, report_table
+from interlock.schemas.holds import BUDGET
+from interlock.schemas.periods import start_of
 from interlock.schemas.scope import check_outside_tool_name
 from interlock.schemas.tenants import EVERY_TENANT, Tenant, TenantUsage
 
@@ -18,10 +21,15 @@ commands = options.Commands(name="tenants", help="See tenants' usage, limit, pau
 
 USAGE_HEADINGS = "TENANT WEIGHT ACTIVE QUEUED PENDING RUNS TOKENS COST PAUSED"
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,18}|[0-9]{1,3}([,_][0-9]{3}){1,5}")
+_AMOUNT = re.compile(rf"(({_WHOLE_NUMBER.pattern})(\.[0-9]+)?)|\.[0-9]+")
 
 
 def _limit(help: str) -> Any:
     return typer.Option(metavar="N|none", help=help)
+
+
+def _when(help: str) -> Any:
+    return typer.Option(metavar="WHEN", help=help)
 
 
 Name = Annotated[str, typer.Argument(metavar="TENANT", callback=options.name, help="A tenant, or '*' for every one.")]
@@ -49,6 +57,34 @@ def show(tenant: Name, where: Where, as_json: options.Json = False) -> None:
         _print(client.tenants.usage(tenant), as_json)
 
 
+@commands.command("usage")
+def report_usage(
+    where: Where,
+    tenant: Annotated[
+        str | None, typer.Argument(metavar="[TENANT]", callback=options.name, help="Default: every tenant.")
+    ] = None,
+    since: Annotated[
+        str | None, _when("The first UTC day or month. With neither, the report is of this month.")
+    ] = None,
+    until: Annotated[str | None, _when("The last UTC day or month, which is included.")] = None,
+    as_json: options.Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+) -> None:
+    """Report calls, tokens and cost by day, agent and model. WHEN is like 2027-01-31, 2027-01, today or last-month."""
+    if as_json and as_csv:
+        raise typer.BadParameter("give either --json or --csv")
+    with where.connect() as client, options.usage_errors():
+        report = client.tenants.usage(tenant, since=start_of(since, until), until=until)
+    if as_json:
+        print_json(report)
+    elif as_csv:
+        print_csv(report)
+    else:
+        print(report_table(report))
+    if report.unpriced_calls:
+        note(f"warning: {report.unpriced_calls:,} calls have no known price, and are missing from the cost")
+
+
 @commands.command("set")
 def set_tenant(
     tenant: Name,
@@ -58,6 +94,7 @@ def set_tenant(
     max_queued: Annotated[str | None, _limit("Runs waiting for a worker; more are refused.")] = None,
     runs_per_minute: Annotated[str | None, _limit("Runs started in a minute.")] = None,
     tokens_per_day: Annotated[str | None, _limit("Model tokens in a UTC day.")] = None,
+    cost_per_month: Annotated[str | None, _limit("Cost of models and tools in a UTC month.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Change some of a tenant's settings, at once on every worker. `none` lifts a limit."""
@@ -66,6 +103,7 @@ def set_tenant(
         "max_queued": max_queued,
         "runs_per_minute": runs_per_minute,
         "tokens_per_day": tokens_per_day,
+        BUDGET: cost_per_month,
     }
     changes: dict[str, Any] = {name: _parse_limit(name, typed) for name, typed in limits.items() if typed is not None}
     if weight is not None:
@@ -167,17 +205,20 @@ def _print(usage: TenantUsage, as_json: bool) -> None:
         },
         "now": f"{usage.active:,} active, {usage.queued:,} queued, {usage.pending:,} waiting for a person",
         "today": f"{usage.tokens_today:,} tokens",
+        "this month": f"cost {usage.cost_this_month:.4f}",
+        **({"held": f"{usage.held:,} runs: {usage.hold}"} if usage.hold else {}),
         "in all": f"{usage.runs:,} runs, {usage.llm_calls:,} model calls, {usage.tool_calls:,} tool calls, "
         f"{usage.total_tokens:,} tokens, cost {usage.cost:.4f}",
     }
     present(usage_as_json(usage), fields((label, one_line(value)) for label, value in rows.items()), as_json=as_json)
 
 
-def _parse_limit(name: str, typed: str) -> int | None:
+def _parse_limit(name: str, typed: str) -> float | None:
     typed = typed.strip().lower()
     if typed == "none":
         return None
-    if not _WHOLE_NUMBER.fullmatch(typed):
+    form, what = (_AMOUNT, "an amount such as 49.50") if name == BUDGET else (_WHOLE_NUMBER, "a whole number")
+    if not form.fullmatch(typed):
         hint = "--" + name.replace("_", "-")
-        raise typer.BadParameter(f"give a whole number, or none for no limit, not {typed!r}", param_hint=hint)
-    return int(typed.replace(",", ""))
+        raise typer.BadParameter(f"give {what}, or none for no limit, not {typed!r}", param_hint=hint)
+    return (float if name == BUDGET else int)(typed.replace(",", ""))

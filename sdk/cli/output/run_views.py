@@ -21,6 +21,7 @@ _STATUS_STYLES: dict[str, str] = {
     RunStatus.QUEUED: "dim",
     RunStatus.RUNNING: "cyan",
     RunStatus.INTERRUPTED: "yellow",
+    "held": "yellow",
     **dict.fromkeys(("completed", "approved", "answered", "allowed"), "green"),
 }
 _TONE_STYLES: dict[Tone, str] = {
@@ -73,6 +74,8 @@ def run_summary(run: RunResult) -> Table:
     ]
     if run.kind == "agent":
         rows.append(("usage", inert(f"{spent}, cost {usage.cost:g}" if usage.cost else spent)))
+    if run.hold is not None:
+        rows.append(("held", inert(str(run.hold), "yellow")))
     if run.error is not None:
         rows.append(("error", inert(f"{run.error.code}: {run.error.message}", "red")))
     return fields(rows)

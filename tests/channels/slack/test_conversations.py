@@ -19,6 +19,20 @@ def test_a_mention_is_answered_in_its_thread_which_is_its_session(either):
     assert [run.scope.user for run in either.runs_in(ts)] == ["dana", "dana"]
 
 
+def test_a_held_run_says_so_in_its_thread(office):
+    event = office.mention("hello")
+    ts = event["event"]["ts"]
+    office.client.tenants.set("default", cost_per_month=0)
+    try:
+        office.slack.deliver(event)
+        assert words(office.thread(ts, 1)[0]).startswith(
+            "Held: the tenant has used this month's budget; work goes on at"
+        )
+    finally:
+        office.client.tenants.reset("default")
+    assert [words(each) for each in office.thread(ts, 2)[1:]] == ["hello"]
+
+
 def test_a_retried_run_answers_in_its_thread(office):
     event = office.mention(json.dumps(["hurry", {"service": "api"}]))
     ts = event["event"]["ts"]
