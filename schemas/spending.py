@@ -119,6 +119,7 @@ class UsageReport(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, since: date, until: date, entries: Iterable[StoredRow]) -> "UsageReport":
+        """Sums them exactly."""
         ordered = sorted(entries)
         rows = [
             UsageRow(

@@ -49,6 +49,7 @@ from interlock.schemas.messages import LLMResponse, Message, ToolCall, ToolSpec,
 from interlock.schemas.requests import Interrupt, Option, PendingAction
 from interlock.schemas.results import RunResult, RunSummary
 from interlock.schemas.scope import Scope
+from interlock.schemas.spending import UsageReport
 from interlock.schemas.tenants import Tenant
 from interlock.search import ConversationSearch, ConversationSearchTool, SearchHit
 
@@ -121,6 +122,7 @@ __all__ = [
     "ToolResponse",
     "ToolSpec",
     "Usage",
+    "UsageReport",
     "ask_human",
     "cli_confirm",
     "current_run_id",

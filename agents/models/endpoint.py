@@ -93,7 +93,7 @@ class Endpoint:
             raise ModelError(f"the api_key function failed: {describe_error(error)}", retryable=True) from None
         return checked_key(key)
 
-    async def post(self, path: str, body: bytes, key: str, *, stream: bool) -> "Response":
+    async def post(self, path: str, body: bytes, key: str) -> "Response":
         """Raises `Rejection`. Bytes go in and out: the SDKs' typed methods walk the whole transcript on every turn."""
         client = await self._clients.get()
         headers = {}
@@ -106,13 +106,17 @@ class Endpoint:
                 self._provider.version_path + path,
                 cast_to=self.httpx.Response,
                 content=body,
-                stream=stream,
+                stream=True,  # so that a body that breaks off can be told from a request that was not taken
                 options={"headers": headers},
             )
         except self._sdk.APIStatusError as error:
             said = error.body or error.response.reason_phrase
             raise Rejection(error.status_code, said, retry_after(error.response.headers)) from None
         return response
+
+    def fell_silent(self, error: BaseException) -> bool:
+        """Whether the server had the request, and may still be at work on it."""
+        return isinstance(error.__cause__ or error, self.httpx.ReadTimeout)
 
     @contextmanager
     def as_model_errors(self, key: str) -> Iterator[None]:

@@ -102,7 +102,8 @@ class Consumption:
     def __init__(self, tariff: Tariff, meter: Meter) -> None:
         self.reported: Callable[[], Metered] = lambda: _NOTHING
         self.size = 0
-        self.answered = self.abandoned = False
+        self.accepted = self.answered = False
+        self.abandoned = False  # the server had begun, and its reply did not arrive
         self._metered: Metered | None = None
         self._final: Usage | None = None
         self._tariff = tariff

@@ -151,7 +151,11 @@ class RemoteModel:
                 except (asyncio.CancelledError, GeneratorExit):
                     used.abandoned = True
                     raise
+                except self._endpoint.lost_connection as error:
+                    used.abandoned = used.accepted or self._endpoint.fell_silent(error)
+                    raise
                 except _Unreadable as error:
+                    used.abandoned = error.garbled
                     raise ModelError(self._endpoint.says(str(error), key), retryable=error.garbled) from None
                 except Rejection as rejection:
                     if used.size or not bargain.concede(rejection):
@@ -170,7 +174,8 @@ class RemoteModel:
 
     async def _attempt(self, prompt: Prompt, key: str, used: Consumption) -> AsyncGenerator[str | LLMResponse]:
         request = self._format.write(prompt)
-        response = await self._endpoint.post(self._format.path, encode(request), key, stream=prompt.stream)
+        response = await self._endpoint.post(self._format.path, encode(request), key)
+        used.accepted = True
         async with aclosing(response):
             if "text/event-stream" in response.headers.get("content-type", "").lower():
                 assembly = self._format.assembly()

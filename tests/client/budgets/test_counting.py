@@ -2,18 +2,20 @@ import asyncio
 import functools
 import operator
 import threading
+from contextlib import suppress
 
 import pytest
 
-from interlock import Agent, Hook, Message, ModelError, Scope, Usage, tool
+from interlock import Agent, Hook, LLMResponse, Message, ModelError, Scope, Usage, tool
 from interlock.broker.transport.loop_thread import client_loop
 from interlock.models import OpenAIChat, Price
 from interlock.schemas.spending import Bill, Charge
 from interlock.testing import ScriptedLLM
 from tests.client.budgets.kit import Priced, rows
 from tests.support.kit import PATIENCE, StrictModel, calls, records, run
-from tests.support.model_server import Reply, Stream
+from tests.support.model_server import Reply, Stall, Stream
 from tests.support.openai_server import API_KEY, MODEL, OpenAIServer, chunk, completion, failure
+from tests.support.servers import unused_port
 from tests.support.waiting import until
 
 ANSWER = (11 + 4) / 1e6
@@ -49,7 +51,24 @@ def test_a_fallback_is_counted_under_the_model_that_answered_beside_the_request_
     assert run(client).status == run(client).status == "completed"
     backup, broken = client.tenants.usage(since="today").rows
     assert (backup.model, backup.llm_calls, backup.cost, backup.estimated_calls) == ("backup", 2, 2 * ANSWER, 0)
-    assert (broken.model, broken.llm_calls, broken.output_tokens, broken.estimated_calls) == (MODEL, 1, 1, 1)
+    assert (broken.model, broken.llm_calls, broken.estimated_calls) == (MODEL, 1, 1)
+    assert broken.cost == broken.input_tokens / 1e6 > 0
+
+
+def test_a_request_that_times_out_is_counted_and_one_that_reaches_nobody_is_not(serve, server):
+    class Impatient:
+        async def chat(self, messages, *, tools):
+            for url in (f"http://127.0.0.1:{unused_port()}/v1", server.url):
+                with suppress(ModelError):
+                    await OpenAIChat(MODEL, base_url=url, api_key=API_KEY, price=Price(1, 1), timeout=0.2).chat(
+                        messages
+                    )
+            return LLMResponse(content="sorry", usage=Usage())
+
+    client = serve(Agent("ops", Impatient()))
+    server.script(Reply(Stall()))
+    run(client)
+    assert {model: calls for (_, model), (calls, _) in rows(client).items()} == {MODEL: 1, "Impatient": 1}
 
 
 def test_a_tools_own_cost_and_its_call_of_a_model_are_its_agents(serve, server, remote):

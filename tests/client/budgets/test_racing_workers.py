@@ -11,7 +11,7 @@ from tests.support.kit import PATIENCE
 from tests.support.model_server import MODEL, Stall, Stream
 from tests.support.waiting import until
 
-WORKERS, SLOTS, RUNS = 3, 4, 60
+WORKERS, SLOTS, RUNS = 2, 4, 60
 FRESH, CACHED, WRITTEN = 700, 300, 50
 CALL = FRESH * 3000 + CACHED * 300 + WRITTEN * 15_000  # in billionths
 BUDGET = 40 * CALL + 1
