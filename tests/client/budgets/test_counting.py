@@ -52,7 +52,7 @@ def test_a_fallback_is_counted_under_the_model_that_answered_beside_the_request_
     backup, broken = client.tenants.usage(since="today").rows
     assert (backup.model, backup.llm_calls, backup.cost, backup.estimated_calls) == ("backup", 2, 2 * ANSWER, 0)
     assert (broken.model, broken.llm_calls, broken.estimated_calls) == (MODEL, 1, 1)
-    assert broken.cost == broken.input_tokens / 1e6 > 0
+    assert broken.cost == broken.total_tokens / 1e6 > 0
 
 
 def test_a_request_that_times_out_is_counted_and_one_that_reaches_nobody_is_not(serve, server):
