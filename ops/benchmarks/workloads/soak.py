@@ -19,7 +19,8 @@ PARTS = 10
 # What stays however many runs there have been: the directory, counters, and each lane's empty stream.
 BOOKKEEPING = re.compile(
     r"interlock:(decisions|\{directory\}:(partitions|tenants|agents|agents-seen|retired|workers|worker-expiries)"
-    r"|\{\d+\}:(clocks|metrics|guardrails|settings|(tallies|usage)(:default)?|tokens:\d+|stream:.+))"
+    r"|\{\d+\}:(clocks|metrics|guardrails|settings|(tallies|usage)(:default)?|tokens:\d+|stream:.+"
+    r"|spenders:\d+|spending:\d+:default))"
 )
 
 

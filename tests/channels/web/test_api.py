@@ -292,7 +292,7 @@ def test_schemathesis_finds_no_server_error(served, tmp_path):
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "Tested: 22" in done.stdout, done.stdout
+    assert "Tested: 24" in done.stdout, done.stdout
 
 
 def test_the_server_rides_out_a_redis_outage_and_stops_cleanly(tmp_path, namespace):
