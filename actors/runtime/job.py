@@ -111,6 +111,10 @@ class Job:
             self.holdings.close()
 
     @property
+    def spender(self) -> str:
+        return self.agent.name if self.run.agent in self.services.agents else self.run.agent
+
+    @property
     def now(self) -> int:
         return self.services.scheduler.runner.now(self.delivery.partition)
 

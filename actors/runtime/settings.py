@@ -22,7 +22,7 @@ _FRESH_FOR = 1.0  # seconds for which steps that follow each other in one worker
 _CARRIED = ("input_guardrails", "run_policy")
 _NEED_NONE = (
     *(Op.FINISH, Op.RETRY, Op.EXPIRE, Op.REMIND, Op.ESCALATE, Op.RECORD, Op.CANCEL),
-    *(Op.NOTIFY, Op.DROP_PAYLOADS, Op.DELETE, Op.POST_RECEIPT),
+    *(Op.NOTIFY, Op.DROP_PAYLOADS, Op.DELETE, Op.POST_RECEIPT, Op.CHILD_HELD),
 )
 
 

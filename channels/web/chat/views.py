@@ -24,6 +24,9 @@ _EVENTS: dict[str, tuple[str, ...]] = {
     Kind.CALL_DENIED: _OF_A_CALL,
     Kind.REQUEST_OPENED: ("request",),
     Kind.REQUEST_SETTLED: ("request", "outcome"),
+    Kind.HANDOFF: ("to",),
+    Kind.RUN_HELD: ("until",),
+    Kind.RUN_RELEASED: (),
     Kind.RUN_ENDED: ("status", "code"),
 }
 _ENDINGS = {
@@ -92,6 +95,7 @@ class OwnRun(Struct, frozen=True, kw_only=True):
     error: RunError | None
     created_at: float
     updated_at: float
+    held: bool  # by its tenant's quota
     final_output: Any = None
     interrupt: Waits | None = None
 
@@ -99,7 +103,7 @@ class OwnRun(Struct, frozen=True, kw_only=True):
     def of(cls, run: RunSummary, **more: Any) -> "OwnRun":
         error = run.error and RunError(run.error.code, _ending(run.status, run.error.code))
         fields = {name: getattr(run, name) for name in ("run_id", "agent", "status", "created_at", "updated_at")}
-        return cls(session=run.scope.session, error=error, **fields, **more)
+        return cls(session=run.scope.session, error=error, held=run.hold is not None, **fields, **more)
 
 
 class OwnEvent(Struct, frozen=True):
