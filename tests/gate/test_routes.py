@@ -75,6 +75,8 @@ def test_only_keeps_every_right_from_everything_else(desk, vault):
         for name, response in every_route(ann, gateway="vault-gateway", **ids):
             if name in LISTS:
                 assert response.json() == (["deploys"] if name == "list_policies" else []), name
+            elif name in ("get_usage", "export_usage"):
+                assert (response.status_code, "vault" in response.text) == (200, False), name
             elif name == "decide_many":
                 assert [each["outcome"] for each in response.json().values()] == ["unknown_request"]
             else:
