@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import re
 from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, TypeVar
@@ -69,3 +70,11 @@ def each(field: str, values: object, kind: Any, hint: str = "") -> tuple[Any, ..
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise TypeError(f"Agent.{field} takes a list, not {values!r:.80}")
     return tuple(one(field, value, kind, hint) for value in values)
+
+
+def checked_address(field: str, given: object) -> str:
+    """One bare e-mail address, which can add no header and no second recipient."""
+    address = given.strip() if isinstance(given, str) else ""
+    if not re.fullmatch(r"[^\s@<>,;:\"()\[\]\\]+@[\w-]+(\.[\w-]+)*", address) or not address.isprintable():
+        raise ValueError(f"{field} must be one address such as ann@example.com, not {given!r:.80}")
+    return address

@@ -7,24 +7,33 @@ from typing import Any, Protocol
 from msgspec import structs
 
 from interlock.agents.callbacks import call_within
-from interlock.agents.checks import names
+from interlock.agents.checks import checked_address, names
 from interlock.schemas.decisions import Voter
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.scope import DEFAULT_TENANT
 from interlock.schemas.text import person_key
 
-SLACK_PREFIX = "slack:"
+SLACK_PREFIX, TEAMS_PREFIX = "slack:", "teams:"
 
 
 @dataclass(frozen=True)
 class Person:
-    """`slack` is a Slack user id. Groups count only in `tenants`; with none listed, in the default tenant."""
+    """`slack` is a Slack user id, and `teams` an Entra object id.
+
+    Groups count only in `tenants`; with none listed, in the default tenant.
+    """
 
     slack: str | None = None
     groups: Collection[str] = ()
     tenants: Collection[str] = ()
+    teams: str | None = None
+    email: str | None = None
 
     def __post_init__(self) -> None:
+        if self.teams is not None:
+            object.__setattr__(self, "teams", names("Person.teams", [self.teams])[0].lower())
+        if self.email is not None:
+            object.__setattr__(self, "email", checked_address("Person.email", self.email))
         if self.slack is not None:
             object.__setattr__(self, "slack", names("Person.slack", [self.slack])[0].upper())
         object.__setattr__(self, "groups", tuple(map(person_key, names("Person.groups", self.groups))))
@@ -35,7 +44,10 @@ class Person:
 
 
 class PeopleLookup(Protocol):
-    """A directory that changes. Each method may be sync or async, and is asked at every decision."""
+    """A directory that changes. Each method may be sync or async, and is asked at every decision.
+
+    For Teams it also has `name_of_teams_user(object_id)`.
+    """
 
     def person(self, name: str) -> Any:
         """The `Person` with this lower-case name, or None."""
@@ -49,6 +61,7 @@ class People:
         self._lookup: PeopleLookup | None = None
         self._by_name: dict[str, Person] = {}
         self._by_slack: dict[str, str] = {}
+        self._by_teams: dict[str, str] = {}
         if source is None or isinstance(source, Mapping):
             for name, person in (source or {}).items():
                 self._add(person_key(name), person)
@@ -74,6 +87,15 @@ class People:
             name = await call_within(CHECK_TIMEOUT, self._lookup.name_of_slack_user, user_id)
         return person_key(SLACK_PREFIX + user_id if name is None else name)
 
+    async def name_of_teams_user(self, object_id: str) -> str:
+        """Someone who is not listed goes by `teams:<id>`."""
+        object_id = object_id.lower()
+        if find := getattr(self._lookup, "name_of_teams_user", None):
+            name = await call_within(CHECK_TIMEOUT, find, object_id)
+        else:
+            name = self._by_teams.get(object_id)
+        return person_key(TEAMS_PREFIX + object_id if name is None else name)
+
     async def recognise(self, voter: Voter, tenant: str) -> Voter:
         """The voter under their one name, with the standing and the groups that they have in this tenant."""
         if voter.standing == "code":
@@ -82,16 +104,21 @@ class People:
         alias = name if name.startswith(SLACK_PREFIX) else None
         if alias is not None:
             name = await self.name_of_slack_user(name.removeprefix(SLACK_PREFIX))
+        in_teams = name if name.startswith(TEAMS_PREFIX) else None
+        if in_teams is not None:
+            name = await self.name_of_teams_user(name.removeprefix(TEAMS_PREFIX))
         groups = tuple(map(person_key, voter.groups))
         person = await self.person(name)
         if person is None:
-            return structs.replace(voter, name=name, groups=groups, alias=None if alias == name else alias)
+            alias, in_teams = (None if each == name else each for each in (alias, in_teams))
+            return structs.replace(voter, name=name, groups=groups, alias=alias, teams_alias=in_teams)
+        in_teams = person_key(TEAMS_PREFIX + person.teams) if person.teams else in_teams
         alias = person_key(SLACK_PREFIX + person.slack) if person.slack else alias
         if person.tenants and not person.belongs_to(tenant):
-            return Voter(name, voter.channel, "guest", alias=alias)
+            return Voter(name, voter.channel, "guest", alias=alias, teams_alias=in_teams)
         if person.belongs_to(tenant):
             groups += tuple(person.groups)
-        return Voter(name, voter.channel, voter.standing, groups, alias)
+        return structs.replace(voter, name=name, groups=groups, alias=alias, teams_alias=in_teams, requester="no")
 
     def _add(self, name: str, person: Person) -> None:
         if not isinstance(person, Person):
@@ -100,4 +127,6 @@ class People:
             raise ValueError(f"people lists {name!r} twice; names ignore letter case")
         if person.slack and self._by_slack.setdefault(person.slack, name) != name:
             raise ValueError(f"{name} and {self._by_slack[person.slack]} have the same Slack id {person.slack}")
+        if person.teams and self._by_teams.setdefault(person.teams, name) != name:
+            raise ValueError(f"{name} and {self._by_teams[person.teams]} have the same Teams id {person.teams}")
         self._by_name[name] = person

@@ -106,6 +106,7 @@ class ApprovalPolicy:
     break_glass: Collection[str] | None = None
     require_note: bool = False
     max_grant: float | None = None
+    fresh_sign_in: float | None = None
 
     def __post_init__(self) -> None:
         for field in ("approvers", "escalate_to", "break_glass"):
@@ -113,7 +114,7 @@ class ApprovalPolicy:
                 found = dict.fromkeys(_approver(name) for name in names(f"ApprovalPolicy.{field}", value))
                 object.__setattr__(self, field, tuple(found))
         check_number("ApprovalPolicy.quorum", self.quorum or 0, whole=True)
-        for field in ("timeout", "remind_every", "escalate_after", "max_grant"):
+        for field in ("timeout", "remind_every", "escalate_after", "max_grant", "fresh_sign_in"):
             check_wait(f"ApprovalPolicy.{field}", getattr(self, field))
         for field in ("allow_self", "allow_edit", "allow_always", "require_note"):
             check_flag(f"ApprovalPolicy.{field}", getattr(self, field))

@@ -10,6 +10,8 @@ from interlock.schemas.scope import Scope
 from interlock.schemas.terms import Part
 from interlock.schemas.text import person_key
 
+_LIST_THEM = "list their Slack or Teams ids in people"
+
 
 def objection(voter: Voter, request: Request, scope: Scope, *, override: bool = False) -> str | None:
     """Why this voter may not decide, or None if they may."""
@@ -73,20 +75,24 @@ def _is_requester(voter: Voter, scope: Scope) -> bool:
 
 def _doubt_about(voter: Voter) -> str | None:
     if voter.requester == "perhaps":
-        return f"{voter.name} cannot be told apart from whoever started this run; list their Slack ids in people"
+        return f"{voter.name} cannot be told apart from whoever started this run; {_LIST_THEM}"
     return None
 
 
-def may_be_one_person(voter: Voter, other: str, others_slack_id_known: bool) -> bool:
-    """An unlisted Slack user may be anyone whose Slack id is not known."""
-    unlisted = voter.name.startswith("slack:") or other.startswith("slack:")
-    return unlisted and not (voter.slack_id_known and others_slack_id_known)
+def may_be_one_person(voter: Voter, other: Voter | Vote) -> bool:
+    """An unlisted user of a chat may be anyone whose id there is not known."""
+    names = voter.name, other.by if isinstance(other, Vote) else other.name
+    known = {
+        "slack:": voter.slack_id_known and other.slack_id_known,
+        "teams:": voter.teams_id_known and other.teams_id_known,
+    }
+    return any(name.startswith(chat) for name in names for chat, both in known.items() if not both)
 
 
 def possible_double(voter: Voter, request: Request) -> str | None:
     for vote in request.votes:
-        if may_be_one_person(voter, vote.by, vote.slack_id_known):
-            return f"{voter.name} cannot be told apart from {vote.by}, who has approved; list their Slack ids in people"
+        if may_be_one_person(voter, vote):
+            return f"{voter.name} cannot be told apart from {vote.by}, who has approved; {_LIST_THEM}"
     return None
 
 
@@ -100,6 +106,10 @@ def standing_votes(request: Request, today: Mapping[Vote, Voter], scope: Scope) 
         elif objection(voter, request, scope) is None:
             parts = parts_for(voter, request, scope)
             standing[voter.name] = structs.replace(
-                vote, by=voter.name, slack_id_known=voter.slack_id_known, parts=parts
+                vote,
+                by=voter.name,
+                slack_id_known=voter.slack_id_known,
+                teams_id_known=voter.teams_id_known,
+                parts=parts,
             )
     return tuple(standing.values())

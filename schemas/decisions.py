@@ -96,13 +96,18 @@ class Voter(Struct, frozen=True, omit_defaults=True):
     groups: tuple[str, ...] = ()
     alias: str | None = None  # `slack:<id>`, for a listed person
     requester: Literal["no", "perhaps", "yes"] = "no"  # whether they started the run, as the worker finds
+    teams_alias: str | None = None  # `teams:<id>`, for a listed person
+
+    @property
+    def teams_id_known(self) -> bool:
+        return self.teams_alias is not None or self.name.startswith("teams:")
 
     @property
     def slack_id_known(self) -> bool:
         return self.alias is not None or self.name.startswith("slack:")
 
     def is_among(self, names: tuple[str, ...]) -> bool:
-        spellings = {"*", self.alias, *(f"group:{group}" for group in self.groups)}
+        spellings = {"*", self.alias, self.teams_alias, *(f"group:{group}" for group in self.groups)}
         if not self.name.startswith("group:"):  # someone who calls themselves `group:sre` is not that group
             spellings.add(self.name)
         return not spellings.isdisjoint(map(person_key, names))

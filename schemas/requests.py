@@ -68,6 +68,7 @@ class Vote(Struct, frozen=True, omit_defaults=True):
     claimed: Voter | None = None  # as their channel stated it, so that they can be looked up again
     parts: tuple[int, ...] = ()  # those of the terms' `needs` that admit the voter
     grant: Grant | None = None
+    teams_id_known: bool = False
 
     @property
     def voter(self) -> Voter:
@@ -200,6 +201,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
             takes_credential=self.takes_credential,
             causes=self.causes,
             needs=self.needs(),
+            fresh_sign_in=self.terms.fresh_sign_in,
             require_note=self.terms.require_note and self.takes_approval,
             break_glass=self.terms.break_glass if self.takes_approval else (),
             max_grant=self.terms.max_grant if self.kind is RequestKind.APPROVAL else None,
@@ -239,6 +241,7 @@ class PendingAction(Returnable, frozen=True, kw_only=True):
     break_glass: tuple[str, ...] = ()
     max_grant: float | None = None
     proposed_grant: Grant | None = None
+    fresh_sign_in: float | None = None  # it is decided in the inbox, within so many seconds of signing in
     speaker: str | None = None  # the agent that asks, if it has taken over from `agent`
 
 

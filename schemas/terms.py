@@ -47,6 +47,7 @@ class Terms(Struct, frozen=True, omit_defaults=True, kw_only=True):
     break_glass: tuple[str, ...] = ()
     require_note: bool = False
     max_grant: float | None = None
+    fresh_sign_in: float | None = None
     needs: tuple[Group, ...] = ()
 
     @property
@@ -116,6 +117,7 @@ def _combined(terms: Sequence[Terms], needs: tuple[Group, ...]) -> Terms:
         break_glass=_union(each.break_glass for each in terms),
         require_note=any(each.require_note for each in terms),
         max_grant=min(grants) or None,
+        fresh_sign_in=min(filter(None, (each.fresh_sign_in for each in terms)), default=None),
         needs=needs,
     )
 

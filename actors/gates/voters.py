@@ -23,7 +23,7 @@ async def recognise(job: Job, voter: Voter) -> Voter:
     requesters = [await people.recognise(Voter(name), run.scope.tenant) for name in names]
     if any(voter.name == each.name for each in requesters):
         return structs.replace(voter, requester="yes")
-    unsure = any(may_be_one_person(voter, each.name, each.slack_id_known) for each in requesters)
+    unsure = any(may_be_one_person(voter, each) for each in requesters)
     return structs.replace(voter, requester="perhaps" if unsure else "no")
 
 

@@ -195,7 +195,16 @@ def _as_vote(
 ) -> Vote:
     voter, parts = ballot.voter, parts_for(ballot.voter, request, change.run.scope)
     return Vote(
-        voter.name, voter.channel, change.now, ballot.always, voter.slack_id_known, result, claimed, parts, ballot.grant
+        voter.name,
+        voter.channel,
+        change.now,
+        ballot.always,
+        voter.slack_id_known,
+        result,
+        claimed,
+        parts,
+        ballot.grant,
+        voter.teams_id_known,
     )
 
 
