@@ -46,7 +46,7 @@ class Person:
 class PeopleLookup(Protocol):
     """A directory that changes. Each method may be sync or async, and is asked at every decision.
 
-    For Teams it also has `name_of_teams_user(object_id)`.
+    For Teams it also has `name_of_teams_user(object_id)`, and for e-mail to groups `members_of(group)`.
     """
 
     def person(self, name: str) -> Any:
@@ -77,6 +77,18 @@ class People:
         if not isinstance(found, Person | None):
             raise TypeError(f"people.person returned {type(found).__name__}, not a Person or None")
         return found
+
+    async def members(self, group: str, tenant: str) -> list[str]:
+        """As far as they can be listed."""
+        if find := getattr(self._lookup, "members_of", None):
+            listed = {
+                person_key(name): await self.person(name) for name in await call_within(CHECK_TIMEOUT, find, group)
+            }
+        else:
+            listed = dict(self._by_name)
+        return [
+            name for name, person in listed.items() if person and group in person.groups and person.belongs_to(tenant)
+        ]
 
     async def name_of_slack_user(self, user_id: str) -> str:
         """Someone who is not listed goes by `slack:<id>`."""

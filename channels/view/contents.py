@@ -122,9 +122,12 @@ def grant_terms(grant: Grant) -> str:
     return f"for {written_duration(grant.seconds)}, {calls} {which}"
 
 
+def public_url() -> str:
+    return unquoted(os.environ.get("INTERLOCK_PUBLIC_URL", "")).rstrip("/")
+
+
 def inbox_url(action: PendingAction) -> str | None:
-    base = unquoted(os.environ.get("INTERLOCK_PUBLIC_URL", "")).rstrip("/")
-    return f"{base}/requests/{action.id}" if base else None
+    return f"{base}/requests/{action.id}" if (base := public_url()) else None
 
 
 def _tally(voters: tuple[str, ...], quorum: int) -> str:
