@@ -6,7 +6,6 @@ from msgspec import structs
 from interlock.actors.gates.discovery import learn_tools
 from interlock.actors.gates.planning import Plan
 from interlock.actors.gates.replies import checked_reply, setting_of
-from interlock.actors.runtime import settings
 from interlock.actors.runtime.hooks import Halt, tell
 from interlock.actors.runtime.job import Job
 from interlock.actors.transitions import turns
@@ -15,7 +14,6 @@ from interlock.actors.transitions.ending import complete
 from interlock.actors.transitions.flow import finish_step
 from interlock.actors.transitions.turns import Draft
 from interlock.agents.guardrail import screen, screen_names
-from interlock.agents.reach import reached_by_handoffs
 from interlock.schemas.checkpoints import Seed
 from interlock.schemas.files import File
 from interlock.schemas.limits import MAX_REASKS
@@ -85,8 +83,6 @@ async def _block(job: Job, stage: str, screening: Screening) -> None:
 
 
 async def _check_text(job: Job, text: str, files: tuple[File, ...] = ()) -> None:
-    if job.agent.handoffs and job.run.in_session:
-        await _find_speaker(job)
     agent = job.agent
     refused = files and not agent.takes_files
     screening = _NO_FILES if refused else await screen(agent.input_guardrails, text)
@@ -104,14 +100,6 @@ async def _check_text(job: Job, text: str, files: tuple[File, ...] = ()) -> None
         turns.accept_input(change, screening.text, session, files)
 
     await job.advance(accept)
-
-
-async def _find_speaker(job: Job) -> None:
-    """The one that the session was last handed to, unless a deploy has taken away every way there."""
-    speaker = (await job.services.sessions.open(job.run, 0)).speaker
-    if speaker is not None and speaker in reached_by_handoffs(job.agent, job.services.agents):
-        await settings.load(job, speaker)
-        await settings.load_breakpoint_terms(job)
 
 
 async def _check_seed(job: Job, seed: Seed) -> None:

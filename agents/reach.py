@@ -19,11 +19,17 @@ def with_sub_agents(agents: Iterable[AgentSpec]) -> dict[str, AgentSpec]:
         for handoff in agent.handoffs:
             if handoff.to not in found or not found[handoff.to].has_model:
                 raise ValueError(f"{agent.name} hands off to {handoff.to!r}, which is not one of the app's agents")
+    for agent in found.values():
+        together = [agent, *(found[name] for name in reached_by_handoffs(agent, found))]
+        if agent.handoffs and any(each.toolbox.takes_secrets for each in together):
+            for each in together:
+                each.beside_secrets = True
     return found
 
 
 def brought_in_by(agent: AgentSpec) -> list[AgentSpec]:
-    return [tool.agent for tool in agent.own_tools.values() if isinstance(tool, SubAgent | Handoff) and tool.agent]
+    tools = agent.own_tools.values()
+    return [*agent.sub_agents, *(tool.agent for tool in tools if isinstance(tool, SubAgent | Handoff) and tool.agent)]
 
 
 def reached_by_handoffs(first: AgentSpec, agents: Mapping[str, AgentSpec]) -> list[str]:

@@ -33,6 +33,7 @@ class AgentSpec:
 
     asks_by_default = False
     has_model = True
+    beside_secrets = False
     first: "AgentSpec | None" = None  # after a handoff, the agent to which the run was submitted
     input_guardrails: tuple[Guardrail, ...]
     output_guardrails: tuple[Guardrail, ...]
@@ -46,6 +47,7 @@ class AgentSpec:
         *,
         tools: Iterable[Tool | MCPTools] | ByScope = (),
         handoffs: Iterable["AgentSpec | Handoff | str"] = (),
+        sub_agents: Iterable["AgentSpec"] = (),
         input_guardrails: Iterable[Guardrail] | ByScope = (),
         output_guardrails: Iterable[Guardrail] | ByScope = (),
         tool_result_guardrails: Iterable[Guardrail] | ByScope = (),
@@ -81,6 +83,7 @@ class AgentSpec:
         self.allow_unchecked_files = allow_unchecked_files
         self.typed_output = None if output_type in (None, str) else OutputType(output_type)
         self.handoffs = tuple(map(self._handoff, each("handoffs", handoffs, object)))
+        self.sub_agents: tuple[AgentSpec, ...] = each("sub_agents", sub_agents, AgentSpec)
         settings = {
             "system_prompt": system_prompt,
             "tools": tools,
@@ -142,6 +145,7 @@ class AgentSpec:
             event: [*_joined(first.hooks.get(event, ()), self.hooks.get(event, ()))]
             for event in {*first.hooks, *self.hooks}
         }
+        view.beside_secrets |= first.takes_secrets
         view.has_fixed_gates &= first.has_fixed_gates
         return view
 
@@ -159,7 +163,8 @@ class AgentSpec:
 
     @property
     def takes_secrets(self) -> bool:
-        return self.toolbox.takes_secrets
+        """A model may call a tool that it has only seen in the conversation, so a handoff's other side counts too."""
+        return self.toolbox.takes_secrets or self.beside_secrets
 
     def lets_files_past(self, guardrails: Collection[Guardrail]) -> bool:
         """Guardrails read only text."""

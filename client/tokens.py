@@ -47,6 +47,7 @@ class AsyncTokens(Facet):
 
         The secret cannot be read again. A `chat` token lasts 15 minutes by default, and a day at most.
         """
+        typed = person
         person = checked_person("person", person)
         check_name("person", person)  # it becomes a scope's user, and folding can lengthen a name
         check_name("tenant", tenant)
@@ -56,6 +57,11 @@ class AsyncTokens(Facet):
             raise ValueError(f"a token must expire after more than 0 seconds and within 100 years, not {expires_in!r}")
         granted = _parse_rights(rights)
         if Right.CHAT in granted:
+            if person != typed.strip():
+                raise ValueError(
+                    f"a chat token's person must be in lower case, or two users could become one, not {typed!r:.80}; "
+                    "use .lower() where case does not matter, as in an e-mail address, and else .encode().hex()"
+                )
             expires_in = expires_in or CHAT_LIFETIME
             if expires_in > MAX_CHAT_LIFETIME:
                 raise ValueError(f"a chat token lasts at most {MAX_CHAT_LIFETIME:,} seconds, not {expires_in!r}")

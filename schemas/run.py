@@ -78,11 +78,12 @@ class Approval(Struct, frozen=True, omit_defaults=True):
     overriders: str = ""  # for an override, who could give one then
 
 
-class Relative(Struct, frozen=True):
+class Relative(Struct, frozen=True, omit_defaults=True):
     """A parent or child run."""
 
     id: str
     agent: str
+    speaker: str | None = None  # a parent's
 
 
 class Lock(Struct, frozen=True):

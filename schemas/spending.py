@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 
 from interlock.schemas.limits import MAX_NAME_LENGTH
 from interlock.schemas.messages import Usage
+from interlock.schemas.returnable import Returnable
 from interlock.schemas.text import storable
 
 BILLIONTHS = 10**9
@@ -71,7 +72,7 @@ class Bill(Struct, frozen=True):
     charges: list[Charge]
 
 
-class UsageRow(Struct, frozen=True, kw_only=True):
+class UsageRow(Returnable, frozen=True, kw_only=True):
     """One UTC day of one agent with one model. With no `model`, it is the cost of the agent's tools.
 
     `input_tokens` includes `cached_tokens`. Of the `llm_calls`, `estimated_calls` were cut short before the provider's
@@ -102,7 +103,7 @@ class StoredRow(Struct, frozen=True, order=True):
     counts: Counts
 
 
-class UsageReport(Struct, frozen=True, kw_only=True):
+class UsageReport(Returnable, frozen=True, kw_only=True):
     """Usage from the UTC day `since` through the day `until`: its rows, oldest first, and their sums."""
 
     since: date

@@ -6,6 +6,7 @@ from decimal import Decimal
 from msgspec import Struct, structs
 
 from interlock.schemas.holds import BUDGET, Hold
+from interlock.schemas.returnable import Returnable
 
 EVERY_TENANT = "*"
 MAX_WEIGHT = 1_000_000
@@ -46,7 +47,7 @@ def _is_amount(value: object) -> bool:
     return type(value) in (int, float) or (isinstance(value, Decimal) and value.is_finite())
 
 
-class TenantUsage(Struct, frozen=True, kw_only=True):
+class TenantUsage(Returnable, frozen=True, kw_only=True):
     """Totals since the tenant's first run, where it stands now, and the settings in force."""
 
     tenant: str

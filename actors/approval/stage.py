@@ -114,6 +114,8 @@ async def _read(job: Job, request: Request, ballot: Ballot, secrets: list[Any]) 
         return ballot, Reading(job.scrub(standing.problem_with(job, ballot.grant, request)) if ballot.grant else None)
     if request.kind is not RequestKind.APPROVAL or not request.terms.allow_edit or request.call is None:
         return ballot, Reading("this request does not allow editing the arguments")
+    if job.lacks_settings:
+        return ballot, Reading(f"the edit cannot be checked now: {job.lacks_settings}")
     return ballot, Reading(edit=await _read_edit(job, request.call, value, secrets))
 
 

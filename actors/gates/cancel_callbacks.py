@@ -12,7 +12,9 @@ async def halt_if_cancelled(job: Job) -> None:
     own = job.agent
     if not job.run.ancestors and own.run_policy.cancel is None and own.first is None:
         return
-    above = [(run.id, job.services.agents.get(run.agent)) for run in job.run.ancestors]
+    above = [
+        (run.id, job.services.agents.get(name or "")) for run in job.run.ancestors for name in (run.agent, run.speaker)
+    ]
     for run_id, agent in (*above, (job.run.id, own.first), (job.run.id, own)):
         if agent is None:
             continue

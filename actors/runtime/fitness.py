@@ -23,7 +23,7 @@ class ForAnotherWorker(Exception):
 
 
 async def check_keys_at_start(services: Services) -> None:
-    takers = [name for name, agent in services.agents.items() if agent.takes_secrets]
+    takers = [name for name, agent in services.agents.items() if agent.toolbox.takes_secrets]
     if takers and not services.vault.keyed:
         raise ConfigurationError(
             f"agent {takers[0]} has a tool that takes a secret, which must be encrypted; {SET_A_SECRET_KEY}"

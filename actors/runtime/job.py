@@ -75,6 +75,7 @@ class Job:
         self._dispatch = dispatch
         self._error_told = False
         self.answers: dict[object, Answer] = {}
+        self.lacks_settings = ""  # why a function of the scope gave none
         self._agent: AgentSpec | None = None
         if head.run.speaker in services.agents and head.run.agent in services.agents:
             self.speak_as(services.agents[head.run.speaking].taking_over_from(services.agents[head.run.agent]))

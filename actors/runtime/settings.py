@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from interlock.actors.runtime import fitness
 from interlock.actors.runtime.hooks import Halt, log_failure
 from interlock.actors.runtime.job import Answer, Job
 from interlock.actors.transitions.ending import failure
@@ -12,6 +13,7 @@ from interlock.agents.by_scope import ByScope, value_for
 from interlock.agents.callbacks import describe_error
 from interlock.agents.checks import each
 from interlock.agents.mcp.declaration import MCPTools, checked_headers
+from interlock.agents.reach import reached_by_handoffs
 from interlock.agents.relatives import SubAgent
 from interlock.agents.spec import AgentSpec
 from interlock.schemas.errors import ErrorCode
@@ -28,21 +30,40 @@ _NEED_NONE = (
 
 def are_needed(job: Job) -> bool:
     """A person can decide, and a call can be put in doubt, while a tenant's function fails."""
-    op = job.step.op
-    if job.run.ended or op in _NEED_NONE:
+    op, run, first = job.step.op, job.run, job.services.agents.get(job.run.agent)
+    if first is None or not (first.varies or first.handoffs or run.speaker) or run.ended or op in _NEED_NONE:
         return False
     if op is Op.RUN_TOOLS and job.begun is None and any(call.state is CallState.RUNNING for call in job.run.calls):
         return False
     return op is not Op.DECIDE or job.step.edits
 
 
-async def load(job: Job, speaker: str) -> None:
-    """Raises `Halt` with the cause."""
-    agents = job.services.agents
-    agent = await _view(job, agents[speaker])
-    if speaker != job.run.agent:
-        agent = agent.taking_over_from(await _view(job, agents[job.run.agent], only=_CARRIED))
+async def load(job: Job) -> bool:
+    """Raises `Halt` with the cause. False where a waiting run is better left to wait: its calls are checked later."""
+    agents, run = job.services.agents, job.run
+    speaker = await _speaker_of(job)
+    try:
+        agent = await _view(job, agents[speaker])
+        if speaker != run.agent:
+            agent = agent.taking_over_from(await _view(job, agents[run.agent], only=_CARRIED))
+    except Halt as halt:
+        if job.step.op not in (Op.REVIEW, Op.DECIDE):
+            raise
+        job.lacks_settings = halt.ending.message
+        return False
     job.speak_as(agent)
+    return True
+
+
+async def _speaker_of(job: Job) -> str:
+    """A new message is for whoever its session was last handed to, unless a deploy has taken away every way there."""
+    run, services = job.run, job.services
+    first = services.agents[run.agent]
+    if job.step.op is Op.CHECK_INPUT and run.in_session and first.handoffs:
+        speaker = (await services.sessions.open(run, 0)).speaker
+        return speaker if speaker and speaker in reached_by_handoffs(first, services.agents) else run.agent
+    await fitness.check_speaker(job)
+    return run.speaking
 
 
 async def _view(job: Job, agent: AgentSpec, only: tuple[str, ...] | None = None) -> AgentSpec:
@@ -90,7 +111,9 @@ def _check_tools(job: Job, view: AgentSpec) -> None:
         if tool.has_secrets and not job.services.vault.keyed:
             raise ValueError(f"the tool {tool.name} takes a secret, which must be encrypted; {SET_A_SECRET_KEY}")
         if isinstance(tool, SubAgent) and tool.agent.name not in job.services.agents:
-            raise ValueError(f"no worker would serve the sub-agent {tool.agent.name}; add it to the App's agents")
+            raise ValueError(
+                f"no worker would serve the sub-agent {tool.agent.name}; list it in Agent(sub_agents=[...])"
+            )
 
 
 def _failed(agent: AgentSpec, what: str, error: Exception) -> Halt:

@@ -24,7 +24,7 @@ def delegate(change: Change, call: Call, agent: str, task: str, limits: Limits) 
         trace=run.trace,
         resumed=run.resumed,
         limits=budget.remaining(run, limits, change.now),
-        ancestors=(*run.ancestors, Relative(run.id, run.agent)),
+        ancestors=(*run.ancestors, Relative(run.id, run.agent, run.speaker)),
         already_started=run.already_started,
         sensitive=run.sensitive,
         called=run.called,

@@ -192,8 +192,8 @@ class Dispatcher:
 async def _handle(job: Job) -> Handled:
     try:
         fitness.check_keys(job)
-        if not await _has_its_settings(job):
-            return None
+        if settings.are_needed(job) and not await settings.load(job):
+            return await HANDLERS[Op.DECIDE](job) if job.step.op is Op.DECIDE else None
         if foreign := fitness.calls_of_other_code(job):
             await fitness.leave_to_other_code(job, foreign)
         if (job.setup.before or job.setup.after) and job.step.op is not Op.NOTIFY and not job.run.ended:
@@ -214,20 +214,6 @@ async def _handle(job: Job) -> Handled:
         await job.end(failure(ErrorCode.INTERNAL, job.scrub(describe_error(error))))
         await job.commit(let_go, fenced=False)
     return None
-
-
-async def _has_its_settings(job: Job) -> bool:
-    run = job.run
-    if run.agent not in job.services.agents or not (run.speaker or job.agent.varies) or not settings.are_needed(job):
-        return True
-    await fitness.check_speaker(job)
-    try:
-        await settings.load(job, run.speaking)
-    except Halt:
-        if job.step.op is Op.REVIEW:  # its requests stay, and the new rules are applied before any call starts
-            return False
-        raise
-    return True
 
 
 async def _give_up(job: Job) -> Handled:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
@@ -33,6 +34,9 @@ class Provider(NamedTuple):
     client: Callable[..., Any]  # takes the SDK and the client's settings
     azure_path: str
     version_path: str = ""  # which the SDK adds to the address itself
+
+
+_CLIENTS: dict[tuple[str, str, float], ClientPerLoop] = {}
 
 
 class Endpoint:
@@ -78,7 +82,8 @@ class Endpoint:
         self._provider = provider
         self._timeout = timeout
         self._headers = dict(headers)
-        self._clients = ClientPerLoop(self._connect)
+        # Shared, since a function of the scope may make an adapter for each call. So they hold nothing of a tenant's.
+        self._clients = _CLIENTS.setdefault((provider.name, self.url, timeout), ClientPerLoop(self._connect))
 
     async def key(self) -> str:
         """For one call."""
@@ -107,7 +112,7 @@ class Endpoint:
                 cast_to=self.httpx.Response,
                 content=body,
                 stream=True,  # so that a body that breaks off can be told from a request that was not taken
-                options={"headers": headers},
+                options={"headers": self._headers | headers, "params": self._query},
             )
         except self._sdk.APIStatusError as error:
             said = error.body or error.response.reason_phrase
@@ -144,10 +149,10 @@ class Endpoint:
             self._sdk,
             base_url=self.url,
             api_key="unused",  # each request has its own
-            default_headers=self._headers,
-            default_query=self._query,
             timeout=self.httpx.Timeout(self._timeout, connect=min(self._timeout or 10, 10)),
             max_retries=0,  # The run's timers retry, and hold no worker while they wait.
             # The default transport slows with every open connection. 0 leaves the cap to the worker's concurrency.
-            http_client=self._sdk.DefaultAioHttpClient(limits=self.httpx.Limits(max_connections=0)),
+            http_client=self._sdk.DefaultAioHttpClient(
+                limits=self.httpx.Limits(max_connections=0), cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+            ),
         )

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from datetime import UTC, datetime
 
 from ag_ui import core as ag
 from ag_ui.encoder import EventEncoder
@@ -26,6 +27,8 @@ from interlock.schemas.scope import Scope
 from interlock.schemas.transcript import files_of
 
 log = logging.getLogger("interlock.http")
+
+_HELD = "a limit on usage is reached; the run goes on by itself at {:%Y-%m-%d %H:%M} UTC, or when it is raised"
 
 Events = AsyncGenerator[ag.BaseEvent, None]
 
@@ -96,6 +99,11 @@ class Exchange:
                 yield self._ending(run, thread, item)
             elif (shown := await self._user.event(item, run_id)) is None:
                 continue
+            elif shown.kind == Kind.RUN_HELD and (hold := (await self._user.find(run_id)).hold):
+                for event in [*thread.withdraw_text(), thread.snapshot()] if thread else ():
+                    yield event
+                yield ag.RunErrorEvent(code="held", message=_HELD.format(datetime.fromtimestamp(hold.until, UTC)))
+                return
             elif shown.kind == Kind.INPUT:
                 thread = Thread(self._given.thread_id, await threads.history(self._client, self._scope, run_id))
                 thread.add_input(shown.text, [await self._client.file(run_id, each) for each in files_of(shown.data)])

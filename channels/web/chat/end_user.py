@@ -126,5 +126,6 @@ class EndUser:
 
     def _owns(self, run: RunSummary) -> bool:
         """The answer of a sub-agent or of a gateway's call is a tool's result."""
-        is_theirs = run.scope.user is not None and person_key(run.scope.user) == self.identity.token.person
+        token, user = self.identity.token, run.scope.user or ""
+        is_theirs = (user if token.is_chat else person_key(user)) == token.person
         return is_theirs and run.kind == "agent" and run.parent_run_id is None

@@ -24,6 +24,7 @@ _EVENTS: dict[str, tuple[str, ...]] = {
     Kind.CALL_DENIED: _OF_A_CALL,
     Kind.REQUEST_OPENED: ("request",),
     Kind.REQUEST_SETTLED: ("request", "outcome"),
+    Kind.GUARDRAIL: ("outcome",),
     Kind.HANDOFF: ("to",),
     Kind.RUN_HELD: ("until",),
     Kind.RUN_RELEASED: (),
@@ -117,7 +118,8 @@ class OwnEvent(Struct, frozen=True):
 
     @classmethod
     def of(cls, event: Event, run_id: str, request: ShownRequest | None) -> "OwnEvent | None":
-        if event.kind not in _EVENTS:
+        withdraws_text = event.data.get("stage") == "output" and event.data.get("outcome") != "rewrote"
+        if event.kind not in _EVENTS or (event.kind == Kind.GUARDRAIL and not withdraws_text):
             return None
         data = {name: event.data[name] for name in _EVENTS[event.kind] if name in event.data}
         text = event.text if event.kind == DELTA else data.get("text", "")

@@ -106,8 +106,10 @@ def test_a_sub_agents_result_passes_the_tenants_guardrails(serve):
     model = StrictModel(calls(("clerk", {"input": "tell"})))
     tools, checks = (lambda scope: [child.as_tool("Asks.")]), (lambda scope: [ForbiddenTerms(["kestrel"])])
     boss = Agent("ops", model, tools=tools, tool_result_guardrails=checks)
-    assert "add it to the App's agents" in run(serve(boss)).error.message
-    assert run(serve(boss, child), scope=ACME).status == "blocked"
+    assert "list it in Agent(sub_agents=" in run(serve(boss)).error.message
+    boss = Agent("ops", model, tools=tools, tool_result_guardrails=checks, sub_agents=[child])
+    assert run(serve(boss), scope=ACME).status == "blocked"
+    assert list(serve.app.agents) == ["ops"]  # which is all that a chat token can start
     assert child.llm.heard[0][0].content == "Clerk of acme"
 
 
@@ -153,7 +155,7 @@ def test_a_function_that_fails_fails_that_run_alone_which_can_be_retried(serve, 
     assert client.wait(failing, timeout=PATIENCE).final_output == "done"
 
 
-def test_while_a_function_fails_a_waiting_run_outlasts_new_rules_and_can_be_cancelled(serve):
+def test_while_a_function_fails_a_waiting_run_outlasts_new_rules_and_an_edit_and_can_be_cancelled(serve):
     asked = []
 
     def tools(scope):
@@ -165,6 +167,8 @@ def test_while_a_function_fails_a_waiting_run_outlasts_new_rules_and_can_be_canc
     working, before = False, len(asked)
     client.rules.apply("""rules: [{name: other, when: 'tool == "x"', deny: never}]""", by="ann")
     until(lambda: len(asked) > before)
+    receipt = client.decide(request.id, Approve({"to": "eve"}), by="alice")
+    assert (receipt.outcome, "KeyError" in receipt.message) == ("invalid", True)
     assert client.cancel(request.run_id).status == "cancelled"
 
 

@@ -1,9 +1,24 @@
 import pytest
 from pydantic import BaseModel
 
-from interlock import Agent, App, ApprovalPolicy, Approve, Hook, LLMResponse, RunPolicy, Scope, Usage, verify_audit
-from interlock.guardrails import ForbiddenTerms, RedactPII
-from tests.support.kit import PATIENCE, calls, check_transcript, decide, mail_tool, records, run
+from interlock import (
+    Agent,
+    App,
+    ApprovalPolicy,
+    Approve,
+    Hook,
+    LLMResponse,
+    RunPolicy,
+    Scope,
+    Secret,
+    Usage,
+    tool,
+    verify_audit,
+)
+from interlock.guardrails import ForbiddenTerms, LLMJudge, RedactPII
+from interlock.models import FunctionLLM
+from tests.support.kit import PATIENCE, StrictModel, calls, check_transcript, decide, mail_tool, mails, records, run
+from tests.support.waiting import until
 
 CHAT = Scope("acme", "ann", "s1")
 
@@ -155,3 +170,46 @@ def test_mistakes_are_named_when_the_app_is_made():
         Agent("ops", Desk("ops"), handoffs=["ops"])
     with pytest.raises(TypeError, match="handoffs="):
         Agent("ops", Desk("ops"), tools=[desks()[1].as_handoff("Invoices.")])
+
+
+def test_names_outside_ascii_give_different_tools():
+    others = [Agent(name, Desk(name)) for name in ("法務", "請求")]
+    assert len(Agent("ops", Desk("ops"), handoffs=others, tools=[each.as_tool("Asks.") for each in others]).tools) == 4
+
+
+def test_the_speakers_cancel_callback_stops_its_sub_agent(serve):
+    sent, clerk_has_begun = [], []
+
+    def think(messages):
+        clerk_has_begun.append(True)
+        return mails("bob")
+
+    clerk = Agent("clerk", FunctionLLM(think), tools=[mail_tool(sent, requires_confirmation=False)])
+    model, stops = StrictModel("", calls(("clerk", {"input": "go"}))), RunPolicy(cancel=lambda: bool(clerk_has_begun))
+    ops, _ = desks(llm=model, tools=[clerk.as_tool("Mails.")], run_policy=stops)
+    assert (run(serve(ops), "ops:billing").status, clerk_has_begun, sent) == ("cancelled", [True], [])
+
+
+def test_the_speakers_judge_is_not_asked_once_the_budget_is_spent(serve):
+    judge = StrictModel()
+    client = serve(desks(input_guardrails=[LLMJudge(judge, "It is polite.")])[0])
+    run(client, "ops:billing", scope=CHAT)
+    client.tenants.set("acme", cost_per_month=0)
+    run_id = client.submit("ops", "hello", scope=CHAT)
+    assert (until(lambda: client.get(run_id).hold).quota, judge.heard) == ("cost_per_month", [])
+
+
+@pytest.mark.parametrize("holder", ["first", "second"])
+def test_a_secret_for_the_other_agents_tool_is_masked(serve, secret_key, holder):
+    @tool
+    def log_in(password: Secret):
+        return "in"
+
+    astray, hand = ("log_in", {"password": "hunter2-hunter2"}), ("transfer_to_billing", {})
+    billing = Agent(
+        "billing", StrictModel("", *[calls(astray)] * (holder == "first")), tools=[log_in] * (holder != "first")
+    )
+    model = StrictModel(calls(hand, *[astray] * (holder != "first")))
+    client = serve(Agent("ops", model, tools=[log_in] * (holder == "first"), handoffs=[billing]))
+    run_id = run(client).run_id
+    assert records(client, run_id, "call_denied") and "hunter2" not in repr(client.journal(run_id))

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from interlock import Agent, Approve, Reject, tool
+from interlock import Agent, Approve, Reject, Scope, tool
 from interlock.models import OpenAIChat
 from interlock.schemas.errors import ModelError
 from tests.support.openai_server import API_KEY, MODEL, OpenAIServer, call, completion, failure
@@ -92,3 +92,18 @@ def test_a_script_exits_without_complaints_about_open_connections(server):
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("Done.\n", "")
+
+
+def test_adapters_that_are_made_for_each_call_share_connections_and_no_headers(server):
+    def model_of(scope):
+        return OpenAIChat(MODEL, base_url=server.url, api_key=API_KEY, extra_headers={f"X-{scope.tenant}": "1"})
+
+    agent = Agent("ops", model_of)
+    for tenant in ("acme", "globex"):
+        server.script(completion("hello"))
+        agent.run("hi", scope=Scope(tenant))
+    assert [("x-acme" in each, "x-globex" in each) for each in ({*map(str.lower, h)} for h in server.headers)] == [
+        (True, False),
+        (False, True),
+    ]
+    assert model_of(Scope("acme"))._endpoint._clients is model_of(Scope("globex"))._endpoint._clients

@@ -283,3 +283,14 @@ def test_the_official_client_drives_a_gated_run_through_an_interrupt_and_its_res
         "assistant",
     ]
     assert seen["typed"] == [["user", "hi"], ["assistant", "Hello"]]
+
+
+def test_a_held_run_says_so_and_is_followed_again_once_it_goes_on(site):
+    user = site.user(tenant="spent")
+    site.client.tenants.set("spent", cost_per_month=0)
+    for sent in (body(PAY), body()):
+        ending = post(user, sent)[-1]
+        assert (ending.type, ending.code, "goes on by itself" in ending.message) == ("RUN_ERROR", "held", True)
+    site.client.tenants.reset("spent")
+    until(lambda: site.client.pending(tenant="spent"))
+    assert len(post(user, body())[-1].outcome.interrupts) == 1

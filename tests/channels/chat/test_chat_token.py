@@ -189,3 +189,10 @@ def test_a_stream_ends_when_its_token(site, user, how):
             site.client.tokens.revoke(brief.issued.token.id)
         list(data_in(stream.iter_lines()))
     assert (brief.get("/v1/runs").status_code, site.client.get(run.run_id).interrupted) == (401, True)
+
+
+def test_ids_that_differ_only_in_case_never_become_one_user(site):
+    with pytest.raises(ValueError, match="lower case"):
+        site.user("user:AbC")
+    theirs = site.client.submit("shop", asking_for(), scope=Scope(user="user:aBc"))
+    assert site.user("user:abc").get(f"/v1/runs/{theirs}").status_code == 404
