@@ -98,12 +98,10 @@ def test_adapters_that_are_made_for_each_call_share_connections_and_no_headers(s
     def model_of(scope):
         return OpenAIChat(MODEL, base_url=server.url, api_key=API_KEY, extra_headers={f"X-{scope.tenant}": "1"})
 
-    agent = Agent("ops", model_of)
+    agent, heard = Agent("ops", model_of), []
+    server.check = lambda _, sent: heard.append([name for name in ("x-acme", "x-globex") if name in sent])
     for tenant in ("acme", "globex"):
         server.script(completion("hello"))
         agent.run("hi", scope=Scope(tenant))
-    assert [("x-acme" in each, "x-globex" in each) for each in ({*map(str.lower, h)} for h in server.headers)] == [
-        (True, False),
-        (False, True),
-    ]
+    assert heard == [["x-acme"], ["x-globex"]]
     assert model_of(Scope("acme"))._endpoint._clients is model_of(Scope("globex"))._endpoint._clients

@@ -161,7 +161,7 @@ def test_an_approvers_name_and_note_stay_inside(site, user):
 
 
 def test_they_approve_edit_and_answer_where_the_policy_lets_them(site):
-    user = site.user("VIP")
+    user = site.user("vip")
     run = site.run(user, asking_for(("perk", {"amount": 5}), ("ship", {"note": "unchecked"})))
     approval = run.interrupt.pending
     assert [(each["prompt"], each["arguments"]) for each in pendings(user, run)] == [("Run perk?", {"amount": 5})]
