@@ -3,16 +3,13 @@
 import logging
 import os
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from interlock.agents.channel import Channel, Deployment
 from interlock.agents.checks import import_extra, names
 from interlock.agents.people import SLACK_PREFIX
-from interlock.agents.reach import brought_in_by
-from interlock.agents.spec import Modelless
-from interlock.channels.slack.app_checks import check_app
+from interlock.channels.messaging.app_checks import check_app
 from interlock.channels.slack.routing import Place, Route, Routing, channel_id, slack_id
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ConfigurationError
@@ -25,8 +22,6 @@ if TYPE_CHECKING:
     from interlock.channels.slack.workspace import Workspace
 
 log = logging.getLogger("interlock.slack")
-
-_FOR_ITS_THREAD = (NoticeKind.RUN_HELD, NoticeKind.RUN_RELEASED, NoticeKind.RUN_ENDED)
 
 
 class Slack(Channel):
@@ -75,21 +70,15 @@ class Slack(Channel):
         return bool(self._setting("APP_TOKEN"))
 
     def attach(self, deployment: Deployment) -> None:
-        self._routing = self._routing.with_tools_of(deployment.agents)
-        check_app(deployment, self._routing)
-        own = {name for name, agent in deployment.agents.items() if not isinstance(agent, Modelless)}
-        top_level = own - {each.name for agent in deployment.agents.values() for each in brought_in_by(agent)}
-        if self._routing.agent is None and len(top_level) == 1:
-            self._routing = replace(self._routing, agent=top_level.pop())
+        self._routing = self._routing.with_tools_of(deployment.agents).with_default_agent(deployment.agents)
+        check_app(deployment, self._routing, chat="Slack", everyone="the workspace")
         self._attached = deployment
 
     def check(self) -> None:
         self._token("BOT_TOKEN", "xox", "the Bot User OAuth Token under OAuth & Permissions")
 
     def wants(self, kind: NoticeKind, *, agent: str, scope: Scope, metadata: dict[str, Any]) -> bool:
-        if scope.tenant not in self._routing.tenants:
-            return False
-        return kind not in _FOR_ITS_THREAD or Place.of_run(scope, metadata) is not None
+        return self._routing.wants(kind, scope, Place.of_run(scope, metadata))
 
     async def deliver(self, notice: Notice, notes: dict[str, str]) -> None:
         from interlock.channels.slack.outgoing import Outgoing

@@ -9,7 +9,8 @@ from functools import partial
 import msgspec
 
 from interlock.agents.channel import Deployment
-from interlock.channels.slack import grant_form, modals
+from interlock.channels.messaging import grant_form
+from interlock.channels.slack import modals
 from interlock.channels.slack.blocks import MESSAGE_LENGTH, Block, cut, plain
 from interlock.channels.slack.modals import Opened
 from interlock.channels.slack.payloads import Click, Submission

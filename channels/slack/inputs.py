@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from interlock.channels.slack.blocks import LABEL_LENGTH, Block, plain
 from interlock.channels.view.fields import Field
 
-MOST_OPTIONS = 100
 _MOST_CHECKBOXES = 10
 
 

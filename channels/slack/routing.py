@@ -1,22 +1,12 @@
-"""Which conversation a request or an answer goes to."""
+"""Slack's ids, and the routes and places that are made of them."""
 
 import re
-from collections.abc import Container, Mapping
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
 
-import msgspec
-from msgspec import Struct
-
-from interlock.agents.mcp.naming import ToolNames
-from interlock.agents.spec import AgentSpec
-from interlock.schemas.requests import PendingAction
-from interlock.schemas.scope import Scope
+from interlock.channels.messaging import routing
 from interlock.schemas.text import unquoted
 
-METADATA_KEY = "slack"
-# Callers of the HTTP API choose a session and metadata, but not `Scope.app`, so they cannot make the bot speak.
-SCOPE_APP = "slack"
+METADATA_KEY = SCOPE_APP = "slack"
 
 
 def slack_id(field: str, typed: object, *, starts: str, hint: str) -> str:
@@ -31,90 +21,17 @@ def channel_id(field: str, typed: object) -> str:
 
 
 @dataclass(frozen=True)
-class Route:
+class Route(routing.Route):
     """Sends to `channel` the requests that match every field that is given."""
-
-    channel: str
-    _: KW_ONLY
-    tenant: str | None = None
-    agent: str | None = None
-    tool: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "channel", channel_id("Route.channel", self.channel))
 
 
-class Place(Struct, frozen=True, omit_defaults=True):
-    """A conversation, or one thread in it."""
-
-    channel: str
-    thread: str | None = None
-
-    @classmethod
-    def of_run(cls, scope: Scope, metadata: Mapping[str, Any]) -> Self | None:
-        """The thread that started a run. A fork keeps the metadata but not the session, and so stays out of it."""
-        try:
-            place = msgspec.convert(metadata.get(METADATA_KEY), cls)
-        except msgspec.ValidationError:
-            return None
-        return place if (scope.app, scope.session) == (SCOPE_APP, place.session) else None
-
-    @property
-    def session(self) -> str:
-        return f"slack:{self.channel}:{self.thread}"
+class Place(routing.Place, frozen=True):
+    app = SCOPE_APP
 
 
-@dataclass(frozen=True)
-class Routing:
-    """One workspace's share of an app."""
-
-    channel: str
-    routes: tuple[Route, ...]
-    tenants: tuple[str, ...]
-    agent: str | None
-    server_tools: Mapping[str | None, Container[str]]  # what a route's `tool` stands for
-
-    def with_tools_of(self, agents: Mapping[str, AgentSpec]) -> Self:
-        """Lets routes name the tools of MCP servers, which only a worker ever lists."""
-        servers = [server for agent in agents.values() for server in agent.mcp_servers]
-        own = {name for agent in agents.values() for name in agent.own_tools}
-        named = {route.tool for route in self.routes if route.tool and servers}
-        return replace(self, server_tools={name: ToolNames([name], servers, own) for name in named})
-
-    def _matching(self, tenant: str, agents: tuple[str | None, ...], tool: str | None) -> list[Route]:
-        return [
-            route
-            for route in self.routes
-            if route.tenant in (None, tenant)
-            and route.agent in (None, *agents)
-            and (route.tool in (None, tool) or tool in self.server_tools.get(route.tool, ()))
-        ]
-
-    def channel_for(self, action: PendingAction) -> str:
-        """After a handoff, a route that names either agent fits."""
-        matching = self._matching(action.scope.tenant, (action.agent, action.speaker), action.tool_name)
-        return matching[0].channel if matching else self.channel
-
-    def place_for_progress(
-        self, tenant: str, agents: tuple[str | None, ...], tool: str | None, card: Place | None, origin: Place | None
-    ) -> Place | None:
-        """A tool with a route of its own reports only there, even if its plain question went to the origin."""
-        matching = self._matching(tenant, agents, tool)
-        if not any(route.tool for route in matching):
-            return card or origin
-        if card and card != origin:
-            return card
-        channel = matching[0].channel
-        return origin if origin and origin.channel == channel else Place(channel)
-
-    def place_for(self, action: PendingAction, origin: Place | None) -> Place:
-        """A plain question goes back to whoever asked. Anything that grants goes where its approvers look."""
-        channel = self.channel_for(action)
-        plain = action.question is not None and action.question.plain
-        return origin if origin and (plain or origin.channel == channel) else Place(channel)
-
-    def addressee(self, channel: str) -> tuple[str, str | None]:
-        """The tenant and the agent that a message in this conversation is for."""
-        here = [route for route in self.routes if route.channel == channel]
-        tenant = next((route.tenant for route in here if route.tenant), self.tenants[0])
-        return tenant, next((route.agent for route in here if route.agent), self.agent)
+class Routing(routing.Routing[Place]):
+    def top_of(self, channel: str) -> Place:
+        return Place(channel)

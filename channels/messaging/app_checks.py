@@ -1,18 +1,19 @@
-"""What can be seen to be wrong with an app's Slack set-up before anything runs."""
+"""What can be seen to be wrong with an app's chat set-up before anything runs."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from interlock.agents.channel import Deployment
 from interlock.agents.gateway.declaration import Gateway
 from interlock.agents.policies import ApprovalPolicy, Policy, ToolEffect
 from interlock.agents.spec import AgentSpec
 from interlock.agents.tools.tool import Tool
-from interlock.channels.slack.routing import Routing
+from interlock.channels.messaging.routing import Routing
 from interlock.schemas.asks import policy_of
 from interlock.schemas.errors import ConfigurationError
 
 
-def check_app(deployment: Deployment, routing: Routing) -> None:
+def check_app(deployment: Deployment, routing: Routing[Any], *, chat: str, everyone: str) -> None:
     agents = deployment.agents
     tools = {name for agent in agents.values() for name in agent.tools}
     named = [("agent", routing.agent, {name for name, agent in agents.items() if not isinstance(agent, Gateway)})]
@@ -23,17 +24,17 @@ def check_app(deployment: Deployment, routing: Routing) -> None:
             named.append(("tool", route.tool, tools))
     for kind, name, known in named:
         if name is not None and name not in known:
-            raise ConfigurationError(f"Slack names the {kind} {name!r}, but serves only: {', '.join(sorted(known))}")
+            raise ConfigurationError(f"{chat} names the {kind} {name!r}, but serves only: {', '.join(sorted(known))}")
     for name, agent in agents.items():
         if (policy := policy_of(name)) and _lists_nobody(agent.approval):
             raise ConfigurationError(
-                f"nobody in Slack could decide under the policy {policy!r}; "
-                'give it approvers, where "*" means any member of the workspace'
+                f"nobody in {chat} could decide under the policy {policy!r}; "
+                f'give it approvers, where "*" means any member of {everyone}'
             )
     if unowned := [what for agent in agents.values() for what in _without_approvers(agent)]:
         raise ConfigurationError(
-            f"nobody in Slack could decide {', '.join(unowned)}; give the agent or the tool "
-            'approval=ApprovalPolicy(approvers=[...]), where "*" means any member of the workspace'
+            f"nobody in {chat} could decide {', '.join(unowned)}; give the agent or the tool "
+            f'approval=ApprovalPolicy(approvers=[...]), where "*" means any member of {everyone}'
         )
 
 
