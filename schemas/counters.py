@@ -22,7 +22,7 @@ from interlock.schemas.steps import Stage, Step, stage_of
 
 OTHER = "(other)"
 # A client may give its channel any name.
-CHANNELS = ("cli", "client", "code", "http", "inbox", "redis", "slack")
+CHANNELS = ("cli", "client", "code", "http", "inbox", "redis", "slack", "teams")
 _MAX_GUARDRAIL_NAME = 64
 _DECIDED = (Settled.APPROVED, Settled.REJECTED, Settled.ANSWERED)
 

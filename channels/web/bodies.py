@@ -65,9 +65,10 @@ class Submission(Struct, forbid_unknown_fields=True):
 
 
 def check_session(session: str | None) -> None:
-    # Such a session is a Slack thread: the bot would post this run's answer wherever the caller pointed it.
-    if session is not None and session.startswith("slack:"):
-        raise ValueError("a session that starts with `slack:` can only be used from Slack")
+    # Such a session is a chat's thread: the bot would post this run's answer wherever the caller pointed it.
+    if session is not None and session.startswith(("slack:", "teams:")):
+        chat = session.partition(":")[0]
+        raise ValueError(f"a session that starts with `{chat}:` can only be used from {chat.title()}")
 
 
 class Asking(Struct, forbid_unknown_fields=True):

@@ -1,6 +1,6 @@
 """The ASGI applications: their routes, and what they do for channels that take HTTP requests or hold connections."""
 
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Protocol, runtime_checkable
 
@@ -22,11 +22,19 @@ from interlock.schemas.limits import MIB
 # Seconds that a request waits out a Redis outage before it gets a 503.
 _PATIENCE = 2.0
 
+Taker = Callable[[bytes, Mapping[str, str]], Awaitable[tuple[int, Mapping[str, str], bytes]]]
+
 
 @runtime_checkable
 class TakesHttp(Protocol):
     async def handle_http(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, Mapping[str, str], bytes]:
         """Header names are lower-case. Answers 401 unless the request is signed for this channel."""
+
+
+@runtime_checkable
+class TakesActivities(Protocol):
+    async def handle_activity(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, Mapping[str, str], bytes]:
+        """The same, for what Teams sends."""
 
 
 @runtime_checkable
@@ -40,22 +48,29 @@ class Closes(Protocol):
     async def aclose(self) -> None: ...
 
 
-def _slack_route(channels: Sequence[Channel]) -> HTTPRouteHandler:
-    takers = [channel for channel in channels if isinstance(channel, TakesHttp)]
-
-    @post("/slack/events", request_max_body_size=2 * MIB)
-    async def slack_events(request: Request[Any, Any, Any]) -> Response[bytes]:
+def _chat_route(path: str, takers: Sequence[Taker], refusal: str) -> HTTPRouteHandler:
+    @post(path, request_max_body_size=2 * MIB)
+    async def chat_events(request: Request[Any, Any, Any]) -> Response[bytes]:
         body, headers = await request.body(), dict(request.headers.items())
-        for channel in takers:
-            status, given, content = await channel.handle_http(body, headers)
+        for take in takers:
+            status, given, content = await take(body, headers)
             if status != 401:
                 sent = {name.lower(): value for name, value in given.items()}
                 return Response(
                     content, status_code=status, media_type=sent.pop("content-type", "text/plain"), headers=sent
                 )
-        raise StateError("the signature is wrong or stale", code=ErrorCode.UNAUTHENTICATED)
+        raise StateError(refusal, code=ErrorCode.UNAUTHENTICATED)
 
-    return slack_events
+    return chat_events
+
+
+def _chat_routes(channels: Sequence[Channel]) -> list[HTTPRouteHandler]:
+    slack = [channel.handle_http for channel in channels if isinstance(channel, TakesHttp)]
+    teams = [channel.handle_activity for channel in channels if isinstance(channel, TakesActivities)]
+    return [
+        _chat_route("/slack/events", slack, "the signature is wrong or stale"),
+        _chat_route("/teams/messages", teams, "the token is wrong or stale, or this is not from the bot's Teams"),
+    ]
 
 
 # The health checks need no token.
@@ -81,7 +96,7 @@ def create_server(
     hosted = list(channels)
     routes: list[ControllerRouterHandler] = [alive, ready, metrics.scrape, api_router(), *doors]
     access = Access(deployment, front_agents)
-    server = _create(access, [*routes, _slack_route(hosted), *inbox.routes()], hosted, open_metrics=False)
+    server = _create(access, [*routes, *_chat_routes(hosted), *inbox.routes()], hosted, open_metrics=False)
     if origins := cors.listed_origins():
         server.asgi_handler = cors.with_cors(server.asgi_handler, origins)
     return server
