@@ -24,11 +24,14 @@ from interlock.schemas.text import visible
 MOST_BYTES = 38_000
 # A run does fill in `{{DATE(...)}}`, but nothing is read across two runs.
 _BETWEEN_RUNS = re.compile(r"(?<=\{)(?=\{(?:DATE|TIME))|(?<=<)(?=/?at\b)", re.IGNORECASE)
+_COLLAPSING = re.compile("^ |(?<= ) ", re.MULTILINE)  # clients draw a run as HTML, which would drop these
 _MARKUP = re.compile(r"[*`~]|<(?=[/\w])|(?<=\])\(|(?<=\{)\{|(?<![^\W_])_|_(?![^\W_])")
 _TO_FULL_WIDTH = 0xFEE0
 
 
 def runs(text: str, **style: Any) -> list[Any]:
+    if style.get("font_type") == "Monospace":
+        text = _COLLAPSING.sub("\N{NO-BREAK SPACE}", text.expandtabs(4))
     return [TextRun(text=piece, **style) for piece in _BETWEEN_RUNS.split(text)]
 
 

@@ -19,7 +19,8 @@ from interlock.schemas.requests import PendingAction, Settlement
 from interlock.schemas.text import visible
 
 MOST_MARKDOWN = 100_000  # characters; a longer text is shown as it was typed
-HEADINGS = ("Answer", "Options")  # of the sections of a request that are prose
+# The sections of a request that are `readable`. A tool gets them as typed, so they are not Markdown.
+HEADINGS = ("Answer", "Options")
 _DEEPEST = 20  # the parser drops what is nested deeper
 
 _LINE_END = re.compile("\r\n|[\r\u2028\u2029]")
@@ -95,9 +96,9 @@ def pieces(text: str) -> Iterator[tuple[str, bool]]:
     yield text[start:], False
 
 
-def tokens(text: str) -> list[Token]:
+def tokens(text: str, most: int = MOST_MARKDOWN) -> list[Token]:
     """The parsed text. A link or an image is its words and then an `address`, so there is neither in it."""
-    if len(text) <= MOST_MARKDOWN:
+    if len(text) <= most:
         parsed = MARKDOWN.parse(text)
         if all(token.level < _DEEPEST - 1 for token in parsed):
             for token in parsed:

@@ -244,7 +244,9 @@ def test_decisions_racing_from_slack_teams_and_the_inbox_give_one_outcome_shown_
         racing = [pool.submit(in_chat, slack), pool.submit(in_chat, teams), pool.submit(in_inbox)]
         (winner,) = [channel for channel, won in zip(people, racing, strict=True) if won.result()]
         outcome = f"{'Rejected' if winner == rejecting else 'Approved'} by {people[winner]} through {winner}"
-        assert outcome in " ".join(re.sub("<.*?>", "", browser.get(f"/requests/{request.id}").text).split())
+        assert outcome.replace("through", "via") in " ".join(
+            re.sub("<.*?>", "", browser.get(f"/requests/{request.id}").text).split()
+        )
     slack.closed_card(request, outcome), teams.closed_card(request, outcome)
     office.end(request)
     assert len(office.effects(request)) == (winner != rejecting)

@@ -189,6 +189,10 @@ def test_a_threads_session_and_metadata_alone_do_not_make_the_bot_speak_there(of
     assert teams.card(office.client.wait(run_id, timeout=30).interrupt.pending)["channel"] == OPS
 
 
+def test_spaces_in_arguments_are_kept(office, teams):
+    teams.card(office.call("deploy", service="rm a   b"), 'service = "rm a \xa0\xa0b"')
+
+
 def test_labels_stay_text():
     from interlock.channels.teams.elements import label
 
