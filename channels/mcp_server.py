@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 from mcp.types import INVALID_PARAMS, ErrorData, JSONRPCError
 
-from interlock.channels.view.fields import meant_as_json
+from interlock.channels.view.typed_values import meant_as_json
 from interlock.client.asking import Asking, see_through
 from interlock.schemas.asks import Ask, AskResult
 from interlock.schemas.codec import as_json

@@ -87,8 +87,7 @@ def _answer_rows(action: PendingAction, question: Question) -> Iterator[tuple[st
     """A terminal takes the answer as one text, so an object is typed whole."""
     if not question.options:
         (field,) = answer_fields(action, most=0)
-        choices = ", ".join(choice.label for choice in choices_of(action))
-        yield "takes", inert(one_line("; ".join(filter(None, (choices, field.hint))) or "text"))
+        yield "takes", inert(one_line(field.hint or "text"))
         return
     for number, choice in enumerate(choices_of(action), 1):
         names = choice.value if choice.label == choice.value else f"{choice.value}: {choice.label}"

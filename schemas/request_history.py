@@ -6,7 +6,7 @@ from interlock.schemas.grants import ActiveGrant
 from interlock.schemas.journal import Kind, Record
 from interlock.schemas.requests import Request, Settled, Settlement, Vote
 
-REQUEST_FACTS = ("call", "tool", "digest", "terms", "breakpoint", "causes", "speaker")
+REQUEST_FACTS = ("call", "tool", "digest", "terms", "breakpoint", "causes", "speaker", "attempt")
 
 
 def opened_request(record: Record) -> Request:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from interlock.schemas.codec import canonical
 from interlock.schemas.decisions import Grant, Voter
 from interlock.schemas.grants import ActiveGrant, narrowest
 from interlock.schemas.returnable import Returnable
@@ -94,6 +95,28 @@ class ProposedResult(Struct, frozen=True):
     by: tuple[str, ...]
 
 
+class Attempt(Returnable, frozen=True):
+    """The start of a call that is in doubt. `started_at` is in Unix seconds, and 0 if it is not known."""
+
+    started_at: float
+    idempotency_key: str
+    approved_by: tuple[str, ...] = ()
+
+
+class Revision(Returnable, frozen=True):
+    """The edit that opened a request. `before` has the earlier values of the `changed` arguments that had one."""
+
+    by: str
+    changed: tuple[str, ...]
+    before: dict[str, Any]
+
+    @classmethod
+    def of(cls, by: str, old: dict[str, Any], new: dict[str, Any]) -> "Revision":
+        same = {name for name in old.keys() & new.keys() if canonical(old[name]) == canonical(new[name])}
+        changed = tuple(name for name in old | new if name not in same)
+        return cls(by, changed, {name: old[name] for name in changed if name in old})
+
+
 def listing_of(opened_at: int, request_id: str) -> str:
     """A request's entry in the lists of open ones, which sort by time."""
     return f"{opened_at:013d} {request_id}"
@@ -123,6 +146,8 @@ class Request(Struct, omit_defaults=True, kw_only=True):
     reminders: int = 0
     speaker: str | None = None
     consult: int = 0  # the number of the message on which the agent's own code will see it
+    attempt: Attempt | None = None
+    revision: Revision | None = None
 
     @property
     def expires_at(self) -> int | None:
@@ -200,6 +225,8 @@ class Request(Struct, omit_defaults=True, kw_only=True):
             escalated=self.escalated,
             takes_credential=self.takes_credential,
             causes=self.causes,
+            attempt=self.attempt,
+            revision=self.revision,
             needs=self.needs(),
             fresh_sign_in=self.terms.fresh_sign_in,
             require_note=self.terms.require_note and self.takes_approval,
@@ -243,6 +270,8 @@ class PendingAction(Returnable, frozen=True, kw_only=True):
     proposed_grant: Grant | None = None
     fresh_sign_in: float | None = None  # it is decided in the inbox, within so many seconds of signing in
     speaker: str | None = None  # the agent that asks, if it has taken over from `agent`
+    attempt: Attempt | None = None
+    revision: Revision | None = None
 
 
 class Settlement(Returnable, frozen=True, omit_defaults=True, kw_only=True):

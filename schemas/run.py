@@ -106,6 +106,7 @@ class Started(Struct, frozen=True, omit_defaults=True):
     repeatable: bool = False
     preview: str | None = None
     own_terms: Terms | None = None  # the tool's or the agent's, where rules have added to them
+    at: int = 0
 
 
 class Call(Struct, omit_defaults=True, kw_only=True):
@@ -338,6 +339,9 @@ class Run(Struct, omit_defaults=True, kw_only=True):
             requests=[*map(structs.replace, self.requests)],
             usage=structs.replace(self.usage),
         )
+
+    def idempotency_key(self, index: int) -> str:
+        return f"{self.id}-{self.turn_seq}-{index}"
 
     def show(self, request: Request) -> PendingAction:
         return request.shown(self.id, self.ancestors[0].id if self.ancestors else self.id, self.agent, self.scope)

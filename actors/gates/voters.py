@@ -6,7 +6,8 @@ from msgspec import structs
 
 from interlock.actors.runtime.job import Job
 from interlock.agents.callbacks import call_within
-from interlock.schemas.authority import may_be_one_person, standing_votes
+from interlock.agents.requesters import recognise_in
+from interlock.schemas.authority import standing_votes
 from interlock.schemas.decisions import Voter
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.requests import Request, RequestKind, Vote
@@ -15,16 +16,7 @@ from interlock.schemas.terms import Terms
 
 async def recognise(job: Job, voter: Voter) -> Voter:
     """Raises whatever the app's people lookup does."""
-    people, run = job.services.people, job.run
-    voter = await people.recognise(voter, run.scope.tenant)
-    if voter.standing == "code":
-        return voter
-    names = [name for name in (run.scope.user, *run.requesters) if name]
-    requesters = [await people.recognise(Voter(name), run.scope.tenant) for name in names]
-    if any(voter.name == each.name for each in requesters):
-        return structs.replace(voter, requester="yes")
-    unsure = any(may_be_one_person(voter, each) for each in requesters)
-    return structs.replace(voter, requester="perhaps" if unsure else "no")
+    return await recognise_in(job.run, voter, job.services.people)
 
 
 async def earlier_voters(job: Job, request: Request) -> dict[Vote, Voter]:

@@ -58,7 +58,7 @@ class Attempt:
             run_id=run.id,
             scope=run.scope,
             metadata=as_json(run.metadata) if run.metadata else {},
-            idempotency_key=f"{run.id}-{run.turn_seq}-{index}",
+            idempotency_key=run.idempotency_key(index),
             approved_by=call.approval.by if call.approval else (),
             deps=job.services.deps,
         )

@@ -18,7 +18,7 @@ from interlock.schemas.errors import ErrorCode
 from interlock.schemas.grants import ActiveGrant
 from interlock.schemas.journal import Kind
 from interlock.schemas.limits import MAX_STALE_APPROVALS, MAX_TOOL_STARTS
-from interlock.schemas.requests import Request, RequestKind, Settled
+from interlock.schemas.requests import Attempt, Request, RequestKind, Revision, Settled
 from interlock.schemas.rules import Cause
 from interlock.schemas.run import Approval, Call, CallState, Limits, Lock, Run, Started
 from interlock.schemas.terms import Terms, together
@@ -97,7 +97,9 @@ def _repeats_original(run: Run, call: Call, cleared: Cleared) -> bool:
     return started_call(call.tool, cleared.arguments) in run.already_started
 
 
-def ask_approval(change: Change, index: int, cleared: Cleared, prompt: str = "") -> Request:
+def ask_approval(
+    change: Change, index: int, cleared: Cleared, prompt: str = "", revision: Revision | None = None
+) -> Request:
     call = change.run.calls[index]
     call.approval, call.defaults = None, cleared.defaults
     call.version, call.edition = cleared.version, cleared.edition
@@ -119,6 +121,7 @@ def ask_approval(change: Change, index: int, cleared: Cleared, prompt: str = "")
         digest=cleared.digest,
         terms=cleared.terms,
         causes=causes,
+        revision=revision,
     )
     change.ruled_under(cleared.rules)
     return open_request(change, request)
@@ -239,6 +242,9 @@ def interrupt(change: Change, index: int, cause: str) -> None:
             arguments=started.arguments,
             prompt=f"{call.tool} was started, but {cause}. It may or may not have taken effect.",
             digest=started.digest,
+            attempt=Attempt(
+                started.at / 1000, change.run.idempotency_key(index), call.approval.by if call.approval else ()
+            ),
             # Silence cannot tell what happened, so this request never expires.
             terms=structs.replace(terms, timeout=None, allow_edit=False, allow_always=False),
         )
@@ -297,7 +303,13 @@ def _record_start(change: Change, index: int, cleared: Cleared, attempt: str, li
     call.state, call.attempt, call.defaults = CallState.RUNNING, attempt, cleared.defaults
     call.starts += 1
     call.started = Started(
-        cleared.arguments, cleared.digest, cleared.terms, cleared.repeatable, cleared.preview, cleared.own_terms
+        cleared.arguments,
+        cleared.digest,
+        cleared.terms,
+        cleared.repeatable,
+        cleared.preview,
+        cleared.own_terms,
+        change.now,
     )
     facts: dict[str, Any] = {"call": index, "tool": call.tool, "start": call.starts}
     if call.approval is None and cleared.needs_approval:

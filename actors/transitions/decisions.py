@@ -19,7 +19,7 @@ from interlock.schemas.codec import as_json, canonical, dumps
 from interlock.schemas.decisions import UNKNOWN, Ballot, Outcome, Receipt, Voter
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.journal import Kind
-from interlock.schemas.requests import Request, RequestKind, Settled, Settlement, Vote
+from interlock.schemas.requests import Request, RequestKind, Revision, Settled, Settlement, Vote
 from interlock.schemas.run import Approval, Call, CallState
 from interlock.schemas.steps import Step
 
@@ -345,7 +345,8 @@ def _edit(
 
     successor_id = ids.request_id(run.id, run.seq + 2)
     settle(change, request, Settled.SUPERSEDED, by=(voter.name,), channel=voter.channel, successor=successor_id)
-    successor = ask_approval(change, request.call, cleared)
+    revision = Revision.of(voter.name, request.arguments or {}, cleared.arguments)
+    successor = ask_approval(change, request.call, cleared, revision=revision)
     successor.votes = votes
     receipt = Receipt(
         Outcome.COUNTED, f"the edit opened {successor_id}, which has {_tally(successor)}", successor=successor_id

@@ -15,7 +15,7 @@ from interlock.schemas.steps import Step
 from interlock.schemas.terms import Terms
 
 _DEFAULT_TERMS = Terms()
-_IN_PAYLOAD = ("call_id", "arguments", "masked", "prompt", "preview", "question", "governed", "votes")
+_IN_PAYLOAD = ("call_id", "arguments", "masked", "prompt", "preview", "question", "governed", "votes", "revision")
 
 
 def open_request(change: Change, request: Request) -> Request:

@@ -61,12 +61,12 @@ def replaced(arguments: Any, values: dict[Path, Any]) -> Any:
 
 def _walk(root: Schema, given: list[Any], value: Any, path: Path) -> Iterator[tuple[Path, Any, bool]]:
     """Yields each secret with True, and each stray with False."""
-    schemas = list(_branches(root, given, set()))
+    schemas = list(branches(root, given, set()))
     if not schemas or value is None:
         return
     if any(each.get("writeOnly") is True for each in schemas):
         yield path, value, True
-    elif _has_wrong_shape(schemas, value) and _leads_to_secrets(root, schemas, set()):
+    elif _has_wrong_shape(schemas, value) and leads_to_secrets(root, schemas, set()):
         yield path, value, False
     elif isinstance(value, dict):
         for key, item in value.items():
@@ -80,13 +80,13 @@ def _walk(root: Schema, given: list[Any], value: Any, path: Path) -> Iterator[tu
             yield from _walk(root, inner, item, (*path, index))
 
 
-def _branches(root: Schema, schemas: Iterable[Any], seen: set[str]) -> Iterator[Schema]:
+def branches(root: Schema, schemas: Iterable[Any], seen: set[str]) -> Iterator[Schema]:
     for schema in (each for each in schemas if isinstance(each, dict)):
         yield schema
         if isinstance(ref := schema.get("$ref"), str) and ref not in seen:
             seen.add(ref)
-            yield from _branches(root, [_resolve(root, ref)], seen)
-        yield from _branches(root, [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())], seen)
+            yield from branches(root, [_resolve(root, ref)], seen)
+        yield from branches(root, [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *schema.get("allOf", ())], seen)
 
 
 def _schemas_of_key(schema: Schema, key: str) -> list[Any]:
@@ -104,16 +104,16 @@ def _has_wrong_shape(schemas: list[Schema], value: Any) -> bool:
     return bool(types) and types <= {"object", "array", "null"}
 
 
-def _leads_to_secrets(root: Schema, schema: Any, seen: set[str]) -> bool:
+def leads_to_secrets(root: Schema, schema: Any, seen: set[str]) -> bool:
     if isinstance(schema, list):
-        return any(_leads_to_secrets(root, each, seen) for each in schema)
+        return any(leads_to_secrets(root, each, seen) for each in schema)
     if not isinstance(schema, dict):
         return False
     inner = [value for keyword, value in schema.items() if keyword != "$defs"]
     if isinstance(ref := schema.get("$ref"), str) and ref not in seen:
         seen.add(ref)
         inner.append(_resolve(root, ref))
-    return schema.get("writeOnly") is True or _leads_to_secrets(root, inner, seen)
+    return schema.get("writeOnly") is True or leads_to_secrets(root, inner, seen)
 
 
 def _resolve(root: Schema, ref: str) -> Any:

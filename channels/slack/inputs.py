@@ -12,7 +12,7 @@ _MOST_CHECKBOXES = 10
 def input_for(field: Field, *, short: bool = False) -> Block:
     if field.choices:
         return _labelled(field, {"type": "static_select", "options": _options(each.label for each in field.choices)})
-    short = short or field.name.startswith("argument")
+    short = short or field.short or field.name.startswith("argument")
     element = {"type": "plain_text_input", "multiline": not short or "\n" in field.text or len(field.text) > 60}
     return _labelled(field, element | ({"initial_value": field.text} if field.text else {}))
 

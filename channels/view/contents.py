@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from interlock.channels.view.text import literal, one_line
 from interlock.schemas.decisions import Grant
 from interlock.schemas.durations import written_duration
-from interlock.schemas.requests import PendingAction, RequestKind, Settled, Settlement
+from interlock.schemas.requests import PendingAction, RequestKind, Revision, Settled, Settlement
 from interlock.schemas.text import unquoted
 
 # A heading, and under it a text or some named values.
@@ -53,6 +54,7 @@ def facts(action: PendingAction, settlement: Settlement | None = None) -> dict[s
         "Tool": action.tool_name,
         "Requested by": action.scope.user or "a program",
         "Tenant": action.scope.tenant,
+        **_attempt(action, settlement),
         "Approvers (escalated)" if action.escalated else "Approvers": ", ".join(approvers),
         "Asked because of": ", ".join(map(str, action.causes)),
         "May override": ", ".join(action.break_glass) if settlement is None else "",
@@ -87,11 +89,14 @@ def asked(action: PendingAction, settlement: Settlement | None = None) -> Iterat
 
 def decided(action: PendingAction, settlement: Settlement | None = None) -> Iterator[Section]:
     """What people have put in so far."""
+    if action.revision:
+        yield f"Changed by {one_line(action.revision.by)}", _changes(action.revision, action.arguments)
     if settlement is None:
         if proposed := {_tally(each.by, action.quorum): each.text for each in action.proposed_results}:
             yield "Proposed results (to agree, record the same)", proposed
         return
     if settlement.arguments is not None:
+        yield "What changed", _changes(Revision.of("", action.arguments, settlement.arguments), settlement.arguments)
         yield "Edited and approved as", settlement.arguments
     if settlement.value is not None:
         yield _answer(action, settlement.value)
@@ -125,6 +130,28 @@ def grant_terms(grant: Grant) -> str:
 def inbox_url(action: PendingAction) -> str | None:
     base = unquoted(os.environ.get("INTERLOCK_PUBLIC_URL", "")).rstrip("/")
     return f"{base}/requests/{action.id}" if base else None
+
+
+def _attempt(action: PendingAction, settlement: Settlement | None) -> dict[str, str]:
+    """The start is in UTC and to the second, to be looked for in another system's logs."""
+    found = {}
+    if attempt := action.attempt:
+        found["Started"] = f"{datetime.fromtimestamp(attempt.started_at, UTC):%F %T} UTC" if attempt.started_at else ""
+        found["Idempotency key"] = attempt.idempotency_key
+        found["Approved by"] = ", ".join(attempt.approved_by) or "nobody; it needed no approval"
+    if action.kind is RequestKind.IN_DOUBT and settlement:
+        found["To run again"] = "yes" if settlement.outcome is Settled.APPROVED else "no"
+    return found
+
+
+def _changes(revision: Revision, arguments: Mapping[str, Any]) -> str:
+    def value(name: str, among: Mapping[str, Any]) -> str:
+        return literal(among[name]) if name in among else "(not given)"
+
+    lines = (
+        f"{one_line(name)}: {value(name, revision.before)} → {value(name, arguments)}" for name in revision.changed
+    )
+    return "\n".join(lines) or "Only what is not shown, such as a secret"
 
 
 def _tally(voters: tuple[str, ...], quorum: int) -> str:

@@ -1,21 +1,19 @@
 """The fields in which a person answers a request, and the answer that they hold."""
 
-import json
 import sys
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby, islice
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from interlock.channels.view.text import literal
-from interlock.schemas.exact import read_exactly
+from interlock.channels.view.shapes import Shape, label_of
+from interlock.channels.view.typed_values import typed_secret, typed_value, without_enter
 from interlock.schemas.requests import Option, PendingAction, Question
 
 T = TypeVar("T")
 Form = Mapping[str, str]
 
-_HINTS = {"string": "", "integer": "a whole number", "number": "a number", "array": "a JSON list"}
-_BOOLEANS = dict.fromkeys(("y", "yes", "true"), True) | dict.fromkeys(("n", "no", "false"), False)
-_WANTED = {"integer": "a whole number", "number": "a number", "boolean": "yes or no", "null": "null"}
+_MOST_FIELDS = 500
+_MOST_LEVELS = 5
 
 
 class Choice(NamedTuple):
@@ -29,6 +27,13 @@ class Choice(NamedTuple):
         return "; ".join(filter(None, (self.description, "recommended" if self.recommended else "")))
 
 
+class Step(NamedTuple):
+    """Into a part of the answer. `if_blank` is what becomes of that part when none of its fields is filled in."""
+
+    key: str | int
+    if_blank: Literal["read", "left out", "null"] = "read"
+
+
 class Field(NamedTuple):
     """Fields and choices are named by position, so that no model's text has to survive a round trip."""
 
@@ -40,7 +45,14 @@ class Field(NamedTuple):
     secret: bool = False
     choices: tuple[Choice, ...] = ()
     takes: Question | None = None  # what typed text must answer; None for any text
-    part: str | None = None  # its property, when the answer is an object
+    path: tuple[Step, ...] = ()  # its place, when the answer has parts
+    ticks: tuple[Choice, ...] = ()  # of which any number may be picked, each as `<name>-<position>`
+    short: bool = False  # its value never has a line break
+    may_be_blank: bool = False  # for null, or an empty list
+
+    @property
+    def part(self) -> str | int | None:
+        return self.path[0].key if self.path else None
 
 
 class FieldError(ValueError):
@@ -50,8 +62,11 @@ class FieldError(ValueError):
         self.problem = str(problem)
 
 
-def answer_fields(action: PendingAction, *, most: int = sys.maxsize) -> list[Field]:
-    """`most` is how many things the channel can list. Longer lists of choices or of fields are typed instead."""
+def answer_fields(action: PendingAction, *, most: int = sys.maxsize, rows: int = 0) -> list[Field]:
+    """`most` is how many things the channel can list. Longer lists of choices or of fields are typed instead.
+
+    A channel that can draw lists gives `rows`: a list of records gets that many, and a list of choices gets `ticks`.
+    """
     question = action.question
     if question is None:
         hint = "the agent reads it, and the call is not run again"
@@ -60,19 +75,16 @@ def answer_fields(action: PendingAction, *, most: int = sys.maxsize) -> list[Fie
     if question.form == "secret":
         hint = "encrypted, and never shown again"
         return [Field("answer", details["kind"], hint, required=True, secret=True, takes=question)]
-    schema = _resolved(question.schema, question)
     if question.options:
         choices = (
             Choice(o.id, o.label, o.description, o.id == details.get("recommendation")) for o in question.options
         )
         fields = [Field("answer", "Your choice", required=True, choices=tuple(choices), takes=question)]
-    elif 0 < len(schema.get("properties", ())) < most:
-        fields = [
-            _field(f"answer-{n}", name, inner, question, name in schema.get("required", ()))._replace(part=name)
-            for n, (name, inner) in enumerate(schema["properties"].items())
-        ]
     else:
-        fields = [_field("answer", "Your answer", schema, question, required=True)]
+        whole, room = Field("answer", "Your answer", required=True), min(most, _MOST_FIELDS)
+        fields = list(islice(_fields(whole, Shape(question.schema), most, rows), room))
+        if len(fields) == room:
+            fields = [_field(whole, Shape(question.schema), most, rows)]
     return [field if len(field.choices) <= most else field._replace(choices=()) for field in fields]
 
 
@@ -82,42 +94,107 @@ def choices_of(action: PendingAction) -> tuple[Choice, ...]:
     return field.choices if field.part is None else ()
 
 
-def read_answer(fields: list[Field], form: Form) -> Any:
+def _fields(field: Field, shape: Shape, most: int, rows: int, within: tuple[Any, ...] = ()) -> Iterator[Field]:
+    """`within` are the records that this one is a part of. One that holds itself is typed as JSON from there."""
+    parts, needed = shape.parts, shape.get("required", range(shape.get("minItems", 0)))
+    if rows and shape.item and shape.item.parts:
+        count = min(max(rows, len(needed)), shape.get("maxItems", _MOST_FIELDS), _MOST_FIELDS)
+        parts = dict.fromkeys(range(count), shape.item)
+    record = shape.get("properties")
+    if not parts or shape.secret or len(field.path) >= _MOST_LEVELS or (record and record in within):
+        yield _field(field, shape, most, rows)
+        return
+    for place, (key, part) in enumerate(parts.items()):
+        step = Step(key, "left out" if key not in needed else "null" if part.nullable else "read")
+        name = _title(key, part)
+        inner = Field(
+            f"{field.name}-{place}",
+            f"{field.label} / {name}" if field.path else name,
+            required=field.required and step.if_blank == "read",
+            path=(*field.path, step),
+        )
+        yield from _fields(inner, part, most, rows, (*within, record))
+
+
+def _title(key: str | int, shape: Shape) -> str:
+    """Pydantic gives every property a title, which mostly repeats its name."""
+    if isinstance(key, int):
+        return str(key + 1)
+    title = str(shape.schema.get("title", key))
+    return key if title.lower() == key.lower().replace("_", " ").strip() else title
+
+
+def _field(field: Field, shape: Shape, most: int, rows: int) -> Field:
+    secret, default = shape.holds_secret, shape.get("default")
+    values = shape.values
+    if values and shape.nullable and None not in values and (default is not None or not field.path):
+        values = [*values, None]
+    choices = _choices(values) if len(values) <= most and not secret else ()
+    ticks = _choices(shape.item.values) if rows and shape.item and not secret else ()
+    may_be_blank = not choices and (shape.nullable or (shape.item is not None and not shape.get("minItems")))
+    required = field.required and not may_be_blank
+    optional = may_be_blank or (field.path and field.path[-1].if_blank != "read")
+    hints = (
+        shape.get("description"),
+        shape.bounds if choices or ticks else shape.words if shape.words != "text" else "",
+        "encrypted, and never shown again" if secret else "",
+        "optional" if optional else "",
+        f"default: {label_of(default)}" if optional and default not in (None, [], {}) and not secret else "",
+    )
+    definitions = {name: shape.root[name] for name in ("$defs", "definitions") if name in shape.root}
+    return field._replace(
+        hint="; ".join(filter(None, hints)),
+        required=required,
+        secret=secret,
+        choices=choices,
+        ticks=ticks,
+        takes=Question(form="input", schema=shape.schema | definitions),
+        short=shape.flat and not secret and ("string" not in shape.types or bool(shape.get("format"))),
+        may_be_blank=may_be_blank,
+    )
+
+
+def _choices(values: list[Any]) -> tuple[Choice, ...]:
+    return tuple(Choice(value, label_of(value)) for value in values)
+
+
+def read_answer(fields: list[Field], form: Form, level: int = 0) -> Any:
     """Raises `FieldError` with what is wanted. The worker checks the value against the whole schema."""
-    if fields[0].part is None:
+    if len(fields[0].path) == level:
         return _read(fields[0], form)
-    return {field.part: _read(field, form) for field in fields if field.required or form.get(field.name, "").strip()}
+    found = {}
+    for step, grouped in groupby(fields, lambda field: field.path[level]):
+        group = list(grouped)
+        if step.if_blank == "read" or any(_filled(field, form) for field in group):
+            found[step.key] = read_answer(group, form, level + 1)
+        elif step.if_blank == "null":
+            found[step.key] = None
+    return list(found.values()) if isinstance(fields[0].path[level].key, int) else found
+
+
+def _ticked(field: Field, form: Form) -> list[Any]:
+    return [choice.value for position, choice in enumerate(field.ticks) if form.get(f"{field.name}-{position}")]
+
+
+def _filled(field: Field, form: Form) -> bool:
+    return bool(form.get(field.name, "").strip() or _ticked(field, form))
 
 
 def _read(field: Field, form: Form) -> Any:
-    text = form.get(field.name, "")
+    text = without_enter(form.get(field.name, ""))
     if field.choices:
         offered = {str(position): choice.value for position, choice in enumerate(field.choices)}
         if text not in offered:
             raise FieldError(field, "pick one of the options")
         return offered[text]
+    if not _filled(field, form):
+        if field.takes is None or not field.may_be_blank:
+            raise FieldError(field, "this needs an answer")
+        return None if Shape(field.takes.schema).nullable else []
     try:
-        return text if field.takes is None else typed_answer(field.takes, text)
+        return _ticked(field, form) or (text if field.takes is None else typed_answer(field.takes, text))
     except ValueError as error:
         raise FieldError(field, error) from None
-
-
-def _field(name: str, label: str, unresolved: object, question: Question, required: bool) -> Field:
-    schema = _resolved(unresolved, question)
-    choices = tuple(Choice(each, each if isinstance(each, str) else literal(each)) for each in schema.get("enum", ()))
-    if schema.get("type") == "boolean":
-        choices = (Choice(True, "Yes"), Choice(False, "No"))
-    wanted = _HINTS.get(str(schema.get("type")), f"JSON that fits {literal(schema)}" if schema else "text or JSON")
-    hints = (schema.get("description"), "" if choices else wanted, "" if required else "optional")
-    takes = Question(form="input", schema=schema | {"$defs": (question.schema or {}).get("$defs", {})})
-    return Field(name, label, "; ".join(filter(None, hints)), required=required, choices=choices, takes=takes)
-
-
-def _resolved(schema: object, question: Question) -> dict[str, Any]:
-    if not isinstance(schema, dict):
-        return {}
-    target = (question.schema or {}).get("$defs", {}).get(schema.get("$ref", "").rpartition("/")[2])
-    return target | schema if isinstance(target, dict) else schema
 
 
 def numbered(options: tuple[Option, ...]) -> bool:
@@ -130,50 +207,8 @@ def typed_answer(question: Question, text: str) -> Any:
     if question.options:
         return _option(question.options, text)
     if question.form == "secret":
-        return text.strip()
-    schema: dict[str, Any] = {"type": "boolean"} if question.form == "authorize" else question.schema or {}
-    branches = _branches(schema, schema.get("$defs", {}))
-    word = text.strip()
-    choices = [choice for branch in branches for choice in branch.get("enum", ()) if isinstance(choice, str)]
-    alike = [choice for choice in choices if choice.casefold() == word.casefold()]
-    if alike:
-        return alike[0] if len(alike) == 1 else word
-    types = {name for branch in branches for name in _listed(branch.get("type", ()))}
-    if "string" in types and types <= {"string", "null"}:
-        return text
-    if "boolean" in types and word.lower() in _BOOLEANS:
-        return _BOOLEANS[word.lower()]
-    if meant_as_json(word):
-        return read_exactly(word)
-    if not types.isdisjoint(("integer", "number")):
-        with suppress(ValueError):
-            return int(word)  # such as +5 and 007, which are not JSON
-    if not types or "string" in types:
-        return text
-    wanted = " or ".join(_WANTED.get(name, f"a JSON {name}") for name in sorted(types))
-    raise ValueError(f"this question takes {wanted}")
-
-
-def meant_as_json(text: str) -> bool:
-    """Also true of JSON that `read_exactly` refuses, which must not pass for plain text instead."""
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError) as error:
-        return not isinstance(error, json.JSONDecodeError)
-    return True
-
-
-def _branches(schema: Any, definitions: dict[str, Any]) -> list[dict[str, Any]]:
-    if not isinstance(schema, dict):
-        return []
-    name = schema.get("$ref", "").rpartition("/")[2]
-    inner = [definitions.get(name), *schema.get("anyOf", ()), *schema.get("oneOf", ())]
-    unvisited = {other: value for other, value in definitions.items() if other != name}
-    return [schema, *(branch for each in inner for branch in _branches(each, unvisited))]
-
-
-def _listed(types: str | list[str]) -> list[str]:
-    return [types] if isinstance(types, str) else types
+        return typed_secret(text)
+    return typed_value(Shape({"type": "boolean"} if question.form == "authorize" else question.schema), text)
 
 
 def _option(options: tuple[Option, ...], text: str) -> str:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from interlock.agents.channel import Deployment
+from interlock.agents.values.secrets import Schema, has_secrets
 from interlock.schemas.decisions import Reject
 from interlock.schemas.requests import PendingAction, RequestKind
 
@@ -44,6 +45,11 @@ def may_take_secret(action: PendingAction, deployment: Deployment) -> bool:
     """Whether a form for this request could ask for a credential, even one that the call leaves out."""
     if action.question is not None:
         return action.takes_credential
+    return action.takes_credential or has_secrets(parameters_of(action, deployment))
+
+
+def parameters_of(action: PendingAction, deployment: Deployment) -> Schema | None:
+    """None for a tool that only the workers know."""
     agent = deployment.agents.get(action.speaker or action.agent)
     tool = agent.tools.get(action.tool_name or "") if agent else None
-    return action.takes_credential or (tool is not None and tool.has_secrets)
+    return tool.parameters if tool else None

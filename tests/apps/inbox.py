@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from interlock import Agent, App, ApprovalPolicy, Context, LLMResponse, ToolCall, tool
+from tests.apps import forms
 from tests.support import effects
 
 
@@ -73,6 +74,7 @@ app = App(
     [
         Agent("ops", Obedient(), tools=[scale, deploy, charge, ask, ping, migrate]),
         Agent("careful", Obedient(), tools=[ask], interrupt_before=["tool"]),
+        Agent("clerk", Obedient(), tools=forms.TOOLS),
     ],
     namespace=effects.NAMESPACE,
 )

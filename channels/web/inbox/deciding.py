@@ -1,17 +1,21 @@
 """The pages on which requests are read and decided."""
 
-import json
+import re
 from typing import Any
 
 import msgspec
 from litestar import Response, get, post
-from litestar.exceptions import NotFoundException, ValidationException
-from msgspec import structs
+from litestar.exceptions import NotFoundException
 
+from interlock.agents.requesters import recognise_in
 from interlock.channels.view import edits
 from interlock.channels.view.fields import Form, answer_fields, read_answer
 from interlock.channels.view.granting import fixable, grant_from
-from interlock.channels.view.offers import offers, refusal
+from interlock.channels.view.offers import offers, parameters_of, refusal
+from interlock.channels.view.standing import Standing, standing_of
+from interlock.channels.web.access import access_of
+from interlock.channels.web.inbox.drafts import Draft
+from interlock.channels.web.inbox.sequel import sequel_of
 from interlock.channels.web.inbox.session import Visit, WebRequest
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Answer, Approve, Decision, Grant, Outcome
@@ -20,6 +24,7 @@ from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.tokens import Right
 
 _LISTED = 100
+_FIRST_ROWS = 2
 _MISSED = "Your decision did not count"
 # The page's status, and the tone and heading of its notice.
 RECEIPTS = {
@@ -44,7 +49,7 @@ async def waiting(request: WebRequest) -> Response[str]:
 @get("/requests/{request_id:str}")
 async def show_request(request: WebRequest) -> Response[str]:
     visit = await Visit.of(request)
-    return _request_page(visit, await _find(visit))
+    return await _request_page(visit, await _find(visit))
 
 
 @post("/requests/{request_id:str}")
@@ -53,10 +58,13 @@ async def decide(request: WebRequest) -> Response[str]:
     form = await visit.form()
     visit.identity.require(Right.DECIDE)
     state = await _find(visit)
+    if "more" in form:
+        return await _request_page(visit, state, typed={**form, "rows": form["more"]})
+    draft = _draft(visit, state.action, form) if form.get("verdict") == "edit" else None
     try:
-        decision = _decision(state.action, form)
+        decision = draft.decision(form.get("note", "").strip()) if draft else _decision(state.action, form)
     except ValueError as error:
-        return _request_page(visit, state, 422, problem=str(error), typed=form)
+        return await _request_page(visit, state, 422, problem=str(error), typed=form)
     receipt = await visit.identity.client.decide(
         state.action.id,
         decision,
@@ -66,10 +74,10 @@ async def decide(request: WebRequest) -> Response[str]:
         idempotency_key=fingerprint(form),
     )
     typed = {} if receipt.taken else form
-    if receipt.outcome is Outcome.INVALID and form["verdict"] == "edit":
-        return _edit_page(visit, state.action, _draft(form), 422, refusal=receipt.message)
+    if receipt.outcome is Outcome.INVALID and draft:
+        return _edit_page(visit, draft, 422, refusal=receipt.message)
     status, *notice = RECEIPTS[receipt.outcome]
-    return _request_page(visit, await _find(visit), status, receipt=(*notice, receipt.message), typed=typed)
+    return await _request_page(visit, await _find(visit), status, receipt=(*notice, receipt.message), typed=typed)
 
 
 @get("/requests/{request_id:str}/edit")
@@ -78,8 +86,10 @@ async def start_edit(request: WebRequest) -> Response[str]:
     visit.identity.require(Right.DECIDE)
     state = await _find(visit)
     if state.settlement or "edit" not in offers(state.action):
-        return _request_page(visit, state, 409, problem="This request cannot be edited.")
-    return _edit_page(visit, state.action, {"whole": request.query_params.get("whole", "")})
+        return await _request_page(visit, state, 409, problem="This request cannot be edited.")
+    if "edit" not in (await standing_at(visit, state)).offered:
+        return await _request_page(visit, state, 403)
+    return _edit_page(visit, _draft(visit, state.action, {"whole": request.query_params.get("whole", "")}))
 
 
 @post("/requests/{request_id:str}/edit", status_code=200)
@@ -90,15 +100,17 @@ async def review_edit(request: WebRequest) -> Response[str]:
     state = await _find(visit)
     action = state.action
     if "edit" not in offers(action):
-        return _request_page(visit, state, 409, problem="This request cannot be edited.")
-    if "revise" in form:
-        return _edit_page(visit, action, _draft(form))
+        return await _request_page(visit, state, 409, problem="This request cannot be edited.")
+    draft = _draft(visit, action, form)
     try:
-        edit = _edit(action, form)
+        if "switch" in form:
+            draft.switch()
+        elif "revise" not in form:
+            diff = edits.diff(action, draft.read())
+            return visit.page("confirm", action=action, diff=diff, draft=draft.as_json(), typed=draft.form)
     except ValueError as error:
-        return _edit_page(visit, action, form, 422, problem=str(error))
-    # As ASCII JSON, the draft comes back from the page unchanged, so what is sent is what the diff showed.
-    return visit.page("confirm", action=action, diff=edits.diff(action, edit), draft=json.dumps(form))
+        return _edit_page(visit, draft, 422, problem=str(error))
+    return _edit_page(visit, draft)
 
 
 def _decision(action: PendingAction, form: Form) -> Decision:
@@ -113,10 +125,7 @@ def _decision(action: PendingAction, form: Form) -> Decision:
         case "reject":
             return refusal(action, form.get("reason", ""))
         case "answer":
-            return Answer(read_answer(answer_fields(action), form))
-        case "edit":
-            edit = _edit(action, _draft(form))
-            return structs.replace(edit, note=note) if isinstance(edit, Approve) else edit
+            return Answer(read_answer(answer_fields(action, rows=_rows(form)), form))
     raise ValueError("the form names no decision")
 
 
@@ -125,18 +134,26 @@ def _grant(action: PendingAction, form: Form) -> Grant:
     return grant_from(action, same=same, **{name: form.get(name, "") for name in ("duration", "uses", "when")})
 
 
-def _edit(action: PendingAction, form: Form) -> Approve | Answer:
-    edit = edits.read_edit(action, form, whole=bool(form.get("whole")))
-    if edit == Approve():
-        raise ValueError("nothing was changed; to approve it as it is, cancel the edit")
-    return edit
+def _rows(form: Form) -> int:
+    """How many rows a list of records has on the page."""
+    return int(rows) if re.fullmatch("[1-9][0-9]{0,2}", rows := form.get("rows", "")) else _FIRST_ROWS
 
 
-def _draft(form: Form) -> Form:
-    try:
-        return msgspec.convert(read_exactly(form.get("draft", "")), dict[str, str])
-    except ValueError as error:
-        raise ValidationException(f"The form holds no edit: {error}") from None
+def _draft(visit: Visit, action: PendingAction, form: Form) -> Draft:
+    schema = parameters_of(action, access_of(visit.request).deployment)
+    return Draft.of(action, schema, form, visit.identity.client.connection.vault)
+
+
+async def standing_at(visit: Visit, state: RequestState) -> Standing:
+    if state.settlement is None and Right.DECIDE in visit.identity.token.rights:
+        head = await visit.identity.client.connection.load(state.action.run_id)
+        if head and (request := head.run.request(state.action.id)):
+            try:
+                voter = await recognise_in(head.run, visit.identity.voter, access_of(visit.request).deployment.people)
+            except Exception:  # the app's own code
+                return Standing(offers(state.action), "You could not be looked up", "a decision may be refused")
+            return standing_of(voter, request, head.run)
+    return Standing(offers(state.action))
 
 
 async def _find(visit: Visit) -> RequestState:
@@ -146,12 +163,13 @@ async def _find(visit: Visit) -> RequestState:
     return state
 
 
-def _request_page(visit: Visit, state: RequestState, status: int = 200, **context: Any) -> Response[str]:
+async def _request_page(visit: Visit, state: RequestState, status: int = 200, **context: Any) -> Response[str]:
     shown = {"action": state.action, "settlement": state.settlement, "receipt": None}
-    return visit.page("request", status, **shown | context)
+    standing, sequel = await standing_at(visit, state), await sequel_of(state, visit.identity.client)
+    rows = _rows(context.get("typed", {}))
+    return visit.page("request", status, standing=standing, sequel=sequel, rows=rows, **shown | context)
 
 
-def _edit_page(visit: Visit, action: PendingAction, typed: Form, status: int = 200, **context: str) -> Response[str]:
-    whole = bool(typed.get("whole"))
-    shown = {"action": action, "fields": edits.edit_fields(action, whole=whole), "whole": whole, "refusal": ""}
-    return visit.page("edit", status, typed=typed, **shown | context)
+def _edit_page(visit: Visit, draft: Draft, status: int = 200, **context: str) -> Response[str]:
+    shown = {"action": draft.action, "draft": draft, "refusal": ""}
+    return visit.page("edit", status, typed=draft.form, **shown | context)

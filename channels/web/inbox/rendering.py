@@ -53,6 +53,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters.update(marked=_marked, pretty=pretty, literal=literal, one_line=one_line, excerpt=excerpt)
+_templates.filters["as_typed"] = Markup.escape  # in a field, spelling a character out would change the value
 _templates.filters["duration"] = written_duration
 _templates.filters["ascii_json"] = lambda value: json.dumps(as_json(value))  # comes back from a form unchanged
 _templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)

@@ -7,7 +7,7 @@ from litestar import Response, get, post
 from litestar.exceptions import ValidationException
 
 from interlock.channels.view.together import goes_with_others
-from interlock.channels.web.inbox.deciding import RECEIPTS
+from interlock.channels.web.inbox.deciding import RECEIPTS, standing_at
 from interlock.channels.web.inbox.session import Visit, WebRequest
 from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Approve, Decision, Reject
@@ -23,8 +23,11 @@ async def review_selection(request: WebRequest) -> Response[str]:
     visit.identity.require(Right.DECIDE)
     chosen = dict.fromkeys(filter(None, map(parse_request_id, request.query_params.getall("request", []))))
     states = await _find_all(visit, chosen)
-    actions = [each.action for each in states if each and not each.settlement and goes_with_others(each.action)]
-    return visit.page("selection", actions=actions, left_out=len(chosen) - len(actions))
+    fitting = [each for each in states if each and not each.settlement and goes_with_others(each.action)]
+    standings = await asyncio.gather(*(standing_at(visit, each) for each in fitting))
+    actions = [each.action for each, standing in zip(fitting, standings, strict=True) if standing.offered]
+    offered = {act for standing in standings for act in standing.offered}
+    return visit.page("selection", actions=actions, offered=offered, left_out=len(chosen) - len(actions))
 
 
 @post("/selection", status_code=200)

@@ -12,6 +12,7 @@ from interlock.channels.terminal import fields
 from interlock.channels.view.fields import typed_answer
 from interlock.channels.view.offers import offers
 from interlock.channels.view.text import one_line
+from interlock.channels.view.typed_values import typed_secret
 from interlock.cli import options
 from interlock.cli.connection import Within
 from interlock.cli.deciding import Selection, decide_in_turn, decide_one, decide_selected, find_request
@@ -154,6 +155,8 @@ def _value(action: PendingAction, text: str | None) -> Any:
         )
     try:
         text = _ask(action.prompt, secret=secret) if text is None else text
+        if text.isspace():
+            raise ValueError("no answer was given")
         return text if question is None else typed_answer(question, text)
     except UnicodeDecodeError:
         raise StateError("standard input is not UTF-8 text; the request stays open") from None
@@ -166,9 +169,11 @@ def _ask(prompt: str, *, secret: bool) -> str:
         text = options.piped_text()
     elif secret:
         text = getpass.getpass(f"{one_line(prompt)} (hidden) ")
+        if text.lstrip().startswith("-----BEGIN"):
+            raise ValueError("this prompt reads one line, and a key has several; pipe it in")
     else:
         print(one_line(prompt), end=" ", file=sys.stderr, flush=True)
         text = sys.stdin.readline()
     if not text.strip():
         raise ValueError("no answer was given")
-    return text.strip() if secret else text.rstrip("\r\n")
+    return typed_secret(text) if secret else text.rstrip("\r\n")
