@@ -52,6 +52,7 @@ class Question(Struct, frozen=True, omit_defaults=True, kw_only=True):
     details: Any = None
     editable: bool = False
     credential: bool = False  # all or part of the answer is secret
+    form_schema: dict[str, Any] | None = None  # for drawing fields, where the type says more than `schema` can
 
     @property
     def plain(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import msgspec
 
 from interlock.agents.policies import ApprovalPolicy
+from interlock.agents.values.moments import with_local_formats
 from interlock.agents.values.typed import from_json, schema_of, to_json
 from interlock.agents.values.validation import Validator
 from interlock.schemas.errors import HumanInputFailedError
@@ -142,8 +143,11 @@ class Context:
         schema = schema_of(type, what="ctx.input's type") if schema is None else schema
         Validator(schema, what="ctx.input's schema")
         asked = prompt
+        question = Question(
+            form="input", schema=schema, form_schema=with_local_formats(type, schema) if typed else None
+        )
         while True:
-            value = await self._value(asked, Question(form="input", schema=schema), approval, timeout)
+            value = await self._value(asked, question, approval, timeout)
             try:
                 return from_json(value, type) if typed else value
             except ValueError as error:  # the type knows more than its schema says

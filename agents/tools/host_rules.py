@@ -83,6 +83,7 @@ class HostRules:
         check_size("the question", len(encode([prompt, fields])), MAX_ARGUMENTS_BYTES)
         # Known by all that it says and by who must answer, so that after a code change no answer reaches another.
         # Unmasked, since what is masked grows with each secret that the run learns.
+        wording[1] = {name: said for name, said in wording[1].items() if name != "form_schema"}  # it only adds hints
         key = self._key(*wording, terms.authority())
         if asker := self._tool.asks_for:  # not in the key, so that an answer outlasts a change of name
             fields = fields | {"details": {"asked by": self._scrub(asker)} | fields.get("details", {})}

@@ -81,10 +81,11 @@ def answer_fields(action: PendingAction, *, most: int = sys.maxsize, rows: int =
         )
         fields = [Field("answer", "Your choice", required=True, choices=tuple(choices), takes=question)]
     else:
+        shape = Shape(question.form_schema or question.schema)
         whole, room = Field("answer", "Your answer", required=True), min(most, _MOST_FIELDS)
-        fields = list(islice(_fields(whole, Shape(question.schema), most, rows), room))
+        fields = list(islice(_fields(whole, shape, most, rows), room))
         if len(fields) == room:
-            fields = [_field(whole, Shape(question.schema), most, rows)]
+            fields = [_field(whole, shape, most, rows)]
     return [field if len(field.choices) <= most else field._replace(choices=()) for field in fields]
 
 
@@ -138,7 +139,7 @@ def _field(field: Field, shape: Shape, most: int, rows: int) -> Field:
         shape.get("description"),
         shape.bounds if choices or ticks else shape.words if shape.words != "text" else "",
         "encrypted, and never shown again" if secret else "",
-        "optional" if optional else "",
+        "optional" if optional else "" if required else "needed unless you leave this whole part empty",
         f"default: {label_of(default)}" if optional and default not in (None, [], {}) and not secret else "",
     )
     definitions = {name: shape.root[name] for name in ("$defs", "definitions") if name in shape.root}
@@ -208,7 +209,9 @@ def typed_answer(question: Question, text: str) -> Any:
         return _option(question.options, text)
     if question.form == "secret":
         return typed_secret(text)
-    return typed_value(Shape({"type": "boolean"} if question.form == "authorize" else question.schema), text)
+    return typed_value(
+        Shape({"type": "boolean"} if question.form == "authorize" else question.form_schema or question.schema), text
+    )
 
 
 def _option(options: tuple[Option, ...], text: str) -> str:

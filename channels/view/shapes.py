@@ -17,6 +17,8 @@ _FORMATS = {
     "date": "a date, as YYYY-MM-DD",
     "date-time": "a date and time with its offset, such as 2030-01-31 14:30+01:00",
     "time": "a time with its offset, such as 14:30+01:00",
+    "local-date-time": "a date and time, as YYYY-MM-DD HH:MM",
+    "local-time": "a time, as HH:MM",
     "duration": "a length of time, such as PT90M or P2D",
     "decimal": "a number",
     "email": "an e-mail address",

@@ -82,13 +82,13 @@ def _is_json(shape: Shape, word: str, opening: str) -> bool:
 
 
 def _text(shape: Shape, text: str) -> str:
-    form = shape.get("format")
+    form = shape.get("format", "")
     if shape.secret:
         return typed_secret(text)
-    if form in _MOMENTS:
+    if kind := _MOMENTS.get(form.removeprefix("local-")):
         with suppress(ValueError):
-            moment = _MOMENTS[form].fromisoformat(text.strip().upper())
-            if getattr(moment, "tzinfo", True):
+            moment = kind.fromisoformat(text.strip().upper())
+            if form.startswith("local-") or getattr(moment, "tzinfo", True):
                 return moment.isoformat()
     elif form != "decimal":
         return text.strip() if form else text

@@ -30,7 +30,7 @@ def test_an_answer_that_does_not_fit_keeps_what_was_typed(site, alice):
     action = site.open("ask", form="input")
     page = alice.decide(action, "answer", **{"answer-0": "0", "answer-1": "three"})
     assert "hours: this question takes a whole number" in page.text
-    assert "three</textarea>" in page.text
+    assert 'value="three"' in page.text
     assert site.is_open(action)
 
 

@@ -1,4 +1,4 @@
-"""The forms of a request, in Chromium. None of them needs a script."""
+"""The forms of a request, in Chromium."""
 
 import json
 from datetime import UTC, datetime
@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 from interlock import Approve
 from interlock.schemas.journal import Kind
 from tests.apps.forms import mark
-from tests.channels.inbox.test_browser import browser  # noqa: F401
+from tests.channels.inbox.conftest import KEYS
+from tests.channels.inbox.test_browser import HASTE, browser, sign_in  # noqa: F401
 
 LINE = "Sorry ❤\ufe0f 👩\u200d👧 می\u200cشود C:\\new \\u200b\t<&amp;>"
 TEXT = f"\n\n{LINE}\n end "
@@ -89,7 +90,9 @@ def test_a_refused_grant_keeps_its_condition_and_note(site, visit):
         ("key", "Private key", KEY, KEY),
         ("text", "Your answer", "eu-west\n", "eu-west"),
         ("text", "Your answer", TEXT, TEXT),
+        ("moment", "YYYY-MM-DD HH:MM", "2030-01-31 14:30", "2030-01-31T14:30:00"),
     ],
+    ids=["key", "one line", "several lines", "datetime"],
 )
 def test_an_answer_arrives_whole_and_spaces_are_none(site, visit, kind, label, typed, given):
     action = site.open("fill_in", "clerk", kind=kind)
@@ -162,7 +165,7 @@ def test_a_models_fields_are_asked_for_in_words(site, visit):
     words = page.locator("main").inner_text()
     assert "anyOf" not in words and "$ref" not in words and "JSON" not in words
     assert "above 0 and at most 5" in words and "YYYY-MM-DD" in words and "default: 3" in words
-    assert page.evaluate("document.documentElement.scrollWidth") == 320
+    assert page.locator("main").evaluate("main => main.scrollWidth") == 320
     fill(page, {"share": ".5", "start": " 2027-03-01 ", "owner / name": LINE, "ports": "80\n+443\n"})
     page.get_by_role("radio", name="paid").check()
     page.get_by_role("checkbox", name="free").check()
@@ -225,3 +228,21 @@ def test_nobody_is_offered_what_would_be_refused(site, visit):
     assert offered(visit(action, "carol", "/edit")) == []
     page.goto(f"{site.url}/selection?request={action.id}")
     assert offered(page) == []
+
+
+def test_a_voter_is_no_longer_told_to_wait_once_it_is_settled(site, browser):  # noqa: F811
+    action = site.open("deploy", service="api", version="2", regions=[])
+    site.client.decide(action.id, True, by="alice")
+    with browser.new_page() as page:
+        page.add_init_script(HASTE)
+        sign_in(site, page, f"/requests/{action.id}")
+        expect(page.get_by_text("it waits for others")).to_be_visible()
+        site.client.decide(action.id, True, by="bob")
+        expect(page.locator("#standing")).to_be_hidden()
+
+
+def test_a_key_that_is_piped_to_the_command_line_arrives_whole(site, monkeypatch):
+    monkeypatch.setenv("INTERLOCK_SECRET_KEY", KEYS["INTERLOCK_SECRET_KEY"])
+    action = site.open("fill_in", "clerk", kind="key")
+    assert site.command("answer", action.id, stdin=KEY).returncode == 0
+    assert site.output(action) == mark(KEY)

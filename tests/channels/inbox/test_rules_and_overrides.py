@@ -69,8 +69,8 @@ def in_the_inbox(site, visitor, action, by, note):
 def in_a_selection(site, visitor, action, by, note):
     visitor.sign_in(site.token(by, MEMBER).secret)
     page = visitor.get("/selection", params={"request": action.id})
-    assert "Override 1" in page.text
-    return "1 of 1 taken" in visitor.submit(page, verdict="override", note=note).text
+    assert ("Override 1" in page.text) == (by == "olive")
+    return "1 of 1 taken" in visitor.submit(page, verdict="override", note=note, **{action.id: action.digest}).text
 
 
 def over_http(site, _, action, by, note):

@@ -3,7 +3,7 @@
 import enum
 import html
 import re
-from datetime import date
+from datetime import date, datetime, time
 from decimal import Decimal
 
 import msgspec
@@ -13,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from interlock import Approve, Secret
-from interlock.agents.tools.context import schema_of
+from interlock.agents.values.moments import with_local_formats
+from interlock.agents.values.typed import schema_of
 from interlock.channels.view.edits import edit_fields, read_edit, switched
 from interlock.channels.view.fields import FieldError, answer_fields, read_answer
 from interlock.channels.web.inbox.drafts import Draft
@@ -157,6 +158,21 @@ def test_a_field_that_may_hold_a_secret_is_one_and_shows_no_schema(kind, options
     for field in fields_for(kind, **options):
         assert field.secret
         assert not re.search(r"\$ref|anyOf|writeOnly|the default", field.hint)
+
+
+class Shift(msgspec.Struct):
+    name: str
+    start: datetime | None
+    breaks: list[time]
+    following: "Shift | None" = None
+
+
+def test_a_time_without_an_offset_has_its_format_although_its_schema_has_none():
+    schema = schema_of(Shift, what="it")
+    fields = answer_fields(question(schema=schema, form_schema=with_local_formats(Shift, schema)))
+    assert ["HH:MM" in field.hint for field in fields[:3]] == [False, True, True]
+    form = {"answer-0": "early", "answer-1": "2030-01-31 06:00", "answer-2": "09:30"}
+    assert read_answer(fields, form) == {"name": "early", "start": "2030-01-31T06:00:00", "breaks": ["09:30:00"]}
 
 
 def test_a_new_secret_is_hidden_even_if_the_server_does_not_know_the_tool():
