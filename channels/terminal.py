@@ -14,6 +14,7 @@ from rich.text import Text
 from interlock.channels.view import contents
 from interlock.channels.view.fields import answer_fields, choices_of, numbered
 from interlock.channels.view.offers import offers
+from interlock.channels.view.prose import is_prose, readable
 from interlock.channels.view.text import one_line, value_lines
 from interlock.schemas.requests import PendingAction, Question
 from interlock.schemas.text import visible
@@ -39,9 +40,9 @@ def open_console(*, stderr: bool = False) -> Console:
     return console
 
 
-def inert(value: object, style: str = "") -> Text:
+def inert(value: object, style: str = "", *, prose: bool = False) -> Text:
     """Untrusted text that can neither drive the terminal nor hide anything."""
-    return Text(visible(str(value)), style=style, overflow="fold")
+    return Text((readable if prose else visible)(str(value)), style=style, overflow="fold")
 
 
 def local_time(seconds: float) -> str:
@@ -60,7 +61,7 @@ def fields(rows: Iterable[tuple[str, Text | str]]) -> Table:
 
 def render_request(action: PendingAction) -> Panel:
     """Everything a person needs in order to decide, with the arguments in full."""
-    rows = [("asks", inert(action.prompt))]
+    rows = [("asks", inert(action.prompt, prose=is_prose(action)))]
     if warning := contents.warning(action):
         rows.append(("warning", inert(warning, "bold red")))
     rows += map(_section_row, (*contents.asked(action), *contents.decided(action)))

@@ -39,7 +39,7 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
             runs, last = runs + len(await asyncio.gather(*deleting)), page[-1].run_id
         scopes = [scope for scope in await connection.sessions.scopes(partition, tenant) if theirs(scope)]
         await asyncio.gather(*(store.delete_session(partition, scope) for scope in scopes))
-        sessions += len(scopes)
+        sessions += len({scope.key() for scope in scopes})
         for grant in [each async for each in connection.grants.list(partition, tenant=tenant)]:
             if user is None or person_key(user) in grant.requesters:
                 await connection.grants.revoke(partition, grant.id, tenant=tenant)

@@ -19,6 +19,8 @@ from interlock.schemas.messages import Message, as_stored, files_in, last_mentio
 from interlock.schemas.scope import Scope
 from interlock.schemas.text import storable
 
+_ALONG = ("user", "session", "agent", "app")
+
 
 class AsyncSessions(Facet):
     """A scope matches exactly. With `all_scopes=True`, so does each scope of its tenant that has the fields it sets."""
@@ -50,7 +52,7 @@ class AsyncSessions(Facet):
     async def load(self, *, scope: Scope | None = None, all_scopes: bool = False) -> list[Message]:
         """The messages, oldest first and with their files' bytes; with several scopes, one session after another."""
         loaded = []
-        for partition, match in await self._matching(scope, all_scopes):
+        for partition, match in await self._sessions(scope, all_scopes):
             messages = [each.message for each in await self._read(partition, match)]
             loaded += await self._connection().files.in_full(partition, match.tenant, messages)
         return loaded
@@ -76,7 +78,7 @@ class AsyncSessions(Facet):
             raise ValueError(f"before must be a datetime or Unix seconds, not {before!r}")
         oldest = before.timestamp() if isinstance(before, datetime) else before or 0
         removed = 0
-        for partition, match in await self._matching(scope, all_scopes):
+        for partition, match in await self._sessions(scope, all_scopes):
             stored = await self._read(partition, match)
             cut = max(sum(each.at < oldest for each in stored), 0 if keep_last is None else len(stored) - keep_last)
             while 0 < cut < len(stored) and stored[cut].message.role == "tool":
@@ -92,15 +94,19 @@ class AsyncSessions(Facet):
         """
         scope = self._connection().own_scope(scope)
         if along is None:
-            return [match for _, match in await self._matching(scope, True)]
-        if along not in Scope.__struct_fields__[1:]:
-            raise ValueError(f"along must be one of {', '.join(Scope.__struct_fields__[1:])}, not {along!r}")
+            return [match for _, match in await self._sessions(scope, True)]
+        if along not in _ALONG:
+            raise ValueError(f"along must be one of {', '.join(_ALONG)}, not {along!r}")
         matches = await self._matching(structs.replace(scope, **{along: None}), True)
         values = {getattr(match, along) for _, match in matches} - {None}
         return [structs.replace(scope, **{along: value}) for value in sorted(values)]
 
     async def _read(self, partition: int, scope: Scope) -> list[Stored]:
         return [each async for each in self._connection().sessions.read(partition, scope)]
+
+    async def _sessions(self, scope: Scope | None, all_scopes: bool) -> list[tuple[int, Scope]]:
+        """A shared session matches as each of its users', and is one all the same."""
+        return list({(each[0], each[1].key()): each for each in await self._matching(scope, all_scopes)}.values())
 
     async def _matching(self, scope: Scope | None, all_scopes: bool) -> list[tuple[int, Scope]]:
         connection = self._connection()
@@ -112,7 +118,7 @@ class AsyncSessions(Facet):
         return [
             (partitions[0], other)
             for other in sorted(await connection.sessions.scopes(partitions[0], scope.tenant), key=repr)
-            if all(value in (None, has) for value, has in zip(wanted, structs.astuple(other), strict=True))
+            if all(value in (None, False, has) for value, has in zip(wanted, structs.astuple(other), strict=True))
         ]
 
 

@@ -13,7 +13,7 @@ from interlock.schemas.events import Event
 from interlock.schemas.files import File
 from interlock.schemas.listings import waiting_in
 from interlock.schemas.messages import Message
-from interlock.schemas.results import RunResult
+from interlock.schemas.results import RunResult, RunSummary
 from interlock.schemas.run import RunStatus
 from interlock.schemas.scope import Scope
 
@@ -54,10 +54,23 @@ async def _until_rest(client: AsyncClient, events: AsyncGenerator[Event, None]) 
 
 async def latest_run(client: AsyncClient, agent: str, scope: Scope) -> str | None:
     """The session's run that waits, however old; or else its newest, among the user's recent ones."""
-    status = RunStatus.INTERRUPTED
-    runs = await listing.runs(client.connection, scope.tenant, waiting_in(scope), status=status, agent=agent, limit=1)
-    runs = runs or await client.runs(agent=agent, user=scope.user)
+    runs = await waiting_runs(client, scope, agent) or await client.runs(agent=agent, user=scope.user)
     return next((run.run_id for run in runs if run.scope == scope and run.parent_run_id is None), None)
+
+
+async def waiting_runs(client: AsyncClient, scope: Scope, agent: str | None = None) -> list[RunSummary]:
+    """The one that has the session while it waits for a person, or none."""
+    status = RunStatus.INTERRUPTED
+    return await listing.runs(client.connection, scope.tenant, waiting_in(scope), status=status, agent=agent, limit=1)
+
+
+async def has_begun(client: AsyncClient, scope: Scope) -> bool:
+    """Whether the session has messages, or a first run that waits."""
+    connection = client.connection
+    for partition in await connection.directory.partitions(scope.tenant):
+        if await listing.first(1, connection.sessions.read(partition, scope)):
+            return True
+    return bool(await waiting_runs(client, scope))
 
 
 async def history(client: AsyncClient, scope: Scope, before_run: str | None = None) -> list[Message]:

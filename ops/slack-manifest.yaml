@@ -17,9 +17,11 @@ oauth_config:
   scopes:
     bot:
       - app_mentions:read
+      - channels:history
       - chat:write
       - commands
       - files:read
+      - groups:history
       - im:history
       - usergroups:read
       - users:read

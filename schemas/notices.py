@@ -64,6 +64,7 @@ class Notice(Struct, frozen=True, kw_only=True):
     causes: tuple[Cause, ...] = ()  # the rules that denied it
     hold: Hold | None = None  # for `run.held`
     more: bool = False  # another notice is waiting behind this one, so an edit may be left to that
+    taken_over: bool = False  # from a worker that died, and may have delivered it without storing its notes
 
 
 class Outbox(Struct, omit_defaults=True):

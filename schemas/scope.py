@@ -16,23 +16,31 @@ _AGENT_NAME = re.compile(r"\w(?:[\w .-]{0,62}[\w.-])?")
 
 
 class Scope(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
-    """Tenant, user and session of a run. Runs share history only when they name a session and all five fields match."""
+    """Tenant, user and session of a run. Runs share history only when they name a session and all fields match.
+
+    In a `shared` session, their users may differ.
+    """
 
     tenant: str = DEFAULT_TENANT
     user: str | None = None
     session: str | None = None
     agent: str | None = None
     app: str | None = None
+    shared: bool = False
 
     def __post_init__(self) -> None:
         check_name("Scope.tenant", self.tenant)
         for field in ("user", "session", "agent", "app"):
             if (value := getattr(self, field)) is not None:
                 check_name(f"Scope.{field}", value)
+        if type(self.shared) is not bool:
+            raise ValueError(f"Scope.shared must be True or False, not {self.shared!r:.80}")
         if self.tenant == "*":
             raise ValueError("Scope.tenant cannot be '*', which stands for every tenant")
 
     def key(self) -> str:
+        if self.shared and self.session is not None:
+            return fingerprint(self.tenant, None, self.session, self.agent, self.app, "shared")
         return fingerprint(self.tenant, self.user, self.session, self.agent, self.app)
 
 

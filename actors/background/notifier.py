@@ -150,6 +150,7 @@ async def _deliver(
         causes=tuple(Cause(**cause) for cause in call.get("causes", ())),
         hold=Hold(**record.facts) if kind is NoticeKind.RUN_HELD else None,
         more=more,
+        taken_over=job.delivery.deliveries > 1,
     )
     notes = dict(outbox.notes)
     try:

@@ -12,7 +12,7 @@ from interlock.actors.transitions.flow import advance, breakpoint_is_due, finish
 from interlock.actors.transitions.requests import open_request, settle
 from interlock.actors.transitions.results import Denied, Result, deny, give_result
 from interlock.schemas.calls import CALLERS_LEASE_MS, Caller, Runner
-from interlock.schemas.codec import as_json, dumps, started_call
+from interlock.schemas.codec import as_json, dumps, fingerprint, started_call
 from interlock.schemas.commit import Rate
 from interlock.schemas.errors import ErrorCode
 from interlock.schemas.grants import ActiveGrant
@@ -82,8 +82,9 @@ def lacks_approval(run: Run, call: Call, cleared: Cleared) -> bool:
 
 
 def always_key(run: Run, tool: str, edition: str, terms: Terms) -> str:
-    """Agents can share a session, and two of them can each have a tool of this name."""
-    return f"{run.speaking}:{tool}{edition}:{terms.authority()}"
+    """Agents can share a session, and two of them can each have a tool of this name. So can people."""
+    whose = f":{fingerprint(run.scope.user)}" if run.scope.shared else ""
+    return f"{run.speaking}:{tool}{edition}:{terms.authority()}{whose}"
 
 
 def _always_by(run: Run, call: Call, cleared: Cleared) -> tuple[str, ...]:

@@ -103,7 +103,7 @@ class Connection:
             raise TypeError(f"scope must be a Scope, not {type(scope).__name__}")
         scope = scope or Scope()
         tenant = self.confine(None if scope.tenant == DEFAULT_TENANT else scope.tenant) or scope.tenant
-        return Scope(tenant, scope.user, scope.session, scope.agent, scope.app)
+        return Scope(tenant, scope.user, scope.session, scope.agent, scope.app, scope.shared)
 
 
 class Facet:

@@ -1,10 +1,12 @@
 """Block Kit pieces that stay inside Slack's limits.
 
-Text from a model or a person goes only into `plain_text`, where Slack parses no mention, link or markup.
+Text from a model or a person goes only into `plain_text` or rich text, where Slack parses no mention, link or markup.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+from interlock.channels.view.prose import readable
 from interlock.schemas.text import visible
 
 Block = dict[str, Any]
@@ -13,15 +15,23 @@ MESSAGE_LENGTH = 12_000  # Slack refuses a message with about 13,000 characters 
 SECTION_LENGTH = 2900
 INPUT_LENGTH = 3000
 LABEL_LENGTH = 75
-_CUT = " … [cut]"
+CUT = " … [cut]"
 
 
 def cut(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - len(_CUT)] + _CUT
+    return text if len(text) <= length else text[: length - len(CUT)] + CUT
 
 
 def plain(text: str, length: int = SECTION_LENGTH) -> Block:
-    shown = visible(text)
+    return _plain_text(visible(text), length)
+
+
+def worded(text: str, length: int = SECTION_LENGTH) -> Block:
+    """Prose, for a place that takes no formatting."""
+    return _plain_text(readable(text), length)
+
+
+def _plain_text(shown: str, length: int) -> Block:
     return {"type": "plain_text", "text": cut(shown, length) if shown.strip() else "(blank)", "emoji": False}
 
 
@@ -41,7 +51,10 @@ def header(text: str) -> Block:
     return {"type": "header", "text": plain(text, 150)}
 
 
-def sections(text: str) -> list[Block]:
+def sections(text: str, show: Callable[[str], str] = visible) -> list[Block]:
     """The whole text, over as many sections as it takes."""
-    shown = visible(text) or " "
-    return [section(plain(shown[at : at + SECTION_LENGTH])) for at in range(0, len(shown), SECTION_LENGTH)]
+    shown = show(text) or " "
+    return [
+        section(_plain_text(shown[at : at + SECTION_LENGTH], SECTION_LENGTH))
+        for at in range(0, len(shown), SECTION_LENGTH)
+    ]

@@ -11,10 +11,12 @@ import msgspec
 from msgspec import Struct
 
 from interlock.agents.channel import Postponed
+from interlock.channels.slack import rich_text
 from interlock.channels.slack.blocks import MESSAGE_LENGTH, SECTION_LENGTH, Block, context, cut, plain
 from interlock.channels.slack.posted import CLOSED_TO_US, GONE
+from interlock.channels.slack.posting import Posting
 from interlock.channels.slack.routing import Place
-from interlock.channels.slack.workspace import SlackError, Workspace
+from interlock.channels.slack.workspace import SlackError
 from interlock.channels.view.text import one_line
 from interlock.schemas.codec import dumps, fingerprint
 from interlock.schemas.notices import Notice, NoticeKind
@@ -24,6 +26,7 @@ log = logging.getLogger("interlock.slack")
 
 EDIT_EVERY = 2.0
 _MOST_LINES = 20
+_SMALL_LENGTH = 1000
 _KEY = "bulletin "
 
 
@@ -45,17 +48,16 @@ class Bulletin(Struct, omit_defaults=True):
     sent_at: float = 0
     stale: bool = False
 
-    def blocks(self) -> list[Block]:
-        share = min(SECTION_LENGTH, MESSAGE_LENGTH // len(self.lines))
+    def blocks(self, room: int) -> list[Block]:
+        share = min(SECTION_LENGTH, room // len(self.lines))
         named = self.names_tools or len(self.lines) > 1
-        texts = [f"{line.tool}: {line.text}" if named else line.text for line in self.lines.values()]
-        left_out = [f"These are the latest {_MOST_LINES} calls."] if self.abridged else []
-        return [context(plain(text, share)) for text in (*left_out, *texts)]
+        lines = [rich_text.brief(each.text, share, lead=f"{each.tool}: " * named) for each in self.lines.values()]
+        return [context(plain(f"These are the latest {_MOST_LINES} calls.")), *lines] if self.abridged else lines
 
 
 class Bulletins:
-    def __init__(self, workspace: Workspace, notice: Notice, notes: dict[str, str]) -> None:
-        self._workspace = workspace
+    def __init__(self, posting: Posting, notice: Notice, notes: dict[str, str]) -> None:
+        self._posting = posting
         self._notice = notice
         self._notes = notes
 
@@ -104,15 +106,16 @@ class Bulletins:
             bulletin.stale = False
 
     async def _send(self, bulletin: Bulletin) -> None:
-        place, title, blocks = bulletin.place, bulletin.title, bulletin.blocks()
+        place, title = bulletin.place, bulletin.title
+        forms = bulletin.blocks(MESSAGE_LENGTH), bulletin.blocks(_SMALL_LENGTH)
         if bulletin.ts:
             try:
-                await self._workspace.update(place.channel, bulletin.ts, title, blocks)
+                await self._posting.update(place.channel, bulletin.ts, title, forms)
             except SlackError as error:
                 if error.reason not in GONE:
                     raise
                 bulletin.ts = ""
         if not bulletin.ts:
-            channel, bulletin.ts = await self._workspace.post(place, title, blocks)
+            channel, bulletin.ts = await self._posting.post(title, place, title, forms)
             bulletin.place = Place(channel, place.thread)
         bulletin.sent_at, bulletin.stale = time.time(), False

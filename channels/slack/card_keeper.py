@@ -8,11 +8,12 @@ from msgspec import Struct
 
 from interlock.agents.channel import Deployment
 from interlock.channels.slack.blocks import Block
-from interlock.channels.slack.cards import card
+from interlock.channels.slack.cards import card, small_card
 from interlock.channels.slack.posted import CLOSED_TO_US, GONE, Posted
+from interlock.channels.slack.posting import Forms, Posting
 from interlock.channels.slack.routing import Place, Routing
-from interlock.channels.slack.turn_cards import Row, for_one_card, turn_card
-from interlock.channels.slack.workspace import SlackError, Workspace
+from interlock.channels.slack.turn_cards import Row, for_one_card, small_turn_card, turn_card
+from interlock.channels.slack.workspace import SlackError
 from interlock.schemas.codec import dumps, fingerprint
 from interlock.schemas.notices import Notice, NoticeKind
 from interlock.schemas.requests import PendingAction, RequestKind, RequestState
@@ -36,13 +37,18 @@ class Drawing(NamedTuple):
     waiting: bool
     text: str
     blocks: list[Block]
+    small: list[Block]
+
+    @property
+    def forms(self) -> Forms:
+        return self.blocks, self.small
 
 
 class CardKeeper:
     def __init__(
-        self, workspace: Workspace, routing: Routing, deployment: Deployment, notice: Notice, notes: dict[str, str]
+        self, posting: Posting, routing: Routing, deployment: Deployment, notice: Notice, notes: dict[str, str]
     ) -> None:
-        self._workspace = workspace
+        self._posting = posting
         self._routing = routing
         self._deployment = deployment
         self._notice = notice
@@ -56,8 +62,8 @@ class CardKeeper:
         if shared := self._shared_card(state):
             posted = await self._show_turn(shared, state)
         else:
-            waiting = state.settlement is None
-            posted = await self._show_if_let_in(Drawing(action.id, action, waiting, *card(state, self._deployment)))
+            waiting, (text, blocks) = state.settlement is None, card(state, self._deployment)
+            posted = await self._show_if_let_in(Drawing(action.id, action, waiting, text, blocks, small_card(state)))
         if posted is not None:
             notes[_card_of_call(action.tool_name, action.call_id)] = dumps(posted.thread)
         if self._notice.kind is NoticeKind.REQUEST_SETTLED:
@@ -121,7 +127,8 @@ class CardKeeper:
             return self._posted(key)  # the notice that says how it closed is on its way, and one edit does for both
         rows = [turn.settled.get(id) or Row.of(RequestState(self._open[id])) for id in turn.requests]
         waiting = len(turn.settled) < len(rows)
-        posted = await self._show_if_let_in(Drawing(key, action, waiting, *turn_card(action.agent, rows)))
+        small = small_turn_card(action.agent, rows)
+        posted = await self._show_if_let_in(Drawing(key, action, waiting, *turn_card(action.agent, rows), small))
         if not waiting:
             del self._notes[f"calls on {key}"]
         return posted
@@ -151,7 +158,7 @@ class CardKeeper:
         shows, posted = fingerprint(drawing.blocks), self._posted(drawing.key)
         if posted is not None and posted.shows != shows:
             try:
-                await self._workspace.update(posted.thread.channel, posted.ts, drawing.text, drawing.blocks)
+                await self._posting.update(posted.thread.channel, posted.ts, drawing.text, drawing.forms)
                 posted = Posted(posted.thread, posted.ts, shows)
             except SlackError as error:
                 if error.reason not in GONE | CLOSED_TO_US:
@@ -169,7 +176,7 @@ class CardKeeper:
         place = self._routing.place_for(action, origin)
         grants = action.question is None or not action.question.plain
         try:
-            channel, ts = await self._workspace.post(place, drawing.text, drawing.blocks, broadcast=grants)
+            channel, ts = await self._posting.post(drawing.key, place, drawing.text, drawing.forms, broadcast=grants)
         except SlackError as error:
             if place.thread and error.reason in CLOSED_TO_US:
                 return await self._post(drawing, None, shows)

@@ -62,7 +62,7 @@ class Clicks:
         self._replies = replies
 
     async def click(self, click: Click, deadline: float) -> None:
-        opened = Opened(msgspec.json.decode(click.actions[0].value, type=Press), _place_of(click))
+        opened = _opened_by(click)
         try:
             async with asyncio.timeout_at(deadline):
                 reply = await self._click(click, opened)
@@ -70,7 +70,7 @@ class Clicks:
             log.warning("a click on %s was not confirmed: %r", opened.press.request, error)
             reply = _UNCONFIRMED
         if reply:
-            self._replies.tell(opened.place, click.user.id, reply, click.view.id if click.view else None)
+            self._replies.tell(opened.in_sight, click.user.id, reply, click.view.id if click.view else None)
 
     async def submit(self, submission: Submission, deadline: float) -> Block | None:
         """A form stays open, with what was typed, unless its decision is stored and not known to be invalid."""
@@ -100,7 +100,7 @@ class Clicks:
                 receipts = await _cast(ballots, timeout=RECEIPT_TIMEOUT)
             if all(receipt.outcome is Outcome.INVALID for receipt in receipts):
                 return _field_error(blamed, receipts[0].message)
-        self._replies.later(self._report(ballots, opened.place, user))
+        self._replies.later(self._report(ballots, opened.in_sight, user))
         return None
 
     async def _click(self, click: Click, opened: Opened) -> str | None:
@@ -126,7 +126,7 @@ class Clicks:
             decision = Reject() if rejects else Approve(override=press.verb is Verb.OVERRIDE)
         ballots = self._ballots(press, actions, decision, voter, click.actions[0].action_ts)
         await _cast(ballots, timeout=0)
-        self._replies.later(self._report(ballots, opened.place, user, click.view.id if click.view else None))
+        self._replies.later(self._report(ballots, opened.in_sight, user, click.view.id if click.view else None))
         return None
 
     async def _open(self, click: Click, opened: Opened, states: list[RequestState]) -> str | None:
@@ -187,17 +187,18 @@ class Clicks:
             for each in actions
         }
 
-    async def _report(self, ballots: Ballots, place: Place, user: str, view_id: str | None = None) -> None:
+    async def _report(self, ballots: Ballots, places: list[Place], user: str, view_id: str | None = None) -> None:
         told = await asyncio.gather(*map(_receipt_in_words, ballots.values()))
         lines = (cut(label + text, MESSAGE_LENGTH // len(told) - 1) for label, text in zip(ballots, told, strict=True))
-        await self._replies.send(place, user, "\n".join(lines), view_id)
+        await self._replies.send(places, user, "\n".join(lines), view_id)
 
 
-def _place_of(click: Click) -> Place:
+def _opened_by(click: Click) -> Opened:
+    press = msgspec.json.decode(click.actions[0].value, type=Press)
     if click.view:
-        return msgspec.json.decode(click.view.private_metadata, type=Opened).place
+        return msgspec.structs.replace(msgspec.json.decode(click.view.private_metadata, type=Opened), press=press)
     assert click.channel is not None and click.message is not None
-    return Place(click.channel.id, click.message.thread_ts)
+    return Opened(press, Place(click.channel.id, click.message.thread_ts), click.message.also_in_channel)
 
 
 async def _cast(ballots: Ballots, *, timeout: float) -> list[Receipt]:

@@ -14,6 +14,7 @@ from interlock.channels.slack.replies import Replies
 from interlock.channels.slack.routing import METADATA_KEY, SCOPE_APP, Place, Routing
 from interlock.channels.slack.workspace import REFUSED_TOKEN, SlackError, Workspace
 from interlock.channels.view.contents import inbox_url, title
+from interlock.client import threads
 from interlock.client.async_client import AsyncClient
 from interlock.schemas.errors import ErrorCode, InterlockError
 from interlock.schemas.files import with_notes
@@ -27,7 +28,7 @@ log = logging.getLogger("interlock.slack")
 ACK_WITHIN = 2.4
 _RETRIED_FOR = 400.0
 _MOST_LISTED = 20
-_SAID_BY_A_PERSON = (None, "file_share", "thread_broadcast")
+_SAID_BY_A_PERSON = (None, "file_share", "me_message", "thread_broadcast")
 _FINAL_REFUSALS = (ErrorCode.SESSION_BUSY, ErrorCode.TOO_LARGE, ErrorCode.UNKNOWN_AGENT, ErrorCode.BACKLOG_FULL)
 
 
@@ -94,10 +95,11 @@ class Incoming:
         else:
             refusal = await self._submit(message)
         if refusal:
-            self._replies.tell(Place(message.channel, message.thread_ts), message.user, refusal)
+            thread = message.thread_ts if message.thread_ts != message.ts else None  # where they wrote it
+            self._replies.tell([Place(message.channel, thread)], message.user, refusal)
 
     async def _submit(self, message: Message) -> str | None:
-        """Returns why no run was started, if none was."""
+        """Returns why no run starts now, if none does."""
         tenant, agent = self._routing.addressee(message.channel)
         if tenant not in await self._tenants_of(message.user):
             return "Refused: only members may start a run here."
@@ -109,12 +111,14 @@ class Incoming:
         if not text and not files:
             return "\n".join([f"Say what {agent} should do.", *unread])
         thread = Place(message.channel, message.thread_ts or message.ts)
+        scope = await self._scope(message, tenant, thread)
+        ahead = await threads.waiting_runs(self._client, scope) if message.thread_ts else []
         try:
-            await self._client.submit(
+            run_id = await self._client.submit(
                 agent,
                 with_notes(text, unread),
                 files=files,
-                scope=Scope(tenant, await self._people.name_of_slack_user(message.user), thread.session, app=SCOPE_APP),
+                scope=scope,
                 # Not the event's id: one message can arrive as two events, or again when it is edited.
                 idempotency_key=EventKey(f"slack:{message.channel}:{message.ts}"),
                 metadata={METADATA_KEY: msgspec.to_builtins(thread)},
@@ -123,7 +127,16 @@ class Incoming:
             if error.code not in _FINAL_REFUSALS:
                 raise
             return f"Not started: {error}"
+        if ahead and ahead[0].run_id != run_id and spec.on_busy == "enqueue":
+            return f"An earlier message in this thread waits for a decision. {agent} will read yours after that."
         return None
+
+    async def _scope(self, message: Message, tenant: str, thread: Place) -> Scope:
+        """People in a channel share the thread's session, unless they have one there from before that was so."""
+        own = Scope(tenant, await self._people.name_of_slack_user(message.user), thread.session, app=SCOPE_APP)
+        if message.channel.startswith("D") or (message.thread_ts and await threads.has_begun(self._client, own)):
+            return own
+        return msgspec.structs.replace(own, shared=True)
 
     async def _tenants_of(self, user: str) -> list[str]:
         voter = await self._workspace.voter(user)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from interlock.channels.slack.blocks import LABEL_LENGTH, Block, plain
+from interlock.channels.slack.blocks import LABEL_LENGTH, Block, worded
 from interlock.channels.view.fields import Field
 
 MOST_OPTIONS = 100
@@ -25,13 +25,13 @@ def ticks_for(field: Field, labels: Sequence[str], *, ticked: bool) -> Block:
 
 
 def _options(labels: Iterable[str]) -> list[Block]:
-    return [{"text": plain(label, LABEL_LENGTH), "value": str(n)} for n, label in enumerate(labels)]
+    return [{"text": worded(label, LABEL_LENGTH), "value": str(n)} for n, label in enumerate(labels)]
 
 
 def _labelled(field: Field, element: Block) -> Block:
-    block = {"type": "input", "block_id": field.name, "label": plain(field.label, 200), "optional": not field.required}
+    block = {"type": "input", "block_id": field.name, "label": worded(field.label, 200), "optional": not field.required}
     return (
         block
         | {"element": element | {"action_id": "value"}}
-        | ({"hint": plain(field.hint, 1000)} if field.hint else {})
+        | ({"hint": worded(field.hint, 1000)} if field.hint else {})
     )

@@ -6,8 +6,8 @@ from msgspec import Struct, structs
 
 from interlock.agents.channel import Deployment
 from interlock.channels.slack import grant_form
-from interlock.channels.slack.blocks import INPUT_LENGTH, Block, context, markup, plain, section, sections
-from interlock.channels.slack.cards import card, cut_facts, elsewhere, parts
+from interlock.channels.slack.blocks import INPUT_LENGTH, Block, context, markup, plain, section
+from interlock.channels.slack.cards import card, cut_facts, elsewhere, parts, prompt_of
 from interlock.channels.slack.inputs import MOST_OPTIONS, input_for
 from interlock.channels.slack.presses import Press, Verb
 from interlock.channels.slack.routing import Place
@@ -39,6 +39,12 @@ class Opened(Struct, frozen=True):
 
     press: Press
     place: Place
+    also_in_channel: bool = False
+
+    @property
+    def in_sight(self) -> list[Place]:
+        """Slack does not say which copy of a card was pressed, so its presser is answered beside each."""
+        return [Place(self.place.channel), self.place] if self.also_in_channel else [self.place]
 
 
 def reader(opened: Opened, state: RequestState, deployment: Deployment) -> Block:
@@ -53,15 +59,13 @@ def modal(opened: Opened, *states: RequestState) -> Block:
     action, press = states[0].action, opened.press
     act, fields = _form(press.verb, [state.action for state in states])
     inputs = [input_for(field) for field in fields if len(field.text) <= INPUT_LENGTH]
-    blocks = [section(plain(action.prompt)), *(_fitting(inputs) if act == "edit" else inputs)]
+    blocks = [prompt_of(action), *(_fitting(inputs) if act == "edit" else inputs)]
     if len(blocks) <= len(fields):
         blocks.append(context(markup(f"Arguments too long for Slack stay as they are. Edit them {elsewhere(action)}.")))
     if press.calls:
         blocks[0] = section(plain(f"This is for the card's calls {', '.join(map(str, press.calls.values()))}."))
     elif act in ("grant", "override"):
-        call = [
-            block for part in parts(states[0])[1:] for block in (context(plain(part.title)), section(plain(part.brief)))
-        ]
+        call = [block for part in parts(states[0])[1:] for block in part.blocks()]
         blocks[1:1] = [*call, *(grant_form.blocks(action) if act == "grant" else [section(markup(_OVERRIDING))])]
     label = offers(action)[act]
     submit = {"edit": "Save and approve", "answer": "Send"}.get(act, label)
@@ -108,7 +112,7 @@ def _view(opened: Opened, title: str, blocks: list[Block]) -> Block:
 
 def _everything(state: RequestState) -> list[Block]:
     shown = [*parts(state), *cut_facts(state)]
-    blocks = [block for part in shown for block in (context(plain(part.title)), *sections(part.text))]
+    blocks = [block for part in shown for block in (context(plain(part.title)), *part.in_full())]
     kept = _fitting(blocks)
     if len(kept) < len(blocks):
         kept.append(section(markup(f"*This is more than Slack can show.* Read it {elsewhere(state.action)}.")))

@@ -1,22 +1,23 @@
 """Turning notices into messages. A run's `notes` remember its messages, and how much of an answer has gone out."""
 
+import asyncio
+
 from interlock.agents.channel import DeliveryError, Deployment
 from interlock.agents.people import SLACK_PREFIX
-from interlock.channels.slack.blocks import Block, markup, plain, section, sections
+from interlock.channels.slack import rich_text
+from interlock.channels.slack.answers import answer_messages
+from interlock.channels.slack.blocks import SECTION_LENGTH, Block, markup, plain, section
 from interlock.channels.slack.bulletins import Bulletins
 from interlock.channels.slack.card_keeper import CardKeeper
 from interlock.channels.slack.posted import CLOSED_TO_US, REFUSED_CONTENT
+from interlock.channels.slack.posting import Posting
 from interlock.channels.slack.routing import Place, Routing
 from interlock.channels.slack.workspace import SlackError, Workspace
 from interlock.channels.view.contents import title
-from interlock.channels.view.narration import answer_of
 from interlock.channels.view.text import one_line
 from interlock.schemas.notices import Notice, NoticeKind
 from interlock.schemas.requests import PendingAction, RequestState
-from interlock.schemas.results import RunResult
 
-_SECTIONS_PER_MESSAGE = 3
-_MOST_ANSWER_SECTIONS = 29
 _MOST_MENTIONS = 50
 _TOLD = "told"  # holds the id of a notice that is through, but for the edits that follow it
 
@@ -33,8 +34,9 @@ class Outgoing:
         self._notice = notice
         self._notes = notes
         self._origin = Place.of_run(notice.run.scope, notice.run.metadata)
-        self._cards = CardKeeper(workspace, routing, deployment, notice, notes)
-        self._bulletins = Bulletins(workspace, notice, notes)
+        self._posting = Posting(workspace, notice, notes)
+        self._cards = CardKeeper(self._posting, routing, deployment, notice, notes)
+        self._bulletins = Bulletins(self._posting, notice, notes)
 
     async def deliver(self) -> None:
         try:
@@ -43,6 +45,7 @@ class Outgoing:
                 self._notes[_TOLD] = self._notice.id
             if not self._notice.more:
                 await self._bulletins.bring_up_to_date()
+                self._posting.caught_up()
             del self._notes[_TOLD]
         except SlackError as error:
             # Retrying in order would hold up the run's messages to every other conversation.
@@ -91,14 +94,15 @@ class Outgoing:
         assert settlement is not None
         what = one_line(action.tool_name or action.agent)
         lead = " ".join([f"*Override* of `{action.id}`.", *await self._mentions(action)])
-        said = f"{', '.join(settlement.by)} approved {what} alone: {settlement.note}"
+        who = f"{', '.join(settlement.by)} approved {what} alone: "
+        said = rich_text.brief(settlement.note, SECTION_LENGTH, lead=who)
         thread = self._cards.thread_of(action.tool_name, action.call_id)
         place = thread or self._routing.place_for(action, self._origin)
-        await self._aside(place, f"Override: {what}", [section(markup(lead)), section(plain(said))], broadcast=True)
+        await self._aside(place, f"Override: {what}", [section(markup(lead)), said], broadcast=True)
 
     async def _aside(self, place: Place, text: str, blocks: list[Block], *, broadcast: bool) -> None:
         try:
-            await self._workspace.post(place, text, blocks, broadcast=broadcast)
+            await self._posting.post(self._notice.id, place, text, [blocks, blocks[:1]], broadcast=broadcast)
         except SlackError as error:
             if error.reason not in CLOSED_TO_US:
                 raise
@@ -121,15 +125,9 @@ class Outgoing:
 
     async def _answer(self, origin: Place) -> None:
         notice, notes, run = self._notice, self._notes, self._notice.run
-        blocks = sections(_last_words(run))
-        if len(blocks) > _MOST_ANSWER_SECTIONS:
-            blocks[_MOST_ANSWER_SECTIONS:] = [section(markup(f"*The rest is cut.* See `interlock show {run.run_id}`."))]
-        for at in range(int(notes.get(notice.id, 0)), len(blocks), _SECTIONS_PER_MESSAGE):
-            await self._workspace.post(origin, f"{run.agent}: {run.status}", blocks[at : at + _SECTIONS_PER_MESSAGE])
-            notes[notice.id] = str(at + _SECTIONS_PER_MESSAGE)
-
-
-def _last_words(run: RunResult) -> str:
-    if run.error is not None:
-        return f"The run ended without an answer ({run.error.code}): {run.error.message}"
-    return answer_of(run)
+        key, said = f"parts of {notice.id}", f"{run.agent}: {run.status}"
+        sent = int(notes.get(key, 0))
+        messages = await asyncio.to_thread(answer_messages, run)  # dense Markdown can take a second or two
+        for n, forms in enumerate(messages[sent:], sent):
+            await self._posting.post(f"{key} {n}", origin, said, forms)
+            notes[key] = str(n + 1)

@@ -80,6 +80,12 @@ class Action(Struct):
 class Card(Struct):
     ts: str
     thread_ts: str | None = None
+    subtype: str | None = None
+
+    @property
+    def also_in_channel(self) -> bool:
+        """A message in a channel gets its own `ts` as `thread_ts` once it has a reply."""
+        return self.thread_ts == self.ts or self.subtype == "thread_broadcast"
 
 
 class Selected(Struct):

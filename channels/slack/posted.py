@@ -5,6 +5,8 @@ from msgspec import Struct
 from interlock.channels.slack.routing import Place
 
 REFUSED_CONTENT = frozenset({"invalid_blocks", "msg_blocks_too_long", "msg_too_long"})
+MAY_HAVE_WORKED = frozenset({"unreachable", "internal_error", "fatal_error", "service_unavailable", "request_timeout"})
+PASSING = MAY_HAVE_WORKED | {"ratelimited", "rate_limited"}
 GONE = frozenset({"message_not_found", "cant_update_message", "edit_window_closed"})
 # These last until a person acts, and concern one conversation.
 CLOSED_TO_US = frozenset(

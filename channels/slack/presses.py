@@ -6,7 +6,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from interlock.channels.slack.blocks import LABEL_LENGTH, Block, plain
+from interlock.channels.slack.blocks import LABEL_LENGTH, Block, worded
 from interlock.schemas.codec import dumps, fingerprint
 from interlock.schemas.requests import PendingAction
 
@@ -50,7 +50,7 @@ class Press(Struct, frozen=True, omit_defaults=True):
         return {
             "type": "button",
             "action_id": f"{self.verb}-{self.choice}",
-            "text": plain(label, LABEL_LENGTH),
+            "text": worded(label, LABEL_LENGTH),
             "value": dumps(self),
         } | ({"style": style} if style else {})
 

@@ -14,7 +14,9 @@ from yarl import URL
 
 from interlock.agents.people import SLACK_PREFIX
 from interlock.channels.slack.blocks import Block
+from interlock.channels.slack.posted import PASSING
 from interlock.channels.slack.routing import Place
+from interlock.channels.waits import Waits
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import InterlockError
 from interlock.schemas.text import unquoted
@@ -29,6 +31,7 @@ REFUSED_TOKEN = frozenset({"invalid_auth", "not_authed", "account_inactive", "to
 _TIMEOUT = 10
 _DOWNLOAD_TIMEOUT = 60
 _FILE_HOSTS = ("https://files.slack.com", "https://files.slack-gov.com")
+_HISTORY_SCOPES = "the scopes channels:history, groups:history and im:history"
 _NOT_FULL_MEMBER = ("deleted", "is_bot", "is_restricted", "is_ultra_restricted", "is_stranger")
 # `chat.update` forgets `parse` unless it is sent again.
 _INERT = {"parse": "none", "link_names": False}
@@ -65,22 +68,43 @@ async def call(client: AsyncWebClient, method: str, **request: Any) -> Any:
         raise SlackError(method, "unreachable") from error
 
 
+def _wait_asked_for(error: Exception) -> float | None:
+    shared = isinstance(error, SlackError) and error.reason in PASSING | REFUSED_TOKEN
+    return (getattr(error, "retry_after", None) or 0) if shared else None
+
+
 class Workspace:
+    """Posts to a conversation share a wait, as do its edits, which Slack counts apart. Both raise `Postponed` in it."""
+
     def __init__(self, token: str, user_groups: Mapping[str, str]) -> None:
         self.user_groups = user_groups
         self._client = web_client(token)
         self._lookups: dict[str, tuple[float, asyncio.Task[Any]]] = {}
+        self._waits = Waits(_wait_asked_for)
 
-    async def post(self, place: Place, text: str, blocks: list[Block], *, broadcast: bool = False) -> tuple[str, str]:
-        """Returns the message's channel and `ts`."""
+    async def post(
+        self,
+        place: Place,
+        text: str,
+        blocks: list[Block],
+        *,
+        broadcast: bool = False,
+        unless_since: float | None = None,
+    ) -> tuple[str, str]:
+        """Returns the message's channel and `ts`. One since `unless_since` with the same first block id is reused."""
         options = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
         if broadcast and place.thread:
             options["reply_broadcast"] = True
-        sent = await self._send("chat.postMessage", place, text, blocks, **options)
-        return sent["channel"], sent["ts"]
+        async with self._waits.turn(f"posts to {place.channel}"):
+            if not (ts := unless_since and await self._find(place, blocks[0]["block_id"], unless_since)):
+                sent = await self._send("chat.postMessage", place, text, blocks, **options)
+                return sent["channel"], sent["ts"]
+        await self.update(place.channel, ts, text, blocks)  # it shows what was so at the earlier try
+        return place.channel, ts
 
     async def update(self, channel: str, ts: str, text: str, blocks: list[Block]) -> None:
-        await self._send("chat.update", Place(channel), text, blocks, ts=ts)
+        async with self._waits.turn(f"edits in {channel}"):
+            await self._send("chat.update", Place(channel), text, blocks, ts=ts)
 
     async def whisper(self, place: Place, user: str, text: str, blocks: list[Block]) -> None:
         await self._send("chat.postEphemeral", place, text, blocks, user=user)
@@ -132,6 +156,27 @@ class Workspace:
         thread = {"thread_ts": place.thread} if place.thread else {}
         message = {"channel": place.channel, "text": text, "blocks": blocks}
         return await call(self._client, method, json=message | thread | _INERT | more)
+
+    async def _find(self, place: Place, block_id: str, since: float) -> str | None:
+        """If Slack will not let the app look, a second card is better than none."""
+        method = "conversations.replies" if place.thread else "conversations.history"
+        query = {"channel": place.channel, "oldest": f"{since:.6f}", "limit": "200"}
+        query |= {"ts": place.thread} if place.thread else {}
+        bot = (await self.identity()).bot_user
+        while True:
+            try:
+                page = await call(self._client, method, params=query)
+            except SlackError as error:
+                if _wait_asked_for(error) is not None:
+                    raise
+                log.warning("%s, so a message may be repeated; the app needs %s", error, _HISTORY_SCOPES)
+                return None
+            for message in page["messages"]:
+                if message.get("user") == bot and (message.get("blocks") or [{}])[0].get("block_id") == block_id:
+                    return str(message["ts"])
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                return None
+            query["cursor"] = cursor
 
     async def _is_member(self, user_id: str) -> bool:
         try:

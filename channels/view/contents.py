@@ -123,8 +123,16 @@ def grant_terms(grant: Grant) -> str:
 
 
 def inbox_url(action: PendingAction) -> str | None:
+    return _public_url(f"requests/{action.id}")
+
+
+def run_url(run_id: str) -> str | None:
+    return _public_url(f"runs/{run_id}")
+
+
+def _public_url(path: str) -> str | None:
     base = unquoted(os.environ.get("INTERLOCK_PUBLIC_URL", "")).rstrip("/")
-    return f"{base}/requests/{action.id}" if base else None
+    return f"{base}/{path}" if base else None
 
 
 def _tally(voters: tuple[str, ...], quorum: int) -> str:

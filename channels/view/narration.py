@@ -26,6 +26,7 @@ class Row(NamedTuple):
     label: str
     text: str = ""
     tone: Tone = "plain"
+    prose: bool = False
 
 
 def title_of(run: RunSummary) -> str:
@@ -50,7 +51,7 @@ def rows_of(record: Record, kind: RunKind = "agent") -> Iterator[Row]:
     elif record.kind is Kind.MODEL_REPLY:
         calls = fields.get("tool_calls") or ()
         if fields.get("text") or not calls:
-            yield Row("model", fields.get("text", ""), "model")
+            yield Row("model", fields.get("text", ""), "model", prose=True)
         for call in calls:
             yield Row("model", f"wants {_call(call.get('name'), call.get('arguments'))}", "model")
     elif describe := _DESCRIBERS.get(record.kind):
@@ -69,8 +70,8 @@ def _origin(fields: Fields) -> str:
 def _input(fields: Fields) -> Row:
     if messages := fields.get("messages"):
         last = _sentence(messages[-1]["role"], messages[-1].get("content"))
-        return Row("input", f"a conversation of {len(messages)}, ending with {last}", "input")
-    return Row("input", fields.get("text", ""), "input")
+        return Row("input", f"a conversation of {len(messages)}, ending with {last}", "input", prose=True)
+    return Row("input", fields.get("text", ""), "input", prose=True)
 
 
 def _guardrail(fields: Fields) -> Row:
@@ -107,7 +108,12 @@ def _call_finished(fields: Fields) -> Row:
 def _request_opened(fields: Fields) -> Row:
     kind = str(fields.get("request_kind")).replace("_", " ")
     subject = f"{kind} of {fields['tool']}" if kind == "approval" else _sentence(kind, fields.get("prompt"))
-    return Row("waiting", f"{subject}{_because(', because of', fields)} ({fields.get('request')})", "attention")
+    return Row(
+        "waiting",
+        f"{subject}{_because(', because of', fields)} ({fields.get('request')})",
+        "attention",
+        prose=kind == "question",
+    )
 
 
 def _because(words: str, fields: Fields) -> str:
@@ -116,7 +122,10 @@ def _because(words: str, fields: Fields) -> str:
 
 def _break_glass(fields: Fields) -> Row:
     return Row(
-        "break glass", _sentence(f"{fields.get('by')} overrode {fields.get('request')}", fields.get("note")), "bad"
+        "break glass",
+        _sentence(f"{fields.get('by')} overrode {fields.get('request')}", fields.get("note")),
+        "bad",
+        prose=True,
     )
 
 
@@ -125,7 +134,8 @@ def _decision(fields: Fields) -> Row:
     if "result" in fields:
         said += f" {literal(fields['result'])}"
     remark = f" ({fields['note']})" if fields.get("note") else ""
-    return Row("decision", _sentence(said + remark, fields.get("outcome"), fields.get("message")), "attention")
+    text = _sentence(said + remark, fields.get("outcome"), fields.get("message"))
+    return Row("decision", text, "attention", prose=bool(remark) and "result" not in fields)
 
 
 def _request_settled(fields: Fields) -> Row:
@@ -160,7 +170,7 @@ _DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
     Kind.GUARDRAIL: _guardrail,
     Kind.MODEL_CALLED: lambda _: Row("model", "answered; held for the output guardrails", "model"),
     Kind.MODEL_RETRY: _model_retry,
-    Kind.SUMMARY: lambda fields: Row("summary", fields.get("text", ""), "quiet"),
+    Kind.SUMMARY: lambda fields: Row("summary", fields.get("text", ""), "quiet", prose=True),
     Kind.HANDOFF: lambda fields: Row("handoff", f"from {fields['from']} to {fields['to']}", "attention"),
     Kind.CALL_DENIED: _call_denied,
     Kind.CALL_STARTED: _call_started,
@@ -168,7 +178,9 @@ _DESCRIBERS: dict[Kind, Callable[[Fields], Row]] = {
     Kind.LATE_RESULT: lambda fields: Row("late result", _sentence(fields.get("tool"), fields.get("text")), "attention"),
     Kind.STEP_STARTED: lambda fields: Row("step", _sentence(fields.get("tool"), fields.get("step")), "tool"),
     Kind.STEP_FINISHED: lambda fields: Row("step done", _sentence(fields.get("tool"), fields.get("step")), "tool"),
-    Kind.PROGRESS: lambda fields: Row("progress", _sentence(fields.get("tool"), fields.get("text")), "quiet"),
+    Kind.PROGRESS: lambda fields: Row(
+        "progress", _sentence(fields.get("tool"), fields.get("text")), "quiet", prose=True
+    ),
     Kind.REQUEST_REMINDED: lambda fields: Row("reminder", fields.get("request", ""), "attention"),
     Kind.REQUEST_ESCALATED: lambda fields: Row("escalated", f"to {', '.join(fields.get('to', ()))}", "attention"),
     Kind.REQUEST_OPENED: _request_opened,

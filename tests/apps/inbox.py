@@ -59,6 +59,13 @@ async def ask(ctx: Context, form: str, text: str = "") -> str:
     return repr(await questions[form]())
 
 
+@tool(interactive=True)
+async def discuss(ctx: Context, text: str) -> str:
+    await ctx.progress(text)
+    await ctx.select(text, ["❤️ Yes", "No"])
+    return text
+
+
 class Obedient:
     """Makes the calls that the input names, and answers with the last result."""
 
@@ -71,7 +78,7 @@ class Obedient:
 
 app = App(
     [
-        Agent("ops", Obedient(), tools=[scale, deploy, charge, ask, ping, migrate]),
+        Agent("ops", Obedient(), tools=[scale, deploy, charge, ask, ping, migrate, discuss]),
         Agent("careful", Obedient(), tools=[ask], interrupt_before=["tool"]),
     ],
     namespace=effects.NAMESPACE,

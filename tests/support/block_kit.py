@@ -3,8 +3,15 @@
 import json
 import re
 
+MOST_CHARACTERS = 13_000
+_RICH_LINES = ("rich_text_section", "rich_text_quote", "rich_text_preformatted")
+
 
 class Invalid(Exception):
+    pass
+
+
+class TooLong(Invalid):
     pass
 
 
@@ -22,9 +29,10 @@ def check_blocks(blocks, most):
         _BLOCKS[block["type"]](block)
 
 
-def check_message(blocks):
+def check_message(blocks, most=MOST_CHARACTERS):
     check_blocks(blocks, 50)
-    require(sum(len(text["text"]) for text in texts(blocks)) <= 13_000, "a message has at most 13,000 characters")
+    if sum(len(text["text"]) for text in texts(blocks)) > most:
+        raise TooLong(f"a message has at most {most:,} characters")
 
 
 def check_view(view):
@@ -38,9 +46,11 @@ def check_view(view):
 
 
 def texts(node):
-    """Every text object under a node."""
+    """Every text object under a node. A run of rich text counts as one, and has its `elements`."""
     if isinstance(node, dict) and node.get("type") in ("plain_text", "mrkdwn"):
         yield node
+    elif isinstance(node, dict) and node.get("type") in _RICH_LINES:
+        yield node | {"text": "".join(each.get("text") or each["url"] for each in node["elements"])}
     elif isinstance(node, dict | list):
         for child in node.values() if isinstance(node, dict) else node:
             yield from texts(child)
@@ -53,6 +63,7 @@ def live_parts(message):
     for text in texts(message.get("blocks", [])):
         if text["type"] == "mrkdwn":
             found += re.findall(marked if text.get("verbatim") else f"{marked}|{bare}", text["text"])
+        found += [each.get("url", each["type"]) for each in text.get("elements", ()) if each["type"] != "text"]
     return [part for part in found if not part.startswith("<!date^")]
 
 
@@ -103,7 +114,23 @@ def _input(block):
             require(len(option["value"]) <= 150, "an option's value is at most 150")
 
 
+def _rich_text(block):
+    require(block["elements"], "rich text has content")
+    for part in block["elements"]:
+        if part["type"] == "rich_text_list":
+            require(part["style"] in ("bullet", "ordered") and 0 <= part.get("indent", 0) <= 8, "a list's style")
+            require(part.get("offset", 0) >= 0, "an offset is not negative")
+            require({each["type"] for each in part["elements"]} == {"rich_text_section"}, "a list holds sections")
+        else:
+            require(part["type"] in _RICH_LINES, "a known part of rich text")
+    for element in (element for line in texts(block) for element in line["elements"]):
+        require(element.get("text") != "", "text must be more than 0 characters")
+        require(element.get("style", {}).keys() <= {"bold", "italic", "strike", "code"}, "a known style")
+        require(len(element.get("url", "")) <= 3000, "an address is at most 3000")
+
+
 _BLOCKS = {
+    "rich_text": _rich_text,
     "header": lambda block: _text(block["text"], 150, plain=True),
     "section": _section,
     "context": _context,

@@ -14,12 +14,13 @@ from urllib.parse import urlencode
 import aiohttp
 from aiohttp import web
 
-from tests.support.block_kit import Invalid, check_message, check_view, texts
+from tests.support.block_kit import MOST_CHARACTERS, Invalid, TooLong, check_message, check_view, texts
 
 SIGNING_SECRET = "signing-secret"
 APP_TOKEN = "xapp-1-test"
 BOT = "UBOT1"
 ACK_SECONDS = 3
+LOST = "the call takes effect, and its reply is lost"
 
 
 class Refusal(Exception):
@@ -64,7 +65,10 @@ class SlackServer:
         self.views, self.files = {}, {}
         self.has_files_scope, self.serving_files = True, threading.Event()
         self.serving_files.set()
-        self.faults = defaultdict(list)  # by method: 429, 500 or an error code, for its next calls
+        self.faults = defaultdict(list)  # by method: 429, 500, an error code or LOST, for its next calls
+        self.posts_per_second, self.down = {}, set()  # by channel; the channels whose calls get a 500
+        self.most_characters = MOST_CHARACTERS  # Slack does not publish it, so a test may lower it
+        self.has_history_scope = True
         self._triggers, self._acks = {}, {}
         self._numbers = itertools.count(1)
 
@@ -103,6 +107,10 @@ class SlackServer:
             where = {"view": message | {"state": {"values": {}}}}
         else:
             shown = {name: message[name] for name in ("ts", "thread_ts", "blocks") if name in message}
+            if any(each.get("thread_ts") == message["ts"] for each in self.messages):
+                shown["thread_ts"] = message["ts"]
+            if message.get("reply_broadcast"):
+                shown["subtype"] = "thread_broadcast"
             where = {"channel": {"id": message["channel"]}, "message": shown}
         return where | {
             "type": "block_actions",
@@ -226,21 +234,35 @@ class SlackServer:
         sent = await request.json() if request.content_type == "application/json" else await request.post()
         arguments = {**request.query, **sent}
         self.calls.append((method, arguments, time.monotonic()))
-        fault = self.faults[method].pop(0) if self.faults[method] else None
+        fault = self.faults[method].pop(0) if self.faults[method] else self._strain(method, arguments)
         if fault == 429:
             return web.json_response({"ok": False, "error": "ratelimited"}, status=429, headers={"Retry-After": "1"})
         if fault == 500:
             return web.Response(status=500, text="<html>Server error</html>", content_type="text/html")
         try:
-            if fault:
+            if fault not in (None, LOST):
                 raise Refusal(fault)
             token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-            return web.json_response({"ok": True} | self._answer(method, token, arguments))
+            answer = self._answer(method, token, arguments)
+            return web.Response(status=504) if fault else web.json_response({"ok": True} | answer)
+        except TooLong as rule:
+            if self.most_characters == MOST_CHARACTERS:
+                self.invalid.append(f"{method}: {rule}")
+            return web.json_response({"ok": False, "error": "msg_blocks_too_long"})
         except Invalid as rule:
             self.invalid.append(f"{method}: {rule}")
             return web.json_response({"ok": False, "error": "invalid_blocks"})
         except Refusal as code:
             return web.json_response({"ok": False, "error": str(code)})
+
+    def _strain(self, method, arguments):
+        channel = arguments.get("channel")
+        if channel in self.down:
+            return 500
+        if method == "chat.postMessage" and channel in self.posts_per_second:
+            recent = [each for each in self.messages if each["channel"] == channel and each["at"] > time.time() - 1]
+            return 429 if len(recent) >= self.posts_per_second[channel] else None
+        return None
 
     def _answer(self, method, token, arguments):
         if method == "apps.connections.open" and token == APP_TOKEN:
@@ -253,6 +275,8 @@ class SlackServer:
         match method:
             case "auth.test":
                 return {"team_id": team.id, "user_id": BOT}
+            case "conversations.history" | "conversations.replies":
+                return self._history(team, arguments)
             case "users.info":
                 return {"user": _found(self.users, arguments["user"], "user_not_found")}
             case "usergroups.users.list":
@@ -274,15 +298,31 @@ class SlackServer:
                 return {}
         raise Refusal("not_allowed_token_type" if method.startswith("apps.") else "unknown_method")
 
+    def _history(self, team, query):
+        """Slack may give fewer messages than were asked for, so this gives pages of two."""
+        if not self.has_history_scope:
+            raise Refusal("missing_scope")
+        if query["channel"] not in team.channels:
+            raise Refusal("channel_not_found")
+        found = [
+            {"ts": each["ts"], "user": each.get("user", BOT), "blocks": each["blocks"]}
+            for each in self.messages
+            if (each["channel"], each.get("thread_ts")) == (query["channel"], query.get("ts"))
+            and float(each["ts"]) > float(query.get("oldest", 0))
+        ][:: 1 if "ts" in query else -1]
+        end = int(query.get("cursor") or 0) + 2
+        more = {"response_metadata": {"next_cursor": str(end)}} if end < len(found) else {}
+        return {"messages": found[end - 2 : end], "has_more": bool(more)} | more
+
     def _chat(self, method, team, message):
         if message["channel"] not in team.channels:
             raise Refusal("channel_not_found")
-        check_message(message["blocks"])
+        check_message(message["blocks"], self.most_characters)
         if method == "chat.postEphemeral":
             self.whispers.append(message)
             return {}
         if method == "chat.postMessage":
-            self.messages.append(posted := message | {"ts": self.stamp(), "team": team.id})
+            self.messages.append(posted := message | {"ts": self.stamp(), "team": team.id, "at": time.time()})
         else:
             if len(message["text"]) > 4000:
                 raise Refusal("msg_too_long")

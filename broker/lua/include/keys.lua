@@ -99,7 +99,9 @@ function key.session_called(session) return prefix .. 'session:' .. session .. '
 function key.session_index(session) return prefix .. 'session:' .. session .. ':index' end
 -- Hash: 'summary:<agent>' and 'room:<agent>'; see schemas/summaries.py.
 function key.session_views(session) return prefix .. 'session:' .. session .. ':views' end
--- Hash: session -> its scope.
+-- Set of a shared session's fields in `sessions_of`.
+function key.session_sharers(session) return prefix .. 'session:' .. session .. ':sharers' end
+-- Hash: session -> its scope. A shared one has a field for each of its users, so that it is found as theirs.
 function key.sessions_of(tenant) return prefix .. 'sessions:' .. tenant end
 -- In the directory, list: each version of a tenant's rules, or with '*' of the namespace's.
 function key.rules_of(tenant) return prefix .. 'rules:' .. tenant end

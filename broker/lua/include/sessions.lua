@@ -11,6 +11,15 @@ local function queue_indexing(session, first, last)
   end
 end
 
+local function list_session(session, tenant)
+  local field = session.key
+  if string.find(session.scope, '"shared":true', 1, true) then
+    field = field .. ' ' .. session.scope
+    redis.call('SADD', key.session_sharers(session.key), field)
+  end
+  redis.call('HSET', key.sessions_of(tenant), field, session.scope)
+end
+
 local function append_to_session(session, tenant)
   local ids = {}
   for i, message in ipairs(session.messages) do
@@ -18,7 +27,7 @@ local function append_to_session(session, tenant)
   end
   for digest, last in pairs(session.files or NONE) do hold_file(session.key, digest, tenant, ids[last]) end
   if #session.messages > 0 then
-    redis.call('HSET', key.sessions_of(tenant), session.key, session.scope)
+    list_session(session, tenant)
     redis.call('ZADD', key.sessions_by_age, whole(now), session.key .. ' ' .. tenant)
     queue_indexing(session.key, ids[1], ids[#ids])
   end
@@ -41,7 +50,10 @@ end
 
 local function forget_session(session, tenant)
   redis.call('UNLINK', key.session(session), key.session_always(session), key.session_index(session))
-  redis.call('UNLINK', key.session_views(session), key.session_called(session))
+  for _, field in ipairs(redis.call('SMEMBERS', key.session_sharers(session))) do
+    redis.call('HDEL', key.sessions_of(tenant), field)
+  end
+  redis.call('UNLINK', key.session_views(session), key.session_called(session), key.session_sharers(session))
   release_files(session, tenant)
   redis.call('HDEL', key.sessions_of(tenant), session)
   redis.call('ZREM', key.sessions_by_age, session .. ' ' .. tenant)

@@ -15,8 +15,10 @@ from interlock.channels.view.grant_facts import grant_facts
 from interlock.channels.view.granting import fixable
 from interlock.channels.view.narration import excerpt, title_of
 from interlock.channels.view.offers import offers, suggested
+from interlock.channels.view.prose import HEADINGS, is_prose, unformatted
 from interlock.channels.view.text import literal, one_line, pretty
 from interlock.channels.view.together import goes_with_others
+from interlock.channels.web.inbox.prose import headline, prose, worded
 from interlock.schemas.codec import as_json
 from interlock.schemas.durations import written_duration
 from interlock.schemas.ids import new_token
@@ -58,6 +60,8 @@ _templates.filters["ascii_json"] = lambda value: json.dumps(as_json(value))  # c
 _templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
 _templates.globals.update(contents=contents, offers=offers, suggested=suggested, answer_fields=answer_fields)
 _templates.globals.update(nonce=new_token, fixable=fixable, grant_facts=grant_facts, title_of=title_of)
+_templates.filters.update(prose=prose, headline=headline, worded=worded, unformatted=unformatted)
+_templates.tests.update(asking_in_prose=is_prose, over_prose=HEADINGS.__contains__)
 _templates.tests["selectable"] = goes_with_others
 
 

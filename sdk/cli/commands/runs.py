@@ -182,7 +182,7 @@ def _print_outcome(result: RunResult) -> None:
     if result.interrupt is not None:
         run_views.print_requests(result.interrupt.pendings)
     elif result.status is RunStatus.COMPLETED:
-        console.print(inert(answer_of(result)), soft_wrap=True)
+        console.print(inert(answer_of(result), prose=True), soft_wrap=True)
     elif result.status in LIVE:
         why = f" ({result.hold})" if result.hold else ""
         note(f"still {result.outcome}{why}; follow it with `interlock show {result.run_id}`")

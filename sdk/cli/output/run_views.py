@@ -64,7 +64,7 @@ def run_table(runs: list[RunSummary]) -> Table:
 def run_summary(run: RunResult) -> Table:
     usage = run.usage
     spent = f"{usage.llm_calls} model calls, {usage.tool_calls} tool calls, {usage.total_tokens:,} tokens"
-    scope = ", ".join(f"{name} {value}" for name, value in structs.asdict(run.scope).items() if value is not None)
+    scope = ", ".join(f"{name} {value}" for name, value in structs.asdict(run.scope).items() if value)
     rows = [
         ("run", inert(run.run_id, "bold")),
         (run.kind, inert(one_line(title_of(run)))),
@@ -119,5 +119,6 @@ def timeline(records: Sequence[Record], kind: RunKind = "agent", *, skip: int = 
     for record in records[skip:]:
         for row in rows_of(record, kind):
             label = Text(f"● {one_line(row.label)}", style=_TONE_STYLES[row.tone])
-            table.add_row(elapsed(record.at - records[0].at), label, inert(row.text if full else excerpt(row.text)))
+            text = inert(row.text if full else excerpt(row.text), prose=row.prose)
+            table.add_row(elapsed(record.at - records[0].at), label, text)
     return table

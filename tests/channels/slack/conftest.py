@@ -61,9 +61,18 @@ class Chat:
         return self.told(user, submit)
 
     def told(self, user, act):
-        before = len(self.slack.whispers)
+        before = len(self._whispers_to(user))
         act()
-        return words(until(lambda: [each for each in self.slack.whispers[before:] if each["user"] == user])[0])
+        return words(until(lambda: self._whispers_to(user)[before:])[0])
+
+    def _whispers_to(self, user):
+        """Without a thread's copy of what was just said in its channel."""
+        theirs = [each for each in self.slack.whispers if each["user"] == user]
+        return [
+            each
+            for last, each in zip([{}, *theirs], theirs, strict=False)
+            if "thread_ts" in last or "thread_ts" not in each or last.get("blocks") != each["blocks"]
+        ]
 
     def mention(self, text, user=DANA, channel="CCHAT1", **more):
         return self.slack.event(user, f"<@{BOT}> {text}", channel, HOME, **more)

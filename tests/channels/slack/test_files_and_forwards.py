@@ -78,3 +78,9 @@ def test_a_download_that_outlasts_the_acknowledgement_is_made_once(deployed):
         slack.serving_files.set()
     assert input_of(deployed, event) == ("", {PNG.name: PNG.data})
     assert [call[:2] for call in slack.calls].count(("download", file["id"])) == 1
+
+
+def test_a_message_that_is_forwarded_to_the_bot_without_a_word_reaches_the_agent(office):
+    forwarded = [{"is_share": True, "is_msg_unfurl": True, "author_name": "Bo", "text": "disk is full"}]
+    event = office.slack.event(DANA, "", "DDANA1", TEAMS[0].id, attachments=forwarded)
+    assert input_of(office, event) == ('Forwarded from "Bo":\n> disk is full', {})

@@ -89,5 +89,9 @@ def test_without_the_sdk_the_extra_is_named(monkeypatch):
 def test_the_manifest_asks_for_what_the_channel_uses():
     manifest = yaml.safe_load((ROOT / "ops" / "slack-manifest.yaml").read_text())
     needed = {"chat:write", "users:read", "usergroups:read", "app_mentions:read", "im:history", "commands"}
-    assert set(manifest["oauth_config"]["scopes"]["bot"]) == needed | {"files:read"}
+    assert set(manifest["oauth_config"]["scopes"]["bot"]) == needed | {
+        "files:read",
+        "channels:history",
+        "groups:history",
+    }
     assert manifest["settings"]["event_subscriptions"]["bot_events"] == ["app_mention", "message.im"]

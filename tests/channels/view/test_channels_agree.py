@@ -67,7 +67,7 @@ def test_slack_has_a_field_for_each_property_that_fits_in_a_form(properties, inp
     action = question(schema={"type": "object", "properties": parts})
     view = modals.modal(modals.Opened(Press(Verb.ANSWER, action.id, ""), Place("C1")), RequestState(action))
     check_view(view)
-    assert [block["type"] for block in view["blocks"]] == ["section", *["input"] * inputs]
+    assert [block["type"] for block in view["blocks"]] == ["rich_text", *["input"] * inputs]
 
 
 def test_slack_keeps_a_field_that_it_could_not_show_or_that_its_client_trimmed():
