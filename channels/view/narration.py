@@ -108,6 +108,7 @@ def _call_finished(fields: Fields) -> Row:
 def _request_opened(fields: Fields) -> Row:
     kind = str(fields.get("request_kind")).replace("_", " ")
     subject = f"{kind} of {fields['tool']}" if kind == "approval" else _sentence(kind, fields.get("prompt"))
+    subject += "\n" if "\n" in subject else ""  # it may end in a block of code
     return Row(
         "waiting",
         f"{subject}{_because(', because of', fields)} ({fields.get('request')})",

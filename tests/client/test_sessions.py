@@ -39,6 +39,18 @@ def test_runs_share_history_only_in_the_same_scope_with_a_session(serve):
     assert texts(agent.llm.heard[-1]) == ["first", "hello", "second"]
 
 
+def test_a_shared_session_is_one_history_that_counts_as_each_of_its_users(serve):
+    agent = Agent("ops", StrictModel("hello"))
+    client = serve(agent)
+    ann, bob = (Scope(user=user, session="chat", shared=True) for user in ("ann", "bob"))
+    for text, scope in (("private", CHAT), ("first", ann), ("second", bob)):
+        run(client, text, scope=scope)
+    assert texts(agent.llm.heard[-1]) == ["first", "hello", "second"]
+    assert client.sessions.list_scopes(scope=Scope(user="bob")) == [bob]
+    assert client.sessions.clear(scope=Scope(user="bob"), all_scopes=True) == 4
+    assert client.sessions.list_scopes() == [CHAT]
+
+
 def test_the_store_matches_scopes_exactly_unless_asked_and_stays_in_the_tenant(serve):
     sessions = serve(Agent("ops", StrictModel())).sessions
     scopes = [CHAT, Scope(user="ann", session="other"), Scope(user="bob", session="chat"), Scope("acme", "ann", "chat")]

@@ -68,7 +68,7 @@ class SlackServer:
         self.faults = defaultdict(list)  # by method: 429, 500, an error code or LOST, for its next calls
         self.posts_per_second, self.down = {}, set()  # by channel; the channels whose calls get a 500
         self.most_characters = MOST_CHARACTERS  # Slack does not publish it, so a test may lower it
-        self.has_history_scope = True
+        self.has_history_scope, self.longest_page = True, 1000  # Slack may give fewer than were asked for
         self._triggers, self._acks = {}, {}
         self._numbers = itertools.count(1)
 
@@ -299,7 +299,6 @@ class SlackServer:
         raise Refusal("not_allowed_token_type" if method.startswith("apps.") else "unknown_method")
 
     def _history(self, team, query):
-        """Slack may give fewer messages than were asked for, so this gives pages of two."""
         if not self.has_history_scope:
             raise Refusal("missing_scope")
         if query["channel"] not in team.channels:
@@ -310,9 +309,10 @@ class SlackServer:
             if (each["channel"], each.get("thread_ts")) == (query["channel"], query.get("ts"))
             and float(each["ts"]) > float(query.get("oldest", 0))
         ][:: 1 if "ts" in query else -1]
-        end = int(query.get("cursor") or 0) + 2
+        start = int(query.get("cursor") or 0)
+        end = start + min(int(query.get("limit", 100)), self.longest_page)
         more = {"response_metadata": {"next_cursor": str(end)}} if end < len(found) else {}
-        return {"messages": found[end - 2 : end], "has_more": bool(more)} | more
+        return {"messages": found[start:end], "has_more": bool(more)} | more
 
     def _chat(self, method, team, message):
         if message["channel"] not in team.channels:

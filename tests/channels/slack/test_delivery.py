@@ -43,12 +43,13 @@ def test_a_card_whose_reply_is_lost_is_found_and_kept_up_to_date(office):
     assert [office.closed_card(request.id, "Rejected by bob")] == office.cards(request.id) == [card]
 
 
-def test_an_answer_whose_reply_is_lost_is_not_repeated(office):
-    office.slack.faults["chat.postMessage"].append(LOST)
-    event = office.mention("a" * 5000 + " " + "b" * 5000)
+def test_an_answer_whose_reply_is_lost_is_not_repeated(office, monkeypatch):
+    monkeypatch.setattr(office.slack, "longest_page", 1)
+    office.slack.faults["chat.postMessage"] += [None, LOST]
+    event = office.mention(" ".join(letter * 5000 for letter in "abc"))
     office.slack.deliver(event)
-    thread = until(lambda: "b" in words((found := office.thread(event["event"]["ts"], 2))[-1]) and found)
-    assert [words(each).strip() for each in thread] == ["a" * 5000, "b" * 5000]
+    thread = until(lambda: "c" in words((found := office.thread(event["event"]["ts"], 2))[-1]) and found)
+    assert [words(each).strip() for each in thread] == [letter * 5000 for letter in "abc"]
 
 
 def test_an_app_that_may_not_read_the_channel_still_gets_its_card_and_the_log_names_the_scope(office, monkeypatch):

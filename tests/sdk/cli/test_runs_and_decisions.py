@@ -23,8 +23,8 @@ def finished(served):
 
 
 def test_run_prints_only_the_answer_on_stdout(served):
-    done = served.in_a_process("run", "echo", "-", stdin="\ufeffhéllo")
-    assert (done.returncode, done.stdout) == (0, "héllo\n")
+    done = served.in_a_process("run", "echo", "-", stdin="\ufeffhéllo ⚠️")
+    assert (done.returncode, done.stdout) == (0, "héllo ⚠️\n")
 
 
 def test_files_are_known_by_their_bytes_and_named_in_the_timeline(served, tmp_path):
