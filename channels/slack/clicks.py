@@ -10,6 +10,7 @@ import msgspec
 
 from interlock.agents.channel import Deployment
 from interlock.channels.messaging import grant_form
+from interlock.channels.messaging.replies import STORED, UNCONFIRMED, in_words, revoke
 from interlock.channels.slack import modals
 from interlock.channels.slack.blocks import MESSAGE_LENGTH, Block, cut, plain
 from interlock.channels.slack.modals import Opened
@@ -32,17 +33,6 @@ log = logging.getLogger("interlock.slack")
 RECEIPT_TIMEOUT = 10.0
 
 _UNKNOWN = "There is no such request in this workspace."
-_UNCONFIRMED = "Interlock could not confirm that, so do not count on it. If the card does not change, try again."
-_LEADS = {
-    Outcome.ACCEPTED: "Done",
-    Outcome.COUNTED: "Counted",
-    Outcome.ALREADY_DECIDED: "Too late",
-    Outcome.EXPIRED: "Too late",
-    Outcome.FORBIDDEN: "Refused",
-    Outcome.INVALID: "Not accepted",
-    Outcome.UNKNOWN_REQUEST: "Not accepted",
-    Outcome.QUEUED: "Not decided yet",
-}
 _APPROVING = (Verb.APPROVE, Verb.APPROVE_ALL, Verb.ALWAYS)
 _READING = (Verb.SHOW, Verb.OPEN)
 
@@ -63,15 +53,15 @@ class Clicks:
         self._replies = replies
 
     async def click(self, click: Click, deadline: float) -> None:
-        opened = Opened(msgspec.json.decode(click.actions[0].value, type=Press), _place_of(click))
+        opened = _opened_by(click)
         try:
             async with asyncio.timeout_at(deadline):
                 reply = await self._click(click, opened)
         except Exception as error:  # the app's people lookup may raise anything
             log.warning("a click on %s was not confirmed: %r", opened.press.request, error)
-            reply = _UNCONFIRMED
+            reply = UNCONFIRMED
         if reply:
-            self._replies.tell(opened.place, click.user.id, reply, click.view.id if click.view else None)
+            self._replies.tell(opened.in_sight, click.user.id, reply, click.view.id if click.view else None)
 
     async def submit(self, submission: Submission, deadline: float) -> Block | None:
         """A form stays open, with what was typed, unless its decision is stored and not known to be invalid."""
@@ -95,13 +85,13 @@ class Clicks:
             return _field_error(error.name, error.problem)
         except Exception as error:
             log.warning("a form for %s was not confirmed: %r", press.request, error)
-            return _field_error(blamed, _UNCONFIRMED)
+            return _field_error(blamed, UNCONFIRMED)
         with suppress(InterlockError, TimeoutError):
             async with asyncio.timeout_at(deadline):
                 receipts = await _cast(ballots, timeout=RECEIPT_TIMEOUT)
             if all(receipt.outcome is Outcome.INVALID for receipt in receipts):
                 return _field_error(blamed, receipts[0].message)
-        self._replies.later(self._report(ballots, opened.place, user))
+        self._replies.later(self._report(ballots, opened.in_sight, user))
         return None
 
     async def _click(self, click: Click, opened: Opened) -> str | None:
@@ -127,7 +117,7 @@ class Clicks:
             decision = Reject() if rejects else Approve(override=press.verb is Verb.OVERRIDE)
         ballots = self._ballots(press, actions, decision, voter, click.actions[0].action_ts)
         await _cast(ballots, timeout=0)
-        self._replies.later(self._report(ballots, opened.place, user, click.view.id if click.view else None))
+        self._replies.later(self._report(ballots, opened.in_sight, user, click.view.id if click.view else None))
         return None
 
     async def _open(self, click: Click, opened: Opened, states: list[RequestState]) -> str | None:
@@ -147,19 +137,11 @@ class Clicks:
         return None
 
     async def _revoke(self, state: RequestState, voter: Voter, place: Place) -> str:
-        """The client revokes on anyone's word, so who may is settled here."""
-        action, grant = state.action, state.settlement.grant if state.settlement else None
-        voter = await self._deployment.people.recognise(voter, action.scope.tenant)
-        if grant is None:
-            return "This request gave no grant."
-        if voter.standing != "member" or not voter.is_among(
-            (*grant.by, *(action.approvers or ()), *action.break_glass)
-        ):
-            return "Refused: only those who may approve or override this request may revoke its grant."
-        if not await self._client.grants.revoke(grant.id, by=voter):
-            return f"Too late: {grant.id} has expired, is used up or has been revoked."
-        self._replies.announce(place, "A grant is revoked", f"{voter.name} revoked {grant.id}, for {grant.tool}.")
-        return f"Done: no more calls start under {grant.id}."
+        voter = await self._deployment.people.recognise(voter, state.action.scope.tenant)
+        reply, news = await revoke(self._client, state, voter)
+        if news:
+            self._replies.announce(place, "A grant is revoked", news)
+        return reply
 
     async def _find(self, press: Press) -> list[RequestState]:
         """The requests that the button was drawn for, or none."""
@@ -188,17 +170,18 @@ class Clicks:
             for each in actions
         }
 
-    async def _report(self, ballots: Ballots, place: Place, user: str, view_id: str | None = None) -> None:
+    async def _report(self, ballots: Ballots, places: list[Place], user: str, view_id: str | None = None) -> None:
         told = await asyncio.gather(*map(_receipt_in_words, ballots.values()))
         lines = (cut(label + text, MESSAGE_LENGTH // len(told) - 1) for label, text in zip(ballots, told, strict=True))
-        await self._replies.send(place, user, "\n".join(lines), view_id)
+        await self._replies.send(places, user, "\n".join(lines), view_id)
 
 
-def _place_of(click: Click) -> Place:
+def _opened_by(click: Click) -> Opened:
+    press = msgspec.json.decode(click.actions[0].value, type=Press)
     if click.view:
-        return msgspec.json.decode(click.view.private_metadata, type=Opened).place
+        return msgspec.structs.replace(msgspec.json.decode(click.view.private_metadata, type=Opened), press=press)
     assert click.channel is not None and click.message is not None
-    return Place(click.channel.id, click.message.thread_ts)
+    return Opened(press, Place(click.channel.id, click.message.thread_ts), click.message.also_in_channel)
 
 
 async def _cast(ballots: Ballots, *, timeout: float) -> list[Receipt]:
@@ -209,8 +192,8 @@ async def _receipt_in_words(ballot: Ballot) -> str:
     try:
         receipt = await ballot(timeout=RECEIPT_TIMEOUT)
     except InterlockError:
-        return "Your decision is stored, but its outcome is not known yet. The card will show it."
-    return f"{_LEADS[receipt.outcome]}: {receipt.message}."
+        return STORED
+    return in_words(receipt)
 
 
 def _field_error(block_id: str, message: str) -> Block:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from interlock.channels.messaging import presses
 from interlock.channels.messaging.presses import Verb
-from interlock.channels.slack.blocks import LABEL_LENGTH, Block, plain
+from interlock.channels.slack.blocks import LABEL_LENGTH, Block, worded
 from interlock.schemas.codec import dumps, fingerprint
 
 __all__ = ["Press", "Verb", "joint_digest"]
@@ -15,7 +15,7 @@ class Press(presses.Press, frozen=True):
         return {
             "type": "button",
             "action_id": f"{self.verb}-{self.choice}",
-            "text": plain(label, LABEL_LENGTH),
+            "text": worded(label, LABEL_LENGTH),
             "value": dumps(self),
         } | ({"style": style} if style else {})
 

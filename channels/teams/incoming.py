@@ -98,7 +98,13 @@ class Incoming:
             await self._client.submit(
                 agent,
                 with_notes(activity.said, activity.unread),
-                scope=Scope(tenant, person.name, thread.session, app=Place.app),
+                scope=Scope(
+                    tenant,
+                    person.name,
+                    thread.session,
+                    app=Place.app,
+                    shared=activity.conversation.conversation_type != "personal",
+                ),
                 idempotency_key=EventKey(f"teams:{thread.channel}:{activity.id}"),
                 metadata={Place.app: msgspec.to_builtins(thread)},
             )

@@ -135,6 +135,10 @@ def inbox_url(action: PendingAction) -> str | None:
     return f"{base}/requests/{action.id}" if (base := public_url()) else None
 
 
+def run_url(run_id: str) -> str | None:
+    return f"{base}/runs/{run_id}" if (base := public_url()) else None
+
+
 def _attempt(action: PendingAction, settlement: Settlement | None) -> dict[str, str]:
     """The start is in UTC and to the second, to be looked for in another system's logs."""
     found = {}

@@ -60,6 +60,13 @@ async def ask(ctx: Context, form: str, text: str = "") -> str:
     return repr(await questions[form]())
 
 
+@tool(interactive=True)
+async def discuss(ctx: Context, text: str) -> str:
+    await ctx.progress(text)
+    await ctx.select(text, ["❤️ Yes", "No"])
+    return text
+
+
 class Obedient:
     """Makes the calls that the input names, and answers with the last result."""
 
@@ -72,7 +79,7 @@ class Obedient:
 
 app = App(
     [
-        Agent("ops", Obedient(), tools=[scale, deploy, charge, ask, ping, migrate]),
+        Agent("ops", Obedient(), tools=[scale, deploy, charge, ask, ping, migrate, discuss]),
         Agent("careful", Obedient(), tools=[ask], interrupt_before=["tool"]),
         Agent("clerk", Obedient(), tools=forms.TOOLS),
     ],
