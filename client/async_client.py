@@ -16,7 +16,7 @@ from interlock.schemas.counters import stats_from
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.files import File, media_type_of
 from interlock.schemas.listings import owned_by
-from interlock.schemas.requests import PendingAction, Stats
+from interlock.schemas.requests import PendingAction, RequestKind, Stats
 from interlock.schemas.results import RunSummary
 from interlock.schemas.run import RunStatus
 from interlock.schemas.scope import Scope
@@ -140,6 +140,8 @@ class AsyncClient(RunClient):
         tenant: str | None = None,
         agent: str | None = None,
         tool: str | None = None,
+        kind: str | None = None,
+        user: str | None = None,
         after: str | None = None,
         limit: int | None = None,
     ) -> list[PendingAction]:
@@ -148,4 +150,7 @@ class AsyncClient(RunClient):
         if after is not None and last is None:
             raise StateError(f"there is no request {after!r:.80}; list from the start", code=ErrorCode.UNKNOWN_REQUEST)
         action = last.action if last else None
-        return await listing.pending(self.connection, tenant, agent=agent, tool=tool, after=action, limit=limit)
+        wanted = None if kind is None else RequestKind(kind.strip().lower())
+        return await listing.pending(
+            self.connection, tenant, agent=agent, tool=tool, kind=wanted, user=user, after=action, limit=limit
+        )

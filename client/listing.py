@@ -2,17 +2,22 @@
 
 import asyncio
 import heapq
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from itertools import islice
 from typing import Any, TypeVar
 
 from interlock.broker.stores.connection import Connection
 from interlock.broker.stores.runs import PAGE
+from interlock.client.request_streams import Shelves
 from interlock.schemas import ids
 from interlock.schemas.errors import ErrorCode, StateError
-from interlock.schemas.requests import PendingAction, listing_of
+from interlock.schemas.listings import owned_by
+from interlock.schemas.request_index import Fact
+from interlock.schemas.requests import PendingAction, RequestKind, listing_of
 from interlock.schemas.results import RunSummary
 from interlock.schemas.run import RunStatus
+from interlock.schemas.text import person_key
 
 T = TypeVar("T")
 
@@ -45,14 +50,45 @@ async def pending(
     *,
     agent: str | None,
     tool: str | None,
+    kind: RequestKind | None,
+    user: str | None,
     after: PendingAction | None,
     limit: int | None,
 ) -> list[PendingAction]:
+    if user is not None and tenant is None:
+        raise ValueError("a user is one tenant's, so name the tenant too")
+    lists, start = connection.lists, _listing(after) if after else None
+
+    async def filtered(partition: int, agent: str | None, count: int) -> AsyncIterator[PendingAction]:
+        shelves, last = Shelves(connection, partition, tenant, start, None), start
+        streams = [each for each in await shelves.open() if each.shelf.is_among(agent, tool, kind)]
+        if user is not None:
+            streams = await shelves.having(streams, Fact.REQUESTER, person_key(user))
+        while last != "":
+            listings, last = await lists.walk(partition, [each.groups for each in streams], after=last, count=count)
+            for run, request in (await lists.still_open(listings)).values():
+                yield run.show(request)
+
     def read(partition: int, agent: str | None, count: int) -> AsyncIterator[PendingAction]:
-        last = _listing(after) if after else None
-        return connection.lists.pending(partition, tenant, agent=agent, tool=tool, after=last, count=count)
+        if agent is tool is kind is user is None:
+            return lists.pending(partition, tenant, after=start, count=count)
+        return filtered(partition, agent, count)
 
     return await _merged(connection, tenant, agent, read, limit, key=_listing)
+
+
+async def run_counts(connection: Connection, user: str | None, before: str | None) -> Counter[tuple[str, str]]:
+    """The runs of the connection's tenant by agent and status, of all or of those older than the id `before`."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for partition in await connection.directory.partitions(connection.tenant):
+        end = before and f"run_{partition}_{ids.time_order(before)}"
+        for group, size in await connection.lists.groups(
+            partition, owned_by(connection.tenant, user), runs=True, end=end
+        ):
+            _, agent, status, _ = group.split("\t")
+            if connection.reaches(agent):
+                counts[agent, status] += size
+    return counts
 
 
 async def first(limit: int | None, items: AsyncIterator[T]) -> list[T]:

@@ -135,8 +135,9 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     rewrites: bool = False  # the records replace the whole journal
     files: dict[str, Attached] = {}  # that the records refer to, by digest; their bytes go ahead as bulk
     held: Attached | None = None  # empty to delete it
-    opened: dict[str, str] = {}  # by listing, the request's tool
-    closed: dict[str, str] = {}
+    opened: list[str] = []  # requests' listings
+    closed: list[str] = []
+    history: list[str] = []  # the entries of those that closed; see request_index.py
     timers: tuple[Timer, ...] = ()
     stopped_timers: tuple[str, ...] = ()
     sends: tuple[Send, ...] = ()
@@ -163,6 +164,8 @@ class Commit(Struct, omit_defaults=True, kw_only=True):
     cuts_short: bool = False  # the run ends while some worker may be busy with it
     ancestors: tuple[str, ...] = ()
     listing: Listing | None = None
+    indexed: list[str] = []  # entries of open requests
+    unindexed: list[str] = []
     # What to send again if it goes missing, where that is not `next`; see resend_lost.lua.
     awaits: Send | None = None
     awaits_nothing: bool = False

@@ -25,6 +25,11 @@ def new_run_id(partition: int) -> str:
     return f"run_{partition}_{time.time_ns() // 1_000_000:011x}{new_token()[:14]}"
 
 
+def first_run_id_at(milliseconds: int) -> str:
+    """Sorts between the runs that were made before that time and the others."""
+    return f"run_0_{milliseconds:011x}{'0' * 14}"
+
+
 def request_id(run_id: str, seq: int) -> str:
     return f"req{run_id[3:]}_{seq:03d}"
 

@@ -11,12 +11,12 @@ from interlock.schemas.text import person_key
 
 
 class Listing(Struct, omit_defaults=True):
-    """`scopes` and `requests`, the tools by listing, are given for a run that may be in no index yet."""
+    """`scopes` and `requests`, their listings, are given for a run that may be in no index yet."""
 
     status: str
     ancestors: list[str] = []
     scopes: str | None = None
-    requests: dict[str, str] = {}
+    requests: list[str] = []
 
     @classmethod
     def of(cls, run: Run, *, whole: bool) -> "Listing":
@@ -25,12 +25,8 @@ class Listing(Struct, omit_defaults=True):
             tenant, user = run.scope.tenant, run.scope.user
             owners = [owned_by(), owned_by(tenant), *([owned_by(tenant, user), owned_by(None, user)] if user else [])]
             listing.scopes = " ".join(owners) + ("" if run.ancestors else f"!{waiting_in(run.scope)}")
-            listing.requests = tools_by_listing(run)
+            listing.requests = [request.listing for request in run.requests]
         return listing
-
-
-def tools_by_listing(run: Run) -> dict[str, str]:
-    return {request.listing: request.tool or "" for request in run.requests}
 
 
 @lru_cache(4096)

@@ -48,6 +48,7 @@ class RunSummary(Returnable, frozen=True, kw_only=True):
     tool: str | None = None
     speaker: str | None = None  # the agent that has taken over from `agent`
     hold: Hold | None = None
+    about: str = ""  # the start of its checked input, or what an ask asks
 
     @property
     def interrupted(self) -> bool:
@@ -65,6 +66,7 @@ class RunSummary(Returnable, frozen=True, kw_only=True):
         return cls(
             kind=kind,
             hold=run.hold,
+            about=run.about,
             outcome=(kind != "agent" and _outcome_of(run)) or plainly,
             tool=run.caller.tool if run.caller else None,
             speaker=run.speaker,

@@ -13,8 +13,10 @@ from interlock.schemas.holds import Hold
 from interlock.schemas.requests import PendingAction, Request
 from interlock.schemas.scope import Scope
 from interlock.schemas.terms import Terms
+from interlock.schemas.text import person_key, without_passwords
 
 FORMAT = 2
+_ABOUT_LENGTH = 80
 # Marks a step's result or an answer among a run's secrets. It holds a credential, but is not one itself.
 REPLAY_SECRET = "replay "
 
@@ -212,6 +214,7 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     status: RunStatus = RunStatus.QUEUED
     metadata: dict[str, Any] = {}
     requesters: tuple[str, ...] = ()  # who started it, besides the scope's user
+    about: str = ""  # the start of its checked input, for lists
     has_input_files: bool = False  # then its held input is a Message, and not plain text
     trace: dict[str, str] = {}  # W3C headers of the span in which the root run was submitted
 
@@ -278,6 +281,11 @@ class Run(Struct, omit_defaults=True, kw_only=True):
     def note_called(self, tools: Iterable[str]) -> None:
         self.called = tuple(sorted({*self.called, *tools}))
 
+    def note_about(self, text: str) -> None:
+        # Masking comes before the cut, since half a credential would not be recognised.
+        start = " ".join(without_passwords(text[: 8 * _ABOUT_LENGTH]).split())
+        self.about = start if len(start) <= _ABOUT_LENGTH else f"{start[:_ABOUT_LENGTH].rstrip()}…"
+
     def close_turn(self) -> None:
         self.note_called(call.tool for call in self.calls if call.starts or call.replays)
         self.calls = []
@@ -286,6 +294,10 @@ class Run(Struct, omit_defaults=True, kw_only=True):
 
     def hand_to(self, agent: str) -> None:
         self.handed_to, self.speaker = agent, None if agent == self.agent else agent
+
+    @property
+    def requester_keys(self) -> set[str]:
+        return {person_key(name) for name in (self.scope.user, *self.requesters) if name}
 
     @property
     def speaking(self) -> str:

@@ -10,7 +10,8 @@ from interlock.schemas.files import File, by_digest
 from interlock.schemas.ids import new_token
 from interlock.schemas.journal import Chain, Kind, Record
 from interlock.schemas.listings import Listing
-from interlock.schemas.run import FORMAT, Op, Prospect, Run, RunStatus
+from interlock.schemas.request_index import changed_entries
+from interlock.schemas.run import FORMAT, REPLAY_SECRET, Op, Prospect, Run, RunStatus
 from interlock.schemas.spending import Charge
 from interlock.schemas.steps import MAIN_LINE, STREAM_REPLY, Send, Step, addressed
 from interlock.schemas.terms import Terms
@@ -58,6 +59,8 @@ class Change:
     def keep_secrets(self, sealed: dict[str, str]) -> None:
         if sealed and not self.run.ended:
             self.run.secrets = self.run.secrets | sealed
+            if not all(name.startswith(REPLAY_SECRET) for name in sealed):
+                self.run.about = ""  # it may have come from the input
 
     def ruled_under(self, revision: int) -> None:
         """If Redis knows of newer rules, it refuses this change's starts, and has its requests reviewed."""
@@ -163,6 +166,8 @@ class Change:
             effects.reply = self._reply(self.receipt, step.ballot.id, step.reply)
         if run.status is not before.status or before.format < FORMAT:
             effects.listing = Listing.of(run, whole=before.format < FORMAT)
+        if before.requests or run.requests:
+            effects.unindexed, effects.indexed = changed_entries(before, run)
         effects.next = addressed(self.next, run) if self.next else None
         effects.awaits = None if self.next else self.awaited()
         effects.awaits_nothing = effects.awaits is None and self.next is None

@@ -147,6 +147,7 @@ def drop_payloads(change: Change, journal: Sequence[Record]) -> bool:
     change.hold("")
     is_outcome = policy_of(run.agent) is not None and run.output in tuple(Settled)  # of an ask, and no free text
     run.output, run.metadata, run.bare_until = run.output if is_outcome else None, {}, run.seq
+    run.about = ""
     run.caller = run.caller and structs.replace(run.caller, data=None, place="")
     run.error = run.error and RunError(run.error.code, "(dropped by retention)")
     effects.first_seq, effects.rewrites = 1, True

@@ -9,6 +9,7 @@ from interlock.actors.transitions.change import Change
 from interlock.schemas import ids
 from interlock.schemas.journal import Kind
 from interlock.schemas.request_history import REQUEST_FACTS
+from interlock.schemas.request_index import closed_entry
 from interlock.schemas.requests import Request, Settled
 from interlock.schemas.run import CallState, Op
 from interlock.schemas.steps import Step
@@ -31,7 +32,9 @@ def open_request(change: Change, request: Request) -> Request:
     run.requests.append(request)
     if run.caller is not None:  # once a person has decided, it must say anew that it is there
         run.caller = msgspec.structs.replace(run.caller, until=0)
-    change.effects.opened[request.listing] = request.tool or ""
+    elif change.setup.modelless:
+        run.note_about(request.prompt)
+    change.effects.opened.append(request.listing)
     if request.call is not None:
         run.calls[request.call].state = CallState.WAITING
     for step, due in _timers(run.id, request):
@@ -63,7 +66,8 @@ def settle(
     }
     change.record(Kind.REQUEST_SETTLED, {name: value for name, value in facts.items() if value}, payload or None)
     run.requests.remove(request)
-    change.effects.closed[request.listing] = request.tool or ""
+    change.effects.closed.append(request.listing)
+    change.effects.history.append(closed_entry(run, change.records[-1]))
     for step, _ in _timers(run.id, request):
         change.stop_timer(step)
 

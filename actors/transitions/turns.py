@@ -56,6 +56,7 @@ def accept_input(change: Change, text: str, session: SessionStart | None = None,
         change.run.join_session(session)
     note_speaker(change)
     change.record(Kind.INPUT, None, {"text": text} | in_payload(files))
+    change.run.note_about(text)
     change.keep_files(files)
     change.hold("")
     owe_breakpoints(change, "guardrail")
@@ -68,6 +69,7 @@ def accept_seed(change: Change, messages: Sequence[Message]) -> None:
     opaque = {str(index): message.opaque for index, message in enumerate(messages) if message.opaque}
     note_speaker(change)
     change.record(Kind.INPUT, None, {"messages": shown}, opaque=opaque or None)
+    change.run.note_about(next((each.content for each in reversed(messages) if each.role == "user"), ""))
     change.keep_files(files_in(messages))
     change.hold("")
 

@@ -1,25 +1,35 @@
 """Typed calls to the scripts that list runs and requests."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
+
+from msgspec import DecodeError
 
 from interlock.broker.stores.runs import PAGE, RunStore, given
 from interlock.broker.stores.workers import WorkerStore
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
-from interlock.schemas.listings import Listing, owned_by
-from interlock.schemas.requests import PendingAction
+from interlock.schemas.journal import Kind
+from interlock.schemas.listings import Listing
+from interlock.schemas.request_index import Group, closed_entry, open_entries
+from interlock.schemas.requests import PendingAction, Request
 from interlock.schemas.results import RunSummary
-from interlock.schemas.run import RunStatus, decode_run
+from interlock.schemas.run import Run, RunStatus, decode_run
+
+# What one script takes on, which is a few milliseconds' work.
+_SEEKS = 1500
+_STREAMS_AT_ONCE = 200
 
 
 class ListStore:
-    """Each method yields until the index ends, and reads `count` at a time."""
+    """A method that yields does so until the index ends, and reads `count` at a time."""
 
     def __init__(self, runner: ScriptRunner, runs: RunStore) -> None:
         self._runner = runner
         self._runs = runs
+        self._indexing: dict[int, asyncio.Task[None]] = {}
 
     async def runs(
         self,
@@ -42,29 +52,73 @@ class ListStore:
                     yield summary
 
     async def pending(
-        self,
-        partition: int,
-        tenant: str | None,
-        *,
-        agent: str | None = None,
-        tool: str | None = None,
-        after: str | None = None,
-        count: int = PAGE,
+        self, partition: int, tenant: str | None, *, after: str | None = None, count: int = PAGE
     ) -> AsyncIterator[PendingAction]:
         """Oldest first. `after` is a request's listing."""
-        query = given(scope=owned_by(tenant), tenant=tenant, agent=agent, kind=tool, after=after, count=count)
-        async for rows in self._pages(partition, query | {"requests": True, "ascending": True}):
-            wanted = [listing.decode().partition(" ")[2] for (listing,) in rows]
-            heads = await asyncio.gather(*map(self._runs.load, {ids.locate_request(each)[0] for each in wanted}))
-            still_open = {each.id: (head.run, each) for head in heads if head for each in head.run.requests}
-            for run, request in (still_open[each] for each in wanted if each in still_open):
+        query = given(tenant=tenant, after=after, count=count, requests=True, ascending=True)
+        async for rows in self._pages(partition, query):
+            for run, request in (await self.still_open(listing.decode() for (listing,) in rows)).values():
                 yield run.show(request)
 
-    async def _pages(self, partition: int, query: dict[str, Any]) -> AsyncIterator[list[list[bytes]]]:
-        more, rows, unindexed = await self._runner.call("list_page", partition, query)
+    async def still_open(self, listings: Iterable[str]) -> dict[str, tuple[Run, Request]]:
+        wanted = {listing: listing.partition(" ")[2] for listing in listings}
+        heads = await asyncio.gather(*map(self._runs.load, {ids.locate_request(each)[0] for each in wanted.values()}))
+        found = {each.id: (head.run, each) for head in heads if head for each in head.run.requests}
+        return {listing: found[name] for listing, name in wanted.items() if name in found}
+
+    async def groups(
+        self,
+        partition: int,
+        term: str,
+        *,
+        runs: bool = False,
+        start: str | None = None,
+        end: str | None = None,
+        again: bool = False,
+    ) -> list[tuple[str, int]]:
+        """The groups under a term or scope, and how many members each has between `start` and `end`.
+
+        With `again`, the caller has just read this index, so runs of format 1 are in it.
+        """
+        query = given(term=term, requests=not runs, to=end) | given(**{"from": start})
+        after, found, *_ = await (self._runner.call if again else self._indexed)("list_groups", partition, query)
+        while after:
+            after, more, _ = await self._runner.call("list_groups", partition, query | {"after": after.decode()})
+            found += more
+        return [(group.decode(), size) for group, size in found]
+
+    async def walk(
+        self,
+        partition: int,
+        streams: Sequence[Sequence[Sequence[Group]]],
+        *,
+        after: str | None,
+        count: int,
+        descending: bool = False,
+    ) -> tuple[list[str], str]:
+        """Up to `count` listings, and that to go on after, which is empty at the end; see walk_groups.lua."""
+        named = [[[group.prefix for group in groups] for groups in stream] for stream in streams]
+        query = given(after=after, count=count, descending=descending, seeks=_SEEKS)
+        batches = (named[at : at + _STREAMS_AT_ONCE] for at in range(0, len(named), _STREAMS_AT_ONCE))
+        calls = (self._runner.call("walk_groups", partition, query | {"streams": batch}) for batch in batches)
+        replies = await asyncio.gather(*calls)
+        reached = (max if descending else min)((last.decode() for _, last in replies if last), default="")
+        found = sorted({each.decode() for listings, _ in replies for each in listings}, reverse=descending)
+        found = [each for each in found if not reached or (each >= reached if descending else each <= reached)]
+        return found[:count], found[count - 1] if len(found) > count else reached
+
+    async def _indexed(self, script: str, partition: int, query: dict[str, Any]) -> list[Any]:
+        *reply, unindexed = await self._runner.call(script, partition, query)
         if unindexed:
-            await self._index_format_1(partition)
-            more, rows, _ = await self._runner.call("list_page", partition, query)
+            if partition not in self._indexing:  # a page reads several lists at once
+                self._indexing[partition] = task = asyncio.create_task(self._index_format_1(partition))
+                task.add_done_callback(lambda _: self._indexing.pop(partition))
+            await asyncio.shield(self._indexing[partition])
+            *reply, _ = await self._runner.call(script, partition, query)
+        return list(reply)
+
+    async def _pages(self, partition: int, query: dict[str, Any]) -> AsyncIterator[list[list[bytes]]]:
+        more, rows = await self._indexed("list_page", partition, query)
         yield rows
         while more:
             query |= {"after": rows[-1][0].decode()} if rows else {}
@@ -77,8 +131,15 @@ class ListStore:
 
         async def index(run_id: str) -> None:
             while head := await self._runs.load(run_id):
-                listing, final = Listing.of(head.run, whole=True), upgraded or head.run.ended
-                input = {"run": run_id, "version": head.version, "listing": listing, "final": final}
+                run, is_old = head.run, head.run.format == 1
+                input = given(
+                    run=run_id,
+                    version=head.version,
+                    listing=Listing.of(run, whole=True),
+                    history=await self._history(run),
+                    entries=open_entries(run, run.requests) if is_old else None,
+                    final=upgraded or run.ended or not is_old,
+                )
                 if await self._runner.call("index_format_1", partition, input):
                     return
 
@@ -86,3 +147,11 @@ class ListStore:
         while page := await self._runner.call("list_format_1", partition, {"after": after, "count": PAGE}):
             await asyncio.gather(*(index(each.decode()) for each in page))
             after = page[-1].decode()
+
+    async def _history(self, run: Run) -> list[str]:
+        entries = []
+        with suppress(DecodeError):  # one damaged journal must not hide every list
+            async for record in self._runs.journal(run.id):
+                if record.kind is Kind.REQUEST_SETTLED:
+                    entries.append(closed_entry(run, record))
+        return entries

@@ -5,7 +5,7 @@ from interlock.broker.stores.runs import given
 from interlock.broker.transport.script_runner import Store
 from interlock.schemas import ids
 from interlock.schemas.commit import Entry
-from interlock.schemas.listings import tools_by_listing
+from interlock.schemas.request_index import open_entries
 from interlock.schemas.run import Run
 from interlock.schemas.scope import Scope
 
@@ -34,7 +34,8 @@ class RemovalStore(Store):
         """False if the run has changed since this version."""
         locks = [*run.locks.values(), *(call.lock for call in run.calls if call.lock)]
         session = run.scope.key() if run.in_session and not run.ended else None
-        input = given(run=run.id, version=version, requests=tools_by_listing(run), locks=locks, session=session)
+        input = given(run=run.id, version=version, locks=locks, session=session)
+        input |= {"requests": [each.listing for each in run.requests], "entries": open_entries(run, run.requests)}
         entries = await self._runner.call("delete_run", ids.partition_of(run.id), input)
         for entry in entries or ():
             await self._runner.topology.redis.delete(receipt_key(self._runner.address.namespace, entry.decode()))

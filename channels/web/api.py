@@ -23,7 +23,7 @@ from interlock.schemas.codec import fingerprint
 from interlock.schemas.decisions import Outcome, Receipt
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.grants import ActiveGrant
-from interlock.schemas.requests import PendingAction, RequestState
+from interlock.schemas.requests import PendingAction, RequestKind, RequestState
 from interlock.schemas.results import RunResult, RunSummary
 from interlock.schemas.returnable import in_full
 from interlock.schemas.run import LIVE, RunStatus
@@ -160,10 +160,18 @@ async def read_file(request: ApiRequest, run_id: FromPath[str], digest: FromPath
 
 @get("/requests", **route(Right.READ, "list_pending", 404))
 async def pending(
-    request: ApiRequest, agent: Name = None, tool: Name = None, after: After = None, limit: Limit = 100
+    request: ApiRequest,
+    agent: Name = None,
+    tool: Name = None,
+    kind: FromQuery[RequestKind | None] = None,
+    user: Name = None,
+    after: After = None,
+    limit: Limit = 100,
 ) -> Response[list[PendingAction]]:
     """The tenant's open requests, oldest first."""
-    return respond(await request.auth.client.pending(agent=agent, tool=tool, after=after, limit=limit))
+    return respond(
+        await request.auth.client.pending(agent=agent, tool=tool, kind=kind, user=user, after=after, limit=limit)
+    )
 
 
 @get("/requests/{request_id:str}", **route(Right.READ, "get_request", 404))

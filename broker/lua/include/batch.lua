@@ -27,6 +27,9 @@ local function weighed(text)
   return text
 end
 
+-- A look into an index takes about as long as reading this much.
+local function sought(times) room_left = room_left - 512 * times end
+
 local input_at
 local function attached(number) return ARGV[input_at + number] end
 

@@ -66,7 +66,7 @@ end })
 -- `idempotency`, `dead` (where its dead letters are) and `receipt:<ballot>` for each receipt that may quote a value.
 -- `digest` and `digest:<ballot>` stand for the bodies that its idempotency keys came with.
 -- For lists: `summary` (the head without a long answer), `scopes`, `listed` (its status there),
--- and `waits_below` (the sub-agents' runs that wait for a person).
+-- `waits_below` (the sub-agents' runs that wait for a person), `closed:<entry>` and `entered`; see listings.lua.
 -- `in_parts` is set if `state` is only the core, and `has_bulk` if it may have some, or files.
 -- `saved` counts its messages that its session has already. `left` are the ids of a failed run's entries there, and
 -- `to_take_back` the same once it is retried. A failed run's `held` is what a retry needs.

@@ -1,5 +1,5 @@
 -- The indexes that lists read. A member is '<scope> <agent> <kind> <id>', with tabs between, and all have one score.
--- A run's kind is its status, and a request's its tool. A head names its scopes; see schemas/listings.py.
+-- A run's kind is its status, and its head names its scopes; see schemas/listings.py and schemas/request_index.py.
 local MEMBERS_AT_ONCE = 2000
 local changes = {} -- index -> member -> whether it is in. A batch's are written together.
 
@@ -28,14 +28,31 @@ local function index_run(present, run, scopes, agent, status)
   end
 end
 
--- By tenant and for all, which are the first two scopes.
-local function index_requests(present, requests, tenant, scopes, agent)
-  local members, of_tenant = within(changes, key.request_index), scopes and string.match(scopes, ' (%x+)')
-  for listing, tool in pairs(requests) do
+local function list_requests(present, listings, tenant)
+  for _, listing in ipairs(listings) do
     within(changes, key.pending)[listing], within(changes, key.pending_of(tenant))[listing] = present, present
-    local entry = '\t' .. agent .. '\t' .. tool .. '\t' .. listing
-    if scopes then members['*' .. entry], members[of_tenant .. entry] = present, present end
   end
+end
+
+local function index_entries(present, entries)
+  for _, entry in ipairs(entries) do
+    local members, terms, rest = within(changes, key.request_index), string.match(entry, '^([^\t]*)(.*)$')
+    for term in string.gmatch(terms, '[^ ]+') do members[term .. rest] = present end
+  end
+end
+
+-- The head names its closed requests' entries, for its deletion.
+local function index_history(entries, set_in_head)
+  index_entries(true, entries)
+  for _, entry in ipairs(entries) do set_in_head('closed:' .. entry, '') end
+end
+
+-- A worker of format 1 changes requests and leaves the index as it is, so its run's head says what was entered.
+local function unindex_format_1(run)
+  local entered = redis.call('HGET', key.head(run), 'entered')
+  if not entered then return end
+  index_entries(false, cjson.decode(entered))
+  redis.call('HDEL', key.head(run), 'entered')
 end
 
 local relist
@@ -65,7 +82,7 @@ function relist(run, listing)
   scopes = scopes or listing.scopes
   if not scopes then return end
   redis.call('HSET', head, 'scopes', scopes, 'listed', list_run(run, listing, scopes, agent, was, below))
-  index_requests(true, listing.requests or NONE, tenant, scopes, agent)
+  list_requests(true, listing.requests or NONE, tenant)
 end
 
 local function leave_format_1_lists(run, tenant)

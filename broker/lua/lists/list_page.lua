@@ -1,5 +1,5 @@
 -- A page of an index. Its cost grows with the page and with the agents and kinds that there are, and with nothing else.
--- Input: requests, or else runs; scope, count; tenant, agent, kind, after (an id or a listing), ascending.
+-- Input: count, after (an id or a listing), ascending; for runs scope, agent and kind; or else requests, and tenant.
 -- Result: { 1 if more may follow, { {run id, its listed status, its core} or {a request's listing}, ... },
 --           1 if runs of format 1 may be missing }
 
@@ -25,16 +25,16 @@ local function next_id(index, group, after, ascending)
   return member and string.sub(member, #group + 1)
 end
 
--- Nothing for what a worker of format 1 has closed or deleted, since it leaves the indexes as they are.
+-- Nothing for what a worker of format 1 has deleted, since it leaves the indexes as they are.
 local function row_of(id, input)
-  if input.requests then return redis.call('ZSCORE', key.pending, id) and { id } end
+  if input.requests then return { id } end
   local status, summary = unpack(redis.call('HMGET', key.head(id), 'listed', 'summary'))
   return status and { id, status, weighed(summary ~= '' and summary or redis.call('HGET', key.head(id), 'state')) }
 end
 
 return each_input(function(input)
-  local index, groups, unindexed = input.requests and key.request_index or key.run_index, { '' }, 0
-  if input.requests and not (input.agent or input.kind) then
+  local index, groups, unindexed = key.run_index, { '' }, 0
+  if input.requests then
     index = input.tenant and key.pending_of(input.tenant) or key.pending
   else
     groups, unindexed = matching_groups(index, input), redis.call('EXISTS', key.format_1_runs)

@@ -1,5 +1,5 @@
 -- Removes every key of a run. Messages and timers that still name it find nothing, and are dropped.
--- Input: run, version; for a live run its requests, locks and session.
+-- Input: run, version; for a live run its requests, their entries, its locks and session.
 -- Result: the decision stream entries whose receipts the caller must delete, as they are in other slots; 0 if the run has changed.
 --@include bulk
 --@include files
@@ -21,6 +21,7 @@ return each_input(function(input)
   for watcher in string.gmatch(redis.call('HGET', head, 'watchers') or '', '%x+') do notify(watcher, input.run, '') end
   local entries = {}
   for _, field in ipairs(redis.call('HKEYS', head)) do
+    index_entries(false, { string.match(field, '^closed:(.+)$') })
     local ballot = string.match(field, '^receipt:(.+)$')
     if ballot then
       redis.call('DEL', key.receipt(ballot))
@@ -28,11 +29,13 @@ return each_input(function(input)
       if entry ~= '' then table.insert(entries, entry) end
     end
   end
+  unindex_format_1(input.run)
   redis.call('DEL', head)
   for _, index in ipairs({ key.working, key.ended(agent), key.bare(agent) }) do redis.call('ZREM', index, input.run) end
   leave_format_1_lists(input.run, tenant)
   if listed then index_run(false, input.run, scopes, agent, listed) end
-  index_requests(false, input.requests, tenant, scopes, agent)
+  list_requests(false, input.requests, tenant)
+  index_entries(false, input.entries)
   for _, lock in ipairs(input.locks) do unlock(lock) end
   if idempotency then redis.call('DEL', key.idempotency(idempotency)) end
   for id, lane in string.gmatch(dead or '', '(%S+) ([^\n]+)') do

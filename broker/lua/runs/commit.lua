@@ -73,11 +73,11 @@ on_finish(function()
   for hash, listing in pairs(latest) do redis.call('HSET', hash, 'latest', listing) end
 end)
 
-local function open_requests(requests, tenant, scopes, agent)
+local function open_requests(requests, tenant)
   local newest = ''
-  for listing in pairs(requests) do newest = listing > newest and listing or newest end
+  for _, listing in ipairs(requests) do newest = listing > newest and listing or newest end
   latest[key.tallies], latest[key.tallies_of(tenant)] = newest, newest
-  index_requests(true, requests, tenant, scopes, agent)
+  list_requests(true, requests, tenant)
 end
 
 -- Whoever applied newer rules has asked for a review of the requests that were open then, which these were not.
@@ -213,14 +213,17 @@ return each_input(tidying_bulk(function(commit)
   local function set(name, value) fields[#fields + 1], fields[#fields + 2] = name, value end
   if commit.listing and commit.listing.scopes then
     relist(commit.run, commit.listing)
-    leave_format_1_lists(commit.run, tenant)
+    unindex_format_1(commit.run) -- it stays in format 1's list, until a reader has entered its closed requests
   elseif commit.listing and scopes then
     set('listed', list_run(commit.run, commit.listing, scopes, agent, listed, below))
   end
-  if commit.opened then open_requests(commit.opened, tenant, scopes, agent) end
+  if commit.opened then open_requests(commit.opened, tenant) end
   if commit.opened then review_if_stale(commit, agent) end
   if commit.gives then give_grant(commit.gives, tenant) end
-  if commit.closed then index_requests(false, commit.closed, tenant, scopes, agent) end
+  if commit.closed then list_requests(false, commit.closed, tenant) end
+  if commit.unindexed then index_entries(false, commit.unindexed) end
+  if commit.indexed then index_entries(true, commit.indexed) end
+  if commit.history then index_history(commit.history, set) end
   for _, lock in ipairs(commit.unlocks or NONE) do unlock(lock) end
   for channel, send in pairs(commit.notify or NONE) do
     local last_seq = whole(commit.first_seq + #commit.records - 1)

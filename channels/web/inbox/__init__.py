@@ -7,7 +7,7 @@ from litestar import Response, Router
 from litestar.exceptions import HTTPException, NotAuthorizedException
 from litestar.static_files import create_static_files_router
 
-from interlock.channels.web.inbox import deciding, grants, runs, selection, session
+from interlock.channels.web.inbox import deciding, grants, request_lists, run_list, runs, selection, session
 from interlock.channels.web.inbox.rendering import page
 from interlock.channels.web.inbox.session import WebRequest, sign_in_link
 from interlock.schemas.errors import ErrorCode, InterlockError, RedisUnavailableError
@@ -20,10 +20,11 @@ def routes() -> list[Router]:
         "/",
         route_handlers=[
             *(session.sign_in_page, session.sign_in, session.sign_out),
-            *(deciding.waiting, deciding.show_request, deciding.decide, deciding.start_edit, deciding.review_edit),
+            *(request_lists.waiting, request_lists.history, run_list.list_runs),
+            *(deciding.show_request, deciding.decide, deciding.start_edit, deciding.review_edit),
             *(selection.review_selection, selection.decide_selection),
             *(grants.list_grants, grants.revoke_grant),
-            *(runs.recent_runs, runs.show_run),
+            runs.show_run,
         ],
         exception_handlers={
             NotAuthorizedException: session.ask_to_sign_in,

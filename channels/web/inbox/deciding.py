@@ -19,7 +19,6 @@ from interlock.schemas.exact import read_exactly
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.tokens import Right
 
-_LISTED = 100
 _MISSED = "Your decision did not count"
 # The page's status, and the tone and heading of its notice.
 RECEIPTS = {
@@ -32,13 +31,6 @@ RECEIPTS = {
     Outcome.EXPIRED: (409, "bad", _MISSED),
     Outcome.INVALID: (422, "bad", "Your decision was refused"),
 }
-
-
-@get("/")
-async def waiting(request: WebRequest) -> Response[str]:
-    visit = await Visit.of(request)
-    actions = await visit.identity.client.pending(limit=_LISTED + 1)
-    return visit.page("waiting", actions=actions[:_LISTED], more=len(actions) > _LISTED)
 
 
 @get("/requests/{request_id:str}")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from litestar import Response, get
 
 from interlock.channels.view.narration import Tone, elapsed, rows_of
+from interlock.channels.view.relatives import relatives_in
 from interlock.channels.web.access import Identity
 from interlock.channels.web.inbox.session import Visit, WebRequest
 from interlock.schemas.audit import KEY_NEEDED, verify_audit
@@ -18,12 +19,6 @@ class AuditStatus(NamedTuple):
     lines: list[str]
 
 
-@get("/runs")
-async def recent_runs(request: WebRequest) -> Response[str]:
-    visit = await Visit.of(request)
-    return visit.page("runs", runs=await visit.identity.client.runs(limit=50))
-
-
 @get("/runs/{run_id:str}")
 async def show_run(request: WebRequest) -> Response[str]:
     visit = await Visit.of(request)
@@ -31,7 +26,8 @@ async def show_run(request: WebRequest) -> Response[str]:
     run = await client.get(request.path_params["run_id"])
     records = await client.journal(run.run_id)
     rows = [(elapsed(record.at - records[0].at), row) for record in records for row in rows_of(record, run.kind)]
-    return visit.page("run", run=run, rows=rows, audit=await _audit_status(visit.identity, run.run_id))
+    audit = await _audit_status(visit.identity, run.run_id)
+    return visit.page("run", run=run, rows=rows, audit=audit, relatives=relatives_in(records))
 
 
 async def _audit_status(identity: Identity, run_id: str) -> AuditStatus:

@@ -26,7 +26,7 @@ SESSION_SECONDS = 12 * 3600
 _SESSION_COOKIE = "interlock_session"
 _SIGN_IN_COOKIE = "interlock_sign_in"
 _SESSION_LABEL = "inbox session"
-_OWN_PAGE = re.compile(r"/(?:runs|requests|grants)(?:/\w+)*", re.ASCII)
+_OWN_PAGE = re.compile(r"/(?:runs|requests|grants|history)(?:/\w+)*", re.ASCII)
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,7 @@ def test_a_selection_outlasts_updates_and_covers_no_later_request(site, page):
     for action in (first, third):
         page.locator(f"#pick-{action.id}").check()
     later = site.open(service="later", replicas=1)
+    page.get_by_role("button", name="1 new").click()
     expect(page.locator(f"#pick-{later.id}")).not_to_be_checked()
     page.get_by_role("button", name="Review selected").click()
     page.get_by_role("button", name="Approve 2").click()

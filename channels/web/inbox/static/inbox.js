@@ -2,7 +2,7 @@
 const REFRESH_MS = 2000;
 const served = new Map();
 
-function showLocalTimes(root) {
+export function showLocalTimes(root) {
   for (const time of root.querySelectorAll("time")) {
     time.textContent = new Date(time.dateTime).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   }
