@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import DecodeError
@@ -18,13 +19,13 @@ from interlock.schemas.request_index import Fact, Shelf
 from interlock.schemas.requests import Request, RequestKind, RequestState, Settled, Settlement, listing_of
 from interlock.schemas.run import Run
 from interlock.schemas.text import person_key
-from interlock.schemas.words import all_words, indexed_words, most_telling, words_in
+from interlock.schemas.words import all_words, indexed_words, most_telling_first, words_in
 
 # What one page may spend: walks of the index, and requests that are read to see whether they match.
 WALKS = 12
 READS = 200
 _COUNTED_BY_WALKING = 500
-_CURSOR = re.compile(r"([0-9])\.(?:([0-9]{13})\.(req_[0-9a-f_]{1,50}))?")
+_CURSOR = re.compile(r"([0-9]{1,2})\.(?:([0-9]{13})\.(req_[0-9a-f_]{1,50}))?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,18 +141,19 @@ class Finder:
         return passes + (await self._passes_over_long_requests(streams) if words_in(query.search) else [])
 
     async def _passes_over_long_requests(self, streams: list[Stream]) -> list[_Pass]:
-        """The index has only some of their words. Those that it has under the most telling one are read first."""
-        words = set(words_in(self._query.search))
+        """The index has only some of their words. Those that it has under one of the search's are read first."""
+        words = most_telling_first(set(words_in(self._query.search)))
         long = await self._shelves.having(streams, Fact.MORE_WORDS)
-        long = [each for each in long if not words.issubset(words_of(each.shelf))]
-        lead = most_telling(words)
+        long = [each for each in long if not set(words).issubset(words_of(each.shelf))]
 
-        def accepts(loaded: _Loaded, likely: bool) -> bool:
+        def accepts(lead: str | None, loaded: _Loaded) -> bool:
             indexed = set(indexed_words(loaded.request)[0])
-            return (lead in indexed) is likely and not self._has(loaded, indexed) and self._matches(loaded)
+            is_its_turn = next((word for word in words if word in indexed), None) == lead
+            return is_its_turn and not self._has(loaded, indexed) and self._matches(loaded)
 
-        likely = await self._shelves.having(long, Fact.WORD, lead) if len(words) > 1 else []
-        return [_Pass(likely, lambda each: accepts(each, True)), _Pass(long, lambda each: accepts(each, False))]
+        leads = words if len(words) > 1 else []
+        likely = [_Pass(await self._shelves.having(long, Fact.WORD, lead), partial(accepts, lead)) for lead in leads]
+        return [*likely, _Pass(long, partial(accepts, None))]
 
     def _is_wanted(self, stream: Stream) -> bool:
         query = self._query

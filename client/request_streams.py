@@ -1,7 +1,7 @@
 """Which groups of the index hold the requests that someone looks for; see schemas/request_index.py."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from interlock.broker.stores.connection import Connection
@@ -10,6 +10,8 @@ from interlock.schemas.listings import owned_by
 from interlock.schemas.request_index import Fact, Group, Shelf, own_names, shared_names, term
 from interlock.schemas.text import person_key
 from interlock.schemas.words import words_in
+
+_Place = tuple[Shelf, str]  # and a tag
 
 
 class Stream(NamedTuple):
@@ -64,23 +66,29 @@ class Shelves:
             self._under(Fact.REQUESTER, own),
             *(self._under(fact, names) for fact in (Fact.APPROVER_OF_OWN, Fact.APPROVER) for names in (shared, own)),
         )
-        # The widest way in comes first. Under a shared name a group has all the requests with its tag.
-        ways = zip(
-            [*admitted, [each for each in started if each.is_for_its_user]],
-            map(_by_tag, (voted, voted, voted + started, voted + started, voted)),
-            (True, False, True, False, False),
-            strict=True,
-        )
-        streams: dict[tuple[Shelf, str], Stream] = {}
-        for groups, barred, has_all in ways:
+        votes, votes_and_runs = _by_tag(voted), _by_tag(voted + started)
+        shared_of_own, named_of_own, shared_of_others, named_of_others = admitted
+
+        def stream(group: Group, barred: Mapping[_Place, list[Group]], *, has_all: bool) -> Stream:
+            without = tuple(barred.get((group.shelf, group.tag), ()))
+            if not has_all and len(own) == 1 and not group.is_for_its_user:
+                without = ()  # their vote, or their own run, keeps a request from under their one name
+            size = group.size - sum(each.size for each in without) if has_all or not without else None
+            return Stream((group,), without, size)
+
+        # The widest way in comes first. Under a shared name, a group has all the requests with its tag.
+        widest: dict[_Place, Stream] = {}
+        for groups, barred, has_all in (
+            (shared_of_own, votes, True),
+            (named_of_own, votes, False),
+            (shared_of_others, votes_and_runs, True),
+            (named_of_others, votes_and_runs, False),
+        ):
             for group in groups:
-                without = tuple(barred.get((group.shelf, group.tag), ()))
-                size = group.size - sum(each.size for each in without) if has_all or not without else None
-                # A vote or a run of their own already keeps a request from under their own name.
-                if size is None and len(own) == 1 and not group.is_for_its_user:
-                    size, without = group.size, ()
-                streams.setdefault((group.shelf, group.tag), Stream((group,), without, size))
-        return [each for each in streams.values() if each.size != 0]
+                widest.setdefault((group.shelf, group.tag), stream(group, barred, has_all=has_all))
+        asked = (each for each in started if each.is_for_its_user and (each.shelf, each.tag) not in widest)
+        streams = (*widest.values(), *(stream(each, votes, has_all=False) for each in asked))
+        return [each for each in streams if each.size != 0]
 
     async def having(self, streams: Sequence[Stream], fact: Fact, value: str = "") -> list[Stream]:
         by_shelf: dict[Shelf, list[Group]] = {}
@@ -130,8 +138,8 @@ def words_of(shelf: Shelf) -> list[str]:
     return words_in(f"{shelf.agent} {shelf.tool}")
 
 
-def _by_tag(groups: Iterable[Group]) -> dict[tuple[Shelf, str], list[Group]]:
-    found: dict[tuple[Shelf, str], list[Group]] = {}
+def _by_tag(groups: Iterable[Group]) -> dict[_Place, list[Group]]:
+    found: dict[_Place, list[Group]] = {}
     for group in groups:
         found.setdefault((group.shelf, group.tag), []).append(group)
     return found

@@ -161,7 +161,9 @@ def _audience(terms: Terms, escalated: bool, for_its_user: bool) -> tuple[list[t
     spellings = {name.partition(":")[0] if ":" in name else "" for _, name in admitted if not _is_shared(name)}
     is_mixed = for_its_user or len(facts) > 1 or len(spellings) > 1
     telling = sorted(f"{fact} {name}" for fact, name in admitted if is_mixed or _is_shared(name))
-    return sorted(admitted), _digest("\0".join([*sorted(facts), *telling]))[:7] + _FOR_ITS_USER * for_its_user
+    return sorted(admitted), _digest("\0".join([*sorted(facts), *sorted(spellings), *telling]))[
+        :7
+    ] + _FOR_ITS_USER * for_its_user
 
 
 def _is_shared(name: str) -> bool:

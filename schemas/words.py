@@ -9,8 +9,8 @@ from interlock.schemas.requests import Request
 from interlock.schemas.text import MASK
 
 INDEXED_WORDS = 12
-_VALUES_READ = 100
-_CHARACTERS_READ = 300
+_VALUES_READ = 50
+_CHARACTERS_READ = 2000
 
 # These scripts put no spaces between words, so each character counts as one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -26,8 +26,8 @@ def words_in(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
 
 
-def most_telling(words: Iterable[str]) -> str:
-    return min(words, key=lambda word: (not _is_like_an_id(word), -len(word), word))
+def most_telling_first(words: Iterable[str]) -> list[str]:
+    return sorted(words, key=lambda word: (not _is_like_an_id(word), -len(word), word))
 
 
 def all_words(request: Request) -> set[str]:

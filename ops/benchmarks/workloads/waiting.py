@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import httpx
@@ -17,6 +18,7 @@ from interlock import Client
 
 from ..driver import approve_for
 from ..errors import expect
+from ..inbox import Inbox
 from ..rig import APP, Figures, Rig, run_trial
 from ..servers import HOST, free_port
 from . import Workload
@@ -49,6 +51,7 @@ class Deployment:
         before = self._used_memory()
         self.runs = len(rig.drive(park, runs))
         self.bytes_a_run = (self._used_memory() - before) / self.runs
+        self.inbox = Inbox(self.web, self.client)
 
     def _serves(self) -> bool:
         try:
@@ -105,16 +108,19 @@ def compare(full_rig: Rig, empty_rig: Rig) -> Figures:
             for side in sides * READS_A_PAIR:
                 side.time("page_ms", side.page)
                 side.time("scrape_ms", side.scrape)
+            for name, side in product(full.inbox.pages, sides * (READS_A_PAIR // 2)):
+                side.time(f"inbox_{name}_ms", partial(side.inbox.read, name))
     figures = {
         "runs": full.runs,
         "bytes_a_run": full.bytes_a_run,
         "idle_percent": idle_percent(full_rig),
         "other_cores": statistics.median(full.samples["other_cores"] + empty.samples["other_cores"]),
     }
-    for figure in ("runs_per_s", "page_ms", "scrape_ms"):
+    inbox = [f"inbox_{name}_ms" for name in full.inbox.pages]
+    for figure in ("runs_per_s", "page_ms", "scrape_ms", *inbox):
         few, many = statistics.median(empty.samples[figure]), statistics.median(full.samples[figure])
         figures |= {f"empty_{figure}": few, f"full_{figure}": many, f"{figure}_ratio": many / few}
-    return figures
+    return figures | {"inbox_ratio": max(figures[f"{each}_ratio"] for each in inbox)}
 
 
 def measure(rig: Rig) -> Figures:
@@ -128,6 +134,7 @@ WORKLOAD = Workload(
         "bytes_a_run": "bytes each",
         "runs_per_s_ratio": "runs/s, full / empty",
         "page_ms_ratio": "page time, full / empty",
+        "inbox_ratio": "worst inbox page, full / empty",
         "scrape_ms_ratio": "scrape time, full / empty",
         "idle_percent": "idle worker, % of a core",
     },
