@@ -40,8 +40,8 @@ from tests.support.waiting import until
 POLICIES = {
     "operators": ApprovalPolicy(),
     "anyone": ApprovalPolicy(["*"]),
-    "alice": ApprovalPolicy(["Alice"]),
-    "bob": ApprovalPolicy(["bob"]),
+    "hers": ApprovalPolicy(["Alice"]),
+    "his": ApprovalPolicy(["bob"]),
     "twice": ApprovalPolicy(["alice", "group:sre", "group:dba"]),
     "own": ApprovalPolicy(["alice", "group:dba"], allow_self=True),
     "pair": ApprovalPolicy(["alice", "bob", "carol"], quorum=2),
