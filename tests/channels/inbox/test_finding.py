@@ -7,7 +7,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 from playwright.sync_api import expect
 
-from interlock import Agent, Scope
+from interlock import Agent, ApprovalPolicy, Approve, Grant, Person, Scope
 from interlock.cli.process.web_server import WebServer
 from tests.channels.inbox.conftest import Visitor
 from tests.channels.inbox.test_browser import browser, page, sign_in  # noqa: F401
@@ -78,6 +78,20 @@ def test_an_update_moves_nothing_and_takes_neither_focus_nor_ticks(site, page, w
     expect(tick).to_be_checked()
 
 
+def test_a_revoke_button_stays_under_the_pointer_when_another_grant_ends(site, page):
+    site.rule(approval={"approvers": ["alice"], "max_grant": "1h"})
+    for action in [site.migrate(service) for service in ("api", "db")]:
+        site.client.decide(action.id, Approve(grant=Grant(600)), by="alice")
+    sign_in(site, page, "/grants")
+    buttons = page.get_by_role("button", name="Revoke")
+    place = buttons.last.bounding_box()
+    site.client.grants.revoke(buttons.first.get_attribute("value"), by="alice")
+    expect(page.locator("#news")).to_have_text("1 changed")
+    assert buttons.last.bounding_box() == place
+    page.locator("#news").click()
+    expect(buttons).to_have_count(1)
+
+
 def test_a_time_is_typed_in_the_zone_in_which_pages_show_it(site, browser):
     action = site.open(service="api", replicas=1)
     opened = datetime.fromtimestamp(action.opened_at, timezone(timedelta(hours=9)))
@@ -146,3 +160,24 @@ def test_parents_children_and_requests_link_to_each_other(serve):
         visitor.sign_in(client.tokens.create("alice", rights=["read"]).secret)
         for source, targets in {root: [run], run: [root, request], request: [run, root]}.items():
             assert set(targets) <= set(re.findall(r'href="(.*?)"', visitor.get(source).text)), source
+
+
+def test_my_groups_come_from_the_people_lookup_and_its_failure_hides_no_other_list(serve):
+    class Directory:
+        def __init__(self):
+            self.people = {"alice": Person(groups=["SRE"])}
+
+        def person(self, name):
+            return self.people[name]
+
+        name_of_slack_user = None
+
+    directory, tool = Directory(), mail_tool([], approval=ApprovalPolicy(["group:sre"]))
+    client = serve(Agent("ops", StrictModel(mails("ann")), tools=[tool]), people=directory)
+    action, server = pause(client), WebServer(serve.app, "127.0.0.1", 0)
+    with server.running(), Visitor(base_url=server.url, follow_redirects=True, **PLAIN_HTTP) as visitor:
+        visitor.sign_in(client.tokens.create("alice", rights=["read", "decide"]).secret)
+        assert listed(visitor.get("/?mine=1")) == [action.id]
+        directory.people.clear()
+        assert "The people lookup failed" in visitor.get("/?mine=1").text
+        assert listed(visitor.get("/")) == [action.id]

@@ -33,14 +33,14 @@ async function showChanges() {
 news.addEventListener("click", async () => {
   const before = states(rows.dataset.rows);
   if (!(await showChanges())) return;
-  const titles = [...rows.querySelectorAll(".title")];
-  (titles.find((title) => !before.has(title.id)) ?? titles[0] ?? find.elements.q).focus();
+  const titles = [...rows.querySelectorAll("a[id]:not(.button)")];
+  (titles.find((title) => !before.has(title.id)) ?? titles[0] ?? find?.elements.q)?.focus();
 });
 new MutationObserver(offerChanges).observe(latest, { childList: true, characterData: true, subtree: true });
 
 // Pages show local times, so a time that is typed is local too.
-const { time, zone } = find.elements;
-if (!time.value || zone.value) {
+const { time, zone } = find?.elements ?? {};
+if (time && (!time.value || zone.value)) {
   document.getElementById("zone").textContent = "your time";
   find.addEventListener("submit", () => (zone.value = time.value && new Date(time.value).getTimezoneOffset()));
 }
