@@ -132,6 +132,7 @@ def _parse_keys(field: str, secret: str | Collection[str]) -> list[bytes]:
 def _body(notice: Notice) -> bytes:
     run = as_json(notice.run)
     del run["interrupt"]  # each request has an event of its own
+    del run["about"]  # a user's input is sent to no receiver
     data = {"run": run}
     if notice.request is not None:
         data["request"] = as_json(notice.request.action)
