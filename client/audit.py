@@ -4,12 +4,11 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 
-import msgspec
-
 from interlock.broker.stores.connection import Connection
 from interlock.broker.stores.runs import PAGE, given
 from interlock.schemas import ids
 from interlock.schemas.audit import Export, Line
+from interlock.schemas.damage import DamagedError
 from interlock.schemas.errors import RedisUnavailableError
 from interlock.schemas.journal import Chain
 from interlock.schemas.listings import owned_by
@@ -94,13 +93,13 @@ class _Reader:
     async def _records(self, run: Run, after: int) -> list[Line]:
         """Only up to the head, since a live run may have gone on since its head was read."""
         records = []
-        try:
-            async for record in self._connection.runs.journal(run.id, after=after):
-                if record.seq > run.seq:
-                    break
-                records.append(record)
-        except msgspec.DecodeError as error:
-            log.warning("%s has an unreadable record, so its export will not verify: %s", run.id, error)
+        damaged: list[int] = []
+        async for record in self._connection.runs.journal(run.id, after=after, damaged=damaged):
+            if record.seq > run.seq:
+                break
+            records.append(record)
+        for seq in damaged:
+            log.warning("%s, so the export will not verify", DamagedError.of(run.id, seq))
         return [self._export.line(run, record) for record in records]
 
     async def _heads(self, partition: int, changed: list[str] | None) -> AsyncIterator[Run]:

@@ -9,9 +9,10 @@ import msgspec
 from interlock.broker.stores.connection import Connection
 from interlock.client.waiting import POLL, rests
 from interlock.schemas import ids
+from interlock.schemas.damage import reading
 from interlock.schemas.errors import RedisUnavailableError
 from interlock.schemas.events import DELTA, Delta, Event
-from interlock.schemas.journal import Kind, Record
+from interlock.schemas.journal import REMOVED, Kind, Record
 from interlock.schemas.request_history import opened_request
 from interlock.schemas.run import Run
 
@@ -103,6 +104,7 @@ class _Follower:
 
 def _event(run: Run, record: Record) -> Event:
     data = (record.payload or {}) | record.facts
-    request = run.show(opened_request(record)) if record.kind is Kind.REQUEST_OPENED else None
-    text = request.prompt if request else data.get("text") or data.get("message") or ""
+    with reading(run.id, record.seq):
+        request = run.show(opened_request(record)) if record.kind is Kind.REQUEST_OPENED else None
+    text = request.prompt if request else data.get("text") or data.get("message") or REMOVED * record.text_removed
     return Event(record.seq, run.id, record.kind.value, record.at / 1000, text, data, request)

@@ -166,7 +166,7 @@ class RunClient:
         Another decision under that key raises `StateError`.
         """
         voter = self._voter(by)
-        ballot_id = ids.new_token() if idempotency_key is None else fingerprint(request_id, voter, idempotency_key)
+        ballot_id = ballots.id_for(request_id, voter, idempotency_key)
         ballot = Ballot.of(ballot_id, request_id, as_decision(decision), voter, digest)
         return await ballots.cast(self.connection, ballot, timeout=timeout, idempotency_key=idempotency_key)
 

@@ -11,7 +11,7 @@ from interlock.schemas.codec import as_json, canonical
 from interlock.schemas.journal import Chain, Kind, Record
 from interlock.schemas.keyring import keys_from_environment
 from interlock.schemas.requests import RequestKind
-from interlock.schemas.run import Run, RunStatus
+from interlock.schemas.run import LIVE, Run, RunStatus
 
 Line = dict[str, Any]
 
@@ -103,6 +103,14 @@ class Export:
         return dict(as_json(trailer))
 
 
+def export_of(run: Run, records: Iterable[Record], chain: Chain, at: int) -> list[Line]:
+    """The whole export of one run."""
+    export = Export(chain, runs=[run.id])
+    lines = [export.line(run, record) for record in records]
+    export.reached(run)
+    return [*lines, export.trailer(at, final=True)]
+
+
 def _holds_only_a_call(record: Record) -> bool:
     """Such a payload has its secret arguments masked. In free text, a secret may not have been recognised."""
     if record.kind is Kind.REQUEST_OPENED:
@@ -132,6 +140,7 @@ class Verifier:
         self._keys = Chain(*keys_from_environment("INTERLOCK_AUDIT_KEY", key))
         self.chain = next(iter(self._keys.known.values()), self._keys)
         self._key_of: dict[str, str] = {}
+        self._ended_as: dict[str, object] = {}
         self._missing_keys: set[str] = set()
         self.problems: list[str] = []
         self.records = 0
@@ -177,6 +186,8 @@ class Verifier:
         if record.seq <= seq:
             return [f"{run} has record {record.seq} after {seq}: it is duplicated or out of order"]
         self.tips[run] = record.seq, record.hash
+        if record.kind in (Kind.RUN_ENDED, Kind.RUN_RETRIED):
+            self._ended_as[run] = record.facts.get("status")
         if record.seq > seq + 1:
             return [f"{run} has record {record.seq} where {seq + 1} is due: a record is missing or out of order"]
         name = self._key_of[run] = record.key or self._key_of.get(run, "")
@@ -221,4 +232,8 @@ class Verifier:
         reported = run in self._unkeyed or self._key_of.get(run) in self._missing_keys
         if self.chain.keyed and not reported and not self._keys.fits_seal(head.seal, run, seq, last):
             return f"the seal of {run} does not fit: its journal was cut short or re-hashed"
+        # A failed run is live again as soon as a client retries it, before any record says so.
+        ended_as = self._ended_as.get(run)
+        if head.status != ended_as and not (head.status in LIVE and ended_as in (None, RunStatus.FAILED)):
+            return f"the head of {run} says that it is {head.status}, and its journal does not"
         return None

@@ -164,4 +164,7 @@ class Receipt(Returnable, frozen=True, omit_defaults=True):
         return self.outcome in (Outcome.ACCEPTED, Outcome.COUNTED)
 
 
+# What is found of an earlier decision. A receipt is kept for ten minutes, and after that only that it was stored.
+Fate = Receipt | Literal["unsent", "forgotten"]
+
 UNKNOWN = Receipt(Outcome.UNKNOWN_REQUEST, "there is no such request; `interlock pending` lists the open ones")

@@ -54,6 +54,7 @@ class ErrorCode(StrEnum):
     SESSION_BUSY = "session_busy"
     IDEMPOTENCY_CONFLICT = "idempotency_conflict"
     BACKLOG_FULL = "backlog_full"
+    DAMAGED = "damaged"
     NEWER_FORMAT = "newer_format"
     REDIS_UNAVAILABLE = "redis_unavailable"
     SERVER_UNREACHABLE = "server_unreachable"

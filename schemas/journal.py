@@ -17,6 +17,10 @@ from msgspec import Struct
 from interlock.schemas.codec import canonical
 from interlock.schemas.keyring import key_name, keys_from_environment, named
 
+# What stands for a text, and for the message of a run's error, once retention has dropped the payloads.
+REMOVED = "(removed by retention)"
+DROPPED_MESSAGE = "(dropped by retention)"
+
 
 class Kind(StrEnum):
     RUN_STARTED = "run_started"
@@ -68,6 +72,10 @@ class Record(Struct, omit_defaults=True):
     opaque: dict[str, Any] | None = None
     key: str = ""
     hash: str = ""
+
+    @property
+    def text_removed(self) -> bool:
+        return self.payload is None and bool(self.payload_digest)
 
     def digest_of_payload(self) -> str:
         if self.payload is None:

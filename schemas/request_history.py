@@ -3,8 +3,8 @@
 import msgspec
 
 from interlock.schemas.grants import ActiveGrant
-from interlock.schemas.journal import Kind, Record
-from interlock.schemas.requests import Request, Settled, Settlement, Vote
+from interlock.schemas.journal import REMOVED, Kind, Record
+from interlock.schemas.requests import Request, RequestKind, Settled, Settlement, Vote
 
 REQUEST_FACTS = ("call", "tool", "digest", "terms", "breakpoint", "causes", "speaker")
 
@@ -14,6 +14,8 @@ def opened_request(record: Record) -> Request:
     facts = record.facts
     known = {"id": facts["request"], "kind": facts["request_kind"], "opened_at": record.at}
     kept = {name: facts[name] for name in REQUEST_FACTS if name in facts}
+    if record.text_removed:  # an approval's prompt is made of its facts
+        known |= {"text_removed": True, "prompt": "" if known["kind"] == RequestKind.APPROVAL else REMOVED}
     return msgspec.convert((record.payload or {}) | known | kept, Request)
 
 

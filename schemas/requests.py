@@ -123,6 +123,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
     reminders: int = 0
     speaker: str | None = None
     consult: int = 0  # the number of the message on which the agent's own code will see it
+    text_removed: bool = False  # only of one that is read back from the journal
 
     @property
     def expires_at(self) -> int | None:
@@ -198,6 +199,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
             allow_edit=self.terms.allow_edit and self.kind is RequestKind.APPROVAL,
             allow_always=self.terms.allow_always and self.kind is RequestKind.APPROVAL,
             escalated=self.escalated,
+            text_removed=self.text_removed,
             takes_credential=self.takes_credential,
             causes=self.causes,
             needs=self.needs(),
@@ -238,6 +240,7 @@ class PendingAction(Returnable, frozen=True, kw_only=True):
     causes: tuple[Cause, ...] = ()
     needs: tuple[Need, ...] = ()
     require_note: bool = False
+    text_removed: bool = False  # retention has taken its arguments, its question and its settlement's text
     break_glass: tuple[str, ...] = ()
     max_grant: float | None = None
     proposed_grant: Grant | None = None

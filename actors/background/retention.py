@@ -8,7 +8,7 @@ from interlock.actors.runtime.job import Job
 from interlock.actors.runtime.services import Services
 from interlock.actors.transitions import ending
 from interlock.agents.callbacks import call_within, describe_error
-from interlock.schemas.audit import Export
+from interlock.schemas.audit import export_of
 from interlock.schemas.journal import Record
 
 log = logging.getLogger("interlock.retention")
@@ -78,11 +78,9 @@ async def _archived(job: Job, archive: Callable[..., object] | None, *, read: bo
     run, services = job.run, job.services
     records = [each async for each in services.runs.journal(run.id) if each.seq <= run.seq] if read or archive else []
     if archive is not None:
-        export = Export(job.setup.chain, runs=[run.id])
-        lines = [export.line(run, record) for record in records]
-        export.reached(run)
+        lines = export_of(run, records, job.setup.chain, job.now)
         try:
-            await call_within(_ARCHIVE_TIMEOUT, archive, [*lines, export.trailer(job.now, final=True)])
+            await call_within(_ARCHIVE_TIMEOUT, archive, lines)
         except Exception as error:
             log.error("the run is kept until it can be archived: %s", describe_error(error))
             return _NOT_YET

@@ -12,7 +12,7 @@ from interlock.schemas.asks import policy_of
 from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode
-from interlock.schemas.journal import Kind, Record
+from interlock.schemas.journal import DROPPED_MESSAGE, Kind, Record
 from interlock.schemas.requests import Request, Settled
 from interlock.schemas.retries import OpenTurn
 from interlock.schemas.run import REPLAY_SECRET, CallState, Op, Prospect, Run, RunError, RunStatus, RunUsage
@@ -148,7 +148,7 @@ def drop_payloads(change: Change, journal: Sequence[Record]) -> bool:
     is_outcome = policy_of(run.agent) is not None and run.output in tuple(Settled)  # of an ask, and no free text
     run.output, run.metadata, run.bare_until = run.output if is_outcome else None, {}, run.seq
     run.caller = run.caller and structs.replace(run.caller, data=None, place="")
-    run.error = run.error and RunError(run.error.code, "(dropped by retention)")
+    run.error = run.error and RunError(run.error.code, DROPPED_MESSAGE)
     effects.first_seq, effects.rewrites = 1, True
     for record in journal:
         bare = structs.replace(record, payload=None, salt="", opaque=None, payload_digest=record.digest_of_payload())

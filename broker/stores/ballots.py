@@ -7,11 +7,11 @@ import msgspec
 from msgspec import structs
 
 from interlock.broker.stores.connection import Connection
-from interlock.broker.stores.runs import Queued
+from interlock.broker.stores.runs import Queued, given
 from interlock.broker.transport.replicas import Proof
 from interlock.schemas import ids
-from interlock.schemas.codec import dumps
-from interlock.schemas.decisions import UNKNOWN, Ballot, Outcome, Receipt
+from interlock.schemas.codec import dumps, fingerprint
+from interlock.schemas.decisions import UNKNOWN, Ballot, Fate, Outcome, Receipt, Voter
 from interlock.schemas.errors import ConfigurationError, InterlockError
 from interlock.schemas.exact import exactly
 from interlock.schemas.idempotency import body_digest, conflict
@@ -27,6 +27,20 @@ _POLL = 2.0
 QUEUED = Receipt(Outcome.QUEUED, "the decision is stored, and a worker will act on it")
 
 _decode_receipt = msgspec.json.Decoder(Receipt).decode
+
+
+def id_for(request_id: str, voter: Voter, idempotency_key: str | None) -> str:
+    return ids.new_token() if idempotency_key is None else fingerprint(request_id, voter, idempotency_key)
+
+
+async def look_up(connection: Connection, request_id: str, ballot: str) -> Fate:
+    """Only a ballot that came with an idempotency key is found."""
+    run_id, _ = ids.locate_request(request_id)
+    input = given(run=run_id, ballot=ballot, tenant=connection.tenant)
+    outcome, *receipt = await connection.runner.call("read_receipt", ids.partition_of(run_id), input)
+    if outcome == b"sent":
+        return _decode_receipt(receipt[0]) if receipt[0] else QUEUED
+    return "forgotten" if outcome == b"forgotten" else "unsent"
 
 
 async def cast(

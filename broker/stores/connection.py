@@ -20,6 +20,8 @@ from interlock.broker.stores.workers import WorkerStore
 from interlock.broker.transport.listener import Listener
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
+from interlock.schemas.codec import UNREADABLE
+from interlock.schemas.damage import DamagedError
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.parts import Head
 from interlock.schemas.run import Run
@@ -68,7 +70,7 @@ class Connection:
 
     async def load(self, run_id: str, *, watcher: str | None = None) -> Head | None:
         """None also for a run that is out of reach. A sub-agent's run is within that of its root."""
-        head = await self.runs.load(run_id, tenant=self.tenant, watcher=watcher)
+        head = await self._head(run_id, tenant=self.tenant, watcher=watcher)
         root = head.run.ancestors[0] if head and head.run.ancestors else None
         return head if head and (self.reaches(head.run.agent) or (root and self.reaches(root.agent))) else None
 
@@ -82,9 +84,15 @@ class Connection:
     async def lineage(self, run: Run) -> list[Run]:
         """The run, the child that it waits for, that one's child, and so on."""
         runs = [run]
-        while (child := runs[-1].child) and (head := await self.runs.load(child.id)):
+        while (child := runs[-1].child) and (head := await self._head(child.id)):
             runs.append(head.run)
         return runs
+
+    async def _head(self, run_id: str, *, tenant: str | None = None, watcher: str | None = None) -> Head | None:
+        try:
+            return await self.runs.load(run_id, tenant=tenant, watcher=watcher)
+        except UNREADABLE as error:
+            raise DamagedError.of(run_id) from error
 
     def confine(self, tenant: str | None) -> str | None:
         """The tenant that a call is about: the one asked for, which must be this client's if it has one."""

@@ -12,8 +12,9 @@ from interlock.broker.stores.bulk import resolved, staged, staged_files
 from interlock.broker.transport.replicas import Proof, Replicas
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
-from interlock.schemas.codec import Attached, dumps, encode, started_call
+from interlock.schemas.codec import UNREADABLE, Attached, dumps, encode, started_call
 from interlock.schemas.commit import Commit, NewRun
+from interlock.schemas.damage import DamagedError, reading
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.events import Delta
 from interlock.schemas.idempotency import conflict
@@ -186,12 +187,25 @@ class RunStore:
                 return True, head.run if head else None
         return False, None
 
-    async def journal(self, run_id: str, *, after: int = 0, page: int = PAGE) -> AsyncIterator[Record]:
+    async def journal(
+        self, run_id: str, *, after: int = 0, page: int = PAGE, damaged: list[int] | None = None
+    ) -> AsyncIterator[Record]:
+        """Raises `DamagedError` at a record that cannot be decoded, unless there is a list for their numbers."""
         partition = ids.partition_of(run_id)
         async for rows in read_stream(self._runner, "read_journal", partition, str(after + 1), "+", page, run=run_id):
-            for _, stored in rows:
-                if record := await resolved(self._runner, run_id, stored):  # or retention has just dropped it
-                    yield decode_record(record)
+            for entry, stored in rows:
+                try:
+                    body = await resolved(self._runner, run_id, stored)
+                    if stored and not body:  # retention has just dropped it
+                        continue
+                    record = decode_record(body)
+                except (*UNREADABLE, ValueError) as error:
+                    seq = int(entry.partition(b"-")[0])
+                    if damaged is None:
+                        raise DamagedError.of(run_id, seq) from error
+                    damaged.append(seq)
+                else:
+                    yield record
 
     async def started_calls(self, run_id: str) -> set[str]:
         """Every call that the run or one of its children has started."""
@@ -207,13 +221,12 @@ class RunStore:
         run_id, seq = ids.locate_request(request_id)
         history = None
         async for record in self.journal(run_id, after=max(seq - 1, 0), page=16):
-            if history is not None:
-                history.add(record)
-                if history.settlement is not None:
-                    break
-            elif record.kind is Kind.REQUEST_OPENED and record.seq == seq:
-                history = RequestHistory(record)
-            else:
+            with reading(run_id, record.seq):
+                if history is not None:
+                    history.add(record)
+                elif record.kind is Kind.REQUEST_OPENED and record.seq == seq:
+                    history = RequestHistory(record)
+            if history is None or history.settlement is not None:
                 break
         return history
 

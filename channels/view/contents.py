@@ -7,6 +7,7 @@ from typing import Any
 from interlock.channels.view.text import literal, one_line
 from interlock.schemas.decisions import Grant
 from interlock.schemas.durations import written_duration
+from interlock.schemas.journal import REMOVED
 from interlock.schemas.requests import PendingAction, RequestKind, Settled, Settlement
 from interlock.schemas.text import unquoted
 
@@ -73,6 +74,8 @@ def asked(action: PendingAction, settlement: Settlement | None = None) -> Iterat
     question = action.question
     if action.arguments:
         yield "Arguments" if action.tool_name else "What comes next", action.arguments
+    if action.text_removed:
+        yield "Arguments, notes and answer", REMOVED
     if action.preview:
         yield "Preview", action.preview
     # The details of a choice or of a credential describe its field.

@@ -1,13 +1,14 @@
 """A run's journal in words, for the timelines of the terminal and the inbox."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from interlock.channels.view.text import literal
 from interlock.schemas.asks import policy_of
+from interlock.schemas.damage import MISSHAPEN
 from interlock.schemas.files import described
 from interlock.schemas.holds import Hold
-from interlock.schemas.journal import Kind, Record
+from interlock.schemas.journal import REMOVED, Kind, Record
 from interlock.schemas.results import RunKind, RunResult, RunSummary
 from interlock.schemas.rules import Cause
 from interlock.schemas.transcript import files_of
@@ -37,7 +38,30 @@ def title_of(run: RunSummary) -> str:
     return titles.get(run.kind, run.agent)
 
 
-def rows_of(record: Record, kind: RunKind = "agent") -> Iterator[Row]:
+def story(
+    records: Sequence[Record], kind: RunKind, *, skip: int = 0, damaged: Sequence[int] = ()
+) -> list[tuple[str, Row]]:
+    """The rows of the records after the first `skip`, each with its time from the start of the run."""
+    rows = [(each.seq, elapsed(each.at - records[0].at), row) for each in records[skip:] for row in rows_of(each, kind)]
+    rows += [(seq, "", _damaged(seq)) for seq in damaged]
+    return [(after, row) for _, after, row in sorted(rows, key=lambda each: each[0])]
+
+
+def rows_of(record: Record, kind: RunKind = "agent") -> list[Row]:
+    try:
+        rows = [Row(str(label), str(text), tone) for label, text, tone in _rows(record, kind)]
+    except MISSHAPEN:
+        return [_damaged(record.seq)]
+    if not record.text_removed or (kind == "ask" and not rows):
+        return rows
+    return [row._replace(text=f"{row.text} {REMOVED}".lstrip()) for row in rows or [Row("call", tone="input")]]
+
+
+def _damaged(seq: int) -> Row:
+    return Row("damaged", f"Record {seq} is damaged and cannot be read.", "bad")
+
+
+def _rows(record: Record, kind: RunKind) -> Iterator[Row]:
     fields = (record.payload or {}) | record.facts
     if kind == "ask" and (record.kind in _WORKINGS_OF_AN_ASK or fields.get("status") in ("completed", "blocked")):
         return
@@ -203,7 +227,13 @@ def _call(tool: object, arguments: object) -> str:
     return f"{tool}({_pairs(arguments) if isinstance(arguments, dict) else literal(arguments)})"
 
 
+def answer_is_removed(run: RunResult) -> bool:
+    return run.status == "completed" and run.final_output is None and run.kind != "rules"
+
+
 def answer_of(run: RunResult) -> str:
+    if answer_is_removed(run):
+        return REMOVED
     return run.final_output if isinstance(run.final_output, str) else literal(run.final_output)
 
 

@@ -11,7 +11,9 @@ from litestar.response import ServerSentEventMessage
 
 from interlock.channels.web.access import Access, Identity
 from interlock.channels.web.chat.views import OwnEvent
+from interlock.channels.web.problems import Problem, told_to_end_user
 from interlock.schemas.codec import dumps
+from interlock.schemas.damage import DamagedError
 from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.events import Event
 from interlock.schemas.returnable import in_full
@@ -52,8 +54,12 @@ async def event_stream(
     """Ends with the run, the token or the server. The caller resumes from the last id."""
     with suppress(RedisUnavailableError, StateError):
         async with aclosing(while_admitted(access, identity, events)) as admitted:
-            async for event in admitted:
-                yield ServerSentEventMessage(data=None, comment="alive") if event is None else _message(event)
+            try:
+                async for event in admitted:
+                    yield ServerSentEventMessage(data=None, comment="alive") if event is None else _message(event)
+            except DamagedError as error:
+                told = told_to_end_user(error) if identity.token.is_chat else str(error)
+                yield ServerSentEventMessage(dumps(Problem(error.code, told)), event="error")
 
 
 def _message(event: Event | OwnEvent) -> ServerSentEventMessage:

@@ -26,6 +26,7 @@ _STATUSES = {
     ErrorCode.SESSION_BUSY: 409,
     ErrorCode.INVALID_STATE: 409,
     ErrorCode.IDEMPOTENCY_CONFLICT: 409,
+    ErrorCode.DAMAGED: 409,
     ErrorCode.TOO_LARGE: 413,
     ErrorCode.UNKNOWN_AGENT: 422,
     ErrorCode.UNKNOWN_POLICY: 422,

@@ -14,7 +14,6 @@ from interlock.channels.web import cors, inbox, metrics
 from interlock.channels.web.access import Access, access_of
 from interlock.channels.web.api import api_router
 from interlock.channels.web.bodies import MAX_BODY_BYTES
-from interlock.channels.web.problems import problem_response
 from interlock.client.inspection import give_up_after
 from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.limits import MIB
@@ -109,7 +108,7 @@ def _create(
         route_handlers=routes,
         state=State({"access": access, "open_metrics": open_metrics}),
         lifespan=[lifespan],
-        exception_handlers={Exception: problem_response},
+        exception_handlers={Exception: inbox.page_or_problem},
         response_headers={"X-Content-Type-Options": "nosniff"},
         request_max_body_size=MAX_BODY_BYTES,
         debug=False,

@@ -12,26 +12,15 @@ from interlock.channels.view import edits
 from interlock.channels.view.fields import Form, answer_fields, read_answer
 from interlock.channels.view.granting import fixable, grant_from
 from interlock.channels.view.offers import offers, refusal
+from interlock.channels.web.inbox import receipts
 from interlock.channels.web.inbox.session import Visit, WebRequest
-from interlock.schemas.codec import fingerprint
+from interlock.channels.web.inbox.standing import NO_SUCH_REQUEST
 from interlock.schemas.decisions import Answer, Approve, Decision, Grant, Outcome
 from interlock.schemas.exact import read_exactly
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.tokens import Right
 
 _LISTED = 100
-_MISSED = "Your decision did not count"
-# The page's status, and the tone and heading of its notice.
-RECEIPTS = {
-    Outcome.ACCEPTED: (200, "good", "Your decision settled it"),
-    Outcome.COUNTED: (200, "attention", "Counted, but not settled yet"),
-    Outcome.QUEUED: (202, "attention", "Not confirmed yet"),
-    Outcome.FORBIDDEN: (403, "bad", "You may not decide this"),
-    Outcome.UNKNOWN_REQUEST: (404, "bad", _MISSED),
-    Outcome.ALREADY_DECIDED: (409, "bad", _MISSED),
-    Outcome.EXPIRED: (409, "bad", _MISSED),
-    Outcome.INVALID: (422, "bad", "Your decision was refused"),
-}
 
 
 @get("/")
@@ -44,7 +33,8 @@ async def waiting(request: WebRequest) -> Response[str]:
 @get("/requests/{request_id:str}")
 async def show_request(request: WebRequest) -> Response[str]:
     visit = await Visit.of(request)
-    return _request_page(visit, await _find(visit))
+    state = await _find(visit)
+    return _request_page(visit, state, **await receipts.followed(visit, state))
 
 
 @post("/requests/{request_id:str}")
@@ -62,14 +52,14 @@ async def decide(request: WebRequest) -> Response[str]:
         decision,
         by=visit.identity.voter,
         digest=form.get("digest", ""),
-        # With the whole form in the key, going back and choosing otherwise cannot return the first choice's receipt.
-        idempotency_key=fingerprint(form),
+        idempotency_key=receipts.key_of(visit, form),
     )
-    typed = {} if receipt.taken else form
+    if receipt.taken or receipt.outcome is Outcome.QUEUED:
+        return receipts.go_to_receipt(request)
     if receipt.outcome is Outcome.INVALID and form["verdict"] == "edit":
         return _edit_page(visit, state.action, _draft(form), 422, refusal=receipt.message)
-    status, *notice = RECEIPTS[receipt.outcome]
-    return _request_page(visit, await _find(visit), status, receipt=(*notice, receipt.message), typed=typed)
+    status, *notice = receipts.RECEIPTS[receipt.outcome]
+    return _request_page(visit, await _find(visit), status, receipt=(*notice, receipt.message), typed=form)
 
 
 @get("/requests/{request_id:str}/edit")
@@ -142,7 +132,7 @@ def _draft(form: Form) -> Form:
 async def _find(visit: Visit) -> RequestState:
     state = await visit.identity.client.request(visit.request.path_params["request_id"])
     if state is None:
-        raise NotFoundException("There is no such request in your tenant")
+        raise NotFoundException(NO_SUCH_REQUEST)
     return state
 
 

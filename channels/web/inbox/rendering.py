@@ -1,6 +1,7 @@
 """Pages. Whatever a template prints is escaped, and has its hidden characters spelled out."""
 
 import json
+import time
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
@@ -20,6 +21,7 @@ from interlock.channels.view.together import goes_with_others
 from interlock.schemas.codec import as_json
 from interlock.schemas.durations import written_duration
 from interlock.schemas.ids import new_token
+from interlock.schemas.requests import PendingAction
 from interlock.schemas.text import visible
 
 HEADERS = {
@@ -37,6 +39,11 @@ def _marked(text: str) -> Markup:
     """Highlights hidden characters, so that they differ from text that merely looks like their spelling."""
     pieces = (("".join(chars), plain) for plain, chars in groupby(text, lambda char: visible(char) == char))
     return Markup().join(piece if plain else Markup("<mark>%s</mark>") % visible(piece) for piece, plain in pieces)
+
+
+def is_overdue(action: PendingAction) -> bool:
+    """An open request stays open past its deadline until a worker closes it."""
+    return action.expires_at is not None and action.expires_at <= time.time()
 
 
 def _printed(value: object) -> object:
@@ -59,6 +66,8 @@ _templates.filters["utc"] = lambda seconds: datetime.fromtimestamp(seconds, UTC)
 _templates.globals.update(contents=contents, offers=offers, suggested=suggested, answer_fields=answer_fields)
 _templates.globals.update(nonce=new_token, fixable=fixable, grant_facts=grant_facts, title_of=title_of)
 _templates.tests["selectable"] = goes_with_others
+_templates.tests["overdue"] = is_overdue
+_templates.globals.update(dict.fromkeys(("address", "version", "outage", "refused", "sent"), ""))
 
 
 def page(template: str, status: int = 200, **context: Any) -> Response[str]:

@@ -1,19 +1,17 @@
 """Deciding several requests at once: all of them in full on one page, and then a receipt for each."""
 
 import asyncio
-from collections.abc import Collection
+from functools import partial
 
 from litestar import Response, get, post
 from litestar.exceptions import ValidationException
 
 from interlock.channels.view.together import goes_with_others
-from interlock.channels.web.inbox.deciding import RECEIPTS
+from interlock.channels.web.inbox import receipts
 from interlock.channels.web.inbox.session import Visit, WebRequest
-from interlock.schemas.codec import fingerprint
+from interlock.channels.web.inbox.standing import find_all, named_requests
 from interlock.schemas.decisions import Approve, Decision, Reject
 from interlock.schemas.ids import parse_request_id
-from interlock.schemas.limits import MAX_DECIDED_AT_ONCE
-from interlock.schemas.requests import RequestState
 from interlock.schemas.tokens import Right
 
 
@@ -21,8 +19,8 @@ from interlock.schemas.tokens import Right
 async def review_selection(request: WebRequest) -> Response[str]:
     visit = await Visit.of(request)
     visit.identity.require(Right.DECIDE)
-    chosen = dict.fromkeys(filter(None, map(parse_request_id, request.query_params.getall("request", []))))
-    states = await _find_all(visit, chosen)
+    chosen = await named_requests(visit)
+    states = chosen.values()
     actions = [each.action for each in states if each and not each.settlement and goes_with_others(each.action)]
     return visit.page("selection", actions=actions, left_out=len(chosen) - len(actions))
 
@@ -41,18 +39,8 @@ async def decide_selection(request: WebRequest) -> Response[str]:
     }
     if not digests or form.get("verdict") not in decisions:
         raise ValidationException("The form names no decision, or no request")
-    states = await _find_all(visit, digests)
-    receipts = await visit.identity.client.decide_many(
-        digests, decisions[form["verdict"]], by=visit.identity.voter, idempotency_key=fingerprint(form)
-    )
-    rows = [
-        (request_id, state, receipt, *RECEIPTS[receipt.outcome][1:])
-        for request_id, state, receipt in zip(digests, states, receipts, strict=True)
-    ]
-    return visit.page("receipts", rows=rows, taken=sum(receipt.taken for receipt in receipts))
-
-
-async def _find_all(visit: Visit, request_ids: Collection[str]) -> list[RequestState | None]:
-    if len(request_ids) > MAX_DECIDED_AT_ONCE:
-        raise ValidationException(f"Select at most {MAX_DECIDED_AT_ONCE:,} requests")
-    return await asyncio.gather(*map(visit.identity.client.request, request_ids))
+    states, key = await find_all(visit, digests), receipts.key_of(visit, form, digests)
+    decide = partial(visit.identity.client.decide, by=visit.identity.voter, idempotency_key=key)
+    fates = await asyncio.gather(*(decide(each, decisions[form["verdict"]], digest=digests[each]) for each in digests))
+    # No redirect, since a proxy may refuse a header that names so many requests.
+    return await receipts.receipts_page(visit, receipts.address_of(request), states, fates)

@@ -42,7 +42,8 @@ class Visit:
         if identity is None:
             raise NotAuthorizedException
         identity.require(Right.READ)
-        return cls(request, identity)
+        request.state.visit = visit = cls(request, identity)  # so that an error's page says who is signed in
+        return visit
 
     async def form(self) -> Form:
         return await _own_form(self.request, _SESSION_COOKIE)

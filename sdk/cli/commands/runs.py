@@ -17,6 +17,7 @@ from interlock.cli.connection import Within
 from interlock.cli.output import run_views
 from interlock.cli.output.printing import Exit, complain, console, note, present, print_json, say, short_time, table
 from interlock.client.blocking import Client
+from interlock.client.trails import examine
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.errors import StateError
 from interlock.schemas.exact import read_exactly
@@ -113,19 +114,24 @@ def show(
 ) -> None:
     """Draw a run's timeline."""
     with where.connect() as client:
-        result = client.get(run_id)
-        records = client.journal(result.run_id)
+        trails = examine(client, run_id)
+    result, records = RunResult.of(*(trail.run for trail in trails)), trails[0].records
+    problems = [problem for trail in trails for problem in trail.problems()]
     if as_json:
         shown = ("seq", "kind", "at", "facts", "payload")
         steps = [{name: value for name, value in structs.asdict(each).items() if name in shown} for each in records]
         print_json(run_views.run_as_json(result) | {"timeline": steps})
-        return
-    console.print(run_views.run_summary(result))
-    console.print()
-    console.print(run_views.timeline(records, result.kind, full=full))
-    if result.interrupt is not None:
+    else:
+        console.print(run_views.run_summary(result))
         console.print()
-        run_views.print_requests(result.interrupt.pendings)
+        console.print(run_views.timeline(records, result.kind, full=full, damaged=trails[0].damaged))
+        if result.interrupt is not None:
+            console.print()
+            run_views.print_requests(result.interrupt.pendings)
+    for problem in problems:
+        complain(problem)
+    if problems:
+        raise typer.Exit(Exit.FAILED)
 
 
 @commands.command()

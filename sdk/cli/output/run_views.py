@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from interlock.channels.terminal import fields, inert, local_time, render_request
-from interlock.channels.view.narration import Tone, elapsed, excerpt, rows_of, title_of
+from interlock.channels.view.narration import Tone, excerpt, story, title_of
 from interlock.channels.view.offers import Act, offers
 from interlock.channels.view.text import one_line
 from interlock.cli.output.printing import console, say, short_time, table
@@ -110,14 +110,20 @@ def _command(action: PendingAction, act: Act) -> str:
     return _COMMANDS[act]
 
 
-def timeline(records: Sequence[Record], kind: RunKind = "agent", *, skip: int = 0, full: bool = False) -> Table:
+def timeline(
+    records: Sequence[Record],
+    kind: RunKind = "agent",
+    *,
+    skip: int = 0,
+    full: bool = False,
+    damaged: Sequence[int] = (),
+) -> Table:
     """The records after the first `skip`, timed from the start of the run."""
     table = Table.grid(padding=(0, 1))
     table.add_column(justify="right", style="dim", no_wrap=True, min_width=7)
     table.add_column(no_wrap=True, min_width=13)
     table.add_column(overflow="fold")
-    for record in records[skip:]:
-        for row in rows_of(record, kind):
-            label = Text(f"● {one_line(row.label)}", style=_TONE_STYLES[row.tone])
-            table.add_row(elapsed(record.at - records[0].at), label, inert(row.text if full else excerpt(row.text)))
+    for after, row in story(records, kind, skip=skip, damaged=damaged):
+        label = Text(f"● {one_line(row.label)}", style=_TONE_STYLES[row.tone])
+        table.add_row(after, label, inert(row.text if full else excerpt(row.text)))
     return table
