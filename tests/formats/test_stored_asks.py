@@ -6,6 +6,7 @@ from pathlib import Path
 from interlock import Answer, ApprovalPolicy, Client, Reject, Scope, verify_audit
 from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.asking import outcome
+from interlock.client.trails import examine
 from tests.conftest import Deployment
 from tests.formats.dump import load
 from tests.support.kit import PATIENCE, records
@@ -42,5 +43,6 @@ def test_an_ask_of_format_1_goes_on_from_every_step(tmp_path):
                 assert again == result, name
             is_blocked = fate == "rejected" and run["next"] != "nothing"
             assert client.get(run["id"]).status == ("blocked" if is_blocked else "completed"), name
+            assert [each.problems() for each in examine(client, run["id"])] == [[]], name
         assert client.pending() == []
         assert verify_audit(client.export_audit()) == []

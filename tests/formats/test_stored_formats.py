@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from interlock import Answer, Client, Scope, verify_audit
+from interlock.client.trails import examine
 from interlock.schemas.run import FORMAT
 from tests.conftest import Deployment
 from tests.formats import desk
@@ -55,6 +56,9 @@ def test_every_stored_format_opens_and_resumes(number, tmp_path, monkeypatch):
         assert asked["doubt"].kind == "in_doubt"
         assert_lists_agree(client)
         assert verify_audit(client.export_audit()) == []
+        assert [
+            found for run_id in runs.values() for each in examine(client, run_id) for found in each.problems()
+        ] == []
 
         # The deadline is made due, so that the outcome is the same on any date.
         [timers] = server.redis.keys("*:timers")

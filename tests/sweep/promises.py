@@ -8,6 +8,7 @@ from interlock import verify_audit
 from interlock.schemas.limits import MAX_TOOL_STARTS
 from interlock.schemas.results import RunResult
 from interlock.schemas.run import decode_run
+from interlock.schemas.trail import Trail
 from tests.sweep.mortal import Fault
 
 _LEFTOVERS = """
@@ -77,6 +78,7 @@ async def check(trial):
         assert not run.locks, "a run still holds a lock"
         assert verify_audit(await trial.client.audit(run.id)) == [], "the chain is broken"
         journal = await trial.client.journal(run.id)
+        assert Trail(run, journal[: run.seq], []).problems() == []
         _check_journal(trial, run, journal)
         _check_outcomes(trial, journal)
     trial.scenario.also(trial)

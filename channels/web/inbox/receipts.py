@@ -20,6 +20,7 @@ from interlock.schemas.decisions import UNKNOWN, Fate, Outcome, Receipt
 from interlock.schemas.requests import RequestState
 
 _DECIDES = re.compile(r"/selection|/requests/\w+", re.ASCII)
+_NOTHING = "nothing"  # in place of a key, if a post failed before it had one
 _MISSED = "Your decision did not count"
 # The page's status, and the tone and heading of its notice.
 RECEIPTS = {
@@ -42,9 +43,14 @@ class Notice(NamedTuple):
 
 def key_of(visit: Visit, form: Form, request_ids: Iterable[str] = ()) -> str:
     """With the whole form in the key, going back and choosing otherwise cannot return the first choice's receipt."""
-    key = fingerprint(form)
+    key = fingerprint(form) + _mark(visit)
     visit.request.state.sent = [("sent", key), *(("request", each) for each in request_ids)]
     return key
+
+
+def _mark(visit: Visit) -> str:
+    """A decision can be looked up only as the voter who sent it. To another it must not seem to be missing."""
+    return fingerprint(visit.identity.voter)[:8]
 
 
 def posts_a_decision(request: WebRequest) -> bool:
@@ -54,7 +60,7 @@ def posts_a_decision(request: WebRequest) -> bool:
 def address_of(request: WebRequest) -> str:
     """The page that says what became of the decision that is being posted."""
     page = "/receipts" if request.url.path == "/selection" else request.url.path
-    return f"{page}?{urlencode(request.state.get('sent', {'sent': 'nothing'}))}"
+    return f"{page}?{urlencode(request.state.get('sent', {'sent': _NOTHING}))}"
 
 
 def go_to_receipt(request: WebRequest) -> Response[Any]:
@@ -76,21 +82,29 @@ async def show_receipts(request: WebRequest) -> Response[str]:
 
 
 async def receipts_page(
-    visit: Visit, address: str, states: dict[str, RequestState | None], fates: Sequence[Fate]
+    visit: Visit, address: str, states: dict[str, RequestState | None], fates: Sequence[Fate | None]
 ) -> Response[str]:
     rows = [
         (request_id, state, await _notice(visit, state, fate))
         for (request_id, state), fate in zip(states.items(), fates, strict=True)
     ]
-    taken = None if "forgotten" in fates else sum(isinstance(fate, Receipt) and fate.taken for fate in fates)
+    taken = (
+        None
+        if "forgotten" in fates or None in fates
+        else sum(isinstance(fate, Receipt) and fate.taken for fate in fates)
+    )
     return visit.page("receipts", rows=rows, taken=taken, address=address)
 
 
-async def _fate(visit: Visit, state: RequestState | None, key: str) -> Fate:
+async def _fate(visit: Visit, state: RequestState | None, key: str) -> Fate | None:
+    if key != _NOTHING and not key.endswith(_mark(visit)):
+        return None
     return await fate_of(visit.identity.client, state.action.id, visit.identity.voter, key) if state else UNKNOWN
 
 
-async def _notice(visit: Visit, state: RequestState | None, fate: Fate) -> Notice:
+async def _notice(visit: Visit, state: RequestState | None, fate: Fate | None) -> Notice:
+    if fate is None:
+        return Notice("quiet", "Sent under another sign-in", "the run's timeline shows what became of that decision")
     if fate == "unsent":
         return Notice("bad", "Your decision was not stored", "to make it count, send it again")
     if isinstance(fate, Receipt) and fate.outcome is Outcome.COUNTED and fate.successor:

@@ -6,12 +6,13 @@
 import { announce, explainRefusal, isBlocked } from "./banner.js";
 
 const REFRESH_MS = 2000;
+const WHO = "/standing";
 const here = document.body.dataset;
 const main = document.querySelector("main");
 const served = new Map();
 const waiting = new Map();
 
-function showLocalTimes(root) {
+export function showLocalTimes(root) {
   for (const time of root.querySelectorAll("time")) {
     time.textContent = new Date(time.dateTime).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   }
@@ -74,9 +75,9 @@ function giveWayTo(page) {
 }
 
 // Returns what keeps the page from being current, if anything: a kind of banner and its detail.
-async function poll() {
+async function poll(source = here.source) {
   const headers = here.version ? { "If-None-Match": `"${here.version}"` } : {};
-  const response = await fetch(here.source, { headers, redirect: "manual", signal: AbortSignal.timeout(15000) });
+  const response = await fetch(source, { headers, redirect: "manual", signal: AbortSignal.timeout(15000) });
   if (response.status === 304) return [];
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.body.dataset;
@@ -86,8 +87,11 @@ async function poll() {
   if (here.outage) {
     location.replace(here.source);
     here.source = "";
-  } else if (signedOut) return ["signed-out"];
-  else if (fresh.account && fresh.account !== here.account) return ["other-account", fresh.signedIn];
+  } else if (signedOut) {
+    // A page may also lead elsewhere because it is another account's.
+    const found = source === WHO ? [] : await poll(WHO);
+    return found.length ? found : ["signed-out"];
+  } else if (fresh.account && fresh.account !== here.account) return ["other-account", fresh.signedIn];
   else if (fresh.refused) {
     giveWayTo(page);
     here.lost = response.status === 404 ? "gone" : "refused";

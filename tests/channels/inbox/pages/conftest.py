@@ -118,6 +118,3 @@ def tabs(site, browser):
         sign_in()
         yield open_tab
     assert errors == []
-
-
-expect.set_options(timeout=8000)  # REPRO

@@ -49,3 +49,26 @@ def test_a_decision_that_was_stored_just_before_an_outage_is_found_after_it(site
             rig.redis.start()
         expect(page.locator("#receipt")).to_contain_text("the decision is stored")
     expect(page.locator("#receipt")).to_contain_text("Your decision settled it")
+
+
+def test_without_scripts_the_error_page_asks_for_its_own_address_again(site, rig, alice):
+    action = site.open(service="api", replicas=2)
+    form = alice.get(f"/requests/{action.id}")
+    with rig.no_redis():
+        page = alice.submit(form, verdict="approve")
+    assert (page.status_code, page.request.method) == (503, "GET")
+    assert f'http-equiv="refresh" content="5; url={page.url.raw_path.decode()}"' in page.text
+    assert "Your decision was not stored" in until(lambda: (again := alice.get(page.url)).is_success and again.text)
+
+
+def test_a_redis_that_refuses_writes_is_named_with_its_cause(site, rig, tabs):
+    action = site.open(service="api", replicas=2)
+    page = tabs(f"/requests/{action.id}")
+    rig.redis.redis.config_set("maxmemory", 1)
+    try:
+        page.get_by_role("button", name="Approve", exact=True).click()
+        expect(page.locator("main")).to_contain_text("Redis is full")
+    finally:
+        rig.redis.redis.config_set("maxmemory", 0)
+    page.get_by_role("link", name="See whether it was stored").click()
+    expect(page.locator("#receipt")).to_contain_text("Your decision was not stored")

@@ -27,6 +27,9 @@ def test_a_tab_says_that_the_account_has_changed_and_decides_nothing(site, tabs)
     request.get_by_role("button", name="Approve", exact=True).click()
     expect(request.locator("#receipt")).to_contain_text("settled it")
     assert site.settlement(action).by == ("alice",)
+    tabs.sign_in("bob")
+    request.get_by_role("link", name="Open it with that account").click()
+    expect(request.locator("#receipt")).to_contain_text("Sent under another sign-in")
 
 
 def test_the_pages_of_an_erased_run_drop_its_data(site, tabs):
