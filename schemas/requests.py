@@ -149,6 +149,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
     consult: int = 0  # the number of the message on which the agent's own code will see it
     attempt: Attempt | None = None
     revision: Revision | None = None
+    text_removed: bool = False  # only of one that is read back from the journal
 
     @property
     def expires_at(self) -> int | None:
@@ -224,6 +225,7 @@ class Request(Struct, omit_defaults=True, kw_only=True):
             allow_edit=self.terms.allow_edit and self.kind is RequestKind.APPROVAL,
             allow_always=self.terms.allow_always and self.kind is RequestKind.APPROVAL,
             escalated=self.escalated,
+            text_removed=self.text_removed,
             takes_credential=self.takes_credential,
             causes=self.causes,
             attempt=self.attempt,
@@ -266,6 +268,7 @@ class PendingAction(Returnable, frozen=True, kw_only=True):
     causes: tuple[Cause, ...] = ()
     needs: tuple[Need, ...] = ()
     require_note: bool = False
+    text_removed: bool = False  # retention has taken its arguments, its question and its settlement's text
     break_glass: tuple[str, ...] = ()
     max_grant: float | None = None
     proposed_grant: Grant | None = None

@@ -1,6 +1,7 @@
 """Pages. Whatever a template prints is escaped, and has its hidden characters spelled out."""
 
 import json
+import time
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
@@ -22,6 +23,7 @@ from interlock.channels.web.inbox.prose import headline, prose, worded
 from interlock.schemas.codec import as_json
 from interlock.schemas.durations import written_duration
 from interlock.schemas.ids import new_token
+from interlock.schemas.requests import PendingAction
 from interlock.schemas.text import visible
 
 HEADERS = {
@@ -39,6 +41,11 @@ def _marked(text: str) -> Markup:
     """Highlights hidden characters, so that they differ from text that merely looks like their spelling."""
     pieces = (("".join(chars), plain) for plain, chars in groupby(text, lambda char: visible(char) == char))
     return Markup().join(piece if plain else Markup("<mark>%s</mark>") % visible(piece) for piece, plain in pieces)
+
+
+def is_overdue(action: PendingAction) -> bool:
+    """An open request stays open past its deadline until a worker closes it."""
+    return action.expires_at is not None and action.expires_at <= time.time()
 
 
 def _printed(value: object) -> object:
@@ -64,6 +71,8 @@ _templates.globals.update(nonce=new_token, fixable=fixable, grant_facts=grant_fa
 _templates.filters.update(prose=prose, headline=headline, worded=worded, unformatted=unformatted)
 _templates.tests.update(asking_in_prose=is_prose, over_prose=HEADINGS.__contains__)
 _templates.tests["selectable"] = goes_with_others
+_templates.tests["overdue"] = is_overdue
+_templates.globals.update(dict.fromkeys(("address", "version", "outage", "refused", "sent"), ""))
 
 
 def page(template: str, status: int = 200, **context: Any) -> Response[str]:
