@@ -1,6 +1,6 @@
 """People: one identity across channels."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -8,12 +8,13 @@ from msgspec import structs
 
 from interlock.agents.callbacks import call_within
 from interlock.agents.checks import checked_address, names
+from interlock.schemas.accounts import SLACK_PREFIX, TEAMS_PREFIX, Account
 from interlock.schemas.decisions import Voter
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.scope import DEFAULT_TENANT
 from interlock.schemas.text import person_key
 
-SLACK_PREFIX, TEAMS_PREFIX = "slack:", "teams:"
+__all__ = ["SLACK_PREFIX", "TEAMS_PREFIX", "People", "PeopleLookup", "Person", "SignIn"]
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Person:
 class PeopleLookup(Protocol):
     """A directory that changes. Each method may be sync or async, and is asked at every decision.
 
-    For Teams it also has `name_of_teams_user(object_id)`.
+    For Teams it also has `name_of_teams_user(object_id)`, and for sign-in `name_of_email(address)`.
     """
 
     def person(self, name: str) -> Any:
@@ -56,12 +57,26 @@ class PeopleLookup(Protocol):
         """The name of the person with this Slack user id, or None."""
 
 
+class SignIn(Protocol):
+    """The accounts of those who have signed in through an identity provider."""
+
+    def use(self, connection: Any) -> None:
+        """Lends the running event loop's connection. Raises `ConfigurationError` for a missing setting."""
+
+    async def find(self, names: Sequence[str]) -> Account | None: ...
+
+    async def current(self, account: Account) -> Account:
+        """Asks the provider again if that is due."""
+
+
 class People:
     def __init__(self, source: Mapping[str, Person] | PeopleLookup | None) -> None:
         self._lookup: PeopleLookup | None = None
         self._by_name: dict[str, Person] = {}
         self._by_slack: dict[str, str] = {}
         self._by_teams: dict[str, str] = {}
+        self._by_email: dict[str, str | None] = {}  # None for an address that several share
+        self.sign_in: SignIn | None = None
         if source is None or isinstance(source, Mapping):
             for name, person in (source or {}).items():
                 self._add(person_key(name), person)
@@ -96,11 +111,45 @@ class People:
             name = self._by_teams.get(object_id)
         return person_key(TEAMS_PREFIX + object_id if name is None else name)
 
+    async def name_of_email(self, address: str) -> str:
+        """Someone who is not listed goes by their address."""
+        address = person_key(address)
+        if find := getattr(self._lookup, "name_of_email", None):
+            name = await call_within(CHECK_TIMEOUT, find, address)
+        else:
+            name = self._by_email.get(address)
+        return person_key(address if name is None else name)
+
+    async def listed_name(self, names: Sequence[str]) -> str | None:
+        """Of the first listed person to whom one of these names, addresses or chat ids belongs."""
+        for each in names:
+            if await self.person(name := (await self._as_listed(Voter(each), DEFAULT_TENANT)).name):
+                return name
+        return None
+
     async def recognise(self, voter: Voter, tenant: str) -> Voter:
         """The voter under their one name, with the standing and the groups that they have in this tenant."""
         if voter.standing == "code":
             return voter
+        known = await self._as_listed(voter, tenant)
+        if self.sign_in is None:
+            return known
+        person = await self.person(known.name)
+        names = (known.name, known.alias, known.teams_alias, person.email if person else None)
+        account = await self.sign_in.find([person_key(name) for name in names if name])
+        if account is None:
+            return known
+        if person is None:
+            name = await self.listed_name(account.names) or account.name
+            known = await self._as_listed(structs.replace(voter, name=name), tenant)
+        alias, in_teams = known.alias or account.slack, known.teams_alias or account.teams
+        known = structs.replace(known, alias=alias, teams_alias=in_teams)
+        return known if known.standing == "guest" else (await self.sign_in.current(account)).applied_to(known, tenant)
+
+    async def _as_listed(self, voter: Voter, tenant: str) -> Voter:
         name = person_key(voter.name)
+        if "@" in name and await self.person(name) is None:
+            name = await self.name_of_email(name)
         alias = name if name.startswith(SLACK_PREFIX) else None
         if alias is not None:
             name = await self.name_of_slack_user(name.removeprefix(SLACK_PREFIX))
@@ -129,4 +178,7 @@ class People:
             raise ValueError(f"{name} and {self._by_slack[person.slack]} have the same Slack id {person.slack}")
         if person.teams and self._by_teams.setdefault(person.teams, name) != name:
             raise ValueError(f"{name} and {self._by_teams[person.teams]} have the same Teams id {person.teams}")
+        if person.email:
+            address = person_key(person.email)
+            self._by_email[address] = None if address in self._by_email else name
         self._by_name[name] = person

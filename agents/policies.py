@@ -88,6 +88,7 @@ class ApprovalPolicy:
     With `approvers` unset only operators decide. With it set only those listed do, and not the run's own user unless
     `allow_self`. An approver is `"alice"`, `"group:sre"`, or `"*"` for any authenticated member of the tenant.
     Those in `break_glass` may override the others. A grant may last up to `max_grant`.
+    With `fresh_sign_in`, all but a rejection must be made in the inbox, within so long of signing in.
     """
 
     approvers: Collection[str] | None = None

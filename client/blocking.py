@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Seque
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from interlock.broker.transport.loop_thread import client_loop
+from interlock.client.accounts import AsyncAccounts
 from interlock.client.async_client import AsyncClient
 from interlock.client.dead_letters import AsyncDeadLetters
 from interlock.client.grants import AsyncGrants
@@ -58,6 +59,13 @@ class Tokens(Blocking[AsyncTokens]):
     get = blocking(AsyncTokens.get)
     revoke = blocking(AsyncTokens.revoke)
     list = blocking(AsyncTokens.list)
+
+
+class Accounts(Blocking[AsyncAccounts]):
+    """`AsyncAccounts`' methods, blocking."""
+
+    get = blocking(AsyncAccounts.get)
+    release = blocking(AsyncAccounts.release)
 
 
 class Tenants(Blocking[AsyncTenants]):
@@ -126,6 +134,7 @@ class Client(Blocking[AsyncClient]):
         super().__init__(AsyncClient(redis_url, namespace=namespace, tenant=tenant, channel=channel))
         self.sessions = Sessions(self.aio.sessions)
         self.tokens = Tokens(self.aio.tokens)
+        self.accounts = Accounts(self.aio.accounts)
         self.tenants = Tenants(self.aio.tenants)
         self.rules = Rules(self.aio.rules)
         self.grants = Grants(self.aio.grants)

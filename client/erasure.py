@@ -6,6 +6,7 @@ from functools import partial
 
 from interlock.broker.stores.connection import Connection
 from interlock.broker.stores.runs import PAGE
+from interlock.client.accounts import AsyncAccounts
 from interlock.client.listing import first
 from interlock.client.tokens import AsyncTokens
 from interlock.schemas.limits import TOOL_TIMEOUT
@@ -25,6 +26,8 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
         return user is None or (scope.user is not None and person_key(scope.user) == person_key(user))
 
     revoked = await _revoke_tokens(connection, tenant, user)  # first, so that their holders start nothing more
+    if user is not None:
+        await _release_account(connection, tenant, user)
     store, runs, sessions = connection.removals, 0, 0
     for partition in await connection.directory.partitions(tenant):
         workers = await connection.workers.live()
@@ -58,6 +61,13 @@ async def _revoke_tokens(connection: Connection, tenant: str, user: str | None) 
     every = await tokens.list(tenant=tenant) + await tokens.list(tenant=tenant, chat=True)
     held = [token for token in every if user is None or token.person == person_key(user)]
     return sum([await tokens.revoke(token.id) for token in held])
+
+
+async def _release_account(connection: Connection, tenant: str, user: str) -> None:
+    """Unless another tenant still has them."""
+    accounts = AsyncAccounts(lambda: Connection(connection.runner))
+    if (account := await accounts.get(user)) and tenant in account.once_held and account.rights.keys() <= {tenant}:
+        await accounts.release(user)
 
 
 async def _delete(connection: Connection, run_id: str, deadline: float) -> None:

@@ -12,6 +12,7 @@ from interlock.broker.stores.connection import Connection
 from interlock.broker.transport.replicas import Proof
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.client import retries
+from interlock.client.accounts import AsyncAccounts
 from interlock.client.calls import AsyncCalls
 from interlock.client.dead_letters import AsyncDeadLetters
 from interlock.client.following import follow
@@ -68,6 +69,7 @@ class RunClient:
         self.channel = channel
         self.sessions = AsyncSessions(lambda: self.connection)
         self.tokens = AsyncTokens(lambda: self.connection)
+        self.accounts = AsyncAccounts(lambda: self.connection)
         self.tenants = AsyncTenants(lambda: self.connection)
         self.grants = AsyncGrants(lambda: self.connection, channel)
         self.calls = AsyncCalls(lambda: self.connection)

@@ -73,10 +73,7 @@ class AsyncTokens(Facet):
             expires_at=None if expires_in is None else now + expires_in,
         )
         secret = f"ilk_{token.id}_{secrets.token_hex(32)}"
-        expires = "+inf" if token.expires_at is None else str(round(token.expires_at * 1000))
-        stored = dumps(_Stored(token, _hash(secret)))
-        saved = {"id": token.id, "stored": stored, "expires": expires} | ({"chat_of": tenant} if token.is_chat else {})
-        await runner.call("save_token", DIRECTORY, saved)
+        await save_token(self._unconfined(), token, secret)
         return IssuedToken(secret, token)
 
     async def verify(self, secret: str) -> Token | None:
@@ -115,6 +112,12 @@ class AsyncTokens(Facet):
         stored = await self._read(None, (tenant or DEFAULT_TENANT) if chat else None)
         tokens = (each.token for each in stored if tenant in (None, each.token.tenant))
         return sorted(tokens, key=lambda token: token.created_at)
+
+
+async def save_token(connection: Connection, token: Token, secret: str) -> None:
+    expires = "+inf" if token.expires_at is None else str(round(token.expires_at * 1000))
+    saved = {"id": token.id, "stored": dumps(_Stored(token, _hash(secret))), "expires": expires}
+    await connection.runner.call("save_token", DIRECTORY, saved | ({"chat_of": token.tenant} if token.is_chat else {}))
 
 
 def _hash(secret: str) -> str:

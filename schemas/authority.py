@@ -16,19 +16,26 @@ _LIST_THEM = "list their Slack or Teams ids in people"
 def objection(voter: Voter, request: Request, scope: Scope, *, override: bool = False) -> str | None:
     """Why this voter may not decide, or None if they may."""
     terms = request.terms
+    if voter.lapsed:
+        return f"the identity provider no longer vouches for {voter.name} in this tenant; sign in to the inbox again"
     if voter.standing == "guest":
         return f"{voter.name} is not a member of this run's tenant"
     if voter.standing == "code":
         for_people = terms.approvers is not None or terms.quorum > 1 or terms.needs or terms.require_note
         return (
             "only a person can decide this request"
-            if for_people or override or request.kind is RequestKind.IN_DOUBT
+            if for_people or terms.fresh_sign_in or override or request.kind is RequestKind.IN_DOUBT
             else None
         )
     if override:
         return _objection_to_override(voter, request, scope)
     reasons = [_objection_of(part, voter, request, scope) for part in terms.parts]
     return None if None in reasons else "; ".join(dict.fromkeys(filter(None, reasons)))
+
+
+def is_fresh(voter: Voter, within: float | None, at: float) -> bool:
+    """Whether the voter's sign-in meets a policy's `fresh_sign_in` at that time."""
+    return not within or (voter.signed_in_at is not None and at - voter.signed_in_at <= within)
 
 
 def parts_for(voter: Voter, request: Request, scope: Scope) -> tuple[int, ...]:

@@ -97,6 +97,8 @@ class Voter(Struct, frozen=True, omit_defaults=True):
     alias: str | None = None  # `slack:<id>`, for a listed person
     requester: Literal["no", "perhaps", "yes"] = "no"  # whether they started the run, as the worker finds
     teams_alias: str | None = None  # `teams:<id>`, for a listed person
+    signed_in_at: float | None = None  # to the inbox, in Unix seconds by Redis's clock
+    lapsed: bool = False  # a guest because the identity provider no longer vouches for them
 
     @property
     def teams_id_known(self) -> bool:

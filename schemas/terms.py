@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from interlock.schemas.codec import fingerprint
 
+_FRESH = "+fresh="
+
 
 class Part(Struct, frozen=True, omit_defaults=True):
     """One policy's say in who must agree."""
@@ -63,16 +65,19 @@ class Terms(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     def authority(self) -> str:
         """Identifies who must agree, so that an approval given under laxer terms does not count under stricter."""
-        if self.approvers is None and self.quorum == 1 and not self.needs:
-            return ""
-        return _authority(self.groups)
+        anyone = self.approvers is None and self.quorum == 1 and not self.needs
+        who = "" if anyone else _authority(self.groups)
+        return f"{who}{_FRESH}{float(self.fresh_sign_in)}" if self.fresh_sign_in else who
 
     def overriders(self) -> str:
         return fingerprint(sorted(sorted(part.break_glass) for part in self.parts))
 
     def are_met_by(self, authority: str) -> bool:
         """Whether an approval that was given under that authority is one under these terms."""
-        own = self.authority()
+        own = self.authority().partition(_FRESH)[0]
+        authority, _, within = authority.partition(_FRESH)
+        if self.fresh_sign_in and float(within or "inf") > self.fresh_sign_in:
+            return False
         return own == authority or (own != "" and set(own.split()) <= set(authority.split()))
 
     def seating(self, fits: Sequence[Collection[int]]) -> list[list[int]]:

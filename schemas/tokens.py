@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from interlock.schemas.decisions import Voter
 
+LINK_LABEL, SESSION_LABEL = "inbox sign-in link", "inbox session"
+
 
 class Right(StrEnum):
     READ = "read"
@@ -30,13 +32,18 @@ class Token(Struct, frozen=True, kw_only=True):
     label: str = ""
     created_at: float
     expires_at: float | None = None
+    # Of an inbox session only:
+    signed_in_at: float | None = None  # when its person last proved who they are, if that is known
+    made_from: str | None = None  # the id of the pasted token, with which it ends
+    account: str | None = None  # the id of its person's account
 
     @property
     def is_chat(self) -> bool:
         return Right.CHAT in self.rights
 
     def voter(self, channel: str) -> Voter:
-        return Voter(self.person, channel, "operator" if Right.OPERATOR in self.rights else "member")
+        operator = Right.OPERATOR in self.rights
+        return Voter(self.person, channel, "operator" if operator else "member", signed_in_at=self.signed_in_at)
 
 
 class IssuedToken(Struct, frozen=True):

@@ -15,6 +15,8 @@ from interlock.agents.reach import with_sub_agents
 from interlock.agents.retention import Retention
 from interlock.agents.spec import AgentSpec
 from interlock.broker.queue.streams_broker import StreamsBroker
+from interlock.channels.web.inbox.oidc.register import Register
+from interlock.channels.web.inbox.oidc.settings import OIDC
 from interlock.client.blocking import Client
 from interlock.schemas.limits import DEFAULT_LEASE
 from interlock.schemas.tenants import Tenant
@@ -41,6 +43,7 @@ class App:
         retention: Retention | None = None,
         search: ConversationSearch | None = None,
         lifespan: Lifespan | None = None,
+        sign_in: OIDC | None = None,
     ) -> None:
         if isinstance(agents, AgentSpec):
             raise TypeError("App takes a list of agents: App([agent])")
@@ -59,7 +62,12 @@ class App:
         self.namespace = namespace
         self.broker = StreamsBroker(redis_url, namespace=namespace)
         self.client = Client(redis_url, namespace=namespace)
-        self._stages = Stages(self.broker, served, channels, People(people), tenants, retention, lifespan)
+        known = People(people)
+        if not isinstance(sign_in, OIDC | None):
+            raise TypeError(f"App.sign_in takes an OIDC, not {sign_in!r:.80}")
+        if sign_in is not None:
+            known.sign_in = Register(sign_in, known, self.broker.address)
+        self._stages = Stages(self.broker, served, channels, known, tenants, retention, lifespan)
         if not isinstance(search, ConversationSearch | None):
             raise TypeError(f"App.search takes a ConversationSearch, not {search!r:.80}")
         if search is not None:

@@ -16,10 +16,11 @@ from interlock.actors.transitions.decisions import Edit, Reading
 from interlock.actors.transitions.ending import cancellation, end
 from interlock.agents.tools.answers import read_answer
 from interlock.agents.values.secrets import find_secrets, replaced
-from interlock.schemas.authority import objection
+from interlock.schemas.authority import is_fresh, objection
 from interlock.schemas.decisions import Ballot, Receipt
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.ids import new_token
+from interlock.schemas.public_url import where_to_decide
 from interlock.schemas.requests import Request, RequestKind
 from interlock.schemas.run import REPLAY_SECRET
 from interlock.schemas.steps import STREAM_REPLY
@@ -53,9 +54,12 @@ async def apply_ballot(job: Job, ballot: Ballot, people: Reading, *, cast_at: in
     if request is None:
         return None
     secrets: list[Any] = []
+    within = request.terms.fresh_sign_in
     # No code runs on the word of someone who may not decide. An escalation may admit them by the time of the commit.
     if objection(ballot.voter, structs.replace(request, escalated=True), job.run.scope, override=ballot.override):
         reading = Reading("the decision was not read")
+    elif within and ballot.verdict != "reject" and not is_fresh(ballot.voter, within, cast_at / 1000):
+        reading = Reading(forbidden=where_to_decide(request.id, within))
     elif missing := job.secrets.missing_key():
         await fitness.leave_to_holder_of_key(job, missing.name)
         reading = Reading(stranded=True) if ballot.verdict == "reject" else Reading(str(missing))

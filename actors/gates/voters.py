@@ -6,6 +6,7 @@ from msgspec import structs
 
 from interlock.actors.runtime.job import Job
 from interlock.agents.callbacks import call_within
+from interlock.schemas.accounts import ProviderUnavailableError
 from interlock.schemas.authority import may_be_one_person, standing_votes
 from interlock.schemas.decisions import Voter
 from interlock.schemas.limits import CHECK_TIMEOUT
@@ -20,7 +21,7 @@ async def recognise(job: Job, voter: Voter) -> Voter:
     if voter.standing == "code":
         return voter
     names = [name for name in (run.scope.user, *run.requesters) if name]
-    requesters = [await people.recognise(Voter(name), run.scope.tenant) for name in names]
+    requesters = [await people.recognise(Voter(name, standing="guest"), run.scope.tenant) for name in names]
     if any(voter.name == each.name for each in requesters):
         return structs.replace(voter, requester="yes")
     unsure = any(may_be_one_person(voter, each) for each in requesters)
@@ -34,12 +35,15 @@ async def earlier_voters(job: Job, request: Request) -> dict[Vote, Voter]:
 
 async def all_still_approvers(job: Job, names: Iterable[str], terms: Terms) -> bool:
     """For a grant, or an approval that covers a whole session. Only its givers' names were kept."""
-    if terms.approvers is None:
+    if terms.approvers is None and job.services.people.sign_in is None:
         return True
     request = Request(
         kind=RequestKind.APPROVAL, terms=terms, escalated=True, votes=tuple(Vote(by, "", 0) for by in names)
     )
-    standing = standing_votes(request, await earlier_voters(job, request), job.run.scope)
+    try:
+        standing = standing_votes(request, await earlier_voters(job, request), job.run.scope)
+    except ProviderUnavailableError:  # so a person is asked
+        return False
     return structs.replace(request, votes=standing).is_met()
 
 

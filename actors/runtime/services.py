@@ -39,6 +39,8 @@ class Services:
         self.in_hand: Counter[str] = Counter()  # slow work by whose it is, so that nobody's takes every slot
         self.scheduler = scheduler
         self.connection = stores = Connection(scheduler.runner)
+        if self.people.sign_in is not None:
+            self.people.sign_in.use(stores)
         self.runs, self.sessions, self.vault = stores.runs, stores.sessions, stores.vault
         self.outboxes, self.removals, self.workers = stores.outboxes, stores.removals, stores.workers
         self.files, self.grants, self.calls = stores.files, stores.grants, stores.calls

@@ -14,7 +14,7 @@ from interlock.actors.transitions.flow import advance
 from interlock.actors.transitions.requests import settle
 from interlock.actors.transitions.results import Denied, Result, deny, give_result
 from interlock.schemas import ids
-from interlock.schemas.authority import objection, parts_for, possible_double, standing_votes
+from interlock.schemas.authority import is_fresh, objection, parts_for, possible_double, standing_votes
 from interlock.schemas.codec import as_json, canonical, dumps
 from interlock.schemas.decisions import UNKNOWN, Ballot, Outcome, Receipt, Voter
 from interlock.schemas.errors import ErrorCode
@@ -44,6 +44,7 @@ class Reading(NamedTuple):
     claimed: Voter | None = None  # the voter as their channel stated them
     earlier_voters: Mapping[Vote, Voter] = MappingProxyType({})  # as they stand today
     stranded: bool = False  # no worker can open the run's secrets
+    forbidden: str | None = None  # the voter's sign-in was too old when they decided
 
 
 def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, cast_at: int) -> Receipt:
@@ -51,7 +52,7 @@ def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, c
     if request.expires_at is not None and cast_at >= request.expires_at:
         expire(change, request.id)
         return too_late(change, ballot, Settlement(outcome=Settled.EXPIRED, at=change.now / 1000))
-    if reason := objection(ballot.voter, request, change.run.scope, override=ballot.override):
+    if reason := objection(ballot.voter, request, change.run.scope, override=ballot.override) or reading.forbidden:
         return _note(change, ballot, Receipt(Outcome.FORBIDDEN, reason))
     if problem := _problem(request, ballot, reading):
         return _note(change, ballot, Receipt(Outcome.INVALID, problem))
@@ -67,7 +68,7 @@ def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, c
     elif ballot.verdict == "answer":
         receipt = _answer(change, request, ballot, reading)
     elif edit and isinstance(edit.ruling, Cleared) and edit.ruling.digest != request.digest:
-        receipt = _edit(change, request, ballot, edit, edit.ruling, reading.claimed)
+        receipt = _edit(change, request, ballot, edit, edit.ruling, reading.claimed, cast_at)
     else:
         receipt = _vote(change, request, ballot, reading)
     advance(change)
@@ -320,7 +321,7 @@ def _refuse(change: Change, request: Request, denial: Denied, otherwise: Ending)
 
 
 def _edit(
-    change: Change, request: Request, ballot: Ballot, edit: Edit, cleared: Cleared, claimed: Voter | None
+    change: Change, request: Request, ballot: Ballot, edit: Edit, cleared: Cleared, claimed: Voter | None, cast_at: int
 ) -> Receipt:
     """A request never changes, so no vote can land on arguments that its voter did not see."""
     assert request.call is not None
@@ -334,6 +335,7 @@ def _edit(
     # The editor has not seen the preview of the new arguments, so with one even they must vote again.
     counts = cleared.preview is None and objection(voter, under_new_terms, run.scope) is None
     counts = counts and bool(ballot.note.strip() or not cleared.terms.require_note)
+    counts = counts and is_fresh(voter, cleared.terms.fresh_sign_in, cast_at / 1000)
     vote = _as_vote(change, under_new_terms, ballot, claimed)
     votes = under_new_terms.votes = (vote,) if counts else ()
 

@@ -25,7 +25,7 @@ _ACTIONS = ("deny", "approval", "allow")
 _OUTCOMES = (*_ACTIONS, "none")
 _LISTS = ("approvers", "escalate_to", "break_glass")
 _FLAGS = ("allow_self", "allow_edit", "allow_always", "require_note")
-_DURATIONS = ("timeout", "remind_every", "escalate_after", "max_grant")
+_DURATIONS = ("timeout", "remind_every", "escalate_after", "max_grant", "fresh_sign_in")
 
 
 class Case(NamedTuple):

@@ -1,14 +1,13 @@
 """What there is to read about a request. All of it but the headings may hold a model's or a user's text."""
 
-import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from interlock.channels.view.text import literal, one_line
 from interlock.schemas.decisions import Grant
 from interlock.schemas.durations import written_duration
+from interlock.schemas.public_url import public_url
 from interlock.schemas.requests import PendingAction, RequestKind, Settled, Settlement
-from interlock.schemas.text import unquoted
 
 # A heading, and under it a text or some named values.
 Section = tuple[str, str | Mapping[str, Any]]
@@ -123,7 +122,7 @@ def grant_terms(grant: Grant) -> str:
 
 
 def inbox_url(action: PendingAction) -> str | None:
-    base = unquoted(os.environ.get("INTERLOCK_PUBLIC_URL", "")).rstrip("/")
+    base = public_url()
     return f"{base}/requests/{action.id}" if base else None
 
 

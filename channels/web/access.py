@@ -15,9 +15,8 @@ from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ErrorCode, StateError, Trouble
 from interlock.schemas.scope import Scope
 from interlock.schemas.text import person_key
-from interlock.schemas.tokens import Right, Token
+from interlock.schemas.tokens import LINK_LABEL, SESSION_LABEL, Right, Token
 
-LINK_LABEL = "inbox sign-in link"
 _READY_WITHIN = 2.0
 
 
@@ -68,12 +67,13 @@ class Access:
             message = f"there is no agent named {agent!r}; use one of: {', '.join(known)}"
             raise StateError(message, code=ErrorCode.UNKNOWN_AGENT)
 
-    async def identify(self, secret: str, *, channel: str = "http") -> Identity | None:
-        """None unless the secret is that of a valid token. `channel` is the name under which decisions are audited."""
+    async def identify(self, secret: str) -> Identity | None:
+        """None unless the secret is that of a valid token of the API. The inbox's links and sessions are not."""
         token = await self.client.tokens.verify(secret)
-        # A link works once, at sign-in. Taken here, it would work any number of times without being spent.
-        if token is None or token.label == LINK_LABEL:
-            return None
+        return None if token is None or token.label in (LINK_LABEL, SESSION_LABEL) else self.identity(token, "http")
+
+    def identity(self, token: Token, channel: str) -> Identity:
+        """`channel` is the name under which decisions are audited."""
         return Identity(token, self.client.confined_to(token.tenant, channel=channel, only=token.only))
 
 

@@ -10,10 +10,11 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.types import ControllerRouterHandler
 
 from interlock.agents.channel import Channel, Deployment
-from interlock.channels.web import cors, inbox, metrics
+from interlock.channels.web import cors, metrics
 from interlock.channels.web.access import Access, access_of
 from interlock.channels.web.api import api_router
 from interlock.channels.web.bodies import MAX_BODY_BYTES
+from interlock.channels.web.inbox import routing
 from interlock.channels.web.problems import problem_response
 from interlock.client.inspection import give_up_after
 from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
@@ -81,7 +82,7 @@ def create_server(
     hosted = list(channels)
     routes: list[ControllerRouterHandler] = [alive, ready, metrics.scrape, api_router(), *doors]
     access = Access(deployment, front_agents)
-    server = _create(access, [*routes, _slack_route(hosted), *inbox.routes()], hosted, open_metrics=False)
+    server = _create(access, [*routes, _slack_route(hosted), *routing.routes()], hosted, open_metrics=False)
     if origins := cors.listed_origins():
         server.asgi_handler = cors.with_cors(server.asgi_handler, origins)
     return server
@@ -100,6 +101,8 @@ def _create(
         give_up_after(access.client, _PATIENCE)
         async with AsyncExitStack() as closing:
             closing.push_async_callback(access.client.close)
+            if sign_in := access.deployment.people.sign_in:
+                sign_in.use(access.client.connection)
             for channel in hosted:
                 if isinstance(channel, Closes):
                     closing.push_async_callback(channel.aclose)

@@ -50,6 +50,8 @@ local fixed = {
   workers = 'workers', -- hash: worker id -> what it serves
   worker_expiries = 'worker-expiries', -- sorted set: worker id -> when its heartbeat lapses
   tokens = 'tokens', -- hash: token id -> its owner, its rights and the hash of its secret
+  accounts = 'accounts', -- hash: digest of issuer and subject -> an Account
+  account_names = 'account-names', -- hash: a name, address or chat id -> its account
   token_expiries = 'token-expiries', -- sorted set: token id -> when it expires
 }
 -- A script uses few of them, and pays for each that it builds.
@@ -137,6 +139,8 @@ function key.hung_up(ticket) return prefix .. 'hung-up:' .. ticket end
 -- In the directory, and both expiring: a chat token; and a sorted set of a tenant's, by when they expire, for erasure.
 function key.chat_token(id) return prefix .. 'chat-token:' .. id end
 function key.chat_tokens_of(tenant) return prefix .. 'chat-tokens:' .. tenant end
+-- In the directory, expiring: which browser has spent a sign-in link, or a form that waits for a fresh sign-in.
+function key.kept_for_sign_in(name) return prefix .. 'sign-in:' .. name end
 function key.idempotency(digest) return prefix .. 'idempotency:' .. digest end
 -- Expiring string: empty while the decision is queued, then its receipt.
 function key.receipt(ballot) return prefix .. 'receipt:' .. ballot end

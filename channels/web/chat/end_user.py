@@ -10,11 +10,12 @@ from interlock.agents.tools.answers import read_answer
 from interlock.channels.web.access import Access, Identity
 from interlock.channels.web.chat.views import OwnEvent, OwnRequest, OwnRun, ShownRequest, Waiting, Waits, plain_receipt
 from interlock.schemas.authority import objection
-from interlock.schemas.decisions import Answer, Decision, Outcome, Receipt
+from interlock.schemas.decisions import Answer, Decision, Outcome, Receipt, Reject
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.events import Event
 from interlock.schemas.files import File
 from interlock.schemas.journal import Kind
+from interlock.schemas.public_url import where_to_decide
 from interlock.schemas.requests import PendingAction, Request, RequestKind, Settlement
 from interlock.schemas.results import RunResult, RunSummary
 from interlock.schemas.run import RunStatus
@@ -101,6 +102,8 @@ class EndUser:
         if not found.permitted:
             return plain_receipt(Outcome.FORBIDDEN)
         action = found.action
+        if action.fresh_sign_in and not isinstance(decision, Reject):
+            return plain_receipt(Outcome.FORBIDDEN, problem=where_to_decide(action.id, action.fresh_sign_in))
         if action.question is not None and isinstance(decision, Answer) and not action.takes_credential:
             try:
                 read_answer(action.question, "answer", decision.value, "")

@@ -57,6 +57,7 @@ async def decide(request: WebRequest) -> Response[str]:
         decision = _decision(state.action, form)
     except ValueError as error:
         return _request_page(visit, state, 422, problem=str(error), typed=form)
+    await visit.require_fresh(decision, form, f"/requests/{state.action.id}", state)
     receipt = await visit.identity.client.decide(
         state.action.id,
         decision,

@@ -42,6 +42,8 @@ async def decide_selection(request: WebRequest) -> Response[str]:
     if not digests or form.get("verdict") not in decisions:
         raise ValidationException("The form names no decision, or no request")
     states = await _find_all(visit, digests)
+    back = "/selection?" + "&".join(f"request={state.action.id}" for state in states if state)
+    await visit.require_fresh(decisions[form["verdict"]], form, back, *states)
     receipts = await visit.identity.client.decide_many(
         digests, decisions[form["verdict"]], by=visit.identity.voter, idempotency_key=fingerprint(form)
     )

@@ -19,6 +19,7 @@ from interlock.cli.process.logs import Logs
 from interlock.cli.process.serving import LOOPBACK, STAGES, WATCH_INTERVAL, Pace, WorkerSettings, load_agreeing, serve
 from interlock.cli.process.supervisor import supervise
 from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.public_url import public_url
 from interlock.schemas.scope import DEFAULT_TENANT
 
 log = logging.getLogger("interlock.http")
@@ -137,7 +138,8 @@ def _serve_with_local_redis(settings: WorkerSettings, port: int | None, metrics_
             web.check()
 
         def greet() -> None:
-            note(f"Sign in to the inbox:  {sign_in_link(app.client, web.url, options.os_user(), tenant)}")
+            link = public_url() if app.deployment.people.sign_in else None
+            note(f"Sign in to the inbox:  {link or sign_in_link(app.client, web.url, options.os_user(), tenant)}")
             note(f"The HTTP API is at {web.url}/v1")
             if web.metrics_url:
                 note(f"Metrics are at {web.metrics_url}")

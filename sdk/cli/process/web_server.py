@@ -11,6 +11,7 @@ from litestar import Litestar
 
 from interlock import App
 from interlock.broker.transport.loop_thread import LoopThread
+from interlock.channels.web.inbox.oidc.register import register_in
 from interlock.channels.web.server import Listens, TakesHttp, create_metrics_server, create_server
 from interlock.cli.process.serving import LOOPBACK
 from interlock.gateway.mcp.mounting import mcp_routes
@@ -45,6 +46,8 @@ class WebServer:
         for channel in app.channels.values():
             if isinstance(channel, TakesHttp):
                 channel.check()
+        if register := register_in(app.deployment):
+            register.check_for_serving()
         public = create_server(app.deployment, app.channels.values(), mcp_routes(app.deployment), app.agents)
         self._ports = [_Port(public, host, port, "--host or --port")]
         self.url = self._ports[0].url

@@ -25,6 +25,7 @@ CONFINED = {
     "POST /v1/agui/x",
 }
 NEED_NO_TOKEN = {"GET /healthz", "GET /readyz", "GET /sign-in", "GET /static/x", "HEAD /static/x"}
+NEED_NO_TOKEN |= {"GET /sign-in/start", "GET /sign-in/callback"}
 
 
 def decide(user, request, body=APPROVE):
