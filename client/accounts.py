@@ -10,6 +10,7 @@ from interlock.broker.stores.runs import given
 from interlock.broker.transport.script_runner import DIRECTORY
 from interlock.schemas.accounts import Account
 from interlock.schemas.codec import dumps
+from interlock.schemas.ids import new_token
 from interlock.schemas.text import person_key
 
 
@@ -44,7 +45,7 @@ class AccountBook:
 
     async def save(self, account: Account, *, was: Account | None = None) -> Account | None:
         """None if it has changed since it was read, or if another account has one of its names."""
-        account = structs.replace(account, version=account.version + 1)
+        account = structs.replace(account, version=account.version + 1, stamp=new_token())
         change = {"id": account.id, "version": account.version, "stored": dumps(account)}
         names = {"names": account.names, "dropped": was.names if was else []}
         return account if await self._runner.call("save_account", DIRECTORY, change | names) else None

@@ -39,7 +39,7 @@ need_program() {
 apt_install() {
     # One unreachable source fails the update, though the package may well come from another.
     as_root apt-get update -qq >&2 || true
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$1" >&2
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >&2
 }
 
 find_python() {
@@ -103,4 +103,17 @@ need_package() (
 need_dev_tools() (
     cd "$root"
     when_changed dev-tools "$(cat pyproject.toml constraints.txt | cksum)" install_dev_tools
+)
+
+# An OpenID provider for the tests. It is only unpacked, since installing it would start a service on every address.
+need_glewlwyd() (
+    "$venv/glewlwyd/usr/bin/glewlwyd" --version >/dev/null 2>&1 && return
+    has apt-get || { echo "Without apt-get there is no Glewlwyd, so its sign-in test will be skipped" >&2 && return; }
+    echo "Unpacking Glewlwyd into $venv" >&2
+    as_root apt-get update -qq >&2 || true
+    apt_install --no-upgrade $(apt-cache depends glewlwyd | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+    cd "$(mktemp -d)"
+    apt-get download -qq glewlwyd glewlwyd-common libjs-jquery >&2
+    for package in *.deb; do dpkg -x "$package" "$venv/glewlwyd"; done
+    rm -r "$PWD"
 )

@@ -33,6 +33,7 @@ class Account(Struct, frozen=True, omit_defaults=True, kw_only=True):
     failed_at: float = 0
     released: bool = False  # another subject may take its names
     version: int = 0
+    stamp: str = ""  # tells a write that is sent twice from two writes that are alike
 
     @property
     def names(self) -> list[str]:

@@ -51,7 +51,7 @@ async def start(request: WebRequest) -> Response[Any]:
     trip = _Trip(begun["state"], begun["nonce"], begun["code_verifier"], destination, within, sign_ins.now(connection))
     for abandoned in [name for name in request.cookies if name.startswith(_COOKIE)][: 1 - _MOST_TRIPS]:
         response.delete_cookie(abandoned, path="/sign-in")
-    sealed = connection.vault.seal(trip).rstrip("=")
+    sealed = connection.vault.seal(trip)
     return browser.with_cookie(response, request, _COOKIE + trip.state, sealed, _TRIP_SECONDS, "/sign-in")
 
 
@@ -122,7 +122,7 @@ def _trip_of(request: WebRequest) -> _Trip | None:
     if sealed.partition(":")[0] not in connection.vault.names:  # the vault would also open plain text
         return None
     with suppress(ConfigurationError, ValueError):
-        trip = msgspec.convert(connection.vault.open(sealed + "=="), _Trip)
+        trip = msgspec.convert(connection.vault.open(sealed), _Trip)
         if trip.state == state and sign_ins.now(connection) - trip.began_at < _TRIP_SECONDS:
             return trip
     return None

@@ -90,7 +90,7 @@ class Provider:
         except OAuthError as error:
             if error.error in ("invalid_grant", "access_denied", "interaction_required"):
                 raise Refused(f"The provider refused the sign-in ({error.error})") from None
-            raise _unavailable(f"refuses this application ({error.error!s:.60}); check its id and secret") from None
+            raise _unavailable(f"refuses this application ({error.error!s:.60})") from None
         except httpx2.HTTPStatusError as error:
             status, request = error.response.status_code, error.request
             bearer = request.headers.get("Authorization", "").startswith("Bearer")
@@ -120,8 +120,9 @@ class Provider:
             FrameworkIntegration("interlock"),
             client_id=settings.client_id,
             client_secret=settings.secret,
+            # Not among the client's own settings, or a refresh would ask again for scopes that were not granted.
+            authorize_params={"scope": " ".join(dict.fromkeys(["openid", *scopes]))},
             client_kwargs={
-                "scope": " ".join(dict.fromkeys(["openid", *scopes])),
                 "code_challenge_method": "S256",
                 "token_endpoint_auth_method": method if settings.secret else "none",
                 "verify": self._tls,
