@@ -3,11 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from playwright.sync_api import expect
 
 from interlock import App
 from interlock.channels.web.inbox import sign_in_link
 from interlock.cli.process.web_server import WebServer
 from tests.channels.inbox.conftest import Visitor
+from tests.channels.inbox.test_browser import browser  # noqa: F401
 from tests.channels.web.served import PLAIN_HTTP
 from tests.support.servers import RedisServer
 
@@ -63,12 +65,35 @@ def test_without_a_provider_pasting_a_token_is_a_fresh_sign_in(site, alice):
     assert alice.decide(action, "approve").status_code == 200 and not site.is_open(action)
 
 
-def test_signing_out_while_redis_is_down_signs_the_browser_out_and_says_what_is_left(tmp_path):
+def test_a_double_click_on_sign_in_signs_in(site, browser):  # noqa: F811
+    with browser.new_page() as page:
+        sent = []
+
+        def lose_the_first_answer(route):
+            """As a browser does when the second click comes before it."""
+            sent.append(route.request)
+            if len(sent) > 1:
+                return route.continue_()
+            with visitor(site.url, cookies={each["name"]: each["value"] for each in page.context.cookies()}) as twin:
+                assert twin.post("/sign-in", data=route.request.post_data_json).url.path == "/"
+            return route.fulfill(status=204)
+
+        page.goto(f"{site.url}/sign-in")
+        page.route("**/sign-in", lose_the_first_answer)
+        page.get_by_label("Token").fill(sign_in_link(site.client, site.url, "alice", site.tenant))
+        for _ in range(2):
+            page.get_by_role("button", name="Sign in").click()
+        expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+
+def test_signing_out_while_redis_is_down_signs_the_browser_out(tmp_path, browser):  # noqa: F811
     with RedisServer(tmp_path) as redis, (app := App(redis_url=redis.url)).client as client:
         server = WebServer(app, "127.0.0.1", 0)
-        with server.running(), visitor(server.url) as alice:
-            inbox = alice.sign_in(sign_in_link(client, server.url, "alice"))
+        with server.running(), browser.new_page() as page:
+            page.goto(sign_in_link(client, server.url, "alice"))
+            expect(sign_out := page.get_by_role("button", name="Sign out")).to_be_visible()
             redis.kill()
-            assert "This browser is signed out. Redis is not answering" in alice.submit(inbox, "/sign-out").text
+            sign_out.click()
+            expect(page.get_by_role("alert")).to_contain_text("This browser is signed out. Redis is not answering")
             redis.start()
-            assert alice.get("/").url.path == "/sign-in"
+            assert "/sign-in" in page.goto(server.url).url
