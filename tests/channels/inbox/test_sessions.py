@@ -35,8 +35,8 @@ def test_of_several_browsers_one_gets_a_link(site):
     link = sign_in_link(site.client, site.url, "alice", site.tenant)
 
     def use(_):
-        with visitor(site.url) as browser:
-            return browser.sign_in(link).status_code
+        with visitor(site.url) as other:
+            return other.sign_in(link).status_code
 
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(use, range(4))) == [200, 401, 401, 401]
