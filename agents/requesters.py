@@ -14,7 +14,7 @@ async def recognise_in(run: Run, voter: Voter, people: People) -> Voter:
     if voter.standing == "code":
         return voter
     names = [name for name in (run.scope.user, *run.requesters) if name]
-    requesters = [await people.recognise(Voter(name), run.scope.tenant) for name in names]
+    requesters = [await people.recognise(Voter(name, standing="guest"), run.scope.tenant) for name in names]
     if any(voter.name == each.name for each in requesters):
         return structs.replace(voter, requester="yes")
     unsure = any(may_be_one_person(voter, each) for each in requesters)

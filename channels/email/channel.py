@@ -14,10 +14,10 @@ from interlock.agents.channel import Channel, DeliveryError, Deployment
 from interlock.agents.checks import check_flag, checked_address, import_extra, names
 from interlock.channels.email import letters
 from interlock.channels.email.server import Server
-from interlock.channels.view.contents import public_url
 from interlock.schemas.codec import dumps, fingerprint
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.notices import Notice, NoticeKind
+from interlock.schemas.public_url import public_url
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.scope import DEFAULT_TENANT, Scope
 from interlock.schemas.text import person_key

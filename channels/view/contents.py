@@ -1,6 +1,5 @@
 """What there is to read about a request. All of it but the headings may hold a model's or a user's text."""
 
-import os
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -9,8 +8,8 @@ from interlock.channels.view.text import literal, one_line
 from interlock.schemas.decisions import Grant
 from interlock.schemas.durations import written_duration
 from interlock.schemas.journal import REMOVED
+from interlock.schemas.public_url import public_url
 from interlock.schemas.requests import PendingAction, RequestKind, Revision, Settled, Settlement
-from interlock.schemas.text import unquoted
 
 # A heading, and under it a text or some named values.
 Section = tuple[str, str | Mapping[str, Any]]
@@ -128,10 +127,6 @@ def grant_terms(grant: Grant) -> str:
     calls = "calls" if grant.uses is None else f"{grant.uses:,} more call{'s' * (grant.uses > 1)}"
     which = "with the same arguments" if grant.when is None else f"where {grant.when}"
     return f"for {written_duration(grant.seconds)}, {calls} {which}"
-
-
-def public_url() -> str:
-    return unquoted(os.environ.get("INTERLOCK_PUBLIC_URL", "")).rstrip("/")
 
 
 def inbox_url(action: PendingAction) -> str | None:

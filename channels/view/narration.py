@@ -50,7 +50,7 @@ def story(
 
 def rows_of(record: Record, kind: RunKind = "agent") -> list[Row]:
     try:
-        rows = [Row(str(label), str(text), tone) for label, text, tone in _rows(record, kind)]
+        rows = [row._replace(label=str(row.label), text=str(row.text)) for row in _rows(record, kind)]
     except MISSHAPEN:
         return [_damaged(record.seq)]
     if not record.text_removed or (kind == "ask" and not rows):

@@ -10,10 +10,12 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.types import ControllerRouterHandler
 
 from interlock.agents.channel import Channel, Deployment
-from interlock.channels.web import cors, inbox, metrics
+from interlock.channels.web import cors, metrics
 from interlock.channels.web.access import Access, access_of
 from interlock.channels.web.api import api_router
 from interlock.channels.web.bodies import MAX_BODY_BYTES
+from interlock.channels.web.inbox import routing
+from interlock.channels.web.inbox.refusals import page_or_problem
 from interlock.client.inspection import give_up_after
 from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.limits import MIB
@@ -95,7 +97,7 @@ def create_server(
     hosted = list(channels)
     routes: list[ControllerRouterHandler] = [alive, ready, metrics.scrape, api_router(), *doors]
     access = Access(deployment, front_agents)
-    server = _create(access, [*routes, *_chat_routes(hosted), *inbox.routes()], hosted, open_metrics=False)
+    server = _create(access, [*routes, *_chat_routes(hosted), *routing.routes()], hosted, open_metrics=False)
     if origins := cors.listed_origins():
         server.asgi_handler = cors.with_cors(server.asgi_handler, origins)
     return server
@@ -114,6 +116,8 @@ def _create(
         give_up_after(access.client, _PATIENCE)
         async with AsyncExitStack() as closing:
             closing.push_async_callback(access.client.close)
+            if sign_in := access.deployment.people.sign_in:
+                sign_in.use(access.client.connection)
             for channel in hosted:
                 if isinstance(channel, Closes):
                     closing.push_async_callback(channel.aclose)
@@ -123,7 +127,7 @@ def _create(
         route_handlers=routes,
         state=State({"access": access, "open_metrics": open_metrics}),
         lifespan=[lifespan],
-        exception_handlers={Exception: inbox.page_or_problem},
+        exception_handlers={Exception: page_or_problem},
         response_headers={"X-Content-Type-Options": "nosniff"},
         request_max_body_size=MAX_BODY_BYTES,
         debug=False,

@@ -43,6 +43,8 @@ async def decide_selection(request: WebRequest) -> Response[str]:
     if not digests or form.get("verdict") not in decisions:
         raise ValidationException("The form names no decision, or no request")
     states, key = await find_all(visit, digests), receipts.key_of(visit, form, digests)
+    back = "/selection?" + "&".join(f"request={state.action.id}" for state in states.values() if state)
+    await visit.require_fresh(decisions[form["verdict"]], form, back, *states.values())
     decide = partial(visit.identity.client.decide, by=visit.identity.voter, idempotency_key=key)
     fates = await asyncio.gather(*(decide(each, decisions[form["verdict"]], digest=digests[each]) for each in digests))
     # No redirect, since a proxy may refuse a header that names so many requests.
