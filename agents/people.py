@@ -66,6 +66,9 @@ class SignIn(Protocol):
 
     async def find(self, names: Sequence[str]) -> Account | None: ...
 
+    async def members(self, group: str) -> list[Account]:
+        """Those who were in it when the provider was last asked."""
+
     async def current(self, account: Account) -> Account:
         """Asks the provider again if that is due."""
 
@@ -102,9 +105,18 @@ class People:
             }
         else:
             listed = dict(self._by_name)
-        return [
-            name for name, person in listed.items() if person and group in person.groups and person.belongs_to(tenant)
-        ]
+        found = [name for name, each in listed.items() if each and group in each.groups and each.belongs_to(tenant)]
+        accounts = await self.sign_in.members(group) if self.sign_in else []
+        return found + [each.name for each in accounts if tenant in each.rights]
+
+    async def address_of(self, voter: Voter, tenant: str) -> str | None:
+        """Where to write to someone who has been recognised, if they belong to this tenant."""
+        if voter.standing == "guest":
+            return None
+        if (person := await self.person(voter.name)) and person.email:
+            return person.email
+        account = await self.sign_in.find([voter.address]) if self.sign_in and voter.address else None
+        return voter.address if account and tenant in account.rights else None
 
     async def name_of_slack_user(self, user_id: str) -> str:
         """Someone who is not listed goes by `slack:<id>`."""
@@ -151,12 +163,13 @@ class People:
         names = (known.name, known.alias, known.teams_alias, person.email if person else None)
         account = await self.sign_in.find([person_key(name) for name in names if name])
         if account is None:
-            return known
+            return structs.replace(known, unmatched="listing") if person else known
         if person is None:
-            name = await self.listed_name(account.names) or account.name
-            known = await self._as_listed(structs.replace(voter, name=name), tenant)
+            listed = await self.listed_name(account.names)
+            known = await self._as_listed(structs.replace(voter, name=listed or account.name), tenant)
+            known = structs.replace(known, unmatched=None if listed else "account")
         alias, in_teams = known.alias or account.slack, known.teams_alias or account.teams
-        known = structs.replace(known, alias=alias, teams_alias=in_teams)
+        known = structs.replace(known, alias=alias, teams_alias=in_teams, address=known.address or account.email)
         return known if known.standing == "guest" else (await self.sign_in.current(account)).applied_to(known, tenant)
 
     async def _as_listed(self, voter: Voter, tenant: str) -> Voter:
@@ -171,13 +184,16 @@ class People:
             name = await self.name_of_teams_user(name.removeprefix(TEAMS_PREFIX))
         groups = tuple(map(person_key, voter.groups))
         person = await self.person(name)
+        is_own = person and person.email and await self.name_of_email(person.email) == name
+        address = person_key(person.email) if person and person.email and is_own else None
+        voter = structs.replace(voter, address=address, unmatched=None)
         if person is None:
             alias, in_teams = (None if each == name else each for each in (alias, in_teams))
             return structs.replace(voter, name=name, groups=groups, alias=alias, teams_alias=in_teams)
         in_teams = person_key(TEAMS_PREFIX + person.teams) if person.teams else in_teams
         alias = person_key(SLACK_PREFIX + person.slack) if person.slack else alias
         if person.tenants and not person.belongs_to(tenant):
-            return Voter(name, voter.channel, "guest", alias=alias, teams_alias=in_teams)
+            return Voter(name, voter.channel, "guest", alias=alias, teams_alias=in_teams, address=address)
         if person.belongs_to(tenant):
             groups += tuple(person.groups)
         return structs.replace(voter, name=name, groups=groups, alias=alias, teams_alias=in_teams, requester="no")

@@ -39,8 +39,10 @@ class AccountBook:
         """Redis's time, once anything has been read."""
         return self._runner.now(DIRECTORY) / 1000
 
-    async def find(self, names: Sequence[str] = (), *, id: str | None = None) -> list[Account]:
-        found = await self._runner.call("read_accounts", DIRECTORY, given(names=names, id=id))
+    async def find(
+        self, names: Sequence[str] = (), *, id: str | None = None, group: str | None = None
+    ) -> list[Account]:
+        found = await self._runner.call("read_accounts", DIRECTORY, given(names=names, id=id, group=group))
         return [msgspec.json.decode(each, type=Account) for each in found]
 
     async def save(self, account: Account, *, was: Account | None = None) -> Account | None:

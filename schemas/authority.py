@@ -10,7 +10,7 @@ from interlock.schemas.scope import Scope
 from interlock.schemas.terms import Part
 from interlock.schemas.text import person_key
 
-_LIST_THEM = "list their Slack or Teams ids in people"
+_LIST_THEM = "list their Slack or Teams ids, and for sign-in their addresses, in people"
 
 
 def objection(voter: Voter, request: Request, scope: Scope, *, override: bool = False) -> str | None:
@@ -87,12 +87,14 @@ def _doubt_about(voter: Voter) -> str | None:
 
 
 def may_be_one_person(voter: Voter, other: Voter | Vote) -> bool:
-    """An unlisted user of a chat may be anyone whose id there is not known."""
+    """An unlisted user of a chat may be anyone whose id there is not known. So may an unlisted account."""
     names = voter.name, other.by if isinstance(other, Vote) else other.name
     known = {
         "slack:": voter.slack_id_known and other.slack_id_known,
         "teams:": voter.teams_id_known and other.teams_id_known,
     }
+    if {voter.unmatched, other.unmatched} == {"account", "listing"}:
+        return not (any(known.values()) or (voter.address_known and other.address_known))
     return any(name.startswith(chat) for name in names for chat, both in known.items() if not both)
 
 
@@ -117,6 +119,8 @@ def standing_votes(request: Request, today: Mapping[Vote, Voter], scope: Scope) 
                 by=voter.name,
                 slack_id_known=voter.slack_id_known,
                 teams_id_known=voter.teams_id_known,
+                address_known=voter.address_known,
+                unmatched=voter.unmatched,
                 parts=parts,
             )
     return tuple(standing.values())

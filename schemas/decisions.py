@@ -82,6 +82,10 @@ def as_decision(decision: object) -> Decision:
     raise TypeError(f"a decision is True, False, Approve(), Reject() or Answer(), not {type(decision).__name__}")
 
 
+# Under sign-in: a provider's account that is not listed in `people`, or a listed person who has no account.
+Unmatched = Literal["account", "listing"] | None
+
+
 class Voter(Struct, frozen=True, omit_defaults=True):
     """Who decides, and on whose word.
 
@@ -99,6 +103,12 @@ class Voter(Struct, frozen=True, omit_defaults=True):
     teams_alias: str | None = None  # `teams:<id>`, for a listed person
     signed_in_at: float | None = None  # to the inbox, in Unix seconds by Redis's clock
     lapsed: bool = False  # a guest because the identity provider no longer vouches for them
+    address: str | None = None  # an e-mail address that stands for them alone
+    unmatched: Unmatched = None
+
+    @property
+    def address_known(self) -> bool:
+        return self.address is not None
 
     @property
     def teams_id_known(self) -> bool:
@@ -109,7 +119,7 @@ class Voter(Struct, frozen=True, omit_defaults=True):
         return self.alias is not None or self.name.startswith("slack:")
 
     def is_among(self, names: tuple[str, ...]) -> bool:
-        spellings = {"*", self.alias, self.teams_alias, *(f"group:{group}" for group in self.groups)}
+        spellings = {"*", self.alias, self.teams_alias, self.address, *(f"group:{group}" for group in self.groups)}
         if not self.name.startswith("group:"):  # someone who calls themselves `group:sre` is not that group
             spellings.add(self.name)
         return not spellings.isdisjoint(map(person_key, names))

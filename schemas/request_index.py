@@ -81,9 +81,8 @@ def term(tenant: str, fact: Fact, value: str = "") -> str:
 
 
 def own_names(voter: Voter) -> list[str]:
-    return [
-        name for name in dict.fromkeys((voter.name, voter.alias, voter.teams_alias)) if name and not _is_shared(name)
-    ]
+    names = dict.fromkeys((voter.name, voter.alias, voter.teams_alias, voter.address))
+    return [name for name in names if name and not _is_shared(name)]
 
 
 def shared_names(voter: Voter) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from interlock.schemas.codec import canonical
-from interlock.schemas.decisions import Grant, Voter
+from interlock.schemas.decisions import Grant, Unmatched, Voter
 from interlock.schemas.grants import ActiveGrant, narrowest
 from interlock.schemas.returnable import Returnable
 from interlock.schemas.rules import Cause
@@ -71,6 +71,8 @@ class Vote(Struct, frozen=True, omit_defaults=True):
     parts: tuple[int, ...] = ()  # those of the terms' `needs` that admit the voter
     grant: Grant | None = None
     teams_id_known: bool = False
+    address_known: bool = False
+    unmatched: Unmatched = None
 
     @property
     def voter(self) -> Voter:

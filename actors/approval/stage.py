@@ -16,6 +16,7 @@ from interlock.actors.transitions.decisions import Edit, Reading
 from interlock.actors.transitions.ending import cancellation, end
 from interlock.agents.tools.answers import read_answer
 from interlock.agents.values.secrets import find_secrets, replaced
+from interlock.schemas.accounts import ProviderUnavailableError
 from interlock.schemas.authority import is_fresh, objection
 from interlock.schemas.decisions import Ballot, Receipt
 from interlock.schemas.errors import ConfigurationError
@@ -37,9 +38,11 @@ async def decide(job: Job) -> None:
         counts = request is not None and ballot.verdict != "reject"
         earlier = await voters.earlier_voters(job, request) if request and counts else {}
     except Exception as error:
-        log_failure(f"the people lookup failed, so the decision of {ballot.voter.name!r} is refused", error)
+        is_away = isinstance(error, ProviderUnavailableError)
+        cause = "the identity provider is not answering" if is_away else "the people lookup failed"
+        log_failure(f"{cause}, so the decision of {ballot.voter.name!r} is refused", error)
         unread = structs.replace(ballot, note="", grant=None)
-        await job.commit(lambda change: decisions.unrecognised(change, unread))
+        await job.commit(lambda change: decisions.unrecognised(change, unread, cause))
         return
     # An entry's id is the time at which Redis stored it.
     cast_at = job.step.at or int(job.delivery.entry.id.partition("-")[0])

@@ -75,8 +75,8 @@ def decide(change: Change, request: Request, ballot: Ballot, reading: Reading, c
     return receipt
 
 
-def unrecognised(change: Change, ballot: Ballot) -> Receipt:
-    message = f"the people lookup failed, so {ballot.voter.name} could not be recognised; try again"
+def unrecognised(change: Change, ballot: Ballot, cause: str) -> Receipt:
+    message = f"{cause}, so {ballot.voter.name} could not be recognised; try again"
     return _note(change, ballot, Receipt(Outcome.FORBIDDEN, message))
 
 
@@ -206,6 +206,8 @@ def _as_vote(
         parts,
         ballot.grant,
         voter.teams_id_known,
+        voter.address_known,
+        voter.unmatched,
     )
 
 

@@ -15,6 +15,7 @@ from interlock.agents.checks import check_flag, checked_address, import_extra, n
 from interlock.channels.email import letters
 from interlock.channels.email.server import Server
 from interlock.schemas.codec import dumps, fingerprint
+from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.notices import Notice, NoticeKind
 from interlock.schemas.public_url import public_url
@@ -111,7 +112,7 @@ class Email(Channel):
                 self._add_outcome(memory.unsent, _Letter(notice.id, mailed.thread, mailed.subject, text, mailed.to))
         elif mailed is None or notice.kind in _LEADS:
             if not (to := await self._recipients(action)):
-                log.warning("nobody is mailed about %s: no approver has a Person(email=), and to= has none", action.id)
+                log.warning("nobody is mailed about %s: no approver's address is known, and to= has none", action.id)
                 return
             # One mail for the requests of a turn that go to the same people.
             others = notice.run.interrupt.pendings if notice.run.interrupt and mailed is None else ()
@@ -135,15 +136,15 @@ class Email(Channel):
         """Those who are asked and have not voted. The run's own user is mailed only if it is for them alone."""
         tenant, user = action.scope.tenant, person_key(action.scope.user or "")
         asked = [*(action.approvers or ()), *([user] if user and action.question and action.question.plain else [])]
-        found = {}
+        people, found = self._people, {}
         for approver in asked:
             is_group = approver.startswith("group:")
-            for name in await self._people.members(approver.removeprefix("group:"), tenant) if is_group else [approver]:
-                person = await self._people.person(name)
-                if person and person.email and (person.belongs_to(tenant) or not person.tenants):
-                    found[name] = person.email
-        if len(found) > 1 and not (action.question and action.question.plain):
-            found.pop(user, None)
+            for name in await people.members(approver.removeprefix("group:"), tenant) if is_group else [approver]:
+                voter = await people.recognise(Voter(name, standing="member"), tenant)
+                if (not is_group or voter.is_among((approver,))) and (to := await people.address_of(voter, tenant)):
+                    found[voter.name] = to
+        if user and len(found) > 1 and not (action.question and action.question.plain):
+            found.pop((await people.recognise(Voter(user, standing="guest"), tenant)).name, None)
         return sorted({*self._to.get(tenant, ()), *(found[name] for name in found if name not in action.votes)})
 
     async def _send_first(self, unsent: list[_Letter]) -> None:

@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from interlock.channels.view.text import literal, one_line
-from interlock.schemas.decisions import Grant
+from interlock.schemas.decisions import Answer, Approve, Grant
 from interlock.schemas.durations import written_duration
 from interlock.schemas.journal import REMOVED
 from interlock.schemas.public_url import public_url
 from interlock.schemas.requests import PendingAction, RequestKind, Revision, Settled, Settlement
+from interlock.schemas.text import MASK
 
 # A heading, and under it a text or some named values.
 Section = tuple[str, str | Mapping[str, Any]]
@@ -104,6 +105,18 @@ def decided(action: PendingAction, settlement: Settlement | None = None) -> Iter
         yield _answer(action, settlement.value)
 
 
+def said(decision: Approve | Answer, action: PendingAction) -> Iterator[tuple[str, str]]:
+    """What a decision that is not sent yet says, apart from an edit."""
+    if isinstance(decision, Answer):
+        heading, text = _answer(action, decision.value)
+        yield heading, MASK if action.takes_credential else text
+        return
+    if decision.grant:
+        yield "Grant", grant_terms(decision.grant)
+    if decision.note:
+        yield "Note", decision.note
+
+
 def outcome(settlement: Settlement) -> str:
     if settlement.outcome in _UNSIGNED_OUTCOMES:
         return _UNSIGNED_OUTCOMES[settlement.outcome]
@@ -167,7 +180,7 @@ def _in_brackets(names: tuple[str, ...]) -> str:
     return f" ({', '.join(names)})" if names else ""
 
 
-def _answer(action: PendingAction, value: Any) -> Section:
+def _answer(action: PendingAction, value: Any) -> tuple[str, str]:
     question = action.question
     text = value if isinstance(value, str) else literal(value)
     if question is None:

@@ -1,5 +1,6 @@
 """Against aiosmtpd, which demands STARTTLS and a password."""
 
+import asyncio
 import email
 import email.policy
 import re
@@ -16,7 +17,7 @@ from interlock.channels.email import Email
 from interlock.cli.process.web_server import WebServer
 from tests.channels.web.served import PLAIN_HTTP
 from tests.support.kit import StrictModel, calls, decide, mailer, pause, run
-from tests.support.servers import unused_port
+from tests.support.servers import drop_connections, unused_port
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data is deprecated")
@@ -78,6 +79,8 @@ def office(certificate, monkeypatch):
     monkeypatch.setenv("SMTP_URL", f' "smtp://app:p%40ss%2Fword@127.0.0.1:{office.server.port}"\n')
     monkeypatch.setenv("INTERLOCK_PUBLIC_URL", "https://inbox.example.com/")
     yield office
+    office.server.loop.call_soon_threadsafe(office.server.server.close)
+    asyncio.run_coroutine_threadsafe(drop_connections(), office.server.loop).result()
     office.server.stop()
 
 

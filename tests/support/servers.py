@@ -1,5 +1,6 @@
 """Real Redis servers on loopback."""
 
+import asyncio
 import contextlib
 import itertools
 import os
@@ -176,3 +177,13 @@ def stored_values(connection, namespace):
     }
     keys = connection.scan_iter(f"{namespace}:*", count=1000)
     return {key.decode(): readers[connection.type(key)](key) for key in keys}
+
+
+async def drop_connections():
+    """For a server that has stopped listening. A worker may still be sending, and a socket left open is a warning."""
+    loop = asyncio.get_running_loop()
+    for _ in range(3):  # the turns in which a connection that was just accepted gets its transport
+        await asyncio.sleep(0)
+    for transport in list(loop._transports.values()):
+        transport.abort()
+    await asyncio.sleep(0)

@@ -15,6 +15,7 @@ import aiohttp
 from aiohttp import web
 
 from tests.support.block_kit import MOST_CHARACTERS, Invalid, TooLong, check_message, check_view, texts
+from tests.support.servers import drop_connections
 
 SIGNING_SECRET = "signing-secret"
 APP_TOKEN = "xapp-1-test"
@@ -88,6 +89,7 @@ class SlackServer:
 
     def __exit__(self, *_):
         self._run(self._runner.cleanup())
+        self._run(drop_connections())
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
 

@@ -15,6 +15,12 @@ return each_input(function(input)
     if redis.call('HGET', key.account_names, name) == input.id then redis.call('HDEL', key.account_names, name) end
   end
   for _, name in ipairs(input.names) do redis.call('HSET', key.account_names, name, input.id) end
+  for _, group in ipairs(before and cjson.decode(before).groups or {}) do
+    redis.call('ZREM', key.account_groups, group .. '\n' .. input.id)
+  end
+  for _, group in ipairs(cjson.decode(input.stored).groups or {}) do
+    redis.call('ZADD', key.account_groups, 0, group .. '\n' .. input.id)
+  end
   redis.call('HSET', key.accounts, input.id, input.stored)
   return 1
 end)

@@ -52,6 +52,7 @@ local fixed = {
   tokens = 'tokens', -- hash: token id -> its owner, its rights and the hash of its secret
   accounts = 'accounts', -- hash: digest of issuer and subject -> an Account
   account_names = 'account-names', -- hash: a name, address or chat id -> its account
+  account_groups = 'account-groups', -- sorted set, by text: a group, a line end and the id of an account that is in it
   token_expiries = 'token-expiries', -- sorted set: token id -> when it expires
 }
 -- A script uses few of them, and pays for each that it builds.

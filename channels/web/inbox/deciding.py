@@ -47,7 +47,8 @@ async def decide(request: WebRequest) -> Response[str]:
         decision = draft.decision(form.get("note", "").strip()) if draft else _decision(state.action, form)
     except ValueError as error:
         return await _request_page(visit, state, 422, problem=str(error), typed=form)
-    await visit.require_fresh(decision, form, f"/requests/{state.action.id}", state)
+    diff = list(edits.diff(state.action, draft.read())) if draft and state.action.fresh_sign_in else []
+    await visit.require_fresh(decision, form, f"/requests/{state.action.id}", state, diff=diff)
     receipt = await visit.identity.client.decide(
         state.action.id,
         decision,

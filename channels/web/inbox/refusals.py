@@ -10,6 +10,7 @@ from interlock.channels.web.inbox import receipts
 from interlock.channels.web.inbox.rendering import page
 from interlock.channels.web.inbox.session import WebRequest
 from interlock.channels.web.problems import problem_response
+from interlock.schemas.accounts import ProviderUnavailableError
 from interlock.schemas.errors import ErrorCode, InterlockError, RedisUnavailableError
 
 _FOR_PROGRAMS = ("v1", "mcp")
@@ -24,6 +25,9 @@ def refuse(request: WebRequest, error: HTTPException) -> Response[str]:
 def explain(request: WebRequest, error: InterlockError) -> Response[Any]:
     if isinstance(error, RedisUnavailableError):
         return _outage(request, error)
+    if isinstance(error, ProviderUnavailableError):
+        message = f"{error}, so your sign-in cannot be checked. Nothing was changed. This page opens by itself later."
+        return _waiting(request, "the identity provider", str(error), message)
     if error.code == ErrorCode.UNKNOWN_RUN:
         message = "There is no such run in your tenant. It may have been erased, or deleted by retention."
         return _refusal(request, HTTPStatus.NOT_FOUND, message)
@@ -59,10 +63,21 @@ def _outage(request: WebRequest, error: RedisUnavailableError) -> Response[Any]:
     message = f"{cause}. This page opens by itself when Redis is back."
     if "sent" in request.query_params:
         message += " It then says of your decision whether it was stored. Reloading sends nothing."
+    return _waiting(request, "Redis", cause, message)
+
+
+def _waiting(request: WebRequest, service: str, cause: str, message: str) -> Response[str]:
     # What signs in or out is not to be repeated.
     path = "/" if request.url.path.startswith("/sign-") else "/" + request.url.path.lstrip("/")
     address = f"{path}?{request.url.query}" if request.url.query and path == request.url.path else path
-    return _refusal(request, status, message, heading="Waiting for Redis", outage=cause, address=address)
+    return _refusal(
+        request,
+        HTTPStatus.SERVICE_UNAVAILABLE,
+        message,
+        heading=f"Waiting for {service}",
+        outage=cause,
+        address=address,
+    )
 
 
 def _refusal(request: WebRequest, status: HTTPStatus, message: str, **context: Any) -> Response[str]:

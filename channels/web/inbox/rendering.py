@@ -75,6 +75,9 @@ _templates.tests["overdue"] = is_overdue
 _templates.globals.update(dict.fromkeys(("address", "version", "outage", "refused", "sent"), ""))
 
 
+_UNSET: dict[str, Any] = {"visitor": None, "problem": "", "typed": {}, "choice_of_tenants": False, "kept": None}
+
+
 def page(template: str, status: int = 200, **context: Any) -> Response[str]:
-    html = _templates.get_template(f"{template}.html").render({"visitor": None, "problem": "", "typed": {}} | context)
+    html = _templates.get_template(f"{template}.html").render(_UNSET | context)
     return Response(html, status_code=status, media_type=MediaType.HTML, headers=HEADERS)

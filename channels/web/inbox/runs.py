@@ -59,7 +59,7 @@ def _audit_status(identity: Identity, trails: list[Trail]) -> AuditStatus:
     if problems := problems + [problem for problem in broken if problem != KEY_NEEDED]:
         return AuditStatus("bad", "Does not verify", problems)
     if not may_audit:
-        return AuditStatus("quiet", "Not checked", ["Your token lacks the audit right."])
+        return AuditStatus("quiet", "Not checked", ["You lack the audit right."])
     if broken:
         return AuditStatus("attention", "Not checked", ["This server needs INTERLOCK_AUDIT_KEY to check it."])
     if trails[0].unrecorded:

@@ -1,12 +1,15 @@
 """Who is visiting. The cookie holds a session, which is checked at every request."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from litestar import Response
-from litestar.exceptions import NotAuthorizedException, ServiceUnavailableException
+from litestar.exceptions import NotAuthorizedException
 from msgspec import structs
 
+from interlock.channels.view import contents
+from interlock.channels.view.edits import Line
 from interlock.channels.view.fields import Form
 from interlock.channels.web.access import Access, Identity, access_of
 from interlock.channels.web.inbox import kept
@@ -22,9 +25,8 @@ from interlock.channels.web.inbox.browser import (
 from interlock.channels.web.inbox.oidc.register import register_in
 from interlock.channels.web.inbox.rendering import page
 from interlock.client import sign_ins
-from interlock.schemas.accounts import ProviderUnavailableError
 from interlock.schemas.authority import is_fresh
-from interlock.schemas.decisions import Decision, Reject
+from interlock.schemas.decisions import Answer, Decision, Reject
 from interlock.schemas.ids import locate_request, parse_request_id, parse_run_id
 from interlock.schemas.requests import RequestState
 from interlock.schemas.tokens import LINK_LABEL, Right, Token
@@ -58,7 +60,7 @@ class Visit:
         elsewhere = set(tenants) - {token.tenant}
         if elsewhere and request.method == "GET" and await tenant_behind(access, request.url.path) in elsewhere:
             raise Detour(leading_to("/tenants", asked_for(request)))
-        draft = await kept.find(identity, request.query_params.get("draft"))
+        draft = await kept.unsent_at(identity, asked_for(request))
         request.state.visit = visit = cls(request, identity, tenants, draft)  # so that an error's page says who it is
         return visit
 
@@ -66,13 +68,20 @@ class Visit:
         form = await own_form(self.request, SESSION_COOKIE)
         return await kept.form_of(self.identity, form["kept"], self.request.url.path) if "kept" in form else form
 
-    async def require_fresh(self, decision: Decision, form: Form, back: str, *states: RequestState | None) -> None:
+    async def require_fresh(
+        self, decision: Decision, form: Form, back: str, *states: RequestState | None, diff: Sequence[Line] = ()
+    ) -> None:
         """Keeps the form and sends the visitor to sign in again, if the worker would refuse it for that."""
         limits = [state.action.fresh_sign_in for state in states if state and not state.settlement]
         within = min(filter(None, limits), default=None)
         now = sign_ins.now(self.identity.client.connection)
         if within and not isinstance(decision, Reject) and not is_fresh(self.identity.voter, within, now):
-            draft = await kept.keep(self.identity, form, self.request.url.path, back)
+            said = (
+                []
+                if diff and isinstance(decision, Answer)
+                else list(contents.said(decision, next(filter(None, states)).action))
+            )
+            draft = await kept.keep(self.identity, form, self.request.url.path, back, list(diff), said)
             raise Detour(leading_to("/sign-in", f"/drafts/{draft.id}", within=within))
 
     def page(self, template: str, status: int = 200, **context: Any) -> Response[str]:
@@ -93,10 +102,7 @@ async def session_of(request: WebRequest) -> tuple[Token, tuple[str, ...]]:
         return token, ()
     if register is None or token.account is None or (account := await register.find(id=token.account)) is None:
         raise NotAuthorizedException
-    try:
-        account = await register.current(account)
-    except ProviderUnavailableError as error:
-        raise ServiceUnavailableException(f"{error}, so your sign-in cannot be checked. Nothing was changed") from None
+    account = await register.current(account)
     if token.tenant not in account.rights or token.created_at < account.since:
         raise NotAuthorizedException
     return structs.replace(token, rights=account.rights[token.tenant]), tuple(account.rights)

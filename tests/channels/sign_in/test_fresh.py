@@ -83,7 +83,7 @@ def test_an_approval_counts_under_terms_that_are_no_stricter(approvers):
 
 def test_the_inbox_has_one_sign_in_again_and_keeps_a_secret_answer_unseen(company, ann):
     action = company.open("confirm_payment")
-    [field] = re.findall(r'type="password" name="(.*?)"', ann.get(f"/requests/{action.id}").text)
+    [field] = re.findall(r'class="code masked" name="(.*?)"', ann.get(f"/requests/{action.id}").text)
     asked = ann.decide(action, "answer", **{field: "97531x"})
     assert "within the last 5m" in asked.text
     back = company.sign_in("ann", asked, ann).landed
@@ -91,6 +91,26 @@ def test_the_inbox_has_one_sign_in_again_and_keeps_a_secret_answer_unseen(compan
     assert "Send it" not in company.member("bob").get(back.url).text
     assert send_kept(ann, back).status_code == 200
     assert company.output(action) == "x13579"
+
+
+def test_a_kept_edit_is_shown_on_its_own_page_alone_until_it_is_sent(company, ann):
+    action, other = company.migrate("api"), company.migrate("web")
+    form = ann.get(f"/requests/{action.id}/edit?whole=1")
+    [field] = re.findall(r'<textarea[^>]* name="(.*?)"', form.text)
+    confirm = ann.submit(form, **{field: '{"service": "ledger", "env": "staging"}'})
+    asked = ann.submit(confirm, f"/requests/{action.id}", verdict="edit", note="the right one")
+    back = company.sign_in("ann", asked, ann).landed
+    assert [each in back.text for each in ("ledger", "the right one", 'name="verdict"')] == [True, True, False]
+    assert "Send it" not in ann.get(f"/requests/{other.id}?{back.url.query.decode()}").text
+    assert send_kept(ann, back).status_code == 200
+    assert company.output(action).endswith("ledger migrated on staging")
+
+
+def test_a_kept_vote_that_was_sent_is_not_called_unsent(company, ann):
+    company.rule(approval=FRESH | {"quorum": 2})
+    back = company.sign_in("ann", ann.decide(company.migrate(), "approve"), ann).landed
+    assert "1 of 2" in send_kept(ann, back).text
+    assert "not sent yet" not in ann.get(back.url).text
 
 
 def test_a_selection_waits_for_the_sign_in_and_a_rejection_does_not(company, ann):

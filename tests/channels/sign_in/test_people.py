@@ -6,7 +6,9 @@ import pytest
 
 from interlock import Person
 from interlock.agents.people import People
+from interlock.broker.transport.loop_thread import client_loop
 from interlock.channels import Voter
+from interlock.channels.email import Email
 from tests.channels.sign_in.conftest import is_signed_in
 from tests.support.oidc_server import DIRECTORY
 
@@ -93,6 +95,54 @@ def test_a_requester_from_any_channel_cannot_approve_in_the_inbox(company, ann):
     for name in names:
         action = company.requested_by(name)
         assert "started this run" in browser.decide(action, "approve", digest=action.digest).text
+
+
+@pytest.mark.parametrize("inbox_first", [True, False])
+def test_a_listed_person_with_no_address_and_an_unlisted_account_may_be_one(company, inbox_first):
+    listed, ann = company.list("ann", slack="U1", groups=["staff"]), company.member("ann")
+    company.rule(approval={"approvers": ["group:staff"], "quorum": 2})
+    action, own = company.migrate(), company.requested_by(listed)
+    ways = [
+        lambda: ann.decide(action, "approve", digest=action.digest).text,
+        lambda: company.client.decide(action.id, True, by=Voter(listed, "chat", "member")).message,
+    ]
+    first, second = (way() for way in (ways if inbox_first else ways[::-1]))
+    assert ("1 of 2" in first, "cannot be told apart" in second, company.is_open(action)) == (True, True, True)
+    assert "cannot be told apart" in ann.decide(own, "approve", digest=own.digest).text
+    company.list("ann", slack="U1", groups=["staff"], email=company.address("another"))
+    ways[inbox_first]()
+    assert not company.is_open(action)
+
+
+def test_a_run_under_ones_address_does_not_wait_for_oneself(company):
+    company.list("ann", email=company.address("ann"))
+    ann = company.member("ann")
+    company.rule(approval={"approvers": ["group:staff"]})
+    own, other = company.requested_by(company.address("ann")), company.migrate()
+    page = ann.get("/?mine=1").text
+    assert (own.id in page, other.id in page) == (False, True)
+
+
+def test_mail_follows_the_providers_groups_and_removals(company):
+    olga = company.list("olga", email=company.address("olga"))
+    for who, group in (("olga", "staff"), ("ann", "sre"), ("bob", "sre"), ("eve", "sre-2"), ("cy", "staff")):
+        company.member(who, group)
+    company.rule(approval={"approvers": ["group:sre", olga, company.address("cy")]})
+    action, email = company.migrate(), Email("interlock@example.com")
+    email.attach(company.app.deployment)
+
+    async def recipients():
+        company.register.use(company.client.aio.connection)
+        return await email._recipients(action)
+
+    def mailed():
+        return [each.partition("@")[0] for each in client_loop().run(recipients())]
+
+    assert mailed() == ["ann", "bob", "cy", "olga"]
+    company.dismiss("olga")
+    company.hire("bob")["groups"] = ["staff"]
+    company.let_recheck_pass()
+    assert mailed() == ["ann", "cy"]
 
 
 def test_an_oid_counts_only_from_entra(company):

@@ -71,8 +71,9 @@ def test_an_outage_lets_nobody_in_and_removes_nobody(company, part):
     company.provider.down = {part}
     company.let_recheck_pass()
     page = ann.get("/")
-    assert (page.status_code, "identity provider" in page.text) == (503, True)
-    assert company.migrate() is not None
+    assert (page.status_code, 'data-outage="The identity provider' in page.text) == (503, True)
+    refused = company.client.decide(company.migrate().id, True, by=company.address("ann"))
+    assert "the identity provider is not answering" in refused.message
     company.provider.down = set()
     until(lambda: ann.get("/").status_code == 200)
     assert is_signed_in(ann) and company.migrate() is None

@@ -68,7 +68,7 @@ def test_a_token_from_the_command_line_works_on_the_dev_server(tmp_path):
 
 @pytest.mark.also_in_memory("save_token", "read_tokens", "revoke_token")
 def test_a_chat_token_is_brief_stands_alone_and_is_listed_apart(client):
-    issued = client.tokens.create("Eve", rights=["chat"], tenant="acme")
+    issued = client.tokens.create("eve", rights=["chat"], tenant="acme")
     token = client.tokens.verify(issued.secret)
     assert token.expires_at - token.created_at == pytest.approx(15 * 60)
     assert (client.tokens.list(), client.tokens.list(tenant="acme", chat=True)) == ([], [token])

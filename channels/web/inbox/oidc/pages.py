@@ -17,7 +17,7 @@ from interlock.channels.web.inbox.session import session_of, tenant_behind
 from interlock.channels.web.inbox.signing_in import demanded, enter, new_session, sign_in_form
 from interlock.client import sign_ins
 from interlock.schemas.accounts import ProviderUnavailableError
-from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.errors import ConfigurationError, RedisUnavailableError
 from interlock.schemas.public_url import public_url
 from interlock.schemas.tokens import Token
 
@@ -66,6 +66,8 @@ async def finish(request: WebRequest) -> Response[Any]:
     except (Refused, ProviderUnavailableError) as error:
         status = 403 if isinstance(error, Refused) else 502
         response = sign_in_form(request, trip.destination, status, f"{error}.", trip.within)
+    except RedisUnavailableError:
+        response = sign_in_form(request, trip.destination, 503, "Redis is not answering. Try again.", trip.within)
     response.delete_cookie(_COOKIE + trip.state, path="/sign-in")
     return response
 

@@ -54,6 +54,9 @@ class Register:
     async def find(self, names: Sequence[str] = (), *, id: str | None = None) -> Account | None:
         return min(await self._book.find(names, id=id), key=lambda each: each.released, default=None)
 
+    async def members(self, group: str) -> list[Account]:
+        return await self._book.find(group=group)
+
     async def enrol(self, claims: Claims, tokens: "Tokens") -> Account:
         """For someone who has just signed in. Raises `Refused` if they get no tenant."""
         book, subject = self._book, claims.id_token["sub"]

@@ -2,7 +2,8 @@
 const KINDS = {
   outage: { heading: "Not up to date.", text: (cause) => `${cause}. Trying again.`, blocks: true },
   offline: { heading: "Not up to date.", text: () => "The server is not answering. Trying again.", blocks: true },
-  "signed-out": { heading: "You are signed out.", text: () => "", link: "Sign in again", blocks: true },
+  // In another tab, so that what was typed here stays.
+  "signed-out": { heading: "You are signed out.", text: () => "", link: "Sign in again", target: "_blank", blocks: true },
   "other-account": {
     heading: "The account has changed.",
     text: (who) => `This browser is now signed in as ${who}, and this page was opened under another name.`,
@@ -23,11 +24,11 @@ function element(name, textContent, properties = {}) {
 
 // A screen reader speaks an alert when it is added, so it is made anew, and only when there is news.
 function draw(...more) {
-  const { heading, text, link } = KINDS[shown.kind];
+  const { heading, text, link, target = "" } = KINDS[shown.kind];
   const notice = element("p", "", { id: shown.kind, className: "notice attention" });
   notice.setAttribute("role", "alert");
   notice.append(element("strong", heading), ` ${text(shown.detail)} `, ...more);
-  if (link) notice.append(element("a", link, { href: location.pathname + location.search }));
+  if (link) notice.append(element("a", link, { href: location.pathname + location.search, target }));
   banner.replaceChildren(notice);
 }
 

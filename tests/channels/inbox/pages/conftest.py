@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import shutil
+from unittest import mock
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -12,6 +14,7 @@ from interlock.channels.web import server as web
 from interlock.cli.process.web_server import WebServer
 from interlock.client.run_client import RunClient
 from tests.apps import inbox
+from tests.channels.inbox.conftest import KEYS
 from tests.channels.inbox.test_browser import HASTE
 from tests.support.servers import RedisServer
 
@@ -63,6 +66,7 @@ class Rig:
 @pytest.fixture(scope="package")
 def servers(tmp_path_factory):
     with (
+        mock.patch.dict(os.environ, KEYS),
         pytest.MonkeyPatch.context() as patch,
         RedisServer(tmp_path_factory.mktemp("pages")) as redis,
         Client(redis.url) as client,
@@ -77,6 +81,12 @@ def servers(tmp_path_factory):
                 yield rig, server.url
         finally:
             rig.worker.stop()
+
+
+@pytest.fixture(autouse=True)
+def same_key(no_outside_settings, monkeypatch):
+    for name, value in KEYS.items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture

@@ -19,14 +19,14 @@ def test_a_counted_vote_follows_the_request_to_its_end(site, tabs):
 
 def test_receipts_follow_a_worker_that_comes_up_later(site, rig, tabs, brief_wait_for_receipts):
     accepted, *chosen = site.open_turn("api", "db", "web")
-    site.rule(approval={"approvers": ["bob"]})
-    refused = site.migrate()
+    refused = site.open("deploy", service="api", version="2", regions=[])
     pages = [tabs(f"/requests/{action.id}") for action in (accepted, refused)]
     together = tabs("/selection?" + "&".join(f"request={action.id}" for action in chosen))
     with rig.no_worker():
         for page in pages:
             press(page, "Approve")
             expect(page.locator("#receipt")).to_contain_text("a worker will act on it")
+        rig.alter_head(refused.run_id, lambda run: run["requests"][0]["terms"].update(approvers=["bob", "eve"]))
         press(together, "Approve 2")
         expect(together.get_by_text("0 of 2 taken")).to_be_visible()
     expect(pages[0].locator("#receipt")).to_contain_text("Your decision settled it")
@@ -73,6 +73,7 @@ def test_an_overdue_request_looks_overdue_with_no_worker_up(site, rig, tabs):
     pages = [tabs(path) for path in paths]
     with rig.no_worker():
         rig.alter_head(action.run_id, lambda run: run["requests"][0]["terms"].update(timeout=0.001))
+        press(pages[0], "1 changed")
         for page in pages:
             expect(page.locator("main")).to_contain_text("Overdue")
         expect(pages[2].get_by_role("button", name="Approve", exact=True)).to_be_disabled()
