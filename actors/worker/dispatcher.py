@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from redis.exceptions import RedisError
@@ -30,7 +31,7 @@ from interlock.schemas import ids
 from interlock.schemas.codec import UNREADABLE
 from interlock.schemas.errors import ConfigurationError, ErrorCode, InterlockError
 from interlock.schemas.limits import MAX_DELIVERIES
-from interlock.schemas.run import Op
+from interlock.schemas.run import CallState, Op, Run
 from interlock.schemas.steps import decode_step
 
 log = logging.getLogger("interlock.worker")
@@ -71,6 +72,10 @@ def _may_pass(error: Exception) -> bool:
     if isinstance(error, InterlockError) and error.code == ErrorCode.NEWER_FORMAT:
         return True
     return isinstance(error, ConfigurationError | RedisError | OSError | fitness.ForAnotherWorker)
+
+
+def _has_running_call(run: Run) -> bool:
+    return any(call.state is CallState.RUNNING for call in run.calls)
 
 
 def _log_as(run_id: str | None, tenant: str | None, scrubber: Callable[[str], str] = str) -> None:
@@ -160,6 +165,7 @@ class Dispatcher:
         return None
 
     async def _work(self, job: Job) -> None:
+        found = job.run
         _log_as(job.run.id, job.run.scope.tenant, job.scrub)
         running_deps.set(self._services.deps)
         running_tab.set(job.committer.tab)
@@ -173,7 +179,10 @@ class Dispatcher:
             elif job.step.op is Op.RUN_TOOLS and (job.run.locks or job.run.still_running):
                 await job.commit(let_go)
         except Overtaken:
-            pass
+            if job.run.ended and job.step.op is Op.RUN_TOOLS and job.begun is None and _has_running_call(found):
+                # The run has ended just as this worker took over from one that died, and nobody else will let go.
+                with suppress(Overtaken):
+                    await job.commit(let_go)
         except JournalAstray:
             log.error("entry %s is a dead letter: its run's journal has lost or gained records", job.delivery.entry.id)
             handled = SetAside("the journal does not end where the run's head says")

@@ -7,7 +7,10 @@ import uuid
 import pytest
 
 from interlock import Agent, Answer, Approve, Context, OutcomeUnknownError, Scope, Secret, tool
+from interlock.actors.tool.stage import run_tools
+from interlock.actors.worker.dispatcher import HANDLERS
 from interlock.models import FunctionLLM
+from interlock.schemas.run import Op
 from tests.support.kit import (
     PATIENCE,
     StrictModel,
@@ -200,3 +203,22 @@ def test_a_preview_is_checked_while_the_key_is_held_and_a_new_request_frees_it(s
     asked_again = client.wait(overtaken.run_id, timeout=PATIENCE).interrupt
     assert (version, asked_again and asked_again.pending.preview) == ([2], "replaces version 2")
     assert (decide(client, pause(client), True).status, version) == ("completed", [3])
+
+
+def test_a_key_is_freed_when_its_run_ends_just_as_another_worker_takes_over(fleet, serve_real, monkeypatch):
+    fleet.start("exclusive")
+    first = fleet.client.submit("ops", "go")
+    until(fleet.effects)
+    fleet.kill_all()
+
+    async def cancelled_meanwhile(job):
+        await asyncio.to_thread(fleet.client.cancel, first)
+        return await run_tools(job)
+
+    @tool(exclusive=lambda arguments: "production")
+    def deploy(): ...
+
+    monkeypatch.setitem(HANDLERS, Op.RUN_TOOLS, cancelled_meanwhile)
+    client = serve_real(Agent("ops", StrictModel(calls(("deploy", {}))), tools=[deploy]), worker={"lease": 1})
+    until(lambda: client.get(first).status == "cancelled")
+    assert run(client).status == "completed"

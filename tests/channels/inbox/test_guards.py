@@ -81,7 +81,7 @@ def test_deciding_takes_the_rights(site, stranger, rights, why):
     stranger.sign_in(site.token(rights=rights).secret)
     refused = stranger.decide(action, "approve", digest=action.digest)
     assert (refused.status_code, why in refused.text) == (403, True)
-    assert "lacks the audit right" in stranger.get(f"/runs/{action.run_id}").text
+    assert "You lack the audit right" in stranger.get(f"/runs/{action.run_id}").text
     assert site.is_open(action)
 
 

@@ -283,8 +283,10 @@ def test_schemathesis_finds_no_server_error(served, tmp_path):
         # No text is an invalid value for an id in a path, so a search for invalid requests would find none.
         '[[operations]]\ninclude-method = "GET"\ninclude-path-regex = "_id"\ngeneration.mode = "positive"\n'
     )
+    # Where CI is set, Hypothesis loads a profile whose health checks override those of the command line.
+    start = "import hypothesis as h, schemathesis.cli as s; h.settings.load_profile('default'); s.schemathesis()"
     command = [
-        *(sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()"),
+        *(sys.executable, "-c", start),
         *("run", f"{served.url}/v1/openapi.json", "--header", f"Authorization: {caller.headers['Authorization']}"),
         *("--checks", "not_a_server_error,response_schema_conformance", "--phases", "coverage,fuzzing"),
         *("--suppress-health-check", "all"),  # they judge the generator and the machine's speed, not the API

@@ -2,6 +2,7 @@ import os
 import pty
 import signal
 import sys
+from functools import partial
 
 import pytest
 
@@ -85,7 +86,9 @@ def test_what_a_person_records_of_a_command_in_doubt_is_its_status(recorded, sta
 
 
 def test_a_signal_reaches_the_command_and_its_end_is_recorded(desk):
-    process = gated(desk, "sh", "-c", "echo started; exec sleep 60")
+    # A test run in the background inherits an ignored SIGINT, and would pass that on.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = gated(desk, "sh", "-c", "echo started; exec sleep 60", preexec_fn=heeding)
     request = desk.decide()
     assert process.stdout.readline() == "started\n"
     process.send_signal(signal.SIGINT)
