@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from redis.exceptions import RedisError, ResponseError
 
 from interlock.broker.stores.connection import Connection
-from interlock.broker.transport.durability import durability_problems, is_too_old
+from interlock.broker.transport.durability import durability_problems, is_managed, is_too_old
+from interlock.broker.transport.needs import unmet_need
 from interlock.broker.transport.script_runner import DIRECTORY
 from interlock.broker.transport.topology import SOCKET_TIMEOUT
 from interlock.broker.transport.trouble import SILENT, diagnose
@@ -26,11 +27,16 @@ class Primary(NamedTuple):
     info: dict[str, Any]
     too_old: bool
     risks: list[str]
+    managed: bool
 
 
 async def primaries(client: AsyncClient) -> list[Primary]:
     infos = await client.connection.runner.topology.on_primaries("INFO")
-    return [Primary(info, is_too_old(info), durability_problems(info)) for info in infos]
+    return [Primary(info, is_too_old(info), durability_problems(info), is_managed()) for info in infos]
+
+
+async def refused_commands(client: AsyncClient) -> Trouble | None:
+    return await unmet_need(client.connection.runner)
 
 
 async def lax_fsync_policies(client: AsyncClient) -> list[str]:

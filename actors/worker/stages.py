@@ -36,10 +36,9 @@ from interlock.broker.queue.streams_broker import HandOff, StreamsBroker
 from interlock.broker.stores.directory import AgentCard
 from interlock.broker.stores.lanes import Delivery
 from interlock.broker.stores.workers import HEARTBEAT_EVERY, WorkerStore
-from interlock.broker.transport.durability import durability_problems, is_too_old
-from interlock.broker.transport.loop_thread import LoopThread
-from interlock.broker.transport.script_runner import PASSING_ERRORS
-from interlock.schemas.errors import ConfigurationError, InterlockError
+from interlock.broker.transport.admission import check_server
+from interlock.broker.transport.loop_thread import LoopThread, client_loop
+from interlock.schemas.errors import InterlockError
 from interlock.schemas.run import FORMAT
 from interlock.schemas.scope import check_name
 from interlock.schemas.steps import ANY_AGENT, INDEX, NOTIFY, Stage, lane
@@ -133,6 +132,7 @@ class Stages(dramatiq.Middleware):
             stages = [stage for stage in Stage if not queues or queue_of(stage) in queues]
             for channel in self.channels.values() if Stage.APPROVAL in stages else ():
                 channel.check()
+            client_loop().run(check_server(self.broker.address, ephemeral=self.ephemeral))
             loop_thread, scheduler = self.broker.running()
             try:
                 self._serving = loop_thread, loop_thread.run(self._start(scheduler, stages))
@@ -157,7 +157,6 @@ class Stages(dramatiq.Middleware):
             (indexer or dispatcher).deliver(delivery)
 
     async def _start(self, scheduler: Scheduler, stages: list[Stage]) -> Dispatcher:
-        await self._check_redis(scheduler)
         services = Services(self.deployment, self.channels, self.retention, scheduler)
         await check_keys_at_start(services)
         _warn_of_withheld_tools(self.agents)
@@ -217,22 +216,6 @@ class Stages(dramatiq.Middleware):
         if scheduler is not None:
             with suppress(TimeoutError, InterlockError):  # without Redis, the heartbeat lapses instead
                 await asyncio.wait_for(WorkerStore(scheduler.runner).leave(scheduler.consumer), _LEAVE_TIMEOUT)
-
-    async def _check_redis(self, scheduler: Scheduler) -> None:
-        address = scheduler.runner.address
-        if address.in_memory:
-            return
-        try:
-            infos = await scheduler.runner.topology.on_primaries("INFO")
-        except PASSING_ERRORS as error:
-            raise scheduler.runner.unreachable(error) from error
-        for info in infos:
-            if is_too_old(info):
-                raise ConfigurationError(f"Redis at {address} is {info['redis_version']}; Interlock needs 7.0 or newer")
-            if (problems := durability_problems(info)) and not self.ephemeral:
-                raise ConfigurationError(
-                    f"Redis at {address} could lose runs: {' and '.join(problems)}; for tests, pass --ephemeral"
-                )
 
 
 def _card_of(agent: AgentSpec) -> AgentCard:

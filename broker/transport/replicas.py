@@ -124,8 +124,9 @@ class Replicas:
         prefix = self._runner.prefix(partition)
         connection = await self._runner.topology.borrow(prefix)
         try:
-            lines = (await _ask(connection, "INFO", "replication", "stats")).decode().splitlines()
-            info = dict(line.split(":", 1) for line in lines if ":" in line)
+            info = await _info(connection, "replication")  # some hosts take only one section at a time
+            if info.get("connected_slaves", "0") == "0" and info.get("repl_backlog_active", "0") != "0":
+                info |= await _info(connection, "stats")
             needed = replicas_needed(info)
             if needed is None and not even_alone:
                 self._alone_until[partition] = time.monotonic() + _FRESH_FOR
@@ -153,6 +154,11 @@ def replicas_needed(info: dict[str, str]) -> int | None:
         return None
     # A primary that has fed a replica and now has none may be the one that was cut off and replaced.
     return 1 if int(info.get("sync_full", 0)) + int(info.get("sync_partial_ok", 0)) else 0
+
+
+async def _info(connection: AbstractConnection, section: str) -> dict[str, str]:
+    lines = (await _ask(connection, "INFO", section)).decode().splitlines()
+    return dict(line.split(":", 1) for line in lines if ":" in line)
 
 
 async def _wait(connection: AbstractConnection, needed: int, *, connected: int) -> None:

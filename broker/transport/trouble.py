@@ -32,6 +32,11 @@ _REFUSALS = {
     "is busy running": Trouble("Redis is busy with a long script", "wait for it, or end it with `SCRIPT KILL`"),
     "is loading": Trouble("Redis is still loading its data", "wait for it"),
     "Link with MASTER is down": Trouble("Redis is a replica that has lost its primary", "use a primary"),
+    "signed certificate": Trouble(
+        "Redis's certificate is self-signed (certificate verify failed)",
+        "add ssl_ca_certs=FILE to the URL or to INTERLOCK_REDIS_OPTIONS; "
+        "if its host gives no such file, ssl_cert_reqs=none encrypts without verifying",
+    ),
     "cluster is down": Trouble("the Redis cluster is down", "bring its failed primaries back"),
 }
 

@@ -8,6 +8,7 @@ from redis.asyncio.connection import Connection, parse_url
 from redis.exceptions import RedisError
 
 from interlock.schemas.errors import ConfigurationError
+from interlock.schemas.text import unquoted
 
 Kind = Literal["single", "cluster", "sentinel"]
 
@@ -36,6 +37,9 @@ def read_url(url: str) -> Target:
     if url.startswith(("'", '"')):
         raise ConfigurationError("the Redis URL starts with a quote that has no pair at its end; remove the quotes")
     scheme, _, rest = url.partition("://")
+    # For a host that writes REDIS_URL itself. Of an option that is given twice, redis-py takes the first.
+    if more := unquoted(os.environ.get("INTERLOCK_REDIS_OPTIONS", "")).lstrip("?"):
+        rest += ("&" if "?" in rest else "?") + more
     transport, _, suffix = scheme.lower().partition("+")
     try:
         target = _read(_KINDS[suffix], _SYNONYMS.get(transport, transport), rest)
@@ -44,6 +48,7 @@ def read_url(url: str) -> Target:
         raise ConfigurationError(
             f"the Redis URL is malformed; set REDIS_URL or --redis-url like {form}, "
             "percent-encode any password, and use rediss with ssl_ options"
+            + (", also in INTERLOCK_REDIS_OPTIONS" if more else "")
         ) from None
     for option in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile"):
         if option in target.options and not os.access(target.options[option], os.R_OK):

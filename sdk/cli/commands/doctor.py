@@ -85,10 +85,16 @@ def _load(path: str, where: Where) -> App:
 @blocking
 async def _examine(client: AsyncClient, app: "App | None", path: str, findings: list[Finding]) -> None:
     connection = client.connection
-    workers = await client.connection.workers.live()
-    for primary in await inspection.primaries(client):
+    refused, primaries = await inspection.refused_commands(client), await inspection.primaries(client)
+    for primary in primaries:
         findings += _check_redis(primary)
-    findings += _check_fsync(await inspection.lax_fsync_policies(client))
+    if any(primary.info.get("aof_enabled") for primary in primaries):
+        findings += _check_fsync(await inspection.lax_fsync_policies(client))
+    if refused:
+        findings.append(Finding("commands", "problem", refused.cause, refused.fix))
+        return
+    findings.append(Finding("commands", "ok", "Redis allows all that Interlock uses"))
+    workers = await connection.workers.live()
     trouble = await probe(connection)
     findings.append(_check_writes(trouble))
     counters = await read_counters(connection)
@@ -114,7 +120,9 @@ def _check_redis(primary: Primary) -> Iterator[Finding]:
 
     if primary.risks:
         message = f"Redis could lose runs: {' and '.join(primary.risks)}"
-        yield Finding("durability", "problem", message, "change that in redis.conf, and restart Redis")
+        yield Finding("durability", "problem", message, "change that in redis.conf and restart Redis, or at its host")
+    elif primary.managed and not info.get("aof_enabled"):
+        yield Finding("durability", "ok", "no eviction; that its host keeps the data is taken on trust")
     elif info.get("aof_last_write_status", "ok") != "ok":
         yield Finding("durability", "problem", "Redis cannot write its append-only file", "free space on its disk")
     else:

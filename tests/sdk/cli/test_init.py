@@ -1,16 +1,17 @@
 """`interlock init`, and the project that it writes."""
 
 import json
+import os
 import re
 import runpy
-import shlex
 import subprocess
 import sys
 
 import pytest
 
 from interlock.cli.commands.init import init
-from tests.sdk.cli.shell import error_line
+from tests.sdk.cli.shell import SCRIPTS, error_line
+from tests.support.servers import unused_port
 from tests.support.waiting import until
 
 FILES = {"myapp.py", "test_myapp.py", "Procfile", ".env.example", ".gitignore"}
@@ -28,13 +29,22 @@ def test_a_new_project_passes_its_tests_with_no_redis(shell):
 
 def test_its_procfile_serves_a_gated_run(connected):
     init(connected.folder)
-    lines = dict(line.split(": interlock ") for line in connected.read("Procfile").splitlines())
-    web = connected.start(*shlex.split(lines["web"]), PORT="0")
-    connected.start(*shlex.split(lines["worker"])).wait_for("worker ready")
-    web.wait_for("server ready")
+    port = unused_port()
+    (connected.folder / ".env").write_text(connected.read(".env.example"))  # which keeps it on loopback
+    path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
+    host = connected.start("start", "--port", str(port), "web", "worker", program="honcho", PATH=path)
+    host.wait_for("worker ready")
+    host.wait_for(f"server ready: http://127.0.0.1:{port}")
     request = connected.pause("ops", "Billing is stuck")
     assert connected("approve", request["id"]).returncode == 0
     until(lambda: connected.json("show", connected.json("runs")[0]["run_id"])["final_output"] == "billing restarted")
+    host.stop()
+
+
+def test_on_a_host_its_web_process_is_told_every_address(shell):
+    init(shell.folder)
+    line = shell.read("Procfile").partition("web: ")[2]
+    assert subprocess.check_output(f"echo {line}", shell=True, env={}, text=True).endswith("--host 0.0.0.0\n")
 
 
 def test_a_gateway_project_gates_a_script_and_passes_a_coding_agents_read(shell):
