@@ -2,14 +2,16 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from functools import partial
 
+from interlock.broker.cold.keeper import Keeper
 from interlock.broker.stores.connection import Connection
 from interlock.broker.stores.runs import PAGE
 from interlock.client.accounts import AsyncAccounts
 from interlock.client.listing import first
 from interlock.client.tokens import AsyncTokens
-from interlock.schemas.limits import TOOL_TIMEOUT
+from interlock.schemas.limits import DEFAULT_LEASE, TOOL_TIMEOUT
 from interlock.schemas.listings import owned_by
 from interlock.schemas.run import LIVE
 from interlock.schemas.scope import Scope
@@ -28,21 +30,10 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
     revoked = await _revoke_tokens(connection, tenant, user)  # first, so that their holders start nothing more
     if user is not None:
         await _release_account(connection, tenant, user)
-    store, runs, sessions = connection.removals, 0, 0
-    for partition in await connection.directory.partitions(tenant):
-        workers = await connection.workers.live()
-        served = {agent for card in workers if Stage.APPROVAL in card.stages for agent in card.agents}
-        listed = partial(connection.lists.runs, partition, owned_by(tenant, user))
-        live = [run async for run in listed() if run.status in LIVE and run.agent in served]
-        sends = (cancellation_of(run.run_id, run.agent, note="its data is being erased") for run in live)
-        await asyncio.gather(*(connection.lanes.send(partition, send) for send in sends))
-        deadline, last = time.monotonic() + _GRACE, None
-        while page := await first(PAGE, listed(after=last)):
-            deleting = (_delete(connection, run.run_id, deadline if run.agent in served else 0) for run in page)
-            runs, last = runs + len(await asyncio.gather(*deleting)), page[-1].run_id
-        scopes = [scope for scope in await connection.sessions.scopes(partition, tenant) if theirs(scope)]
-        await asyncio.gather(*(store.delete_session(partition, scope) for scope in scopes))
-        sessions += len({scope.key() for scope in scopes})
+    partitions, runs, sessions = await connection.directory.partitions(tenant), 0, 0
+    for partition in partitions:
+        runs += await _delete_runs(connection, partition, owned_by(tenant, user), cold=False)
+        sessions += await _delete_sessions(connection, partition, tenant, theirs, cold=False)
         for grant in [each async for each in connection.grants.list(partition, tenant=tenant)]:
             if user is None or person_key(user) in grant.requesters:
                 await connection.grants.revoke(partition, grant.id, tenant=tenant)
@@ -51,8 +42,39 @@ async def erase(connection: Connection, tenant: str, user: str | None) -> Erased
             for tool, whose in await connection.settings.paused_tools(partition):
                 if whose == tenant:
                     await connection.settings.change(partition, {f"tool {tool} {tenant}": ""})
-            await store.forget_tenant(partition, tenant)
+            await connection.removals.forget_tenant(partition, tenant)
+    # Last, so that Redis is cleared even while the cold store is away. Nothing moves during a keeper's turn.
+    for partition in () if connection.runner.address.in_memory else partitions:
+        keeper = Keeper(connection.cold, connection.replicas, partition, DEFAULT_LEASE)
+        async with keeper.next_turn():
+            runs += await _delete_runs(connection, partition, owned_by(tenant, user), cold=True)
+            sessions += await _delete_sessions(connection, partition, tenant, theirs, cold=True)
+            await keeper.purge()
     return Erased(runs, sessions, revoked)
+
+
+async def _delete_runs(connection: Connection, partition: int, owner: str, *, cold: bool) -> int:
+    workers = await connection.workers.live()
+    served = {agent for card in workers if Stage.APPROVAL in card.stages for agent in card.agents}
+    listed = partial(connection.lists.runs, partition, owner)
+    live = [run async for run in listed(cold=False) if run.status in LIVE and run.agent in served]
+    sends = (cancellation_of(run.run_id, run.agent, note="its data is being erased") for run in live)
+    await asyncio.gather(*(connection.lanes.send(partition, send) for send in sends))
+    deadline, last, count = time.monotonic() + _GRACE, None, 0
+    while page := await first(PAGE, listed(after=last, cold=cold)):
+        deleting = (_delete(connection, run.run_id, deadline if run.agent in served else 0) for run in page)
+        count, last = count + len(await asyncio.gather(*deleting)), page[-1].run_id
+    return count
+
+
+async def _delete_sessions(
+    connection: Connection, partition: int, tenant: str, theirs: Callable[[Scope], bool], *, cold: bool
+) -> int:
+    scopes = await connection.sessions.scopes(partition, tenant, cold=cold)
+    found = list({scope.key(): scope for scope in scopes if theirs(scope)}.values())
+    for at in range(0, len(found), PAGE):
+        await asyncio.gather(*(connection.removals.delete_session(partition, each) for each in found[at : at + PAGE]))
+    return len(found)
 
 
 async def _revoke_tokens(connection: Connection, tenant: str, user: str | None) -> int:

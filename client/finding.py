@@ -194,6 +194,7 @@ class Finder:
             after=after or self._start,
             count=count,
             descending=self._query.newest_first,
+            closed=self._query.closed,
         )
 
     async def _load(self, listings: Sequence[str]) -> list[_Loaded | None]:

@@ -3,6 +3,8 @@
 import copy
 from collections.abc import Callable, Sequence
 
+from msgspec import structs
+
 from interlock.broker.stores.connection import Connection
 from interlock.client.new_runs import current_trace
 from interlock.client.sessions import checked_message
@@ -41,6 +43,11 @@ async def fork(
     held = dumps(seed)
     check_size("the fork's conversation", len(held), MAX_SEED_BYTES)
     partition, scope = ids.partition_of(run.id), run.scope
+    # With their bytes, since the original and its session may be in the cold store.
+    holders = [run.id, scope.key()]
+    for at, file in enumerate(files):
+        data = file.data or await connection.files.read(partition, scope.tenant, file.digest, holders)
+        files[at] = structs.replace(file, data=data)
     new = Run(
         format=FORMAT,
         id=ids.new_run_id(partition),

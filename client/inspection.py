@@ -1,5 +1,8 @@
 """How operators' programs reach a deployment, and what they read of it: `doctor`, `top`, `/metrics`, `/readyz`."""
 
+from functools import partial
+from interlock.schemas import ids
+from interlock.schemas.listings import owned_by
 import asyncio
 from typing import Any, NamedTuple
 
@@ -28,6 +31,14 @@ class Primary(NamedTuple):
     too_old: bool
     risks: list[str]
     managed: bool
+
+
+class Growth(NamedTuple):
+    """Counts of runs."""
+
+    a_day: int
+    in_redis: int
+    moved: int
 
 
 async def primaries(client: AsyncClient) -> list[Primary]:
@@ -75,3 +86,16 @@ async def probe(connection: Connection, *, within: float = SOCKET_TIMEOUT) -> Tr
     except (RedisError, OSError, InterlockError) as error:
         return diagnose(error) or diagnose(error.__cause__) or SILENT
     return None
+
+
+async def growth(client: AsyncClient) -> Growth:
+    """By the runs of the last day."""
+    connection, day = client.connection, 86_400_000
+    since = ids.first_run_id_at(connection.runner.now(DIRECTORY) - day)
+    recent = kept = moved = 0
+    for partition in await connection.directory.partitions(None):
+        start, runs = f"run_{partition}_{ids.time_order(since)}", partial(connection.lists.groups, partition, owned_by(), runs=True)
+        recent += sum(size for _, size in await runs(start=start, cold=True))
+        here = sum(size for _, size in await runs())
+        kept, moved = kept + here, moved + sum(size for _, size in await runs(cold=True)) - here
+    return Growth(recent, kept, moved)

@@ -21,10 +21,10 @@ class KeySurvey(NamedTuple):
 
 
 async def survey_keys(connection: Connection, chain: Chain, *, requests: int) -> KeySurvey:
-    """Looks at the runs behind the oldest `requests` of each partition, and at its newest and oldest runs."""
+    """Looks at the runs behind the oldest `requests` of each partition, and at its newest and oldest in Redis."""
     found = KeySurvey([], [])
     for partition in await connection.directory.partitions(None):
-        ends = (connection.lists.runs(partition, owned_by(), oldest_first=way) for way in (False, True))
+        ends = (connection.lists.runs(partition, owned_by(), oldest_first=way, cold=False) for way in (False, True))
         sample = [each.run_id for end in ends for each in await first(_FROM_EACH_END, end)]
         for run in await waiting_runs(connection, partition, requests, *sample):
             if connection.vault.missing_key(run.sealed_values):

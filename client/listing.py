@@ -83,7 +83,7 @@ async def run_counts(connection: Connection, user: str | None, before: str | Non
     for partition in await connection.directory.partitions(connection.tenant):
         end = before and f"run_{partition}_{ids.time_order(before)}"
         for group, size in await connection.lists.groups(
-            partition, owned_by(connection.tenant, user), runs=True, end=end
+            partition, owned_by(connection.tenant, user), runs=True, end=end, cold=True
         ):
             _, agent, status, _ = group.split("\t")
             if connection.reaches(agent):

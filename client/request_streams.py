@@ -122,12 +122,17 @@ class Shelves:
 
     async def _under(self, fact: Fact, values: Iterable[str] = ("",)) -> list[Group]:
         assert self._tenant is not None
-        found = await asyncio.gather(*(self._groups(term(self._tenant, fact, value)) for value in values))
+        found = await asyncio.gather(
+            *(
+                self._groups(term(self._tenant, fact, value), cold=fact in (Fact.CLOSED, Fact.CLOSED_BY))
+                for value in values
+            )
+        )
         return [group for groups in found for group in groups]
 
-    async def _groups(self, name: str) -> list[Group]:
+    async def _groups(self, name: str, *, cold: bool = False) -> list[Group]:
         found = await self._connection.lists.groups(
-            self._partition, name, start=self._start, end=self._end, again=self._has_read
+            self._partition, name, start=self._start, end=self._end, again=self._has_read, cold=cold
         )
         self._has_read = True
         groups = (Group.of(*each) for each in found)

@@ -43,7 +43,7 @@ class AsyncSessions(Facet):
         async def write() -> tuple[None, Proof]:
             _, bulk = await staged_files(connection.runner, partition, token, by_digest(files_in(checked)))
             files = {"files": last_mentions(checked), "bulk": bulk}
-            if await connection.runner.call("append_session", partition, input | files):
+            if await connection.cold.call("append_session", partition, input | files):
                 return await write()  # a failover has lost some of the files
             return None, {"sent": token}
 
@@ -54,7 +54,7 @@ class AsyncSessions(Facet):
         loaded = []
         for partition, match in await self._sessions(scope, all_scopes):
             messages = [each.message for each in await self._read(partition, match)]
-            loaded += await self._connection().files.in_full(partition, match.tenant, messages)
+            loaded += await self._connection().files.in_full(partition, match, messages)
         return loaded
 
     async def clear(self, *, scope: Scope | None = None, all_scopes: bool = False) -> int:
@@ -117,7 +117,7 @@ class AsyncSessions(Facet):
         wanted = structs.astuple(scope)
         return [
             (partitions[0], other)
-            for other in sorted(await connection.sessions.scopes(partitions[0], scope.tenant), key=repr)
+            for other in sorted(await connection.sessions.scopes(partitions[0], scope.tenant, scope.user), key=repr)
             if all(value in (None, False, has) for value, has in zip(wanted, structs.astuple(other), strict=True))
         ]
 

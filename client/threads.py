@@ -85,5 +85,5 @@ async def history(client: AsyncClient, scope: Scope, before_run: str | None = No
     for partition in await connection.directory.partitions(scope.tenant):
         stored = [each.message async for each in connection.sessions.read(partition, scope, last=last)]
         stored = [each if each.role == "user" else structs.replace(each, files=()) for each in stored]
-        messages += await connection.files.in_full(partition, scope.tenant, stored)
+        messages += await connection.files.in_full(partition, scope, stored)
     return messages

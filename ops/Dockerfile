@@ -5,7 +5,8 @@ FROM python:3.11-slim
 
 COPY . /src
 RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[all]' \
-    && useradd --create-home interlock
+    && useradd --create-home interlock \
+    && install -d -o interlock -m 700 /cold
 
 WORKDIR /app
 COPY examples/ops_agent.py .

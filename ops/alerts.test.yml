@@ -115,3 +115,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: "More than 5% of runs fail; interlock_run_errors_total says why."}
+
+  - interval: 1m
+    input_series:
+      - {series: interlock_cold_store_failures_total, values: 0 0 1x8 2+6x10}
+    alert_rule_test:
+      - {alertname: InterlockColdStoreFailing, eval_time: 10m}
+      - alertname: InterlockColdStoreFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Nothing moves to the cold store, so Redis grows; `interlock doctor` says why."}

@@ -58,6 +58,13 @@ groups:
         annotations:
           summary: "Steps keep being taken over, so workers are crashing or stalling."
 
+      - alert: InterlockColdStoreFailing
+        expr: increase(interlock_cold_store_failures_total[5m]) > 0
+        for: 6m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing moves to the cold store, so Redis grows; `interlock doctor` says why."
+
       - alert: InterlockRunsFailing
         expr: >-
           sum without (status) (rate(interlock_runs_total{status="failed"}[5m]))

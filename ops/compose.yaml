@@ -9,6 +9,9 @@ x-interlock: &interlock
     REDIS_URL: redis://:${REDIS_PASSWORD:?make one with openssl rand -hex 32}@redis:6379
     INTERLOCK_SECRET_KEY: ${INTERLOCK_SECRET_KEY:?make one with openssl rand -hex 32}
     INTERLOCK_AUDIT_KEY: ${INTERLOCK_AUDIT_KEY:?make one with openssl rand -hex 32}
+    INTERLOCK_COLD_STORE: /cold
+  volumes:
+    - cold:/cold
   depends_on:
     redis:
       condition: service_healthy
@@ -46,4 +49,5 @@ services:
       - 127.0.0.1:8000:8000
 
 volumes:
+  cold:
   redis:

@@ -117,3 +117,16 @@ need_glewlwyd() (
     for package in *.deb; do dpkg -x "$package" "$venv/glewlwyd"; done
     rm -r "$PWD"
 )
+
+# An S3 server for the tests. Debian has none but Ceph, so it is conda-forge's or Homebrew's.
+need_minio() (
+    has minio || [ -x "$venv/minio/bin/minio" ] && return
+    for conda in micromamba mamba conda; do
+        has "$conda" || continue
+        echo "Installing MinIO into $venv" >&2
+        "$conda" create -q -y -p "$venv/minio" --override-channels -c conda-forge minio-server=2025.01.20 >&2
+        return
+    done
+    has brew && brew install minio >&2 && return
+    echo "Without conda or brew there is no MinIO, so the cold store is tested only on a folder" >&2
+)

@@ -21,6 +21,13 @@ class DamagedError(InterlockError):
         return cls(f"{what} of {run_id} is damaged in Redis and cannot be read").of_run(run_id)
 
 
+class DamagedObjectError(DamagedError):
+    """An object of the cold store is missing, or not as it was written."""
+
+    def __init__(self, name: str, fault: str) -> None:
+        super().__init__(f"the cold store's object {name} is {fault}; restore it, or see `interlock write-off --help`")
+
+
 @contextmanager
 def reading(run_id: str, seq: int) -> Iterator[None]:
     try:

@@ -57,6 +57,7 @@ class ErrorCode(StrEnum):
     DAMAGED = "damaged"
     NEWER_FORMAT = "newer_format"
     REDIS_UNAVAILABLE = "redis_unavailable"
+    COLD_STORE_UNAVAILABLE = "cold_store_unavailable"
     SERVER_UNREACHABLE = "server_unreachable"
 
 
@@ -142,6 +143,12 @@ class RedisUnavailableError(InterlockError):
     def __init__(self, message: str = "", public: str = "") -> None:
         super().__init__(message)
         self.public = public
+
+
+class ColdStoreError(InterlockError):
+    """The cold store cannot be reached, refuses, or is too slow. Nothing is lost, so try again."""
+
+    code = ErrorCode.COLD_STORE_UNAVAILABLE
 
 
 class Trouble(NamedTuple):

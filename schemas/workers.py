@@ -17,3 +17,5 @@ class WorkerCard(Struct, frozen=True, kw_only=True):
     tool_versions: dict[str, tuple[str, ...]] = {}  # by agent
     secret_keys: tuple[str, ...] = ()  # their names
     format: int = 1  # the newest stored format that it reads
+    keeps_runs: float | None = None  # seconds for which an ended run stays in Redis
+    has_cold_store: bool = False

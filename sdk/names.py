@@ -35,6 +35,7 @@ from interlock.schemas.errors import (
     InterlockError,
     ModelError,
     OutcomeUnknownError,
+    ColdStoreError,
     RedisUnavailableError,
     RefusalError,
     RulesError,

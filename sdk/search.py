@@ -91,7 +91,7 @@ class ConversationSearch:
             (session, each)
             for partition in await connection.directory.partitions(scope.tenant)
             for session in sessions
-            for each in await read_indexed(connection.runner, self.retriever, partition, session.key())
+            for each in await read_indexed(connection.cold, self.retriever, partition, session.key())
         ]
 
 

@@ -8,9 +8,9 @@ import msgspec
 from interlock.actors.runtime.services import Services
 from interlock.agents.callbacks import call_user
 from interlock.agents.retriever import Retriever
+from interlock.broker.cold.reader import Cold
 from interlock.broker.stores.lanes import Delivery
 from interlock.broker.stores.search_index import Addition, Indexed, SearchIndex
-from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.limits import MAX_DELIVERIES
 
 log = logging.getLogger("interlock.search")
@@ -25,10 +25,10 @@ _SOONEST_RETRY_MS, _LATEST_RETRY_MS = 500, 300_000
 
 
 async def read_indexed(
-    runner: ScriptRunner, retriever: Retriever, partition: int, key: str, first: str = "-", last: str = "+"
+    cold: Cold, retriever: Retriever, partition: int, key: str, first: str = "-", last: str = "+"
 ) -> list[Indexed]:
     """A session's searchable messages, each with its encoding. Those that the index lacks are added to it."""
-    index, found = SearchIndex(runner, retriever.name), []
+    index, found = SearchIndex(cold, retriever.name), []
     async for page in index.pages(partition, key, first, last):
         searchable = [each for each in page if _is_searchable(each)]
         found += [each for each in searchable if each.encoding is not None]
@@ -63,7 +63,7 @@ class Indexer:
         self._services.spawn(self._settle(delivery))
 
     async def _ask_for_messages(self) -> None:
-        index = SearchIndex(self._scheduler.runner, self._retriever.name)
+        index = SearchIndex(self._services.connection.cold, self._retriever.name)
         await asyncio.gather(*(index.want_indexing(each, seconds=_ASK_FOR) for each in self._scheduler.partitions))
 
     async def _settle(self, delivery: Delivery) -> None:
@@ -82,7 +82,9 @@ class Indexer:
         added = msgspec.json.decode(delivery.body, type=Addition)
         try:
             async with asyncio.timeout(_TIMEOUT):
-                await read_indexed(runner, self._retriever, partition, added.key, added.first, added.last)
+                await read_indexed(
+                    self._services.connection.cold, self._retriever, partition, added.key, added.first, added.last
+                )
         except Exception as error:
             # Waiting for as long as the messages are old doubles the pause each time.
             age = runner.now(partition) - int(added.last.partition("-")[0])

@@ -69,6 +69,7 @@ class Services:
 
     async def disconnect(self) -> None:
         """Leaves the MCP servers, and ends those that this worker started."""
+        self.connection.cold.close()
         await asyncio.gather(self.mcp_pool.close(), *(server.disconnect() for server in self._mcp_servers))
 
     def listeners(self, run: Run, records: Sequence[Record]) -> list[str]:

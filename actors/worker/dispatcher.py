@@ -29,7 +29,8 @@ from interlock.broker.stores.lanes import Delivery
 from interlock.models.tab import running_tab
 from interlock.schemas import ids
 from interlock.schemas.codec import UNREADABLE
-from interlock.schemas.errors import ConfigurationError, ErrorCode, InterlockError
+from interlock.schemas.damage import DamagedObjectError
+from interlock.schemas.errors import ColdStoreError, ConfigurationError, ErrorCode, InterlockError
 from interlock.schemas.limits import MAX_DELIVERIES
 from interlock.schemas.run import CallState, Op, Run
 from interlock.schemas.steps import decode_step
@@ -71,7 +72,7 @@ def _may_pass(error: Exception) -> bool:
     """Whether the fault is this worker's or this moment's, and not the run's."""
     if isinstance(error, InterlockError) and error.code == ErrorCode.NEWER_FORMAT:
         return True
-    return isinstance(error, ConfigurationError | RedisError | OSError | fitness.ForAnotherWorker)
+    return isinstance(error, ConfigurationError | ColdStoreError | RedisError | OSError | fitness.ForAnotherWorker)
 
 
 def _has_running_call(run: Run) -> bool:
@@ -153,6 +154,8 @@ class Dispatcher:
             head = await runs.open(step.run, delivery.stored) if delivery.stored else None
             if head is None and ids.parse_run_id(step.run):
                 head = await runs.load(step.run, held=True)
+        except DamagedObjectError as error:
+            await self._lanes.bury(delivery, str(error))
         except InterlockError as error:
             await self._lanes.give_back(delivery, delay_ms=_put_off(delivery, error).ms)
         except UNREADABLE as error:
@@ -220,7 +223,8 @@ async def _handle(job: Job) -> Handled:
         log_failure(f"step {job.step.op} failed", error)
         if not job.step.main_line:
             return SetAside(f"raised {type(error).__name__}")
-        await job.end(failure(ErrorCode.INTERNAL, job.scrub(describe_error(error))))
+        code = ErrorCode.DAMAGED if isinstance(error, DamagedObjectError) else ErrorCode.INTERNAL
+        await job.end(failure(code, job.scrub(describe_error(error))))
         await job.commit(let_go, fenced=False)
     return None
 

@@ -17,6 +17,7 @@ import dramatiq
 from msgspec import structs
 
 from interlock.actors.approval.relay import Relay
+from interlock.actors.background.cooling import Cooling
 from interlock.actors.background.indexing import INDEXING_AT_ONCE, Indexer
 from interlock.actors.background.offering import OFFER_EVERY, Offering
 from interlock.actors.background.retention import SWEEP_EVERY, sweep
@@ -132,6 +133,7 @@ class Stages(dramatiq.Middleware):
             stages = [stage for stage in Stage if not queues or queue_of(stage) in queues]
             for channel in self.channels.values() if Stage.APPROVAL in stages else ():
                 channel.check()
+            self.retention.cold_address()  # refuses a wrong setting
             client_loop().run(check_server(self.broker.address, ephemeral=self.ephemeral))
             loop_thread, scheduler = self.broker.running()
             try:
@@ -176,6 +178,8 @@ class Stages(dramatiq.Middleware):
             tool_versions={name: tuple(agent.toolbox.versions) for name, agent in self.agents.items()},
             format=FORMAT,
             secret_keys=services.vault.names,
+            keeps_runs=self.retention.time_in_redis(),
+            has_cold_store=self.retention.cold_address() is not None,
         )
         self._beating = scheduler
 
@@ -190,10 +194,13 @@ class Stages(dramatiq.Middleware):
         self.at_work = AtWork(services, publish)
         scheduler.repeat(publish, HEARTBEAT_EVERY)
         scheduler.repeat(scheduler.resend_lost_steps, scheduler.lease / 2)
+        scheduler.repeat(lambda: services.claims.free_abandoned_keys(scheduler.partitions), scheduler.lease / 2)
         if Stage.APPROVAL in stages:
             scheduler.repeat(Relay(services).pass_on, 1)
-            if self.retention != Retention():
+            if self.retention.expires:
                 scheduler.repeat(partial(sweep, services), SWEEP_EVERY)
+            if not self.broker.address.in_memory:
+                scheduler.repeat(Cooling(services).go_round, SWEEP_EVERY)
         for agent in self.agents.values() if Stage.TOOL in stages else ():
             if isinstance(agent, Gateway):
                 scheduler.repeat(Offering(services, agent).keep_fresh, OFFER_EVERY)
@@ -240,6 +247,7 @@ def _warn_of_withheld_tools(agents: Mapping[str, AgentSpec]) -> None:
 def _checked_tenants(tenants: Mapping[str, Tenant]) -> dict[str, Tenant]:
     if not isinstance(tenants, Mapping) or not all(isinstance(each, Tenant) for each in tenants.values()):
         raise TypeError('App.tenants takes a dict such as {"acme": Tenant(weight=2)}')
-    for name in tenants:
+    for name, tenant in tenants.items():
         check_name("each name in App.tenants", name)
+        tenant.check_shards(name)
     return dict(tenants)

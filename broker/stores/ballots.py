@@ -37,7 +37,7 @@ async def look_up(connection: Connection, request_id: str, ballot: str) -> Fate:
     """Only a ballot that came with an idempotency key is found."""
     run_id, _ = ids.locate_request(request_id)
     input = given(run=run_id, ballot=ballot, tenant=connection.tenant)
-    outcome, *receipt = await connection.runner.call("read_receipt", ids.partition_of(run_id), input)
+    outcome, *receipt = await connection.cold.call("read_receipt", ids.partition_of(run_id), input)
     if outcome == b"sent":
         return _decode_receipt(receipt[0]) if receipt[0] else QUEUED
     return "forgotten" if outcome == b"forgotten" else "unsent"

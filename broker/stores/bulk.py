@@ -2,6 +2,7 @@
 
 import asyncio
 
+from interlock.broker.cold.reader import Cold, Frozen
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
 from interlock.schemas.codec import Attached
@@ -39,11 +40,21 @@ async def _send_ahead(runner: ScriptRunner, partition: int, owner: str, values: 
     return bulk
 
 
-async def resolved(runner: ScriptRunner, run_id: str, stored: bytes) -> bytes:
+async def resolved(cold: Cold, run_id: str, stored: bytes) -> bytes:
     """The value, even if only a pointer to it was stored. Empty if that has been deleted since."""
     if not stored.startswith(_POINTER):
         return stored
     name, count = stored[1:].decode().split()
-    inputs = ({"run": run_id, "name": name, "number": number} for number in range(int(count)))
-    pieces = await asyncio.gather(*(runner.call("read_part", ids.partition_of(run_id), each) for each in inputs))
+    pieces = await asyncio.gather(*(read_part(cold, run_id, name, number) for number in range(int(count))))
     return b"".join(pieces) if all(pieces) else b""
+
+
+async def read_part(cold: Cold, run_id: str, name: str, number: int | None = None) -> bytes:
+    """A part of the head, or with `number` a piece of a bulk value."""
+    role, field = ("parts", name) if number is None else (f"bulk:{name}", str(number))
+
+    async def instead(frozen: Frozen) -> bytes:
+        return (await frozen.hash(role)).get(field.encode(), b"")
+
+    input = {"run": run_id, "name": name} | ({} if number is None else {"number": number})
+    return bytes(await cold.call("read_part", ids.partition_of(run_id), input, instead))

@@ -2,8 +2,9 @@
 
 import msgspec
 
+from interlock.broker.cold.reader import Lasting
 from interlock.broker.stores.runs import given
-from interlock.broker.transport.script_runner import DIRECTORY, Store
+from interlock.broker.transport.script_runner import DIRECTORY
 from interlock.schemas import ids
 from interlock.schemas.calls import Offer
 from interlock.schemas.codec import Attached
@@ -12,9 +13,9 @@ from interlock.schemas.limits import MAX_HOLD_SECONDS
 _decode_offers = msgspec.json.Decoder(list[Offer]).decode
 
 
-class CallStore(Store):
+class CallStore(Lasting):
     async def release(self, run_id: str, *, unless_hung_up: str | None = None) -> None:
-        await self._runner.call("release_call", ids.partition_of(run_id), given(run=run_id, ticket=unless_hung_up))
+        await self._cold.call("release_call", ids.partition_of(run_id), given(run=run_id, ticket=unless_hung_up))
 
     async def hang_up(self, partition: int, ticket: str) -> None:
         await self._runner.call("hang_up", partition, {"ticket": ticket, "seconds": MAX_HOLD_SECONDS})

@@ -4,6 +4,7 @@ import asyncio
 import copy
 from collections.abc import Callable
 
+from interlock.broker.cold.reader import Cold
 from interlock.broker.stores.calls import CallStore
 from interlock.broker.stores.directory import Directory
 from interlock.broker.stores.files import FileStore
@@ -37,19 +38,20 @@ class Connection:
         self.tenant = tenant
         self.only: frozenset[str] | None = None
         self.runner = runner
-        self.runs = RunStore(runner)
+        self.cold = cold = Cold(runner)
+        self.runs = RunStore(cold)
         self.replicas = self.runs.replicas
-        self.lists = ListStore(runner, self.runs)
+        self.lists = ListStore(cold, self.runs)
         self.lanes = LaneStore(runner)
-        self.sessions = SessionStore(runner)
-        self.files = FileStore(runner)
+        self.sessions = SessionStore(cold)
+        self.files = FileStore(cold)
         self.outboxes = OutboxStore(runner)
-        self.removals = RemovalStore(runner)
+        self.removals = RemovalStore(cold)
         self.settings = SettingsStore(runner)
         self.spending = SpendingStore(runner)
         self.rules = RuleStore(runner, self.replicas)
         self.grants = GrantStore(runner, self.replicas)
-        self.calls = CallStore(runner)
+        self.calls = CallStore(cold)
         self.workers = WorkerStore(runner)
         self.directory = Directory(runner)
         self.listener = Listener(runner, ids.new_token())
@@ -62,6 +64,7 @@ class Connection:
         return view
 
     async def close(self) -> None:
+        self.cold.close()
         await self.listener.close()
         await self.runner.close()
 

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from cachetools import TTLCache
 from msgspec import structs
 
+from interlock.broker.cold.reader import Cold, Frozen
 from interlock.broker.stores.runs import given
-from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
 from interlock.schemas.files import File, described, digest_of, with_notes
 from interlock.schemas.limits import MAX_FILES_BYTES, MAX_FILES_SHOWN, MIB
 from interlock.schemas.messages import Message, files_in
 from interlock.schemas.run import Run
+from interlock.schemas.scope import Scope
 
 log = logging.getLogger("interlock.files")
 
@@ -21,19 +22,17 @@ _CACHED_SECONDS = 300
 
 
 class FileStore:
-    def __init__(self, runner: ScriptRunner) -> None:
-        self._runner = runner
+    def __init__(self, cold: Cold) -> None:
+        self._cold = cold
         self._cached: TTLCache[tuple[str, str], bytes] = TTLCache(
             _CACHED_BYTES, _CACHED_SECONDS, getsizeof=lambda data: len(data) + 512
         )
 
     async def read(self, partition: int, tenant: str, digest: str, holders: list[str] | None = None) -> bytes:
         """Empty if the file has gone, none of the `holders` has it, or its bytes have been changed."""
-        input = given(tenant=tenant, digest=digest, holders=holders)
-        pieces: list[bytes] = []
-        while not pieces or len(pieces[-1]) == MIB:
-            pieces.append(await self._runner.call("read_file", partition, input | {"number": len(pieces)}))
-        data = b"".join(pieces)
+        data = b""
+        for holder in holders or [""]:
+            data = data or await self._read(partition, given(tenant=tenant, digest=digest, holder=holder or None))
         if data and digest_of(data) != digest:
             log.error("the stored file %s does not match its digest, and counts as lost", digest)
             return b""
@@ -50,10 +49,25 @@ class FileStore:
         found = {file.digest: file.data or await self._through_cache(run, file.digest) for file in shown}
         return _filled(messages, found, skip=len(files) - len(shown))
 
-    async def in_full(self, partition: int, tenant: str, messages: list[Message]) -> list[Message]:
-        """For a caller: with the bytes of every file."""
+    async def in_full(self, partition: int, scope: Scope, messages: list[Message]) -> list[Message]:
+        """For a caller: a session's messages, with the bytes of every file."""
         digests = {file.digest for file in files_in(messages)}
-        return _filled(messages, {digest: await self.read(partition, tenant, digest) for digest in digests})
+        return _filled(
+            messages, {each: await self.read(partition, scope.tenant, each, [scope.key()]) for each in digests}
+        )
+
+    async def _read(self, partition: int, input: dict[str, object]) -> bytes:
+        pieces: list[bytes] = []
+
+        async def instead(frozen: Frozen) -> bytes:
+            stored = await frozen.hash(f"file:{input['digest']}")
+            pieces[:] = (stored[number] for number in sorted(stored, key=int))
+            return b""
+
+        while not pieces or len(pieces[-1]) == MIB:
+            piece = await self._cold.call("read_file", partition, input | {"number": len(pieces)}, instead)
+            pieces.append(piece)
+        return b"".join(pieces)
 
     async def _through_cache(self, run: Run, digest: str) -> bytes:
         key = run.scope.tenant, digest

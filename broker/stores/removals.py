@@ -1,8 +1,8 @@
 """Typed calls to the scripts that delete."""
 
+from interlock.broker.cold.reader import Lasting
 from interlock.broker.stores.decision_stream import receipt_key
 from interlock.broker.stores.runs import given
-from interlock.broker.transport.script_runner import Store
 from interlock.schemas import ids
 from interlock.schemas.commit import Entry
 from interlock.schemas.request_index import open_entries
@@ -10,7 +10,7 @@ from interlock.schemas.run import Run
 from interlock.schemas.scope import Scope
 
 
-class RemovalStore(Store):
+class RemovalStore(Lasting):
     async def sweep(
         self,
         partition: int,
@@ -36,13 +36,13 @@ class RemovalStore(Store):
         session = run.scope.key() if run.in_session and not run.ended else None
         input = given(run=run.id, version=version, locks=locks, session=session)
         input |= {"requests": [each.listing for each in run.requests], "entries": open_entries(run, run.requests)}
-        entries = await self._runner.call("delete_run", ids.partition_of(run.id), input)
+        entries = await self._cold.call("delete_run", ids.partition_of(run.id), input)
         for entry in entries or ():
             await self._runner.topology.redis.delete(receipt_key(self._runner.address.namespace, entry.decode()))
         return isinstance(entries, list)
 
     async def delete_session(self, partition: int, scope: Scope) -> None:
-        await self._runner.call("delete_session", partition, {"tenant": scope.tenant, "key": scope.key()})
+        await self._cold.call("delete_session", partition, {"tenant": scope.tenant, "key": scope.key()})
 
     async def forget_tenant(self, partition: int, tenant: str) -> None:
         await self._runner.call("forget_tenant", partition, {"tenant": tenant})

@@ -8,7 +8,8 @@ import msgspec
 from cachetools import LRUCache
 from msgspec import structs
 
-from interlock.broker.stores.bulk import resolved, staged, staged_files
+from interlock.broker.cold.reader import Cold, Frozen
+from interlock.broker.stores.bulk import read_part, resolved, staged, staged_files
 from interlock.broker.transport.replicas import Proof, Replicas
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
@@ -80,21 +81,30 @@ async def read_hash(
 
 
 async def read_stream(
-    runner: ScriptRunner, script: str, partition: int, first: str, last: str, count: int, **input: object
+    cold: Cold, script: str, partition: int, first: str, last: str, count: int, **input: object
 ) -> AsyncIterator[list[list[bytes]]]:
-    """Pages of rows, each of which begins with its entry's id; see paging.lua."""
+    """Pages of a journal's or a session's rows, each of which begins with its entry's id; see paging.lua."""
+
+    async def instead(frozen: Frozen) -> tuple[bool, list[list[bytes]]]:
+        if script == "read_journal":
+            return False, await frozen.entries("journal", first, last)
+        index = await frozen.hash("index") if input.get("index") else {}
+        return False, [[*row, index.get(row[0], b"")] for row in await frozen.entries("messages", first, last)]
+
     while True:
-        more, rows = await runner.call(script, partition, input | {"first": first, "last": last, "count": count})
-        yield rows
+        bounds = {"first": first, "last": last, "count": count}
+        more, rows = await cold.call(script, partition, input | bounds, instead)
+        for at in range(0, len(rows), count):
+            yield rows[at : at + count]
         if not more:
             return
         first = f"({rows[-1][0].decode()}"
 
 
 class RunStore:
-    def __init__(self, runner: ScriptRunner) -> None:
-        self._runner = runner
-        self.replicas = Replicas(runner)
+    def __init__(self, cold: Cold) -> None:
+        self._cold, self._runner = cold, cold.runner
+        self.replicas = Replicas(cold.runner)
         self._parts: LRUCache[str, bytes] = LRUCache(_CACHED_BYTES, lambda body: len(body) + 256)
 
     async def submit(self, new: NewRun, *, digest: str | None = None) -> str:
@@ -135,7 +145,7 @@ class RunStore:
         if commit.files:
             commit.files, more = await staged_files(self._runner, ids.partition_of(run.id), run.id, commit.files)
             commit.bulk |= more
-        outcome, *rest = await self._runner.call("commit", ids.partition_of(run.id), commit)
+        outcome, *rest = await self._cold.call("commit", ids.partition_of(run.id), commit)
         if outcome == b"ok":
             return Committed("ok", rest[1].decode(), Head(int(rest[0]), run, held, parts), rest[2])
         if outcome == b"conflict":
@@ -149,12 +159,25 @@ class RunStore:
         commit.records, commit.held = [values[role] for role in records], values.get("held", commit.held)
         commit.new_parts = {name: values[name] for name in commit.new_parts}
 
+    async def stored(
+        self, run_id: str, *, tenant: str | None = None, watcher: str | None = None, held: bool | None = None
+    ) -> list[bytes]:
+        """A `StoredHead`, or nothing. Only a step asks for the `held` text, and that brings a cold run back."""
+
+        async def instead(frozen: Frozen) -> list[bytes]:
+            if tenant not in (None, frozen.item.tenant):
+                return []
+            head = await frozen.hash("head")
+            return [head[b"version"], head[b"state"], b"", b"|".join(await frozen.hash("parts"))]
+
+        input = given(run=run_id, tenant=tenant, watcher=watcher, held=held)
+        return list(await self._cold.call("load", ids.partition_of(run_id), input, None if held else instead))
+
     async def load(
         self, run_id: str, *, tenant: str | None = None, watcher: str | None = None, held: bool | None = None
     ) -> Head | None:
-        input = given(run=run_id, tenant=tenant, watcher=watcher, held=held)
         earlier = None
-        while stored := await self._runner.call("load", ids.partition_of(run_id), input):
+        while stored := await self.stored(run_id, tenant=tenant, watcher=watcher, held=held):
             if head := await self.open(run_id, StoredHead(*stored)):
                 return head
             if stored == earlier:
@@ -164,7 +187,7 @@ class RunStore:
 
     async def open(self, run_id: str, stored: StoredHead) -> Head | None:
         """Exactly that head, with its parts. None if it came empty, or a commit has replaced one of them since."""
-        held = stored.held and await resolved(self._runner, run_id, stored.held)
+        held = stored.held and await resolved(self._cold, run_id, stored.held)
         if stored.held and not held:
             return None
         if not stored.names:
@@ -175,8 +198,8 @@ class RunStore:
         return joined(stored, held, bodies) if all(bodies.values()) else None
 
     async def _part(self, run_id: str, name: str) -> bytes:
-        stored = await self._runner.call("read_part", ids.partition_of(run_id), {"run": run_id, "name": name})
-        self._parts[name] = body = await resolved(self._runner, run_id, stored)
+        stored = await read_part(self._cold, run_id, name)
+        self._parts[name] = body = await resolved(self._cold, run_id, stored)
         return body
 
     async def safe_head(self, run_id: str) -> tuple[bool, Run | None]:
@@ -192,10 +215,10 @@ class RunStore:
     ) -> AsyncIterator[Record]:
         """Raises `DamagedError` at a record that cannot be decoded, unless there is a list for their numbers."""
         partition = ids.partition_of(run_id)
-        async for rows in read_stream(self._runner, "read_journal", partition, str(after + 1), "+", page, run=run_id):
+        async for rows in read_stream(self._cold, "read_journal", partition, str(after + 1), "+", page, run=run_id):
             for entry, stored in rows:
                 try:
-                    body = await resolved(self._runner, run_id, stored)
+                    body = await resolved(self._cold, run_id, stored)
                     if stored and not body:  # retention has just dropped it
                         continue
                     record = decode_record(body)
@@ -234,7 +257,7 @@ class RunStore:
         self, *, run_id: str, ballot: str, body: str, keep: int, tenant: str | None, digest: str | None
     ) -> Queued:
         input = given(run=run_id, ballot=ballot, body=body, keep=keep, tenant=tenant, digest=digest)
-        outcome, *rest = await self._runner.call("decide", ids.partition_of(run_id), input)
+        outcome, *rest = await self._cold.call("decide", ids.partition_of(run_id), input)
         return Queued(outcome.decode(), *rest[:1], *(StoredHead(*row) for row in rest[1:]))
 
     async def publish_delta(self, run_id: str, delta: Delta) -> bytes:

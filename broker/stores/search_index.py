@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from interlock.broker.cold.reader import Cold
 from interlock.broker.stores.runs import read_stream
 from interlock.broker.stores.sessions import Stored
-from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas.messages import Message
 
 # Also how many texts a retriever gets at once, and so the most work that a failure wastes.
@@ -33,15 +33,15 @@ class Indexed(NamedTuple):
 
 
 class SearchIndex:
-    def __init__(self, runner: ScriptRunner, retriever: str) -> None:
-        self._runner = runner
+    def __init__(self, cold: Cold, retriever: str) -> None:
+        self._cold, self._runner = cold, cold.runner
         self._retriever = retriever
 
     async def want_indexing(self, partition: int, *, seconds: int) -> None:
         await self._runner.call("want_indexing", partition, {"ms": seconds * 1000})
 
     async def pages(self, partition: int, key: str, first: str, last: str) -> AsyncIterator[list[Indexed]]:
-        async for rows in read_stream(self._runner, "read_session", partition, first, last, _PAGE, key=key, index=True):
+        async for rows in read_stream(self._cold, "read_session", partition, first, last, _PAGE, key=key, index=True):
             yield [self._opened(*row) for row in rows]
 
     async def write(self, partition: int, key: str, entries: Sequence[Indexed], encodings: Sequence[bytes]) -> None:

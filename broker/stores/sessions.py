@@ -6,8 +6,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec import structs
 
+from interlock.broker.cold.index import ColdIndex
+from interlock.broker.cold.reader import Lasting
 from interlock.broker.stores.runs import PAGE, by_name, given, read_hash, read_stream
-from interlock.broker.transport.script_runner import Store
 from interlock.schemas import ids
 from interlock.schemas.codec import Attached, dumps, encode
 from interlock.schemas.messages import Message, last_mentions, repaired
@@ -27,10 +28,10 @@ class Stored(NamedTuple):
         return int(self.id.partition("-")[0]) / 1000
 
 
-class SessionStore(Store):
+class SessionStore(Lasting):
     async def open(self, run: Run, window: int | None) -> SessionStart:
         input = given(key=run.scope.key(), window=window, retried=run.id if run.retry else None)
-        first, last, given_always, called = await self._runner.call("open_session", ids.partition_of(run.id), input)
+        first, last, given_always, called = await self._cold.call("open_session", ids.partition_of(run.id), input)
         always = {name: msgspec.json.decode(by, type=tuple[str, ...]) for name, by in by_name(given_always).items()}
         (speaker,) = always.get(speaker_key(run.agent)) or (None,)
         always = {name: by for name, by in always.items() if not name.startswith(speaker_key(""))}
@@ -61,7 +62,7 @@ class SessionStore(Store):
         return History(summary, messages, entries, msgspec.json.decode(room, type=Room) if room else None)
 
     async def read(self, partition: int, scope: Scope, first: str = "-", last: str = "+") -> AsyncIterator[Stored]:
-        async for rows in read_stream(self._runner, "read_session", partition, first, last, PAGE, key=scope.key()):
+        async for rows in read_stream(self._cold, "read_session", partition, first, last, PAGE, key=scope.key()):
             for entry_id, message, _ in rows:
                 yield Stored(entry_id.decode(), _decode_message(message))
 
@@ -70,12 +71,17 @@ class SessionStore(Store):
         to = {"run": run.id, "tenant": run.scope.tenant, "key": run.scope.key(), "scope": dumps(run.scope)}
         for number, message in enumerate(messages):
             input = to | {"number": number, "messages": [Attached(encode(message))], "files": last_mentions([message])}
-            await self._runner.call("append_session", ids.partition_of(run.id), input)
+            await self._cold.call("append_session", ids.partition_of(run.id), input)
 
     async def trim(self, partition: int, scope: Scope, *, through: str) -> int:
         input = {"tenant": scope.tenant, "key": scope.key(), "through": through}
-        return int(await self._runner.call("trim_session", partition, input))
+        return int(await self._cold.call("trim_session", partition, input))
 
-    async def scopes(self, partition: int, tenant: str) -> set[Scope]:
-        stored = await read_hash(self._runner, partition, "sessions_of", tenant, in_pages=True)
-        return {msgspec.json.decode(scope, type=Scope) for scope in stored.values()}
+    async def scopes(self, partition: int, tenant: str, user: str | None = None, *, cold: bool = True) -> set[Scope]:
+        """The tenant's, of which other users' may be left out."""
+        stored: list[str | bytes] = [
+            *(await read_hash(self._runner, partition, "sessions_of", tenant, in_pages=True)).values()
+        ]
+        if cold:
+            stored += await ColdIndex(self._cold).scopes(partition, tenant=tenant, **({"user": user} if user else {}))
+        return {msgspec.json.decode(scope, type=Scope) for scope in stored}

@@ -13,8 +13,8 @@ from interlock.schemas.errors import Trouble
 # `$` is a key that holds a string until the last line. Redis checks its type only once it has allowed the command.
 IN_SCRIPTS = """
     SET $ 1 PX 1000; GET $; EXISTS $; TTL $; PTTL $; PERSIST $; PEXPIREAT $ 9000000000000; EXPIRE $ 1; PEXPIRE $ 1000;
-    HSET $ f v; HSETNX $ f v; HGET $ f; HMGET $ f; HGETALL $; HKEYS $; HLEN $; HEXISTS $ f; HSCAN $ 0; HDEL $ f;
-    HINCRBY $ f 1; HINCRBYFLOAT $ f 1;
+    HSET $ f v; HSETNX $ f v; HGET $ f; HMGET $ f; HGETALL $; HKEYS $; HVALS $; HLEN $; HEXISTS $ f; HSCAN $ 0;
+    HDEL $ f; HINCRBY $ f 1; HINCRBYFLOAT $ f 1;
     LPUSH $ v; RPUSH $ v; LPOP $; LINDEX $ 0; LLEN $; LRANGE $ 0 0; LREM $ 0 v; LTRIM $ 0 0;
     SADD $ v; SREM $ v; SCARD $; SISMEMBER $ v; SMEMBERS $;
     ZADD $ 0 v; ZREM $ v; ZCARD $; ZCOUNT $ 0 0; ZLEXCOUNT $ - +; ZPOPMIN $; ZSCORE $ v; ZRANGE $ 0 0;

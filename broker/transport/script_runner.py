@@ -41,6 +41,10 @@ _Item = tuple[list[bytes], asyncio.Future[Any]]
 _FAILED, _DONE = 0, 1
 
 
+class Moved(Exception):
+    """A script has found that its run or session is in the cold store. The argument is its id, and then its pack."""
+
+
 class ScriptRunner:
     """One event loop's connection to Redis. It keeps trying for `patience` seconds, once it has ever got through."""
 
@@ -183,6 +187,8 @@ def _resolve(script: str, batch: list[_Item], replies: list[Any]) -> str | None:
             continue
         if status == _DONE:
             reply.set_result(result)
+        elif result.startswith(b"COLD "):
+            reply.set_exception(Moved(*result.decode().split(" ", 2)[1:]))
         elif _passes(reason := result.decode(errors="replace")):
             trouble = reason
         else:

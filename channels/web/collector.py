@@ -48,6 +48,7 @@ _RUN_ERRORS = (
     ErrorCode.MODEL_ERROR,
     ErrorCode.HOOK_FAILED,
     ErrorCode.WORKER_CRASHED,
+    ErrorCode.DAMAGED,
     ErrorCode.INTERNAL,
 )
 _RECORDED_OUTCOMES = [each for each in Outcome if each not in (Outcome.QUEUED, Outcome.UNKNOWN_REQUEST)]
@@ -68,7 +69,7 @@ class DeploymentCollector(Collector):
         self._agents = agents
 
     def collect(self) -> Iterator[Metric]:
-        for part in (self._runs, self._requests, self._checks, self._queues, self._fleet, self._usage):
+        for part in (self._runs, self._requests, self._checks, self._queues, self._fleet, self._usage, self._cold):
             yield from part()
 
     def _runs(self) -> Iterator[Metric]:
@@ -166,6 +167,14 @@ class DeploymentCollector(Collector):
         ):
             series = {labels: float(getattr(each, field)) for labels, each in tenants.items()}
             yield _gauge(f"tenant_{name}", text, "tenant", series)
+
+    def _cold(self) -> Iterator[Metric]:
+        counts = self._counted("cold", [])
+        moved: Series = {(kind,): counts[kind,] for kind in ("runs", "sessions")}
+        yield _counter("cold_store_moves", "Runs and sessions that have left Redis.", "kind", moved)
+        yield _counter("cold_store_writes", "Objects written to the cold store.", "", {(): counts["writes",]})
+        failures: Series = {(): counts["failures",]}
+        yield _counter("cold_store_failures", "Times that it was away, refused, or had a damaged object.", "", failures)
 
     def _counted(self, event: str, known: Iterable[tuple[str, ...]], *, labels: int = 2) -> Series:
         series = _zeros(known)

@@ -33,13 +33,15 @@ _STATUSES = {
     ErrorCode.BACKLOG_FULL: 429,
     ErrorCode.NEWER_FORMAT: 503,
     ErrorCode.REDIS_UNAVAILABLE: 503,
+    ErrorCode.COLD_STORE_UNAVAILABLE: 503,
 }
-# The errors' own words repeat an id, or name the Redis server.
+# The errors' own words repeat an id, or name a server.
 _MESSAGES = {
     ErrorCode.UNKNOWN_RUN: "there is no such run",
     ErrorCode.UNKNOWN_REQUEST: "there is no such request",
     ErrorCode.UNKNOWN_FILE: "the run has no such file",
     ErrorCode.REDIS_UNAVAILABLE: "Redis is not answering; try again",
+    ErrorCode.COLD_STORE_UNAVAILABLE: "this is in the cold store, which is not answering; try again",
 }
 # An end user reads the words of these errors only. Others may name agents, quotas or settings.
 _OF_THE_REQUEST = {
@@ -82,6 +84,8 @@ def problem_response(request: Request[Any, Any, Any], error: Exception) -> Respo
     else:
         log.error("%s %s failed", request.method, request.scope["path"], exc_info=error)
         status, code, message = 500, ErrorCode.INTERNAL, "the server failed; its log says why"
+    if code == ErrorCode.COLD_STORE_UNAVAILABLE:
+        log.error("%s", error)
     if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
     if status in (429, 503):

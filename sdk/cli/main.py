@@ -12,6 +12,7 @@ import typer
 from interlock.cli.commands import (
     asking,
     audit,
+    cold_store,
     connect,
     dead_letters,
     decisions,
@@ -40,7 +41,7 @@ cli = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 # The help lists them in this order.
-for module in (demo, init, workers, runs, retry, decisions, asking, gating, doctor, top):
+for module in (demo, init, workers, runs, retry, decisions, asking, gating, doctor, top, cold_store):
     cli.add_typer(module.commands)
 cli.add_typer(connect.commands)
 cli.add_typer(audit.commands, rich_help_panel="Runs")

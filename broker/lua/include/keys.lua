@@ -39,6 +39,14 @@ local fixed = {
   replica_mark = 'replica-mark', -- expiring string, written for WAIT to wait on
   rules_revision = 'rules-revision', -- when the rules last changed; in a partition, those of its tenants
   grants = 'grants', -- expiring sorted set: grant id -> when it expires
+  -- The cold store's index; see include/cold.lua.
+  packs = 'packs', -- hash: number -> a Pack (broker/cold/packs.py)
+  pack_sizes = 'pack-sizes', -- hash: number -> how many of its items are still only there
+  untidy = 'untidy-packs', -- sorted set: pack that has items which are not -> since when
+  litter = 'litter', -- sorted set: '<deletions left> <store> <object>' that no pack names -> when to delete it
+  cold_stores = 'cold-stores', -- hash: a store's id -> its address, as JSON
+  cold_state = 'cold-state', -- hash: `packs`, the latest number; `failure`, while the store cannot be used
+  keeper = 'cold-keeper', -- expiring string: whose turn it is to change the store
   -- In the directory only:
   rules = 'rules', -- hash: tenant or '*' -> '<version in force> <its revision>'
   partitions = 'partitions', -- how many there are
@@ -163,3 +171,13 @@ function key.searched(lane) return prefix .. 'searched:' .. lane end
 -- Expiring string: the worker that last started a gateway's call.
 function key.last_taker(lane) return prefix .. 'last-taker:' .. lane end
 function key.dead(lane) return prefix .. 'dead:' .. lane end
+-- Hash, for '<runs, sessions or keys>:<the end of an id>': the rest of the id -> its pack, or a key's run and digest.
+function key.cold(bucket) return prefix .. 'cold:' .. bucket end
+-- Hash: a group under this term of an index, and a range of packs -> ' <pack>:<members>' for each; see cold_index.lua.
+function key.cold_list(term) return prefix .. 'cold-list:' .. term end
+-- A shelf is `ended`, `bare` or `sessions_by_age`, by its name. Sorted set: pack -> the time of its oldest item.
+function key.packs_from(shelf) return prefix .. 'packs-from:' .. shelf end
+-- Expiring string: the shelf has had its turn. It holds how many of its items could not go.
+function key.packed(shelf) return prefix .. 'packed:' .. shelf end
+-- Expiring: one key of a large item that is on its way back; with no role, the set of pieces that have come.
+function key.thawing(token, role) return prefix .. 'thawing:' .. token .. ':' .. role end

@@ -19,13 +19,24 @@ on_finish(function()
   end
 end)
 
-local function index_run(present, run, scopes, agent, status)
-  local members = within(changes, key.run_index)
+local function each_run_member(run, scopes, agent, status, use)
   for only_waiting, scope in string.gmatch(scopes, '(!?)([^ !]+)') do
     if only_waiting == '' or status == 'interrupted' then
-      members[scope .. '\t' .. agent .. '\t' .. status .. '\t' .. run] = present
+      use(key.run_index, scope .. '\t' .. agent .. '\t' .. status .. '\t' .. run)
     end
   end
+end
+
+local function each_entry_member(entry, use)
+  local terms, rest = string.match(entry, '^([^\t]*)(.*)$')
+  for term in string.gmatch(terms, '[^ ]+') do use(key.request_index, term .. rest) end
+end
+
+local function enter(index, member) within(changes, index)[member] = true end
+local function strike(index, member) within(changes, index)[member] = false end
+
+local function index_run(present, run, scopes, agent, status)
+  each_run_member(run, scopes, agent, status, present and enter or strike)
 end
 
 local function list_requests(present, listings, tenant)
@@ -35,10 +46,7 @@ local function list_requests(present, listings, tenant)
 end
 
 local function index_entries(present, entries)
-  for _, entry in ipairs(entries) do
-    local members, terms, rest = within(changes, key.request_index), string.match(entry, '^([^\t]*)(.*)$')
-    for term in string.gmatch(terms, '[^ ]+') do members[term .. rest] = present end
-  end
+  for _, entry in ipairs(entries) do each_entry_member(entry, present and enter or strike) end
 end
 
 -- The head names its closed requests' entries, for its deletion.

@@ -2,6 +2,7 @@
 -- Input: run, version; for a live run its requests, their entries, its locks and session.
 -- Result: the decision stream entries whose receipts the caller must delete, as they are in other slots; 0 if the run has changed.
 --@include bulk
+--@include cold
 --@include files
 --@include listings
 --@include sessions
@@ -10,7 +11,7 @@ return each_input(function(input)
   local head = key.head(input.run)
   local version, agent, tenant, idempotency, dead, scopes, listed =
     unpack(redis.call('HMGET', head, 'version', 'agent', 'tenant', 'idempotency', 'dead', 'scopes', 'listed'))
-  if not version then return {} end
+  if not version then return refuse_if_cold(input.run) or {} end
   if tonumber(version) ~= input.version then return 0 end
 
   redis.call('UNLINK', key.journal(input.run), key.parts(input.run))

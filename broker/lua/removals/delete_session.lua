@@ -1,3 +1,7 @@
 -- Input: tenant, key.
+--@include cold
 --@include sessions
-return each_input(function(input) forget_session(input.key, input.tenant) end)
+return each_input(function(input)
+  refuse_if_cold(input.key)
+  forget_session(input.key, input.tenant)
+end)

@@ -10,6 +10,7 @@
 --         Tells all workers of a run that has ended with work under way.
 --@include bulk
 --@include changes
+--@include cold
 --@include files
 --@include heads
 --@include new_run
@@ -179,12 +180,15 @@ local function reply_set_aside(commit, tenant)
   return stored(version, kept, tenant)
 end
 
+-- A run that ends before it has opened its session leaves nothing there, and so need not wait for the cold store.
+local function adds_to(session) return #session.messages > 0 or next(session.always) or session.called or session.views end
+
 return each_input(tidying_bulk(function(commit)
   local head = key.head(commit.run)
   local version, last, committer, tenant, watchers, awaited, cancelling, agent, scopes, listed, below, has_bulk =
     unpack(redis.call('HMGET', head, 'version', 'last', 'committer', 'tenant', 'watchers', 'awaits', 'cancelling',
       'agent', 'scopes', 'listed', 'waits_below', 'has_bulk'))
-  if not version then return { 'gone' } end
+  if not version then return refuse_if_cold(commit.run) or { 'gone' } end
   -- Sent twice because the reply was lost: give the same reply.
   if last and string.sub(last, 1, #commit.token) == commit.token then
     return stored(version, string.sub(last, #commit.token + 1), tenant)
@@ -194,6 +198,7 @@ return each_input(tidying_bulk(function(commit)
   if repeated then return repeated end
   if commit.fenced and not owns(commit.entry) then return { 'lost' } end
   if stale or not is_staged(commit.run, commit.bulk) then return { 'conflict', stored_head(commit.run, true) } end
+  if commit.session and adds_to(commit.session) then refuse_if_cold(commit.session.key) end
   if commit.records and not follows_journal(commit) then return { 'astray' } end
   local refusal = commit.starts and refuse_start(commit, tenant)
   if refusal then return { 'refused', refusal } end

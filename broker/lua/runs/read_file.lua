@@ -1,8 +1,8 @@
--- Input: tenant, digest, number; holders, if one of them has to hold it. Result: that piece, or ''.
+-- Input: tenant, digest, number; holder, if that has to hold it. Result: that piece, or ''.
+--@include cold
 return each_input(function(input)
-  local held = not input.holders
-  for _, holder in ipairs(input.holders or NONE) do
-    held = held or redis.call('HEXISTS', key.files_of(holder), input.digest) == 1
+  if input.holder and redis.call('HEXISTS', key.files_of(input.holder), input.digest) == 0 then
+    return refuse_if_cold(input.holder) or ''
   end
-  return weighed(held and redis.call('HGET', key.file(input.digest, input.tenant), input.number) or '')
+  return weighed(redis.call('HGET', key.file(input.digest, input.tenant), input.number) or '')
 end)

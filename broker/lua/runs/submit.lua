@@ -4,6 +4,7 @@
 -- or {'conflict'} if that was with another body; or {'busy', id of the run that has the session};
 -- or {'full', the tenant's max_queued}; or {'unstaged'} if some of its bulk is missing.
 --@include bulk
+--@include cold
 --@include files
 --@include new_run
 --@include replication
@@ -15,14 +16,20 @@ local function accepted(new, run)
   return { 'ok', run, 1 }
 end
 
+-- And the digest of its body, which a run that was stored in format 1 lacks.
+local function earlier_run(idempotency)
+  if not idempotency then return end
+  local run = redis.call('GET', key.idempotency(idempotency))
+  if run then return run, redis.call('HGET', key.head(run), 'digest') end
+  return cold_run_of(idempotency)
+end
+
 return each_input(tidying_bulk(function(input)
   local new = input.new
   if redis.call('EXISTS', key.head(new.run)) == 1 then return accepted(new, new.run) end
-  local earlier = new.idempotency and redis.call('GET', key.idempotency(new.idempotency))
+  local earlier, digest = earlier_run(new.idempotency)
   if earlier then
-    -- A run that was stored in format 1 has no digest.
-    local digest = input.digest and redis.call('HGET', key.head(earlier), 'digest')
-    if digest and digest ~= input.digest then return { 'conflict' } end
+    if digest and input.digest and not begins(input.digest, digest) then return { 'conflict' } end
     return accepted(new, earlier)
   end
   local ahead = new.session and new.on_busy ~= 'enqueue' and redis.call('LRANGE', key.session_queue(new.session), 0, -1)

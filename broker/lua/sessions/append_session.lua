@@ -2,6 +2,7 @@
 -- Input: tenant, key, scope, messages, files; token and the bulk that was staged under it, or run and number.
 -- Result: 1 if some of its bulk is missing.
 --@include bulk
+--@include cold
 --@include sessions
 local function is_new(input)
   if input.token then return redis.call('SET', key.sent(input.token), '', 'NX', 'EX', 120) end
@@ -12,6 +13,7 @@ end
 
 return each_input(tidying_bulk(function(input)
   if not is_staged(input.token, input.bulk) then return 1 - redis.call('EXISTS', key.sent(input.token)) end
+  refuse_if_cold(input.key)
   if not is_new(input) then return end
   store_files(input.token, input.bulk, input.tenant)
   local ids = append_to_session(input, input.tenant)

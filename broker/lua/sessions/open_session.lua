@@ -1,8 +1,10 @@
 -- What a run that has just got its session starts from.
 -- Input: key; window (how many of the latest messages it may see); retried (the run, if it is).
 -- Result: { id of the first of them, id of the last, `always` as names and values, `called` }; ids are '' if none.
+--@include cold
 --@include sessions
 return each_input(function(input)
+  refuse_if_cold(input.key)
   if input.retried then take_back(input.key, input.retried) end
   local latest = input.window == 0 and {}
     or redis.call('XREVRANGE', key.session(input.key), '+', '-', 'COUNT', input.window or 1)

@@ -1,7 +1,9 @@
 -- Drops a session's messages up to and including one. A session that is left empty is forgotten, grants and all.
 -- Input: tenant, key, through (an entry id). Result: how many went.
+--@include cold
 --@include sessions
 return each_input(function(input)
+  refuse_if_cold(input.key)
   local session = key.session(input.key)
   local index = key.session_index(input.key)
   if redis.call('EXISTS', index) == 1 then

@@ -28,12 +28,16 @@ def explain(request: WebRequest, error: InterlockError) -> Response[Any]:
     if isinstance(error, ProviderUnavailableError):
         message = f"{error}, so your sign-in cannot be checked. Nothing was changed. This page opens by itself later."
         return _waiting(request, "the identity provider", str(error), message)
+    if error.code == ErrorCode.COLD_STORE_UNAVAILABLE:
+        message = "This page needs the cold store, which is not answering. Nothing is lost. It opens by itself later."
+        return _waiting(request, "the cold store", "the cold store is not answering", message)
     if error.code == ErrorCode.UNKNOWN_RUN:
         message = "There is no such run in your tenant. It may have been erased, or deleted by retention."
         return _refusal(request, HTTPStatus.NOT_FOUND, message)
     status = _STATUSES.get(error.code, HTTPStatus.INTERNAL_SERVER_ERROR)
     if error.code == ErrorCode.DAMAGED:
-        link = None if "run_id" in request.path_params else (f"/runs/{error.run_id}", "See the rest of the run")
+        is_elsewhere = error.run_id and "run_id" not in request.path_params
+        link = (f"/runs/{error.run_id}", "See the rest of the run") if is_elsewhere else None
         return _refusal(request, status, f"This cannot be shown: {error}.", heading="Damaged", link=link)
     return _refusal(request, status, str(error))
 

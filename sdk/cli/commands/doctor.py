@@ -1,5 +1,8 @@
 """`doctor`: whether a deployment is fit to serve. Whatever is wrong comes with its fix."""
 
+from interlock.client.cold_store import ColdReport
+from interlock.schemas.damage import DamagedObjectError
+import math
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
@@ -15,14 +18,14 @@ from interlock.cli.commands.tenants import describe_pause
 from interlock.cli.connection import Where, export_redis_url
 from interlock.cli.output.printing import Exit, print_json, say
 from interlock.cli.process.serving import load_agreeing
-from interlock.client import inspection
+from interlock.client import cold_store, inspection
 from interlock.client.async_client import AsyncClient
 from interlock.client.blocking import blocking
 from interlock.client.counters import Counters, read_counters
-from interlock.client.inspection import Primary, probe
+from interlock.client.inspection import Growth, Primary, probe
 from interlock.client.key_survey import KeySurvey
 from interlock.client.tenants import Pause
-from interlock.schemas.errors import ConfigurationError, InterlockError, Trouble
+from interlock.schemas.errors import ColdStoreError, ConfigurationError, InterlockError, Trouble
 from interlock.schemas.journal import Chain
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage
 from interlock.schemas.text import without_passwords
@@ -33,6 +36,10 @@ commands = options.Commands("Operate")
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 _NEARLY_FULL = 0.9
 _MB = 1 << 20
+_MOST_NAMED = 10
+_SOON_DAYS = 30
+# For a forecast; see docs/performance.md.
+_BYTES_A_RUN, _BYTES_A_MOVED_RUN, _ENOUGH_RUNS = 5000, 150, 1000
 
 
 class Finding(Struct, frozen=True):
@@ -51,7 +58,7 @@ def doctor(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check Redis, workers, pauses, dead letters, keys and Slack. Exits with 1 if there is a problem."""
+    """Check Redis, the cold store, workers, pauses, dead letters, keys and Slack. Exits with 1 if there is a problem."""
     loaded = None if app is None else _load(app, where)
     if loaded is not None:
         where = Where(loaded.client.aio.address.url, loaded.namespace)
@@ -100,6 +107,11 @@ async def _examine(client: AsyncClient, app: "App | None", path: str, findings: 
     counters = await read_counters(connection)
     if workers or trouble is None:  # a heartbeat is a write, so live workers vanish from a Redis that takes none
         findings += _check_workers(workers, counters, set(app.deployment.agents if app else ()), path)
+    try:
+        findings += _check_cold_store(await cold_store.examine(connection))
+        findings.append(_forecast(primaries, await inspection.growth(client), workers))
+    except (ColdStoreError, DamagedObjectError) as error:
+        findings.append(Finding("cold store", "problem", str(error), "check its address, credentials and space"))
     findings += _check_pauses(await client.tenants.pauses())
     findings.append(_check_dead_letters(counters))
     chain = Chain.from_environment()
@@ -134,6 +146,40 @@ def _check_redis(primary: Primary) -> Iterator[Finding]:
         yield Finding("memory", "problem", f"{message}; all work stops when it is full", "raise maxmemory")
     else:
         yield Finding("memory", "ok", message)
+
+
+def _check_cold_store(report: ColdReport) -> Iterator[Finding]:
+    for failure in report.failures:
+        yield Finding("cold store", "problem", f"workers report: {failure}", "check its address, credentials and space")
+    for name in report.lost[:_MOST_NAMED]:
+        message = f"object {name} is missing or cut short (objects like it: {len(report.lost):,})"
+        yield Finding("cold store", "problem", message, f"restore it, or give it up with `interlock write-off {name}`")
+    if report.objects and not (report.failures or report.lost):
+        message = f"{report.size / _MB:,.0f} MB in {report.objects:,} objects, at {', '.join(report.addresses)}"
+        yield Finding("cold store", "ok", message)
+
+
+def _forecast(primaries: list[Primary], growth: Growth, workers: list[WorkerCard]) -> Finding:
+    """If each day brings as many runs as the last, and they are as large as those in Redis."""
+    used = sum(each.info["used_memory"] for each in primaries)
+    most = sum(each.info.get("maxmemory") or each.info.get("total_system_memory", 0) for each in primaries)
+    if not (growth.a_day and most):
+        why = "no run has begun in the last day" if most else "Redis does not say how much it may use"
+        return Finding("growth", "ok", f"there is no forecast of memory, since {why}")
+    data = used - sum(each.info.get("used_memory_startup", 0) for each in primaries) - growth.moved * _BYTES_A_MOVED_RUN
+    a_run = max(data / growth.in_redis if growth.in_redis >= _ENOUGH_RUNS else _BYTES_A_RUN, _BYTES_A_MOVED_RUN)
+    approving = [each for each in workers if Stage.APPROVAL in each.stages]
+    stay = max((each.keeps_runs or math.inf for each in approving), default=math.inf) / 86_400  # days
+    room, daily = max(0, most - used), growth.a_day * a_run
+    days, to_come = room / daily, max(0, stay * daily - growth.in_redis * a_run)
+    if to_come < room:  # what is in Redis levels off, and only what moved runs leave there goes on growing
+        leaves = any(each.has_cold_store for each in approving)
+        days = (room - to_come) / (growth.a_day * _BYTES_A_MOVED_RUN) if leaves else math.inf
+    lasts = "over ten years" if days > 3650 else f"about {days:,.0f} days" if days >= 2 else f"about {days * 24:.0f} hours"
+    message = f"at {growth.a_day:,} runs a day, memory lasts {lasts}"
+    if days >= _SOON_DAYS:
+        return Finding("growth", "ok", message)
+    return Finding("growth", "warning", message, "set Retention(cold_store=...), shorten what it keeps, or add memory")
 
 
 def _check_writes(trouble: Trouble | None) -> Finding:

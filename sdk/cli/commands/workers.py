@@ -125,6 +125,8 @@ def _serve_with_local_redis(settings: WorkerSettings, port: int | None, metrics_
     with redis.running():
         overridden = os.environ.get("REDIS_URL", "").strip() not in ("", redis.url)
         os.environ["REDIS_URL"] = redis.url
+        if not os.environ.get("INTERLOCK_COLD_STORE", "").strip():
+            os.environ["INTERLOCK_COLD_STORE"] = str(folder.path / "cold")
         folder.ensure_secret_key()
         folder.export_secret_key()
         app = settings.load()
