@@ -14,7 +14,7 @@ from interlock.schemas.asks import POLICY_PREFIX, Ask, AskResult
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.counters import stats_from
 from interlock.schemas.errors import ErrorCode, StateError
-from interlock.schemas.files import File, media_type_of
+from interlock.schemas.files import File, digest_of, media_type_of
 from interlock.schemas.listings import owned_by
 from interlock.schemas.requests import PendingAction, RequestKind, Stats
 from interlock.schemas.results import RunSummary
@@ -88,7 +88,11 @@ class AsyncClient(RunClient):
         """A file of the run or of its session, with its bytes. `file` is a reference to it, or its digest."""
         connection = self.connection
         run = (await connection.find(run_id)).run
-        digest, name = (file.digest, file.name) if isinstance(file, File) else (storable(file).strip().lower(), None)
+        digest, name = (
+            (file.digest or digest_of(file.data), file.name)
+            if isinstance(file, File)
+            else (storable(file).strip().lower(), None)
+        )
         holders = [run.id, run.scope.key()] if run.in_session else [run.id]
         if data := await connection.files.read(ids.partition_of(run.id), run.scope.tenant, digest, holders):
             return File(data, media_type_of(data), name, digest, len(data))

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from interlock.broker.stores.connection import Connection, Facet
 from interlock.broker.stores.directory import AgentCard
+from interlock.broker.stores.runs import Misplaced
 from interlock.broker.transport.replicas import Proof
 from interlock.client.attending import Attendance
 from interlock.client.new_runs import checked_metadata, current_trace
@@ -49,13 +50,17 @@ class AsyncCalls(Facet):
         """
         connection, call = self._connection(), _checked(call)
         deadline, card = connection.loop.time() + hold, await self._card_of(gateway)
-        partition = await connection.directory.place(scope.tenant)
-        await connection.listener.ready()
         may_be_spent = call.key is None
         while True:
+            partition, shards = await self._place(scope)
+            await connection.listener.ready(partition)
             new = _new_run(connection, partition, gateway, call, scope, card)
             with connection.listener.mailbox(new.run) as mailbox:
-                run_id = await connection.runs.submit(new)
+                try:
+                    run_id = await connection.runs.submit(new, shards=shards)
+                except Misplaced:
+                    connection.directory.forget(scope.tenant)
+                    continue
                 if run_id != new.run and may_be_spent and (head := await connection.load(run_id)) and head.run.ended:
                     may_be_spent = False
                     await asyncio.sleep(_DELIVERY_GRACE)
@@ -75,7 +80,7 @@ class AsyncCalls(Facet):
     async def hang_up(self, ticket: str, *, scope: Scope) -> None:
         """The caller has stopped listening, though its connection, perhaps to another process, is still open."""
         connection = self._connection()
-        await connection.calls.hang_up(await connection.directory.place(scope.tenant), fingerprint(ticket))
+        await connection.calls.hang_up((await self._place(scope))[0], fingerprint(ticket))
 
     async def keep_alive(self, gateway: str, run_id: str, ticket: str, *, scope: Scope) -> None:
         """The caller is still running the call. After `CALLERS_LEASE_MS` without this, it is in doubt."""
@@ -116,6 +121,13 @@ class AsyncCalls(Facet):
         """The gateway's tools. None until a worker has published them."""
         await self._card_of(gateway)
         return await self._connection().calls.offers(gateway)
+
+    async def _place(self, scope: Scope) -> tuple[int, int | None]:
+        """Identical calls and a thread's have to meet, so those with no session stay in the first partition."""
+        directory = self._connection().directory
+        if scope.session is None:
+            return await directory.home(scope.tenant), None
+        return await directory.place(scope.tenant, scope.key())
 
     async def _card_of(self, gateway: str) -> AgentCard:
         connection = self._connection()

@@ -32,7 +32,9 @@ async def examine(connection: Connection) -> ColdReport:
         sizes |= await connection.cold.objects(address).sizes()
     odd = [pack for pack in packs if sizes.get(pack.object) != pack.length]
     # A pack may have been written anew since it was read.
-    lost = [pack.object for pack in odd if [pack] == await connection.cold.packs(_partition_of(pack.object), [pack.number])]
+    lost = [
+        pack.object for pack in odd if [pack] == await connection.cold.packs(_partition_of(pack.object), [pack.number])
+    ]
     addresses = sorted({pack.address for pack in packs})
     return ColdReport(addresses, len(packs), sum(pack.length for pack in packs), sorted(failures - {""}), lost)
 

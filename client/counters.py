@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from typing import Any
 
 from msgspec import Struct, field
 
@@ -56,6 +57,7 @@ async def read_counters(connection: Connection, *, totals: bool = False) -> Coun
     replies = await asyncio.gather(*(runner.call("read_counters", at, input) for at in range(listing.partitions)))
 
     lanes: dict[bytes, LaneCounters] = {}
+    shards: dict[str, list[list[Any]]] = defaultdict(list)
     for rows, pending, oldest, counts, tallies, usage, tenants, held in replies:
         for name, waiting, in_flight, age, dead_letters in rows:
             stage, _, agent = name.decode().partition(":")
@@ -70,12 +72,19 @@ async def read_counters(connection: Connection, *, totals: bool = False) -> Coun
         for sums, flat in ((counters.counts, counts), (counters.tallies, tallies), (counters.usage, usage)):
             for counted, amount in _numbers(flat).items():
                 sums[counted] += amount
-        counters.tenants += [
-            TenantCounters(tenant.decode(), _numbers(spent), active, queued, requests, bool(paused), its_held)
-            for tenant, spent, active, queued, requests, paused, its_held in tenants
-        ]
+        for tenant, *row in tenants:
+            shards[tenant.decode()].append(row)
+    counters.tenants = [_summed(tenant, rows) for tenant, rows in shards.items()]
     counters.lanes = list(lanes.values())
     return counters
+
+
+def _summed(tenant: str, shards: list[list[Any]]) -> TenantCounters:
+    usages, *counts = zip(*shards, strict=True)
+    active, queued, requests, paused, held = map(sum, counts)
+    spent = list(map(_numbers, usages))
+    usage = {name: sum(each.get(name, 0) for each in spent) for its in spent for name in its}
+    return TenantCounters(tenant, usage, active, queued, requests, bool(paused), held)
 
 
 def _numbers(flat: list[bytes]) -> dict[str, float]:

@@ -70,19 +70,19 @@ class _Pass(NamedTuple):
 
 
 class Finder:
-    def __init__(self, connection: Connection, partition: int, query: Query) -> None:
+    def __init__(self, connection: Connection, partitions: Sequence[int], query: Query) -> None:
         if len(words_in(query.search)) > MAX_SEARCH_WORDS or len(query.search.split()) > MAX_SEARCH_WORDS:
             raise ValueError(f"a search may have at most {MAX_SEARCH_WORDS} words")
-        self._connection, self._partition, self._query = connection, partition, query
+        self._connection, self._partitions, self._query = connection, partitions, query
         self._start = None if query.start is None else listing_of(round(query.start * 1000), "")
         bounds = (None, self._start) if query.newest_first else (self._start, None)
-        self._shelves = Shelves(connection, partition, connection.tenant, *bounds)
+        self._shelves = Shelves(connection, partitions, connection.tenant, *bounds)
 
     @classmethod
     async def of(cls, connection: Connection, query: Query) -> "Finder":
         """`connection` is confined to a tenant. One that has never had a run has nothing in any partition."""
         assert connection.tenant is not None
-        return cls(connection, next(iter(await connection.directory.partitions(connection.tenant)), 0), query)
+        return cls(connection, await connection.directory.partitions(connection.tenant) or [0], query)
 
     async def shelves(self) -> set[Shelf]:
         """All that there is to filter by."""
@@ -189,7 +189,7 @@ class Finder:
 
     async def _walk(self, streams: Sequence[Stream], after: str | None, count: int) -> tuple[list[str], str]:
         return await self._connection.lists.walk(
-            self._partition,
+            self._partitions,
             [each.groups for each in streams],
             after=after or self._start,
             count=count,

@@ -31,8 +31,8 @@ async def follow(
 
     If that gives an earlier run's id, that one is followed. With `to_rest`, it also ends when the run needs a person.
     """
-    await connection.listener.ready()
     topic, watcher = ids.parse_run_id(run_id) or "", f"+{connection.listener.name}"
+    await connection.listener.ready(ids.partition_of(topic) if topic else 0)
     with connection.listener.mailbox(topic, f"{topic}:delta") as mailbox:
         if start is not None and (earlier := await start(watcher)) not in (None, run_id):
             async with aclosing(follow(connection, str(earlier), after, to_rest=to_rest)) as events:

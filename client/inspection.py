@@ -1,9 +1,7 @@
 """How operators' programs reach a deployment, and what they read of it: `doctor`, `top`, `/metrics`, `/readyz`."""
 
-from functools import partial
-from interlock.schemas import ids
-from interlock.schemas.listings import owned_by
 import asyncio
+from functools import partial
 from typing import Any, NamedTuple
 
 from redis.exceptions import RedisError, ResponseError
@@ -17,8 +15,10 @@ from interlock.broker.transport.trouble import SILENT, diagnose
 from interlock.broker.transport.urls import read_url
 from interlock.client.async_client import AsyncClient
 from interlock.client.key_survey import KeySurvey, survey_keys
+from interlock.schemas import ids
 from interlock.schemas.errors import InterlockError, Trouble
 from interlock.schemas.journal import Chain
+from interlock.schemas.listings import owned_by
 from interlock.schemas.text import unquoted
 
 _REQUESTS_TRIED = 10_000
@@ -94,7 +94,10 @@ async def growth(client: AsyncClient) -> Growth:
     since = ids.first_run_id_at(connection.runner.now(DIRECTORY) - day)
     recent = kept = moved = 0
     for partition in await connection.directory.partitions(None):
-        start, runs = f"run_{partition}_{ids.time_order(since)}", partial(connection.lists.groups, partition, owned_by(), runs=True)
+        start, runs = (
+            f"run_{partition}_{ids.time_order(since)}",
+            partial(connection.lists.groups, partition, owned_by(), runs=True),
+        )
         recent += sum(size for _, size in await runs(start=start, cold=True))
         here = sum(size for _, size in await runs())
         kept, moved = kept + here, moved + sum(size for _, size in await runs(cold=True)) - here

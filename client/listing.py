@@ -60,12 +60,12 @@ async def pending(
     lists, start = connection.lists, _listing(after) if after else None
 
     async def filtered(partition: int, agent: str | None, count: int) -> AsyncIterator[PendingAction]:
-        shelves, last = Shelves(connection, partition, tenant, start, None), start
+        shelves, last = Shelves(connection, [partition], tenant, start, None), start
         streams = [each for each in await shelves.open() if each.shelf.is_among(agent, tool, kind)]
         if user is not None:
             streams = await shelves.having(streams, Fact.REQUESTER, person_key(user))
         while last != "":
-            listings, last = await lists.walk(partition, [each.groups for each in streams], after=last, count=count)
+            listings, last = await lists.walk([partition], [each.groups for each in streams], after=last, count=count)
             for run, request in (await lists.still_open(listings)).values():
                 yield run.show(request)
 

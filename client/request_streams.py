@@ -1,7 +1,9 @@
 """Which groups of the index hold the requests that someone looks for; see schemas/request_index.py."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from interlock.broker.stores.connection import Connection
@@ -37,15 +39,15 @@ class Stream(NamedTuple):
 
 
 class Shelves:
-    """A tenant's requests in one partition, or everyone's, as far as the connection reaches them.
+    """A tenant's requests in some partitions, or everyone's, as far as the connection reaches them.
 
     Only those between the listings `start` and `end` are counted.
     """
 
     def __init__(
-        self, connection: Connection, partition: int, tenant: str | None, start: str | None, end: str | None
+        self, connection: Connection, partitions: Sequence[int], tenant: str | None, start: str | None, end: str | None
     ) -> None:
-        self._connection, self._partition, self._tenant = connection, partition, tenant
+        self._connection, self._partitions, self._tenant = connection, partitions, tenant
         self._start, self._end = start, end
         self._has_read = False
 
@@ -131,11 +133,12 @@ class Shelves:
         return [group for groups in found for group in groups]
 
     async def _groups(self, name: str, *, cold: bool = False) -> list[Group]:
-        found = await self._connection.lists.groups(
-            self._partition, name, start=self._start, end=self._end, again=self._has_read, cold=cold
-        )
+        read = partial(self._connection.lists.groups, start=self._start, end=self._end, again=self._has_read, cold=cold)
+        sizes: Counter[str] = Counter()
+        for partition in self._partitions:
+            sizes.update(dict(await read(partition, name)))
         self._has_read = True
-        groups = (Group.of(*each) for each in found)
+        groups = (Group.of(*each) for each in sizes.items())
         return [each for each in groups if self._connection.reaches(each.shelf.agent)]
 
 

@@ -150,7 +150,7 @@ class AsyncRules:
     async def _announce(self, new: RulesVersion) -> None:
         """Stops starts under the old rules, has the change journaled, and has the open requests looked at again."""
         connection, tenant = self._client.connection, self._tenant(new.tenant)
-        home = await connection.directory.place(tenant or DEFAULT_TENANT)
+        home = await connection.directory.home(tenant or DEFAULT_TENANT)
         revision, _ = await connection.rules.index(0)
         partitions = await connection.directory.partitions(tenant)
         await asyncio.gather(*(connection.rules.stamp(partition, revision) for partition in partitions))

@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any, Protocol, Self
 
 from msgspec import structs
 
 from interlock.broker.stores import ballots
 from interlock.broker.stores.connection import Connection
+from interlock.broker.stores.runs import Misplaced
 from interlock.broker.transport.replicas import Proof
 from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.client import retries
@@ -43,6 +45,8 @@ from interlock.schemas.steps import ANY_AGENT, Stage, cancellation_of
 from interlock.schemas.text import storable
 
 RECEIPT_TIMEOUT = 10.0
+
+Submit = Callable[[NewRun], Awaitable[str]]
 
 
 class HasLimits(Protocol):
@@ -118,11 +122,12 @@ class RunClient:
 
         A key that the tenant has used before returns that earlier run's id, or raises if anything else differs.
         """
-        new, digest = await self._new_run(agent, input, files, scope, by, idempotency_key, metadata, run_policy)
-        connection = self.connection
-        if idempotency_key is None:  # with a key, it may be another run that is watched by nobody
-            connection.listener.expect(new.run.encode())
-        return await connection.runs.submit(new, digest=digest)
+        while True:
+            new, store = await self._new_run(agent, input, files, scope, by, idempotency_key, metadata, run_policy)
+            if idempotency_key is None:  # with a key, it may be another run that is watched by nobody
+                self.connection.listener.expect(new.run.encode())
+            with suppress(Misplaced):
+                return await store(new)
 
     async def get(self, run_id: str) -> RunResult:
         """Where the run stands now."""
@@ -143,14 +148,13 @@ class RunClient:
         self, agent: str, input: str, *, files: Sequence[File] = (), scope: Scope | None = None, by: str | None = None
     ) -> AsyncGenerator[Event, None]:
         """Submits a run and follows it. Unlike `events` after `submit`, this cannot miss the model's first words."""
-        new, _ = await self._new_run(agent, input, files, scope, by)
-
-        async def start(watcher: str) -> None:
-            await self.connection.runs.submit(structs.replace(new, watcher=watcher))
-
-        async with aclosing(self._follow(new.run, 0, start)) as events:
-            async for event in events:
-                yield event
+        while True:
+            new, store = await self._new_run(agent, input, files, scope, by)
+            with suppress(Misplaced):
+                async with aclosing(self._follow(new.run, 0, partial(start_watched, new, store))) as events:
+                    async for event in events:
+                        yield event
+                return
 
     async def decide(
         self,
@@ -270,8 +274,8 @@ class RunClient:
         idempotency_key: str | None = None,
         metadata: dict[str, Any] | None = None,
         run_policy: HasLimits | None = None,
-    ) -> tuple[NewRun, str | None]:
-        """The run, and the digest of all that its idempotency key covers."""
+    ) -> tuple[NewRun, Submit]:
+        """The run, and what stores it. After `Misplaced` it has to be made again."""
         check_agent_name(agent)
         requesters = requesters_of(by)
         if not isinstance(input, str):
@@ -289,7 +293,9 @@ class RunClient:
         card = await connection.directory.card(agent)
         if card.lapse is not None:
             raise StateError(f"{agent} is a gateway, which takes calls and not text", code=ErrorCode.UNKNOWN_AGENT)
-        partition = await connection.directory.place(scope.tenant)
+        idempotency = None if idempotency_key is None else fingerprint(scope.tenant, str(idempotency_key))
+        session = None if scope.session is None else scope.key()
+        partition, shards = await connection.directory.place(scope.tenant, session, idempotency)
         run = Run(
             format=FORMAT,
             id=ids.new_run_id(partition),
@@ -302,7 +308,6 @@ class RunClient:
             trace=current_trace(),
             limits=NO_LIMITS if run_policy is None else run_policy.portable_limits(),
         )
-        idempotency = None if idempotency_key is None else fingerprint(scope.tenant, str(idempotency_key))
         op = Op.CHECK_INPUT if policy_of(agent) is None else Op.RUN_TOOLS
         new = NewRun.of(
             run,
@@ -313,7 +318,17 @@ class RunClient:
             on_busy=card.on_busy,
             files=files,
         )
-        return new, body_digest(idempotency_key, agent, input, scope, run.metadata, run.limits, requesters, *new.files)
+        digest = body_digest(idempotency_key, agent, input, scope, run.metadata, run.limits, requesters, *new.files)
+
+        async def store(new: NewRun) -> str:
+            try:
+                return await connection.runs.submit(new, digest=digest, shards=shards)
+            except Misplaced:
+                connection.directory.forget(new.tenant)
+                connection.listener.unheard.discard(new.run.encode())
+                raise
+
+        return new, store
 
     async def _follow(
         self, run_id: str, after: int, start: Callable[[str], Awaitable[object]] | None
@@ -331,6 +346,10 @@ class RunClient:
             checked_person("by", by.name)
             return by
         return Voter(checked_person("by", by), self.channel)
+
+
+async def start_watched(new: NewRun, store: Submit, watcher: str) -> str:
+    return await store(structs.replace(new, watcher=watcher))
 
 
 def requesters_of(by: str | None) -> tuple[str, ...]:

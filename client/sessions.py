@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
+from functools import partial
 
 import msgspec
 from msgspec import structs
@@ -37,17 +38,21 @@ class AsyncSessions(Facet):
             raise ValueError("the scope must name a session: Scope(session=...)")
         checked = [checked_message(message) for message in messages]
         encoded = [_encoded(as_stored(message)) for message in checked]
-        partition, token = await connection.directory.place(scope.tenant), ids.new_token()
+        token = ids.new_token()
         input = {"token": token, "tenant": scope.tenant, "key": scope.key(), "scope": dumps(scope), "messages": encoded}
 
-        async def write() -> tuple[None, Proof]:
+        async def write(partition: int, shards: int) -> tuple[bool, Proof | None]:
             _, bulk = await staged_files(connection.runner, partition, token, by_digest(files_in(checked)))
-            files = {"files": last_mentions(checked), "bulk": bulk}
-            if await connection.cold.call("append_session", partition, input | files):
-                return await write()  # a failover has lost some of the files
-            return None, {"sent": token}
+            more = {"files": last_mentions(checked), "bulk": bulk, "shards": shards}
+            # It is misplaced, or a failover has lost some of the files.
+            refused = await connection.cold.call("append_session", partition, input | more)
+            return not refused, None if refused else {"sent": token}
 
-        await connection.replicas.secure(partition, "the addition to the session", write)
+        while True:
+            place = await connection.directory.place(scope.tenant, scope.key())
+            if await connection.replicas.secure(place.partition, "the addition to the session", partial(write, *place)):
+                return
+            connection.directory.forget(scope.tenant)
 
     async def load(self, *, scope: Scope | None = None, all_scopes: bool = False) -> list[Message]:
         """The messages, oldest first and with their files' bytes; with several scopes, one session after another."""
@@ -115,9 +120,12 @@ class AsyncSessions(Facet):
         if not partitions or not all_scopes:
             return [(partition, scope) for partition in partitions]
         wanted = structs.astuple(scope)
+        found = [
+            (at, each) for at in partitions for each in await connection.sessions.scopes(at, scope.tenant, scope.user)
+        ]
         return [
-            (partitions[0], other)
-            for other in sorted(await connection.sessions.scopes(partitions[0], scope.tenant, scope.user), key=repr)
+            (partition, other)
+            for partition, other in sorted(found, key=lambda each: repr(each[1]))
             if all(value in (None, False, has) for value, has in zip(wanted, structs.astuple(other), strict=True))
         ]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
 import msgspec
@@ -31,8 +32,17 @@ class AsyncTenants(Facet):
         """Sets all settings, or only those named, over those of `App(tenants=...)`. Returns those now in force."""
         if not isinstance(settings, Tenant | None):
             raise TypeError(f"settings must be a Tenant, not {type(settings).__name__}")
-        checked = Tenant(**structs.asdict(settings or Tenant()) | changes).stored()
-        fields = checked if settings else {name: checked[name] for name in changes}
+        wanted = Tenant(**structs.asdict(settings or Tenant()) | changes)
+        fields = {name: value for name, value in wanted.stored().items() if settings or name in changes}
+        directory = self._connection().unconfined("cannot change settings").directory
+        check_name("tenant", tenant)
+        before = (await self.usage(tenant)).settings
+        if wanted.shards < before.shards and "shards" in changes:
+            raise ValueError(f"tenant {tenant!r} has {before.shards} shards, and since nothing moves, never fewer")
+        after = wanted if settings else structs.replace(before, **changes)
+        structs.replace(after, shards=max(wanted.shards, before.shards)).check_shards(tenant)
+        if wanted.shards > 1:
+            await directory.spread(tenant, wanted.shards)
         await self._change(tenant, f"set {tenant}", dumps(fields), merge=True)
         return (await self.usage(tenant)).settings
 
@@ -80,8 +90,7 @@ class AsyncTenants(Facet):
             return await self._report(None if tenant == EVERY_TENANT else tenant, since, until)
         connection = self._connection()
         tenant = connection.confine(tenant) or DEFAULT_TENANT
-        (partition,) = await connection.directory.partitions(tenant) or [0]
-        return await self._usage(partition, tenant, await connection.settings.paused_tools(partition))
+        return (await self._usages({tenant: await connection.directory.partitions(tenant) or [0]}))[0]
 
     async def all(self) -> list[TenantUsage]:
         """Every tenant that has had a run or been given settings, by name."""
@@ -95,12 +104,14 @@ class AsyncTenants(Facet):
         connection = self._connection()
         if connection.tenant is not None:
             return [usage for usage in [await self.usage()] if usage.active or usage.queued]
-        loads: Counter[tuple[str, int]] = Counter()
+        loads: Counter[str] = Counter()
         for partition in await connection.directory.partitions(None):
             for counted in ("active", "queued"):
                 steps = await read_hash(connection.runner, partition, counted)
-                loads.update({(name, partition): int(n) for name, n in steps.items()})
-        return await self._usages({name: partition for (name, partition), _ in loads.most_common(limit)})
+                loads.update({name: int(n) for name, n in steps.items()})
+        return await self._usages(
+            {name: await connection.directory.partitions(name) for name, _ in loads.most_common(limit)}
+        )
 
     async def pauses(self) -> list[Pause]:
         """The pauses in force, each with the arguments that made it."""
@@ -125,16 +136,19 @@ class AsyncTenants(Facet):
         found = await asyncio.gather(*(store.rows(partition, tenant, first, last) for partition in partitions))
         return UsageReport.of(first, last, (row for rows in found for row in rows if connection.reaches(row.agent)))
 
-    async def _usages(self, placed: dict[str, int]) -> list[TenantUsage]:
+    async def _usages(self, placed: Mapping[str, Sequence[int]]) -> list[TenantUsage]:
         store = self._connection().settings
-        paused = {partition: await store.paused_tools(partition) for partition in {*placed.values()}}
-        return await asyncio.gather(*(self._usage(at, name, paused[at]) for name, at in placed.items()))
+        paused = {first: await store.paused_tools(first) for first in {each[0] for each in placed.values()}}
+        return await asyncio.gather(*(self._usage(at, name, paused[at[0]]) for name, at in placed.items()))
 
-    async def _usage(self, partition: int, tenant: str, paused_tools: list[tuple[str, str]]) -> TenantUsage:
-        reply = await self._connection().runner.call("read_usage", partition, {"tenant": tenant})
-        stored, totals, tokens_today, active, queued, pending, billionths, held, hold = reply
-        settings = msgspec.json.decode(stored)
-        spent = {name: float(value) for name, value in by_name(totals).items()}
+    async def _usage(self, shards: Sequence[int], tenant: str, paused_tools: list[tuple[str, str]]) -> TenantUsage:
+        replies = [await self._connection().runner.call("read_usage", each, {"tenant": tenant}) for each in shards]
+        stored, totals, *counts, holds = zip(*replies, strict=True)
+        tokens_today, active, queued, pending, billionths, held = (sum(map(int, each)) for each in counts)
+        settings, hold = msgspec.json.decode(stored[0]) | {"shards": len(shards)}, max(holds)
+        spent: dict[str, float] = {}
+        for name, value in (pair for each in totals for pair in by_name(each).items()):
+            spent[name] = spent.get(name, 0) + float(value)
         fields = spent | {
             "tenant": tenant,
             "paused": bool(settings.pop("paused", False)),
@@ -154,12 +168,11 @@ class AsyncTenants(Facet):
         connection = self._connection().unconfined("cannot change settings")
         check_name("tenant", tenant)
         directory, store = connection.directory, connection.settings
-        if tenant == EVERY_TENANT:
-            await store.change(0, {field: value}, merge=merge)  # first, since a newer partition copies from it
-            partitions = (await directory.partitions(None))[1:]
-        else:
-            partitions = [await directory.place(tenant)]
-        await asyncio.gather(*(store.change(partition, {field: value}, merge=merge) for partition in partitions))
+        # The first comes first, since a newer partition copies from it.
+        first = 0 if tenant == EVERY_TENANT else await directory.home(tenant)
+        await store.change(first, {field: value}, merge=merge)
+        others = (await directory.partitions(None if tenant == EVERY_TENANT else tenant))[1:]
+        await asyncio.gather(*(store.change(partition, {field: value}, merge=merge) for partition in others))
 
 
 def _pause_field(tenant: str, tool: str | None) -> str:

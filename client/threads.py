@@ -1,13 +1,16 @@
 """A session as a chat window uses it: one turn at a time, each followed until it ends or needs a person."""
 
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
+from functools import partial
 
 from msgspec import structs
 
+from interlock.broker.stores.runs import Misplaced
 from interlock.client import listing
 from interlock.client.async_client import AsyncClient
 from interlock.client.following import follow
+from interlock.client.run_client import start_watched
 from interlock.client.waiting import rests
 from interlock.schemas.events import Event
 from interlock.schemas.files import File
@@ -22,15 +25,15 @@ Turn = AsyncGenerator[Event | RunResult, None]
 
 async def take_turn(client: AsyncClient, agent: str, text: str, files: Sequence[File], scope: Scope, key: str) -> Turn:
     """Starts a run, or joins the one with this key. A busy session refuses it, since that may be waiting for days."""
-    new, digest = await client._new_run(agent, text, files, scope, None, key)
-    new = structs.replace(new, on_busy="reject") if new.on_busy == "enqueue" else new
-
-    async def start(watcher: str) -> str:
-        return await client.connection.runs.submit(structs.replace(new, watcher=watcher), digest=digest)
-
-    async with aclosing(_until_rest(client, follow(client.connection, new.run, 0, start, to_rest=True))) as turn:
-        async for each in turn:
-            yield each
+    while True:
+        new, store = await client._new_run(agent, text, files, scope, None, key)
+        new = structs.replace(new, on_busy="reject") if new.on_busy == "enqueue" else new
+        events = follow(client.connection, new.run, 0, partial(start_watched, new, store), to_rest=True)
+        with suppress(Misplaced):
+            async with aclosing(_until_rest(client, events)) as turn:
+                async for each in turn:
+                    yield each
+            return
 
 
 def rejoin(client: AsyncClient, run_id: str) -> Turn:

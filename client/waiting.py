@@ -29,8 +29,8 @@ async def wait_until(
 ) -> list[Run]:
     """Returns the run and the children that it waits for. Carries on through an outage."""
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    await connection.listener.ready()
     listener, topic = connection.listener, ids.parse_run_id(run_id) or ""
+    await listener.ready(ids.partition_of(topic) if topic else 0)
     with listener.mailbox(topic) as mailbox:
         # A run that this client has just set going will say when it rests, so there is no need to look before that.
         fresh = topic.encode() in listener.unheard and connection.tenant is None

@@ -7,6 +7,8 @@ import csv
 import io
 from collections.abc import Iterable
 from datetime import date
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct, structs
@@ -72,6 +74,9 @@ class Bill(Struct, frozen=True):
     charges: list[Charge]
 
 
+_NAME = attrgetter("day", "tenant", "agent", "model")
+
+
 class UsageRow(Returnable, frozen=True, kw_only=True):
     """One UTC day of one agent with one model. With no `model`, it is the cost of the agent's tools.
 
@@ -121,15 +126,15 @@ class UsageReport(Returnable, frozen=True, kw_only=True):
     @classmethod
     def of(cls, since: date, until: date, entries: Iterable[StoredRow]) -> "UsageReport":
         """Sums them exactly."""
-        ordered = sorted(entries)
+        alike = (list(same) for _, same in groupby(sorted(entries, key=_NAME), key=_NAME))  # one a shard
+        ordered = [structs.replace(same[0], counts=_sum_of(same)) for same in alike]
         rows = [
             UsageRow(
                 day=each.day, tenant=each.tenant, agent=each.agent, model=each.model or None, **_shown(each.counts)
             )
             for each in ordered
         ]
-        sums = Counts(*map(sum, zip(*(structs.astuple(each.counts) for each in ordered), strict=True)))
-        return cls(since=since, until=until, rows=rows, **_shown(sums))
+        return cls(since=since, until=until, rows=rows, **_shown(_sum_of(ordered)))
 
     def to_csv(self) -> str:
         """The rows under a line of headings. A name that a spreadsheet would not take as text gets a `'` before it."""
@@ -138,6 +143,10 @@ class UsageReport(Returnable, frozen=True, kw_only=True):
         writer.writerow(UsageRow.__struct_fields__)
         writer.writerows(map(_cell, structs.astuple(row)) for row in self.rows)
         return lines.getvalue()
+
+
+def _sum_of(rows: Iterable[StoredRow]) -> Counts:
+    return Counts(*map(sum, zip(*(structs.astuple(each.counts) for each in rows), strict=True)))
 
 
 def _shown(counts: Counts) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from interlock.schemas.returnable import Returnable
 
 EVERY_TENANT = "*"
 MAX_WEIGHT = 1_000_000
+MAX_SHARDS = 64
 _MAX_BUDGET = 10**12
 
 
@@ -18,6 +19,7 @@ class Tenant(Struct, frozen=True):
 
     Over `max_active` (runs being worked on), `runs_per_minute`, `tokens_per_day` or `cost_per_month`, work waits.
     Days and months are UTC. With `max_queued` runs waiting for a worker, `submit` refuses.
+    Its runs spread over `shards` partitions of a cluster. That number can be raised, and never falls.
     """
 
     weight: float = 1
@@ -26,21 +28,31 @@ class Tenant(Struct, frozen=True):
     runs_per_minute: int | None = None
     tokens_per_day: int | None = None
     cost_per_month: float | None = None
+    shards: int = 1
 
     def __post_init__(self) -> None:
         if type(self.weight) not in (int, float) or not 1 / MAX_WEIGHT <= self.weight <= MAX_WEIGHT:
             raise ValueError(f"Tenant.weight must be a number above 0, up to {MAX_WEIGHT:,}, not {self.weight!r}")
         if (budget := self.cost_per_month) is not None and not (_is_amount(budget) and 0 <= budget <= _MAX_BUDGET):
             raise ValueError(f"Tenant.{BUDGET} must be an amount from 0 to {_MAX_BUDGET:,}, or None, not {budget!r}")
-        for field in Tenant.__struct_fields__[1:-1]:
+        if type(self.shards) is not int or not 1 <= self.shards <= MAX_SHARDS:
+            raise ValueError(f"Tenant.shards must be a whole number from 1 to {MAX_SHARDS}, not {self.shards!r}")
+        for field in Tenant.__struct_fields__[1:-2]:
             value = getattr(self, field)
             if value is not None and (type(value) is not int or not 0 < value < math.pow(10, 14)):
                 raise ValueError(f"Tenant.{field} must be a whole number above 0, or None, not {value!r}")
 
+    def check_shards(self, name: str) -> None:
+        if self.shards > 1 and name == EVERY_TENANT:
+            raise ValueError('shards are given to one tenant at a time, not to "*"')
+        for limit in ("max_active", "max_queued", "runs_per_minute"):
+            if (getattr(self, limit) or math.inf) < self.shards:
+                raise ValueError(f"Tenant.{limit} is shared out among its shards, so it must be at least {self.shards}")
+
     def stored(self) -> dict[str, float]:
         """For Lua, which would read a null as true."""
         fields = structs.asdict(self) | ({} if self.cost_per_month is None else {BUDGET: float(self.cost_per_month)})
-        return {name: False if value is None else value for name, value in fields.items()}
+        return {name: False if value is None else value for name, value in fields.items() if name != "shards"}
 
 
 def _is_amount(value: object) -> bool:

@@ -25,6 +25,7 @@ from interlock.schemas.audit import verify_audit
 from interlock.schemas.checkpoints import Checkpoint
 from interlock.schemas.decisions import Answer, Approve, Grant, Receipt, Reject
 from interlock.schemas.errors import (
+    ColdStoreError,
     ConfigurationError,
     ContextExceededError,
     ErrorCode,
@@ -35,7 +36,6 @@ from interlock.schemas.errors import (
     InterlockError,
     ModelError,
     OutcomeUnknownError,
-    ColdStoreError,
     RedisUnavailableError,
     RefusalError,
     RulesError,
@@ -67,6 +67,7 @@ __all__ = [
     "CallableGuardrail",
     "Checkpoint",
     "Client",
+    "ColdStoreError",
     "ConfigurationError",
     "Context",
     "ContextExceededError",

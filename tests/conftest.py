@@ -54,7 +54,9 @@ def secret_key(no_outside_settings, monkeypatch):
 def redis_server(tmp_path_factory):
     """One server, or with INTERLOCK_TEST_CLUSTER=1 a cluster of three. No test kills it, so it need not sync."""
     kind = RedisCluster if os.environ.get("INTERLOCK_TEST_CLUSTER") == "1" else RedisServer
-    with kind(tmp_path_factory.mktemp("redis"), "--appendfsync", "no") as server:
+    refused = [f"-{command}" for command in os.environ.get("INTERLOCK_TEST_REFUSE", "").split()]
+    refusing = ["--user", "default", "on", "nopass", "~*", "&*", "+@all", *refused] if refused else []
+    with kind(tmp_path_factory.mktemp("redis"), "--appendfsync", "no", *refusing) as server:
         yield server
 
 

@@ -91,6 +91,7 @@ class Cooling:
                 log.error("%s", damage := str(error))
                 await keeper.call("note_chore", **later)
 
+        await keeper.clear_litter()  # first, since the store may be full
         if self._objects is not None:
             await self._objects.identify()  # so that nothing is read for a store that is away
             for name in packing:
@@ -102,7 +103,6 @@ class Cooling:
             await unless_damaged(keeper.expire(int(number), until), pack=int(number), shelf=shelf.name, since=until)
         for number in untidy:
             await unless_damaged(keeper.tidy(int(number)), put_off=int(number))
-        await keeper.clear_litter()
         await keeper.call("note_chore", failure=damage)
 
 

@@ -35,7 +35,9 @@ async def recall_format_1(job: Job) -> None:
 async def covering_grant(job: Job, tool: Tool, arguments: dict[str, Any], terms: Terms) -> ActiveGrant | None:
     """Of those that would be given again today, the one that expires first."""
     subject, longest = subject_of(job.run, tool.name, tool.version), terms.max_grant or 0
-    async for grant in job.services.grants.list(job.delivery.partition, subject=subject):
+    shards = await job.services.connection.directory.partitions(job.run.scope.tenant)
+    grants = [grant for partition in shards async for grant in job.services.grants.list(partition, subject=subject)]
+    for grant in sorted(grants, key=lambda grant: grant.expires_at):
         if (
             job.now / 1000 < grant.given_at + longest
             and terms.are_met_by(grant.authority)

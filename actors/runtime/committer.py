@@ -159,7 +159,9 @@ class Committer:
             commit.keep_next = prefetcher is not None
             if charges := (calls := self.tab.take()) + change.charges:
                 commit.bill = Bill(successor.spender, charges)
-            outcome, detail, head, quota = await services.runs.commit(commit, before, change.run)
+            is_shared = commit.lock or commit.rate or commit.spends or commit.unlocks
+            store = services.claims if is_shared else services.runs
+            outcome, detail, head, quota = await store.commit(commit, before, change.run)
             if outcome != "ok":  # and not after an error, when they may have been counted
                 self.tab.charges += calls
             if outcome == "ok" and detail:

@@ -44,6 +44,7 @@ class Services:
         self.runs, self.sessions, self.vault = stores.runs, stores.sessions, stores.vault
         self.outboxes, self.removals, self.workers = stores.outboxes, stores.removals, stores.workers
         self.files, self.grants, self.calls = stores.files, stores.grants, stores.calls
+        self.claims = stores.claims
         self.rules = RuleBook(scheduler, stores.rules)
         self.ended_runs = EndedRuns(scheduler, self.runs)
         self.started_at = scheduler.runner.now(DIRECTORY)

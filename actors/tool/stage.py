@@ -6,7 +6,7 @@ import time
 from interlock.actors.gates import examination
 from interlock.actors.gates.cancel_callbacks import halt_if_cancelled
 from interlock.actors.gates.planning import Opening
-from interlock.actors.runtime.committer import Handled, SetAside, StartRefused
+from interlock.actors.runtime.committer import Handled, PutOff, SetAside, StartRefused
 from interlock.actors.runtime.hooks import Halt, tell
 from interlock.actors.runtime.job import Begun, Finding, Job
 from interlock.actors.tool import first_call
@@ -57,6 +57,8 @@ async def run_tools(job: Job) -> Handled:
     except StartRefused as refusal:
         if refusal.reason == "orphaned":
             raise Halt(cancellation(reason="its parent run ended")) from None
+        if refusal.reason.startswith("line "):  # for a key in another partition
+            return PutOff(int(refusal.reason.split()[1]))
         return SetAside()  # Redis will send the step again when the key is free, or the pause is over
     for index, (tool, _) in begun.calls.items():
         if not tool.repeatable:
@@ -103,9 +105,8 @@ async def _begin(job: Job, *, told: bool = False) -> Begun:
     start = _Start(job, job.findings, opening) if opening else await _planned(job, {})
     # A call with an exclusive key or a rate limit runs alone, so it is the first.
     index, ruling = next(iter(start.rulings.items()), (0, None))
-    key = ruling.exclusive if isinstance(ruling, Cleared) and ruling.preview is not None else None
+    key = ruling.exclusive if isinstance(ruling, Cleared) and await _takes_key_first(job, ruling) else None
     if key is not None and not opening and job.run.calls[index].lock is None:
-        # Until the key is held, another call may change what the preview describes.
         await job.advance(lambda change: calls.take_key(change, index, key))
         start = await _planned(job, {})
     if "before_tool" in job.agent.hooks and not told:
@@ -124,6 +125,16 @@ async def _begin(job: Job, *, told: bool = False) -> Begun:
             raise
         text = f"this tool may be used {limit.times} times in {limit.seconds:g} seconds, and that is used up."
         return await job.advance(_Start(job, {index: Finding(Denied("budget", ErrorCode.RATE_LIMITED, text))}, opening))
+
+
+async def _takes_key_first(job: Job, cleared: Cleared) -> bool:
+    """Until the key is held, another call may change what the preview describes.
+
+    And across shards a call asks for its key again and again, of which its hooks need not hear.
+    """
+    if cleared.exclusive is None or cleared.preview is not None:
+        return cleared.exclusive is not None
+    return "before_tool" in job.agent.hooks and len(await job.services.claims.shards_of(job.run)) > 1
 
 
 def _next_calls(agent: AgentSpec, run: Run) -> list[int]:

@@ -15,7 +15,7 @@ from interlock.broker.queue.prefetcher import Prefetcher, Taker
 from interlock.broker.stores.directory import Directory
 from interlock.broker.stores.lanes import Delivery, LaneStore
 from interlock.broker.transport.listener import Listener, Mailbox
-from interlock.broker.transport.script_runner import ScriptRunner
+from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
 from interlock.broker.transport.topology import stop_task
 from interlock.schemas.address import Address
 from interlock.schemas.ids import new_token
@@ -57,7 +57,7 @@ class Scheduler:
 
     async def start(self) -> None:
         await self._find_partitions()
-        await self.listener.ready()
+        await self.listener.ready(DIRECTORY)
         alarm = Mailbox()
         self.listener.add("directory", alarm.put)
         self.repeat(self._find_partitions, _DIRECTORY_EVERY, alarm)
@@ -165,8 +165,14 @@ class Scheduler:
                 await self.directory.prepare(partition)
                 alarm = self._alarms[partition] = Mailbox()
                 self.listener.add(str(partition), partial(self._on_bell, partition))
+                self.spawn(self._listen_to(partition))
                 self.repeat(partial(self.tick, partition), min(TICK, self.lease / 2), alarm)
                 self.repeat(partial(self._renew, partition), self.lease / 4)
+
+    async def _listen_to(self, partition: int) -> None:
+        """Apart, since its node may be away. Then a look finds what came before the subscription."""
+        await self.listener.ready(partition)
+        self._alarms[partition].put(b"")
 
     def _on_bell(self, partition: int, text: bytes) -> None:
         lane = text.decode()

@@ -64,7 +64,7 @@ async def cast(
     if connection.only is not None and await connection.load(run_id) is None:
         return UNKNOWN
     if timeout > 0:
-        await connection.listener.ready()
+        await connection.listener.ready(ids.partition_of(run_id))
     try:
         check_nesting("the decision", ballot.value)
         ballot = structs.replace(ballot, request=request_id, value=exactly(ballot.value))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from interlock.broker.cold.reader import Cold
 from interlock.broker.stores.calls import CallStore
+from interlock.broker.stores.claims import Claims
 from interlock.broker.stores.directory import Directory
 from interlock.broker.stores.files import FileStore
 from interlock.broker.stores.lanes import LaneStore
@@ -48,12 +49,13 @@ class Connection:
         self.outboxes = OutboxStore(runner)
         self.removals = RemovalStore(cold)
         self.settings = SettingsStore(runner)
-        self.spending = SpendingStore(runner)
+        self.directory = Directory(runner)
+        self.claims = Claims(runner, self.runs, self.directory)
+        self.spending = SpendingStore(runner, self.directory)
         self.rules = RuleStore(runner, self.replicas)
         self.grants = GrantStore(runner, self.replicas)
         self.calls = CallStore(cold)
         self.workers = WorkerStore(runner)
-        self.directory = Directory(runner)
         self.listener = Listener(runner, ids.new_token())
         self.vault = Vault.for_url(runner.address.url)
 

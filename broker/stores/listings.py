@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from msgspec import DecodeError
@@ -114,7 +115,7 @@ class ListStore:
 
     async def walk(
         self,
-        partition: int,
+        partitions: Sequence[int],
         streams: Sequence[Sequence[Sequence[Group]]],
         *,
         after: str | None,
@@ -129,12 +130,16 @@ class ListStore:
         named = [[[group.prefix for group in groups] for groups in stream] for stream in streams]
         query = given(after=after, count=count, descending=descending, seeks=_SEEKS)
         batches = (named[at : at + _STREAMS_AT_ONCE] for at in range(0, len(named), _STREAMS_AT_ONCE))
-        calls = (self._runner.call("walk_groups", partition, query | {"streams": batch}) for batch in batches)
+        calls = (
+            self._runner.call("walk_groups", partition, query | {"streams": batch})
+            for batch in batches
+            for partition in partitions
+        )
         replies = await asyncio.gather(*calls)
         reached = (max if descending else min)((last.decode() for _, last in replies if last), default="")
         listings = {each.decode() for listings, _ in replies for each in listings}
         wanted = {within[0] for within, _ in named} if closed else ()
-        for term in {name.partition("\t")[0] for name in wanted}:
+        for partition, term in product(partitions, {name.partition("\t")[0] for name in wanted}):
             groups = await self._cold.groups(partition, term=term)
             groups = {name: packs for name, packs in groups.items() if name in wanted}
             listings.update(await self._cold.walk(partition, groups, after, reached, count + 1, descending=descending))

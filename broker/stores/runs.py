@@ -50,6 +50,10 @@ class Queued(NamedTuple):
     stored: StoredHead | None = None
 
 
+class Misplaced(Exception):
+    """The tenant has more shards than the client knew of, and nothing was stored."""
+
+
 def given(**fields: object) -> dict[str, object]:
     """A script's input without its Nones, which Lua would read as true."""
     return {name: value for name, value in fields.items() if value is not None}
@@ -107,20 +111,24 @@ class RunStore:
         self.replicas = Replicas(cold.runner)
         self._parts: LRUCache[str, bytes] = LRUCache(_CACHED_BYTES, lambda body: len(body) + 256)
 
-    async def submit(self, new: NewRun, *, digest: str | None = None) -> str:
+    async def submit(self, new: NewRun, *, digest: str | None = None, shards: int | None = None) -> str:
         """Returns once a failover would keep the run. `digest` stands for all that its idempotency key covers."""
-        return await self.replicas.secure(ids.partition_of(new.run), "the run", lambda: self._submit(new, digest))
+        return await self.replicas.secure(
+            ids.partition_of(new.run), "the run", lambda: self._submit(new, digest, shards)
+        )
 
-    async def _submit(self, new: NewRun, digest: str | None) -> tuple[str, Proof | None]:
+    async def _submit(self, new: NewRun, digest: str | None, shards: int | None) -> tuple[str, Proof | None]:
         values, bulk = await staged(self._runner, new.run, {"held": new.held})
         sent = structs.replace(new, held=values["held"]) if bulk else new
         if new.files:
             files, more = await staged_files(self._runner, ids.partition_of(new.run), new.run, new.files)
             sent, bulk = structs.replace(sent, files=files), bulk | more
-        input = given(new=sent, digest=digest, bulk=bulk or None)
+        input = given(new=sent, digest=digest, bulk=bulk or None, shards=shards)
         outcome, *rest = await self._runner.call("submit", ids.partition_of(new.run), input)
         if outcome == b"unstaged":  # a failover has lost some of it
-            return await self._submit(new, digest)
+            return await self._submit(new, digest, shards)
+        if outcome == b"misplaced":
+            raise Misplaced
         if outcome == b"conflict":
             raise conflict("agent, input, file, scope, metadata, limit or requester")
         detail = rest[0].decode()

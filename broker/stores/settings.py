@@ -1,4 +1,4 @@
-"""Each partition's settings. A field is `set`, `declared`, `paused` or `tool <name>`, then a space and the tenant."""
+"""Each partition's settings. A field is `set`, `declared`, `paused`, `shard` or `tool <name>`, and the tenant."""
 
 from collections.abc import Mapping
 
@@ -24,19 +24,19 @@ class SettingsStore(Store):
         changes = {f"declared {name}": dumps(each.stored()) for name, each in tenants.items()}
         await self._runner.call("configure", partition, {"changes": changes, "declarers": agents})
 
-    async def inherit(self, partition: int) -> None:
-        """Gives a partition the settings that hold for every tenant, which it lacks if it is newer than they are.
+    async def inherit(self, partition: int, tenant: str = EVERY_TENANT, *, source: int = 0) -> None:
+        """Gives a partition every tenant's settings, or one's, which it lacks if it is newer than they are.
 
-        They change in partition 0 first, so a copy that was overtaken is noticed and made again.
+        They change in `source` first, so a copy that was overtaken is noticed and made again.
         """
         copied: dict[str, str] = {}
-        while (shared := await self._for_every_tenant()) != copied:
+        while (shared := await self._of(tenant, source)) != copied:
             await self.change(partition, dict.fromkeys(copied, "") | shared)
             copied = shared
 
-    async def _for_every_tenant(self) -> dict[str, str]:
+    async def _of(self, tenant: str, partition: int) -> dict[str, str]:
         return {
             field: value
-            for field, value in (await self.read(0)).items()
-            if field.split(" ", 2 if field.startswith("tool ") else 1)[-1] == EVERY_TENANT
+            for field, value in (await self.read(partition)).items()
+            if field.split(" ", 2 if field.startswith("tool ") else 1)[-1] == tenant and field != f"shard {tenant}"
         }

@@ -6,8 +6,9 @@ from datetime import date, timedelta
 
 import msgspec
 
+from interlock.broker.stores.directory import Directory
 from interlock.broker.stores.runs import read_hash
-from interlock.broker.transport.script_runner import Store
+from interlock.broker.transport.script_runner import ScriptRunner
 from interlock.schemas import ids
 from interlock.schemas.codec import dumps
 from interlock.schemas.commit import Entry
@@ -22,13 +23,24 @@ def decode_hold(stored: bytes) -> Hold | None:
     return msgspec.json.decode(stored, type=Hold) if stored else None
 
 
-class SpendingStore(Store):
+class SpendingStore:
+    def __init__(self, runner: ScriptRunner, directory: Directory) -> None:
+        self._runner, self._directory = runner, directory
+
     async def charge(self, run: Run, bill: Bill) -> None:
         input = {"token": ids.new_token(), "run": run.id, "tenant": run.scope.tenant, "bill": bill}
         await self._runner.call("charge", ids.partition_of(run.id), input)
 
     async def hold_on(self, run: Run) -> Hold | None:
-        return decode_hold(await self._runner.call("read_hold", ids.partition_of(run.id), {"tenant": run.scope.tenant}))
+        own, whose = ids.partition_of(run.id), {"tenant": run.scope.tenant}
+        hold = await self._runner.call("read_hold", own, whose)
+        if hold == b"shards":
+            others = [each for each in await self._directory.partitions(run.scope.tenant) if each != own]
+            day = (self.today(own) - EPOCH).days  # first, so that a day's count is never taken for the next one's
+            usages = await asyncio.gather(*(self._runner.call("read_usage", each, whose) for each in others))
+            cost, tokens = (sum(int(usage[at]) for usage in usages) for at in (6, 2))
+            hold = await self._runner.call("read_hold", own, whose | {"elsewhere": f"{day} {cost} {tokens}"})
+        return decode_hold(hold)
 
     async def set_aside(self, run: Run, entry: Entry, hold: Hold) -> None:
         await self._runner.call("hold", ids.partition_of(run.id), {"entry": entry, "run": run.id, "hold": dumps(hold)})

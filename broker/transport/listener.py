@@ -1,4 +1,7 @@
-"""One pub/sub subscription that wakes many waiters. Notices are hints: they may be lost, so waiters also poll."""
+"""Pub/sub subscriptions that wake many waiters. Notices are hints: they may be lost, so waiters also poll.
+
+There is one for a whole server. On a cluster there is one for each partition that is in use.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -9,6 +12,7 @@ from redis.exceptions import RedisError
 
 from interlock.broker.transport.script_runner import DIRECTORY, ScriptRunner
 from interlock.broker.transport.topology import stop_task
+from interlock.schemas.ids import partition_of
 
 # Called with a notice's text. The text is empty after a reconnection, when notices may have been missed.
 Handler = Callable[[bytes], None]
@@ -18,30 +22,42 @@ _LEAVE_TIMEOUT = 1.0
 _MOST_UNHEARD = 10_000
 
 
+class _Subscription:
+    def __init__(self, channels: list[str]) -> None:
+        self.channels = channels
+        self.tried, self.left = asyncio.Event(), asyncio.Event()
+        self.pubsub: PubSub | None = None  # while it is in place
+        self.is_leaving = False
+        self.task: asyncio.Task[None]
+
+
 class Listener:
     def __init__(self, runner: ScriptRunner, name: str, *more_names: str) -> None:
         self.name = name
-        self._channels = [f"{runner.address.namespace}:notices:{each}" for each in (name, *more_names)]
+        self._names = name, *more_names
         self._runner = runner
+        self._is_sharded = runner.topology.shards_notices
         self._handlers: dict[bytes, list[Handler]] = {b"expect": [self.expect]}
         self.unheard: set[bytes] = set()  # see `expect`
-        self._tried = asyncio.Event()
-        self._left = asyncio.Event()
-        self._subscription: PubSub | None = None
-        self._task: asyncio.Task[None] | None = None
+        self._subscriptions: dict[int, _Subscription] = {}
 
-    async def ready(self) -> None:
-        """Returns once the first attempt to subscribe has succeeded or failed."""
-        if self._task is None:
-            self._task = asyncio.create_task(self._listen_forever())
-        await self._tried.wait()
+    async def ready(self, partition: int) -> None:
+        """Returns once the first attempt to hear this partition has succeeded or failed."""
+        partition = partition if self._is_sharded else DIRECTORY
+        if partition not in self._subscriptions:
+            start = self._runner.prefix(partition) if self._is_sharded else f"{self._runner.address.namespace}:"
+            subscription = self._subscriptions[partition] = _Subscription([f"{start}notices:{n}" for n in self._names])
+            subscription.task = asyncio.create_task(self._listen_forever(partition, subscription))
+        await self._subscriptions[partition].tried.wait()
 
     def add(self, topic: str, handler: Handler) -> None:
         self._handlers.setdefault(topic.encode(), []).append(handler)
 
     def expect(self, topic: bytes) -> None:
         """Keeps the topic in `unheard` for as long as it is certain that no notice has come for it."""
-        if topic and self._subscription is not None and self._tried.is_set() and len(self.unheard) < _MOST_UNHEARD:
+        partition = partition_of(topic.decode()) if topic and self._is_sharded else DIRECTORY
+        subscription = self._subscriptions.get(partition)
+        if topic and subscription and subscription.pubsub and len(self.unheard) < _MOST_UNHEARD:
             self.unheard.add(topic)
 
     @contextmanager
@@ -60,29 +76,33 @@ class Listener:
 
     async def leave(self) -> None:
         """Unsubscribes, and handles every notice that Redis had sent until then. Closing alone would drop those."""
-        if self._subscription is not None:
-            with suppress(RedisError, OSError):
-                async with asyncio.timeout(_LEAVE_TIMEOUT):
-                    await self._subscription.unsubscribe(*self._channels)
-                    await self._left.wait()
+        await asyncio.gather(*map(self._leave, self._subscriptions.values()))
 
     async def close(self) -> None:
-        if self._task is not None:
-            await stop_task(self._task)
+        await asyncio.gather(*(stop_task(each.task) for each in self._subscriptions.values()))
 
-    async def _listen_forever(self) -> None:
-        while True:
+    async def _leave(self, subscription: _Subscription) -> None:
+        if (pubsub := subscription.pubsub) is not None:
             with suppress(RedisError, OSError):
-                await self._listen()
-            self._subscription = None
+                async with asyncio.timeout(_LEAVE_TIMEOUT):
+                    subscription.is_leaving = True
+                    subscription.left.clear()
+                    await (pubsub.sunsubscribe if self._is_sharded else pubsub.unsubscribe)(*subscription.channels)
+                    await subscription.left.wait()
+
+    async def _listen_forever(self, partition: int, subscription: _Subscription) -> None:
+        while not subscription.is_leaving:
+            with suppress(RedisError, OSError):
+                await self._listen(partition, subscription)
+            subscription.pubsub = None
             self.unheard.clear()
-            self._tried.set()
+            subscription.tried.set()
             await asyncio.sleep(0.25)
 
-    async def _listen(self) -> None:
-        async with self._runner.topology.subscriber(self._runner.prefix(DIRECTORY)) as pubsub:
-            await pubsub.subscribe(*self._channels)
-            self._subscription, pinged = pubsub, False
+    async def _listen(self, partition: int, subscription: _Subscription) -> None:
+        async with self._runner.topology.subscriber(self._runner.prefix(partition)) as pubsub:
+            await (pubsub.ssubscribe if self._is_sharded else pubsub.subscribe)(*subscription.channels)
+            pinged = False
             while True:
                 message = await pubsub.get_message(timeout=_PING_AFTER)
                 if message is None:
@@ -90,12 +110,14 @@ class Listener:
                     if pinged:
                         return
                     await pubsub.ping()
-                elif message["type"] == "message":
+                elif message["type"] in ("message", "smessage"):
                     self._dispatch(message["data"])
-                elif message["type"] == "subscribe" and message["data"] == len(self._channels):
-                    self._subscribed()
-                elif message["type"] == "unsubscribe" and message["data"] == 0:
-                    self._left.set()
+                elif message["type"] in ("subscribe", "ssubscribe") and message["data"] == len(self._names):
+                    subscription.pubsub = pubsub
+                    self._subscribed(subscription)
+                elif message["type"] in ("unsubscribe", "sunsubscribe") and message["data"] == 0:
+                    subscription.left.set()  # or its slot has moved
+                    return
                 pinged = message is None
 
     def _dispatch(self, lines: bytes) -> None:
@@ -105,12 +127,12 @@ class Listener:
             for handler in self._handlers.get(topic, ()):
                 handler(text)
 
-    def _subscribed(self) -> None:
-        self.unheard.clear()
-        if self._tried.is_set():
+    def _subscribed(self, subscription: _Subscription) -> None:
+        if subscription.tried.is_set():
+            self.unheard.clear()
             for handler in [handler for handlers in self._handlers.values() for handler in handlers]:
                 handler(b"")
-        self._tried.set()
+        subscription.tried.set()
 
 
 class Mailbox:

@@ -17,12 +17,13 @@ IN_SCRIPTS = """
     HDEL $ f; HINCRBY $ f 1; HINCRBYFLOAT $ f 1;
     LPUSH $ v; RPUSH $ v; LPOP $; LINDEX $ 0; LLEN $; LRANGE $ 0 0; LREM $ 0 v; LTRIM $ 0 0;
     SADD $ v; SREM $ v; SCARD $; SISMEMBER $ v; SMEMBERS $;
-    ZADD $ 0 v; ZREM $ v; ZCARD $; ZCOUNT $ 0 0; ZLEXCOUNT $ - +; ZPOPMIN $; ZSCORE $ v; ZRANGE $ 0 0;
-    ZRANGEBYLEX $ - +; ZREVRANGEBYLEX $ + -; ZRANGEBYSCORE $ 0 0; ZREMRANGEBYSCORE $ 0 0;
+    ZADD $ 0 v; ZREM $ v; ZCARD $; ZCOUNT $ 0 0; ZLEXCOUNT $ - +; ZPOPMIN $; ZSCORE $ v; ZRANK $ v;
+    ZRANGE $ 0 0; ZRANGEBYLEX $ - +; ZREVRANGEBYLEX $ + -; ZRANGEBYSCORE $ 0 0; ZREMRANGEBYSCORE $ 0 0;
     XADD $ * f v; XACK $ g 0; XDEL $ 0; XLEN $; XRANGE $ - +; XREVRANGE $ + -; XTRIM $ MAXLEN 0; XCLAIM $ g c 0 0;
     XPENDING $ g; XREADGROUP GROUP g c STREAMS $ >; XGROUP CREATE $ g 0; XGROUP DELCONSUMER $ g c; XINFO CONSUMERS $ g;
     TIME; INFO replication; PUBLISH $ v; PUBSUB NUMSUB $; COPY $ $2 REPLACE; RENAME $2 $; UNLINK $2; DEL $
 """
+ON_A_CLUSTER = "; SPUBLISH $ v; PUBSUB SHARDNUMSUB $"
 _TRY_EACH = """
 local errors = {}
 for place, command in ipairs(cjson.decode(ARGV[1])) do
@@ -65,7 +66,8 @@ async def _try_commands(runner: ScriptRunner) -> Trouble | None:
         of_declared, of_other = [await _refusal(execute("EVAL", _READ, *declared, each)) for each in (declared[1], key)]
         if of_other and not of_declared:
             return _UNDECLARED_KEYS
-        commands = [[word.replace("$", key) for word in each.split()] for each in IN_SCRIPTS.split(";")]
+        needed = IN_SCRIPTS + (ON_A_CLUSTER if runner.topology.shards_notices else "")
+        commands = [[word.replace("$", key) for word in each.split()] for each in needed.split(";")]
         errors = await execute("EVAL", _TRY_EACH, *declared, json.dumps(commands))
         for (name, *_), error in zip(commands, map(bytes.decode, errors), strict=True):
             if error and not any(sign in error for sign in _AFTER_ALLOWING):
@@ -79,7 +81,7 @@ async def _try_commands(runner: ScriptRunner) -> Trouble | None:
 
 async def _subscribe(runner: ScriptRunner, channel: str) -> None:
     async with runner.topology.subscriber(channel) as pubsub:
-        await pubsub.subscribe(channel)
+        await (pubsub.ssubscribe if runner.topology.shards_notices else pubsub.subscribe)(channel)
         await pubsub.get_message(timeout=SOCKET_TIMEOUT)
 
 

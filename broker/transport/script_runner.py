@@ -149,7 +149,8 @@ class ScriptRunner:
         prefix = self.prefix(partition)
         # Two keys that never exist. Redis Cluster refuses such a call for as long as the slot is migrating, so a
         # script never finds half of its partition gone.
-        arguments = (2, f"{prefix}a", f"{prefix}b", *(each for arguments, _ in batch for each in arguments))
+        keys = f"{prefix}a", f"{prefix}s" if self.topology.shards_notices else f"{prefix}b"  # see notices.lua
+        arguments = (2, *keys, *(each for arguments, _ in batch for each in arguments))
         try:
             now, replies = await self._direct.execute(prefix, ("EVALSHA", sha, *arguments))
         except exceptions.NoScriptError:

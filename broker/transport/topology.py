@@ -44,6 +44,7 @@ class Server:
     """One server. It is asked once whether it belongs to a cluster, where some keys would work and others not."""
 
     default_partitions = 1
+    shards_notices = False
 
     def __init__(self, redis: Redis, *, checked: bool = False) -> None:
         self.redis = redis
@@ -170,6 +171,7 @@ class Cluster:
     """redis-py follows redirections, and reads the slot map again when a node fails."""
 
     default_partitions = 16
+    shards_notices = True
 
     def __init__(self, target: Target) -> None:
         self._options = _with_ssl_flag(target)
@@ -228,7 +230,8 @@ class Cluster:
 
     @asynccontextmanager
     async def subscriber(self, key: str) -> AsyncIterator[PubSub]:
-        """Every node hears what any node publishes."""
+        """On the node that has the key now."""
+        await self.execute("EXISTS", key)  # which follows a redirection
         node = await self._node(key)
         redis = Redis(host=node.host, port=int(node.port), retry=Retry(NoBackoff(), 0), **self._options)
         async with redis, redis.pubsub() as pubsub:

@@ -62,10 +62,10 @@ def parse() -> argparse.Namespace:
     add("--partitions", type=count, default=1, help="partitions to spread tenants over (default: 1)")
     add = parser.add_argument_group("workloads").add_argument
     add("--turns", type=count, default=100, help="tool-loop, long-loop: tool calls in a run (default: 100)")
-    add("--runs", type=count, help="runs (default: 100000 in waiting, 500 in paused, otherwise 2000)")
+    add("--runs", type=count, help="runs (default: by workload; see docs/performance.md)")
     add("--model-seconds", type=seconds, default=1.0, help="slow-model, fairness: a model call (default: 1)")
     add("--flood", type=count, default=10_000, help="fairness: runs in each flood (default: 10000)")
-    add("--tenants", type=count, default=5000, help="many-tenants: tenants, and runs in flight (default: 5000)")
+    add("--tenants", type=count, default=100_000, help="many-tenants: tenants (default: 100000)")
     return parser.parse_args()
 
 

@@ -23,11 +23,12 @@ from typing import Annotated, TypeVar
 import typer
 
 from interlock import AsyncClient
+from interlock.client.counters import read_counters
 from ops.chaos_rig import verdict
 from ops.chaos_rig.chat import Chat
 from ops.chaos_rig.doors import Doors
 from ops.chaos_rig.driver import PATIENCE, SUBMIT_OVER, TENANTS, Driver
-from ops.chaos_rig.faults import FAULTS, Rig, begin_rolling_deploy, schedule
+from ops.chaos_rig.faults import FAULTS, Rig, begin_rolling_deploy, mount_cold_store, schedule
 from ops.chaos_rig.leaks import leaks
 from ops.chaos_rig.processes import Processes
 from ops.chaos_rig.record import Record
@@ -52,7 +53,7 @@ def main(
     only: Annotated[str, typer.Option(metavar="LIST", help=f"Some of: {', '.join(FAULTS)}.")] = "",
     lease: Annotated[float, typer.Option(min=0.2, help="The workers' lease. A short one saves time.")] = 1.5,
     tool_seconds: Annotated[float, typer.Option(min=0, help="The longest that a tool call takes.")] = 0.2,
-    time_limit: Annotated[float, typer.Option(min=1, help="Seconds after which a topology fails.")] = 1800,
+    time_limit: Annotated[float, typer.Option(min=1, help="Seconds after which a topology fails.")] = 7200,
 ) -> None:
     wanted = only.replace(",", " ").replace("-", "_").lower().split() or list(FAULTS)
     if unknown := set(wanted) - set(FAULTS):
@@ -97,6 +98,7 @@ def main(
 async def _trial(rig: Rig, kinds: list[str], runs: int, tool_seconds: float) -> int:
     record, strikes = Record(rig.folder), []
     rig.deciding.set()
+    mount_cold_store(rig.folder)
     await rig.workers.fill()
     async with AsyncClient(rig.store.url) as client:
         await client.pending(limit=1)  # a client that has never reached Redis does not wait for it
@@ -123,12 +125,15 @@ async def _trial(rig: Rig, kinds: list[str], runs: int, tool_seconds: float) -> 
             await replacing
         endings = await driver.endings()
         watching.cancel()
+        counts = (await read_counters(client.connection, totals=True)).counts
     cards = [request for ending in endings for request in ending.cards]
     without_card = await _left(partial(rig.chat.without_card, cards, closed=True), PATIENCE / 3)
     await _left(record.still_busy, verdict.STOP_WITHIN + 1)
     leaked = leaks(rig.folder, repr(rig.chat.server.messages))
     findings = verdict.judge(record.facts(), endings, strikes, without_card, leaked)
     print(verdict.report(findings, record.facts(), strikes, len(cards)))
+    moved, writes, failures = (round(counts[f"cold {name}"]) for name in ("runs", "writes", "failures"))
+    print(f"\n  {moved} moves of a run to the cold store, in {writes} objects; {failures} times it could not be used")
     return verdict.exit_status(findings)
 
 

@@ -15,7 +15,9 @@ from interlock import (
     LLMResponse,
     Message,
     ModelError,
+    Retention,
     Secret,
+    Tenant,
     ToolCall,
     tool,
 )
@@ -24,7 +26,7 @@ from interlock.channels.slack import Slack
 from interlock.models import FunctionLLM
 from ops.chaos_rig.chat import CHANNEL, SLACK_TENANT
 from ops.chaos_rig.leaks import secret_of
-from ops.chaos_rig.record import BUSY_EVERY, CALLERS_LEASE, GATEWAY, Fact, Record
+from ops.chaos_rig.record import BUSY_EVERY, CALLERS_LEASE, COLD_STORE, GATEWAY, Fact, Record
 
 FOLDER = Path(os.environ["CHAOS_FOLDER"])
 VERSION = int(os.environ["CHAOS_VERSION"])
@@ -101,4 +103,10 @@ payments = [tool(name=f"pay_{n + 1}", approval=ApprovalPolicy(approvers=["*"]))(
 tools = [*payments, scan, watch, hold]
 agent = Agent("payer", FunctionLLM(plan), tools=tools, system_prompt=f"You are version {VERSION}.")
 gateway = Gateway(GATEWAY, [pay_there], approval=ApprovalPolicy(approvers=["*"]), hold=2)
-app = App([agent], gateways=[gateway], channels=[Slack(CHANNEL, tenants=[SLACK_TENANT])])
+app = App(
+    [agent],
+    gateways=[gateway],
+    channels=[Slack(CHANNEL, tenants=[SLACK_TENANT])],
+    tenants={"tenant-9": Tenant(shards=3)},
+    retention=Retention(cold_store=FOLDER / COLD_STORE, cold_after=4),
+)

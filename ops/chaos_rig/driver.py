@@ -9,7 +9,17 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import TypeVar
 
-from interlock import Answer, Approve, AsyncClient, InterlockError, PendingAction, Reject, Scope, verify_audit
+from interlock import (
+    Answer,
+    Approve,
+    AsyncClient,
+    ColdStoreError,
+    InterlockError,
+    PendingAction,
+    Reject,
+    Scope,
+    verify_audit,
+)
 from ops.chaos_rig.chat import SLACK_TENANT
 from ops.chaos_rig.faults import Rig
 from ops.chaos_rig.record import GATEWAY, Fact, Record
@@ -92,7 +102,9 @@ class Driver:
         """People may see a request that a failover takes back before its caller is told of it. It then calls again."""
         if not order.run_id or self._record.has("started", order.number):
             return bool(order.run_id)
-        return await self._client.connection.load(order.run_id) is not None
+        with suppress(ColdStoreError):  # so it is there
+            return await self._client.connection.load(order.run_id) is not None
+        return True
 
     async def caught_up(self) -> None:
         """Returns when every submit, decision and wait that is now under way has been answered."""
@@ -162,6 +174,9 @@ class Driver:
                     await asyncio.sleep(0.05)
         except TimeoutError:
             return "it did not end"
+        except ColdStoreError:  # it has ended and moved, and cannot be read during an outage
+            await asyncio.sleep(0.5)
+            return await self._see_through(order)
         except InterlockError as error:
             if error.code == "unknown_run" and order.kind in _OUTSIDE and not self._record.has("started", order.number):
                 order.asked.clear()

@@ -9,6 +9,7 @@ from random import Random
 
 from ops.chaos_rig.chat import Chat
 from ops.chaos_rig.doors import Doors
+from ops.chaos_rig.record import COLD_STORE
 from ops.chaos_rig.stores import Replicated, Single
 from ops.chaos_rig.workers import Workers
 
@@ -106,6 +107,19 @@ async def slack_down(rig: Rig) -> None:
     rig.chat.come_back()
 
 
+async def store_down(rig: Rig) -> None:
+    """For long enough that a worker has something to move."""
+    mount_cold_store(rig.folder, "record.jsonl")
+    await asyncio.sleep(3 * _OUTAGE)
+    mount_cold_store(rig.folder)
+
+
+def mount_cold_store(folder: Path, target: str = "objects") -> None:
+    (folder / "objects").mkdir(exist_ok=True)
+    (folder / "link").symlink_to(target)
+    (folder / "link").replace(folder / COLD_STORE)
+
+
 async def failover(rig: Rig) -> None:
     assert isinstance(rig.store, Replicated)
     await asyncio.to_thread(rig.store.fail_over)
@@ -117,7 +131,16 @@ async def forced_failover(rig: Rig) -> None:
 
 
 _OF_PROGRAMS = (kill_worker, freeze_worker, deploy, rolling_deploy, kill_serve, kill_caller)
-_OF_SERVICES = (kill_redis, cut_connections, out_of_memory, model_down, slack_down, failover, forced_failover)
+_OF_SERVICES = (
+    kill_redis,
+    cut_connections,
+    out_of_memory,
+    model_down,
+    slack_down,
+    store_down,
+    failover,
+    forced_failover,
+)
 FAULTS: dict[str, Callable[[Rig], Awaitable[None]]] = {
     fault.__name__: fault for fault in (*_OF_PROGRAMS, *_OF_SERVICES)
 }

@@ -9,6 +9,7 @@ import msgspec
 # Work that lasts until its run is cancelled says so this often.
 BUSY_EVERY = 0.25
 GATEWAY = "desk"
+COLD_STORE = "cold"  # a link, which leads to a plain file during an outage
 CALLERS_LEASE = 3.0  # in place of 30 s, to save time
 
 

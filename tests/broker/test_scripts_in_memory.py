@@ -11,8 +11,8 @@ from tests.support.in_memory import scripts_claimed
 from tests.support.kit import Listener, StrictModel, mailer, pause, run
 from tests.support.waiting import until
 
-# fakeredis has no replicas to wait for.
-NEVER_IN_MEMORY = {"confirm_start"}
+# fakeredis has no replicas to wait for, and nothing moves from it to a cold store.
+NEVER_IN_MEMORY = {"confirm_start", *(file.stem for file in (ROOT / "broker/lua/cold").iterdir())}
 
 
 def test_every_script_has_a_test_that_runs_it_in_memory():

@@ -24,12 +24,13 @@ def during(kind, began=10):
 
 
 def test_a_short_run_through_every_fault_of_one_server_breaks_no_promise():
-    command = [sys.executable, "-m", "ops.chaos_rig", "--runs=180", "--faults=11", "--lease=1", "--time-limit=100"]
+    command = [sys.executable, "-m", "ops.chaos_rig", "--runs=180", "--faults=12", "--lease=1", "--time-limit=100"]
     ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert re.search(
-        r"180 runs, [1-9]\d+ of .* [1-9]\d+ tool starts, .* [1-9]\d+ cancelled .* [1-9]\d+ cards, 11 faults", ran.stdout
+        r"180 runs, [1-9]\d+ of .* [1-9]\d+ tool starts, .* [1-9]\d+ cancelled .* [1-9]\d+ cards, 12 faults", ran.stdout
     )
+    assert re.search(r"[1-9]\d+ moves of a run to the cold store", ran.stdout)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def redis(client, command, name):
 
     async def call():
         connection = client.aio.connection
-        prefix = connection.runner.prefix(await connection.directory.place(ANN.tenant))
+        prefix = connection.runner.prefix(await connection.directory.home(ANN.tenant))
         return await connection.runner.topology.execute(command, prefix + name)
 
     return client_loop().run(call())

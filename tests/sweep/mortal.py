@@ -20,7 +20,7 @@ LEASE = 0.5
 
 this_worker = contextvars.ContextVar("this_worker", default=None)
 
-_READS = ("load", "read_", "list_", "delivering")
+_READS = ("load", "read_", "list_", "delivering", "survey_cold")
 # Whether one of these wrote anything shows only in its reply. To stop before one is to stop after the write before it.
 _POLLS = {
     "take": lambda reply: reply[2],

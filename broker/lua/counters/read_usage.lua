@@ -5,7 +5,7 @@
 return each_input(function(input)
   local tenant = input.tenant
   local settings = {}
-  for name, value in pairs(settings_of(tenant)) do settings[name] = value or nil end
+  for name, value in pairs(settings_of(tenant).undivided or settings_of(tenant)) do settings[name] = value or nil end
   return {
     cjson.encode(settings),
     redis.call('HGETALL', key.usage_of(tenant)),

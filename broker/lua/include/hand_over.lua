@@ -5,7 +5,7 @@
 local MAX_HANDED_OVER = 16384
 
 local function hand_over(send, worker)
-  if #send.body > MAX_HANDED_OVER or redis.call('PUBSUB', 'NUMSUB', channel_of(worker))[2] == 0 then return false end
+  if #send.body > MAX_HANDED_OVER or not is_listening(worker) then return false end
   local head = stored_head(send.run, true)
   -- Text that awaits a guardrail is not published. What a tool's step holds is a gateway's call, or an ask.
   local is_unchecked = head[3] ~= '' and not string.find(send.lane, '^tool:')

@@ -39,6 +39,9 @@ local fixed = {
   replica_mark = 'replica-mark', -- expiring string, written for WAIT to wait on
   rules_revision = 'rules-revision', -- when the rules last changed; in a partition, those of its tenants
   grants = 'grants', -- expiring sorted set: grant id -> when it expires
+  -- For tenants that span partitions; see broker/stores/claims.py.
+  lent = 'lent', -- hash: an `exclusive` key that was taken ahead of its commit -> '<holder> <its run's version> <when>'
+  spent_elsewhere = 'spent-elsewhere', -- hash: tenant -> '<day> <cost of the month> <tokens of the day>' in its others
   -- The cold store's index; see include/cold.lua.
   packs = 'packs', -- hash: number -> a Pack (broker/cold/packs.py)
   pack_sizes = 'pack-sizes', -- hash: number -> how many of its items are still only there
@@ -50,7 +53,8 @@ local fixed = {
   -- In the directory only:
   rules = 'rules', -- hash: tenant or '*' -> '<version in force> <its revision>'
   partitions = 'partitions', -- how many there are
-  tenants = 'tenants', -- hash: tenant -> its partition
+  tenants = 'tenants', -- hash: tenant -> its first partition
+  shards = 'shards', -- hash: tenant that has more -> its Shards (broker/stores/placement.py)
   agents = 'agents', -- hash: agent -> what its workers published
   agents_seen = 'agents-seen', -- hash: agent -> when a worker last had it, and when one that lacked it ran beside it
   retired = 'retired', -- expiring JSON list of the agents that nobody will serve; see include/census.lua
@@ -125,6 +129,9 @@ function key.grants_of(tenant) return prefix .. 'grants:' .. tenant end
 function key.rate(digest) return prefix .. 'rate:' .. digest end
 -- String: the call that holds an `exclusive` key.
 function key.lock(digest) return prefix .. 'lock:' .. digest end
+-- Expiring sorted sets: a call that asks from another partition for that key -> when it came; and when it has left.
+function key.queue_for(digest) return prefix .. 'queue-for:' .. digest end
+function key.patience_for(digest) return prefix .. 'patience-for:' .. digest end
 -- List of messages that wait for one thing. For a channel's line, see overflow.lua.
 function key.waiters(name) return prefix .. 'waiters:' .. name end
 function key.usage_of(tenant) return prefix .. 'usage:' .. tenant end

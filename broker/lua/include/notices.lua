@@ -1,7 +1,14 @@
 -- Wake-ups over pub/sub, one '<topic> <text>' a line. They may be lost, so whoever waits for one also polls.
 local notices, rung = {}, {}
 
-local function channel_of(listener) return namespace .. ':notices:' .. listener end
+-- On a cluster a channel belongs to this partition's slot, so that no other node has to hear of it.
+local is_sharded = string.sub(KEYS[2], -1) == 's'
+
+local function channel_of(listener) return (is_sharded and prefix or namespace .. ':') .. 'notices:' .. listener end
+
+local function is_listening(listener)
+  return redis.call('PUBSUB', is_sharded and 'SHARDNUMSUB' or 'NUMSUB', channel_of(listener))[2] > 0
+end
 
 local function notify(listener, topic, text) table.insert(within(notices, listener), topic .. ' ' .. text) end
 
@@ -15,6 +22,6 @@ end
 
 on_finish(function()
   for listener, lines in pairs(notices) do
-    redis.call('PUBLISH', channel_of(listener), table.concat(lines, '\n'))
+    redis.call(is_sharded and 'SPUBLISH' or 'PUBLISH', channel_of(listener), table.concat(lines, '\n'))
   end
 end)

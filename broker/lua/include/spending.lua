@@ -20,6 +20,12 @@ local function cost_this_month(tenant)
   return tonumber(redis.call('HGET', spending_in(month_of(today), tenant), 'cost') or 0)
 end
 
+-- This month's cost and today's tokens in the tenant's other partitions, as a worker has last read them.
+local function spent_elsewhere(tenant)
+  local day, cost, tokens = string.match(redis.call('HGET', key.spent_elsewhere, tenant) or '0 0 0', '(%d+) (%d+) (%d+)')
+  return month_of(tonumber(day)) == month_of(today) and tonumber(cost) or 0, tonumber(day) == today and tonumber(tokens) or 0
+end
+
 local function added(stored, counts)
   local sum, place = {}, 0
   for amount in string.gmatch(stored or '', '%d+') do
@@ -67,7 +73,7 @@ local function charge(bill, tenant)
 end
 
 local function forget_spending(tenant)
-  redis.call('HDEL', key.tokens_today, tenant)
+  for _, hash in ipairs({ key.tokens_today, key.spent_elsewhere }) do redis.call('HDEL', hash, tenant) end
   local month, oldest = month_of(today), month_of(today - USAGE_KEPT_DAYS)
   while month >= oldest do
     redis.call('UNLINK', spending_in(month, tenant))

@@ -13,6 +13,16 @@ local function is_over(run)
   return not version or ended or cancelling
 end
 
+local function is_used_up(rate)
+  return redis.call('ZCOUNT', key.rate(rate.key), '(' .. whole(now - rate.window), '+inf') >= rate.count
+end
+
+local function count_start(rate, name)
+  redis.call('ZREMRANGEBYSCORE', key.rate(rate.key), '-inf', whole(now - rate.window))
+  redis.call('ZADD', key.rate(rate.key), whole(now), name)
+  redis.call('PEXPIRE', key.rate(rate.key), whole(rate.window))
+end
+
 local function refuse_start(commit, tenant)
   -- The cancellation is on its way down to this run.
   for _, ancestor in ipairs(commit.ancestors or {}) do
@@ -44,16 +54,13 @@ local function refuse_start(commit, tenant)
     wait_for(lock.key, commit.entry)
     return 'waiting'
   end
-  local rate = commit.rate
-  if rate and redis.call('ZCOUNT', key.rate(rate.key), '(' .. whole(now - rate.window), '+inf') >= rate.count then
-    return 'rate_limited'
-  end
-  return false
+  return commit.rate and is_used_up(commit.rate) and 'rate_limited'
 end
 
 local function unlock(lock)
   if redis.call('GET', key.lock(lock.key)) == lock.holder then
     redis.call('DEL', key.lock(lock.key))
+    redis.call('HDEL', key.lent, lock.key)
     wake_first(lock.key)
   end
 end
@@ -67,12 +74,8 @@ local function note_start(commit)
   end
   if commit.lock then
     redis.call('SET', key.lock(commit.lock.key), commit.lock.holder)
+    redis.call('HDEL', key.lent, commit.lock.key)
     redis.call('HDEL', key.head(commit.run), 'waits_in')
   end
-  local rate = commit.rate
-  if rate then
-    redis.call('ZREMRANGEBYSCORE', key.rate(rate.key), '-inf', whole(now - rate.window))
-    redis.call('ZADD', key.rate(rate.key), whole(now), commit.token)
-    redis.call('PEXPIRE', key.rate(rate.key), whole(rate.window))
-  end
+  if commit.rate then count_start(commit.rate, commit.token) end
 end

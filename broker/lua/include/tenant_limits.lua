@@ -11,16 +11,26 @@ local function overlaid(settings, stored)
   return settings
 end
 
+-- A tenant's shards share out these limits. `undivided` keeps them as they were given.
+local function shared_out(settings, place, count)
+  local share = { undivided = settings, shards = count, weight = settings.weight / count }
+  for _, name in ipairs({ 'max_active', 'max_queued', 'runs_per_minute' }) do
+    share[name] = settings[name] and math.max(1, math.floor((settings[name] + count - 1 - place) / count))
+  end
+  return setmetatable(share, { __index = settings })
+end
+
 -- What an operator set lies over what the code declared, and a tenant's own over everyone's. No limit is `false`.
 local function settings_of(tenant)
   if nothing_is_set == nil then nothing_is_set = redis.call('EXISTS', key.settings) == 0 end
   if nothing_is_set then return DEFAULTS end
   if not known_settings[tenant] then
-    local set, declared, set_for_all, declared_for_all, paused, all_paused = unpack(redis.call('HMGET', key.settings,
-      'set ' .. tenant, 'declared ' .. tenant, 'set *', 'declared *', 'paused ' .. tenant, 'paused *'))
+    local set, declared, set_for_all, declared_for_all, paused, all_paused, shard = unpack(redis.call('HMGET',
+      key.settings, 'set ' .. tenant, 'declared ' .. tenant, 'set *', 'declared *', 'paused ' .. tenant, 'paused *',
+      'shard ' .. tenant))
     local settings = { weight = DEFAULTS.weight, max_queued = DEFAULTS.max_queued, paused = paused or all_paused }
-    overlaid(overlaid(settings, declared_for_all), set_for_all)
-    known_settings[tenant] = overlaid(overlaid(settings, declared), set)
+    overlaid(overlaid(overlaid(overlaid(settings, declared_for_all), set_for_all), declared), set)
+    known_settings[tenant] = shard and shared_out(settings, unpack(cjson.decode(shard))) or settings
   end
   return known_settings[tenant]
 end
@@ -35,10 +45,11 @@ end
 local function hold_of(tenant)
   local settings = settings_of(tenant)
   local function hold(quota, day) return '{"quota":"' .. quota .. '","until":' .. whole(day * 86400) .. '}' end
-  if settings.cost_per_month and cost_this_month(tenant) >= math.floor(settings.cost_per_month * BILLIONTHS + 0.5) then
-    return hold('cost_per_month', next_month())
-  end
-  if settings.tokens_per_day and value_of(key.tokens_today, tenant) >= settings.tokens_per_day then
+  local cost, tokens = 0, 0
+  if settings.shards then cost, tokens = spent_elsewhere(tenant) end
+  local budget = settings.cost_per_month and math.floor(settings.cost_per_month * BILLIONTHS + 0.5)
+  if budget and cost + cost_this_month(tenant) >= budget then return hold('cost_per_month', next_month()) end
+  if settings.tokens_per_day and tokens + value_of(key.tokens_today, tenant) >= settings.tokens_per_day then
     return hold('tokens_per_day', today + 1)
   end
 end

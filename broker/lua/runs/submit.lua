@@ -1,13 +1,14 @@
 -- Accepts a run.
--- Input: new (a NewRun); digest, of its body, if it has an idempotency key; bulk.
+-- Input: new (a NewRun); digest, of its body, if it has an idempotency key; bulk; shards.
 -- Result: {'ok', run id, 1 if replicas may lack it}, which is an earlier run's id if the key has been used;
 -- or {'conflict'} if that was with another body; or {'busy', id of the run that has the session};
--- or {'full', the tenant's max_queued}; or {'unstaged'} if some of its bulk is missing.
+-- or {'full', the tenant's max_queued}; or {'unstaged'} if some of its bulk is missing; or {'misplaced'}.
 --@include bulk
 --@include cold
 --@include files
 --@include new_run
 --@include replication
+--@include shards
 
 -- The client looks for this mark, and not for the run, which may have ended and been deleted by then.
 local function accepted(new, run)
@@ -32,6 +33,7 @@ return each_input(tidying_bulk(function(input)
     if digest and input.digest and not begins(input.digest, digest) then return { 'conflict' } end
     return accepted(new, earlier)
   end
+  if is_misplaced(new.tenant, input.shards, new.session) then return { 'misplaced' } end
   local ahead = new.session and new.on_busy ~= 'enqueue' and redis.call('LRANGE', key.session_queue(new.session), 0, -1)
   local refusal = refuse_run(new)
   if refusal then return refusal end

@@ -47,5 +47,5 @@ agent = Agent(
     max_turns=int(os.environ["BENCH_TURNS"]) + 1,
 )
 keep = float(os.environ.get("BENCH_KEEP_SECONDS", 0))
-app = App([agent], retention=Retention(payloads=keep / 2, runs=keep) if keep else None)
+app = App([agent], retention=Retention(payloads=keep / 2, runs=keep) if keep else Retention(cold_after=5))
 tally.publish()

@@ -14,9 +14,12 @@ class InterlockSession:
         self.run_ids: dict[int, str] = {}
         self.request_ids: dict[int, str] = {}
         self.scopes: dict[int, Scope] = {}
+        self.keys: dict[int, str] = {}
 
     async def submit(self, job: int, prompt: str) -> None:
-        self.run_ids[job] = await self.client.submit("bench", prompt, scope=self.scopes.pop(job, None))
+        self.run_ids[job] = await self.client.submit(
+            "bench", prompt, scope=self.scopes.pop(job, None), idempotency_key=self.keys.pop(job, None)
+        )
 
     def assign(self, job: int, tenant: str) -> None:
         self.scopes[job] = Scope(tenant=tenant)

@@ -16,7 +16,9 @@ commands = options.Commands("Operate")
 
 @commands.command("write-off")
 def write_off(
-    name: Annotated[str, typer.Argument(metavar="OBJECT", help="Its name, as `interlock doctor` or an error gives it.")],
+    name: Annotated[
+        str, typer.Argument(metavar="OBJECT", help="Its name, as `interlock doctor` or an error gives it.")
+    ],
     where: Where,
     yes: Annotated[bool, typer.Option("--yes", help="Go ahead.")] = False,
 ) -> None:

@@ -1,7 +1,5 @@
 """`doctor`: whether a deployment is fit to serve. Whatever is wrong comes with its fix."""
 
-from interlock.client.cold_store import ColdReport
-from interlock.schemas.damage import DamagedObjectError
 import math
 import shlex
 from collections.abc import Iterator, Mapping
@@ -21,10 +19,12 @@ from interlock.cli.process.serving import load_agreeing
 from interlock.client import cold_store, inspection
 from interlock.client.async_client import AsyncClient
 from interlock.client.blocking import blocking
+from interlock.client.cold_store import ColdReport
 from interlock.client.counters import Counters, read_counters
 from interlock.client.inspection import Growth, Primary, probe
 from interlock.client.key_survey import KeySurvey
 from interlock.client.tenants import Pause
+from interlock.schemas.damage import DamagedObjectError
 from interlock.schemas.errors import ColdStoreError, ConfigurationError, InterlockError, Trouble
 from interlock.schemas.journal import Chain
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Stage
@@ -58,7 +58,7 @@ def doctor(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Check Redis, the cold store, workers, pauses, dead letters, keys and Slack. Exits with 1 if there is a problem."""
+    """Check Redis, the cold store, workers, pauses, dead letters, keys and Slack. Exits with 1 on a problem."""
     loaded = None if app is None else _load(app, where)
     if loaded is not None:
         where = Where(loaded.client.aio.address.url, loaded.namespace)
@@ -175,7 +175,9 @@ def _forecast(primaries: list[Primary], growth: Growth, workers: list[WorkerCard
     if to_come < room:  # what is in Redis levels off, and only what moved runs leave there goes on growing
         leaves = any(each.has_cold_store for each in approving)
         days = (room - to_come) / (growth.a_day * _BYTES_A_MOVED_RUN) if leaves else math.inf
-    lasts = "over ten years" if days > 3650 else f"about {days:,.0f} days" if days >= 2 else f"about {days * 24:.0f} hours"
+    lasts = (
+        "over ten years" if days > 3650 else f"about {days:,.0f} days" if days >= 2 else f"about {days * 24:.0f} hours"
+    )
     message = f"at {growth.a_day:,} runs a day, memory lasts {lasts}"
     if days >= _SOON_DAYS:
         return Finding("growth", "ok", message)

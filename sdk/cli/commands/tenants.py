@@ -95,6 +95,7 @@ def set_tenant(
     runs_per_minute: Annotated[str | None, _limit("Runs started in a minute.")] = None,
     tokens_per_day: Annotated[str | None, _limit("Model tokens in a UTC day.")] = None,
     cost_per_month: Annotated[str | None, _limit("Cost of models and tools in a UTC month.")] = None,
+    shards: Annotated[int | None, typer.Option(help="Partitions of a cluster to spread over. It never falls.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Change some of a tenant's settings, at once on every worker. `none` lifts a limit."""
@@ -106,13 +107,12 @@ def set_tenant(
         BUDGET: cost_per_month,
     }
     changes: dict[str, Any] = {name: _parse_limit(name, typed) for name, typed in limits.items() if typed is not None}
-    if weight is not None:
-        changes["weight"] = weight
+    changes |= {name: value for name, value in (("weight", weight), ("shards", shards)) if value is not None}
     if not changes:
         raise typer.BadParameter("give a setting to change, such as --weight 2 or --max-active none")
     with options.usage_errors():
         Tenant(**changes)
-    with where.connect() as client:
+    with where.connect() as client, options.usage_errors():
         client.tenants.set(tenant, **changes)
         _print(client.tenants.usage(tenant), as_json)
 
