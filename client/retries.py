@@ -23,6 +23,10 @@ async def retry(connection: Connection, run_id: str, by: Voter | None, *, dry_ru
             # Of two retries at once, the second must not count for a failure that the first has led to.
             if reason := obstacle(head.run) or (head.run.retry != failed.retry and "it has just been retried"):
                 raise StateError(f"the run cannot be retried: {reason}")
+            if failed.in_session and len(await connection.directory.partitions(failed.scope.tenant)) > 1:
+                place = await connection.directory.place(failed.scope.tenant, failed.scope.key())
+                if place.partition != partition:
+                    raise StateError("the run cannot be retried: its session is gone from its shard; fork it instead")
             card = await connection.directory.card(failed.agent)
             if dry_run:
                 return failed.id, None

@@ -37,10 +37,9 @@ class AsyncTenants(Facet):
         directory = self._connection().unconfined("cannot change settings").directory
         check_name("tenant", tenant)
         before = (await self.usage(tenant)).settings
-        if wanted.shards < before.shards and "shards" in changes:
+        if wanted.shards < before.shards and ("shards" in changes or wanted.shards > 1):
             raise ValueError(f"tenant {tenant!r} has {before.shards} shards, and since nothing moves, never fewer")
-        after = wanted if settings else structs.replace(before, **changes)
-        structs.replace(after, shards=max(wanted.shards, before.shards)).check_shards(tenant)
+        structs.replace(wanted, shards=max(wanted.shards, before.shards)).check_shards(tenant)
         if wanted.shards > 1:
             await directory.spread(tenant, wanted.shards)
         await self._change(tenant, f"set {tenant}", dumps(fields), merge=True)

@@ -9,6 +9,7 @@ from interlock.actors.runtime.services import Services
 from interlock.broker.cold import mover
 from interlock.broker.cold.keeper import Keeper, TurnLost
 from interlock.broker.cold.mover import Mover, Shelf
+from interlock.broker.cold.objects import AnotherStoreError
 from interlock.broker.stores.runs import given
 from interlock.schemas.codec import dumps
 from interlock.schemas.damage import DamagedObjectError
@@ -91,7 +92,10 @@ class Cooling:
                 log.error("%s", damage := str(error))
                 await keeper.call("note_chore", **later)
 
-        await keeper.clear_litter()  # first, since the store may be full
+        try:
+            await keeper.clear_litter()  # first, since the store may be full
+        except AnotherStoreError as error:  # it may be an earlier one, which must not hold up the present one
+            log.error("%s", damage := str(error))
         if self._objects is not None:
             await self._objects.identify()  # so that nothing is read for a store that is away
             for name in packing:

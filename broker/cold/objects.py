@@ -53,11 +53,13 @@ class Objects:
     def is_another(self) -> AnotherStoreError:
         return AnotherStoreError(
             f"the cold store at {self.address} is not the one that has been in use, whose {self._marker} is not there; "
-            "every worker, server and client needs the same one"
+            "every worker, server and client needs the same one. If it is lost, see `interlock write-off --help`"
         )
 
     async def read(self, store: str, name: str, start: int, size: int) -> bytes:
         def read() -> bytes | None:
+            if self._folder and not self._folder.is_dir():
+                return None
             with suppress(FileNotFoundError):
                 try:
                     return bytes(self._store.get_range(name, start=start, length=size))

@@ -4,6 +4,7 @@ import asyncio
 import json
 import threading
 from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 from redis.crc import key_slot
@@ -172,6 +173,21 @@ def test_a_cold_session_is_found_after_more_shards_and_erasure_reaches_them_all(
     assert (erased.runs, erased.sessions, store.packs()) == (12, 8, {})
 
 
+def test_a_retry_does_not_part_a_session_that_has_begun_anew_elsewhere(serve_real):
+    client, scopes = serve_real(agent := clerk()), [Scope("big", "ann", f"chat {n}") for n in range(6)]
+    agent.llm.down = True
+    failed = [run(client, "1", scope=scope).run_id for scope in scopes]
+    agent.llm.down = False
+    client.sessions.clear(scope=BIG, all_scopes=True)
+    client.tenants.set("big", shards=3)
+    elsewhere = [partition_of(run(client, "2", scope=scope).run_id) != 0 for scope in scopes]
+    assert set(elsewhere) == {True, False}
+    for run_id, is_elsewhere in zip(failed, elsewhere, strict=True):
+        with pytest.raises(StateError, match="fork it") if is_elsewhere else nullcontext():
+            client.retry(run_id)
+    assert client.sessions.list_scopes(scope=BIG) == scopes
+
+
 def test_pauses_and_rules_from_before_hold_on_new_shards_and_the_inbox_sees_them_all(serve_real):
     agent, sent = mailer("a")
     client = serve_real(agent)
@@ -228,6 +244,8 @@ def test_limits_are_shared_out_and_add_up(serve_real):
     assert (accepted, client.tenants.usage("big").settings) == (7, Tenant(shards=3, max_queued=7))
     with pytest.raises(ValueError, match="at least 3"):
         client.tenants.set("big", max_active=2)
+    client.tenants.set("*", max_active=2)
+    assert client.tenants.set("big", weight=2).max_active is None
     with pytest.raises(ValueError, match="one tenant at a time"):
         App([clerk()], redis_url="memory://unused", tenants={"*": Tenant(shards=2)})
 

@@ -3,7 +3,7 @@
 return each_input(function(input)
   local found = {}
   for i, number in ipairs(input.numbers or NONE) do found[i] = weighed(describe_pack(number) or '') end
-  for i, id in ipairs(input.ids or NONE) do found[i] = tonumber(redis.call('HGET', cold_place(id)) or 0) end
+  for i, id in ipairs(input.ids or NONE) do found[i] = pack_of(id) or 0 end
   sought(#found)
   return found
 end)

@@ -22,7 +22,7 @@ local function move(input, id, tenant, at, stamp)
     forget_session(id, tenant)
   end
   local bucket, field = cold_place(id)
-  redis.call('HSET', bucket, field, input.pack)
+  redis.call('HSET', bucket, field, whole(input.pack) .. mark_of(tenant))
   count_in_pack(input.pack, members_of(id, head, tenant, false), 1)
   add_to(key.metrics, is_run(id) and 'cold runs' or 'cold sessions', 1)
 end

@@ -20,7 +20,7 @@ end
 
 return each_input(function(input)
   local is_whole = not input.token or redis.call('SCARD', key.thawing(input.token, '')) == input.pieces
-  local is_there = tonumber(redis.call('HGET', cold_place(input.id))) == input.pack
+  local is_there = pack_of(input.id) == input.pack
   if is_whole and is_there and redis.call('HEXISTS', key.packs, input.pack) == 1 then
     redis.call('HDEL', cold_place(input.id)) -- first, so that erasure works on a full Redis
     restore(input, input.id, input.tenant)

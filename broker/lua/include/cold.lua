@@ -14,14 +14,23 @@ local function describe_pack(number)
   return pack and '{"address":' .. address .. ',' .. string.sub(pack, 2)
 end
 
+local function mark_of(tenant) return ' ' .. string.sub(redis.sha1hex(tenant), 1, 6) end
+
+-- Its number. With `tenant`, nothing for another's, so that not even the store's outage tells of it.
+local function pack_of(id, tenant)
+  local number, mark = string.match(redis.call('HGET', cold_place(id)) or '', '^(%d+)(.*)$')
+  return number and (not tenant or mark == mark_of(tenant)) and tonumber(number) or nil
+end
+
 -- The caller reads it from the store, or brings it back and calls again; see broker/cold/reader.py.
-local function refuse_if_cold(id)
-  local pack = describe_pack(redis.call('HGET', cold_place(id)))
+local function refuse_if_cold(id, tenant)
+  local pack = describe_pack(pack_of(id, tenant))
   if pack then error('COLD ' .. id .. ' ' .. pack, 0) end
 end
 
--- An idempotency key's run, and the beginning of its body's digest.
+-- An idempotency key's run, unless that has been written off, and the beginning of its body's digest.
 local function cold_run_of(idempotency)
   local found = redis.call('HGET', cold_entry('keys', idempotency))
-  if found then return 'run_' .. partition .. '_' .. string.sub(found, 1, 25), string.sub(found, 26) end
+  local run = found and 'run_' .. partition .. '_' .. string.sub(found, 1, 25)
+  if run and describe_pack(pack_of(run)) then return run, string.sub(found, 26) end
 end

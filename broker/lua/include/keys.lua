@@ -178,7 +178,7 @@ function key.searched(lane) return prefix .. 'searched:' .. lane end
 -- Expiring string: the worker that last started a gateway's call.
 function key.last_taker(lane) return prefix .. 'last-taker:' .. lane end
 function key.dead(lane) return prefix .. 'dead:' .. lane end
--- Hash, for '<runs, sessions or keys>:<the end of an id>': the rest of the id -> its pack, or a key's run and digest.
+-- Hash, for '<runs, sessions or keys>:<the end of an id>': the rest of the id -> its pack and tenant, or a key's run and digest.
 function key.cold(bucket) return prefix .. 'cold:' .. bucket end
 -- Hash: a group under this term of an index, and a range of packs -> ' <pack>:<members>' for each; see cold_index.lua.
 function key.cold_list(term) return prefix .. 'cold-list:' .. term end

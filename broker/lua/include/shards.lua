@@ -3,7 +3,7 @@
 --@include tenant_limits
 local function has_session(session)
   local keys = { key.session(session), key.session_queue(session), key.session_always(session), key.session_called(session) }
-  return redis.call('EXISTS', unpack(keys)) > 0 or describe_pack(redis.call('HGET', cold_place(session)))
+  return redis.call('EXISTS', unpack(keys)) > 0 or describe_pack(pack_of(session))
 end
 
 -- `shards` is how many the tenant had by the reckoning that chose this partition.

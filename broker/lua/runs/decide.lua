@@ -19,7 +19,7 @@ return each_input(function(input)
   -- The digest is kept with the run, since a decision may wait for a worker for longer than `keep`.
   local head, field = key.head(input.run), 'digest:' .. input.ballot
   local agent, tenant, digest = unpack(redis.call('HMGET', head, 'agent', 'tenant', field))
-  if not agent then refuse_if_cold(input.run) end
+  if not agent then refuse_if_cold(input.run, input.tenant) end
   if not agent or (input.tenant and input.tenant ~= tenant) then return { 'unknown' } end
   if digest and digest ~= input.digest then return { 'conflict', digest } end
   local stored = may_replicate() and stored_head(input.run) or nil

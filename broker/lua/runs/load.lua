@@ -8,7 +8,7 @@ local MAX_WATCHERS_LENGTH = 32 * 22
 return each_input(function(input)
   local head = key.head(input.run)
   local tenant, watchers = unpack(redis.call('HMGET', head, 'tenant', 'watchers'))
-  if not tenant then refuse_if_cold(input.run) end
+  if not tenant then refuse_if_cold(input.run, input.tenant) end
   if not tenant or (input.tenant and input.tenant ~= tenant) then return {} end
   -- An ended run has no watchers field. The oldest watcher makes room, and falls back on polling.
   if input.watcher and watchers and not string.find(watchers, input.watcher, 1, true) then

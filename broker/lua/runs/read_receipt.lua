@@ -4,7 +4,7 @@
 --@include cold
 return each_input(function(input)
   local tenant, digest = unpack(redis.call('HMGET', key.head(input.run), 'tenant', 'digest:' .. input.ballot))
-  if not tenant then refuse_if_cold(input.run) end
+  if not tenant then refuse_if_cold(input.run, input.tenant) end
   if not digest or (input.tenant and input.tenant ~= tenant) then return { 'unsent' } end
   local receipt = redis.call('GET', key.receipt(input.ballot))
   return receipt and { 'sent', receipt } or { 'forgotten' }

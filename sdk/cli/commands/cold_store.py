@@ -17,7 +17,7 @@ commands = options.Commands("Operate")
 @commands.command("write-off")
 def write_off(
     name: Annotated[
-        str, typer.Argument(metavar="OBJECT", help="Its name, as `interlock doctor` or an error gives it.")
+        str, typer.Argument(metavar="OBJECT", help="Its name, or the address of a whole store that is lost.")
     ],
     where: Where,
     yes: Annotated[bool, typer.Option("--yes", help="Go ahead.")] = False,

@@ -7,7 +7,17 @@ from pathlib import Path
 
 import pytest
 
-from interlock import Agent, App, ColdStoreError, ConfigurationError, InterlockError, Retention, Scope
+from interlock import (
+    Agent,
+    App,
+    Client,
+    ColdStoreError,
+    ConfigurationError,
+    InterlockError,
+    Retention,
+    Scope,
+    StateError,
+)
 from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.counters import read_counters
 from tests.broker.cold.kit import Clerk, Store, all_cold, clerk, warm_keys
@@ -51,6 +61,10 @@ def test_runs_go_on_nothing_leaves_redis_and_cold_reads_say_why(serve_real, tmp_
         for read in (lambda: client.get(cold), client.runs, lambda: client.sessions.load(scope=ANN)):
             with pytest.raises(ColdStoreError, match="cannot use the cold store at s3://cold/x"):
                 read()
+        with Client(serve_real.url, namespace=serve_real.namespace, tenant="other") as other:
+            assert other.decide(f"req{cold[3:]}_001", True, by="eve").outcome == "unknown_request"
+            with pytest.raises(StateError, match="no run"):
+                other.get(cold)
         doctor = command(serve_real, "doctor")
         assert (doctor.returncode, "cannot use the cold store" in doctor.stdout) == (1, True)
         with pytest.raises(ColdStoreError):
@@ -117,7 +131,7 @@ def test_damage_is_reported_and_never_read_as_an_empty_history(serve_real, store
 
 def test_writing_an_object_off_saves_what_can_be_read_and_lets_the_rest_go(serve_real, folder):
     client = serve_real(agent := clerk())
-    lost, kept = run(client, "spoilt", scope=ANN).run_id, run(client, "whole").run_id
+    lost, kept = run(client, "spoilt", scope=ANN, idempotency_key="k").run_id, run(client, "whole").run_id
     serve_real(agent, retention=folder.retention())
     all_cold(serve_real)
     client = serve_real(agent)
@@ -132,7 +146,7 @@ def test_writing_an_object_off_saves_what_can_be_read_and_lets_the_rest_go(serve
     assert "saved: 0, lost: 1" in command(serve_real, "write-off", sessions, "--yes").stdout
     assert "has no object" in command(serve_real, "write-off", sessions, "--yes").stderr
     assert [each.run_id for each in client.runs()] == [kept] != [lost]
-    assert run(client, "anew", scope=ANN).final_output == '["anew"]'
+    assert run(client, "anew", scope=ANN, idempotency_key="k").final_output == '["anew"]'
 
 
 def test_a_folder_is_found_where_it_has_moved_and_another_in_its_place_is_not_used(serve_real, folder, tmp_path):
@@ -152,6 +166,18 @@ def test_a_folder_is_found_where_it_has_moved_and_another_in_its_place_is_not_us
     client = serve_real(agent, retention=Store.folder(tmp_path / "moved").retention())
     all_cold(serve_real)
     assert [each.status for each in client.runs()] == ["completed"] * 2
+
+
+def test_a_store_that_is_lost_whole_is_written_off_and_its_place_used_again(serve_real, folder):
+    client = serve_real(clerk(), retention=folder.retention())
+    run(client, scope=ANN)
+    all_cold(serve_real)
+    assert "is there" in command(serve_real, "write-off", folder.address, "--yes").stderr
+    shutil.rmtree(folder.address)
+    assert "saved: 0, lost: 2" in command(serve_real, "write-off", folder.address, "--yes").stdout
+    kept = run(client, "anew", scope=ANN)
+    all_cold(serve_real)
+    assert (client.get(kept.run_id).final_output, client.tenants.erase("acme").runs) == ('["anew"]', 1)
 
 
 def test_a_full_redis_is_relieved(tmp_path, namespace, folder):

@@ -1,10 +1,12 @@
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import pytest
 
 from interlock import Agent, App, Secret, tool
 from interlock.channels.slack import Slack
+from interlock.cli.commands.doctor import _forecast
+from interlock.client.inspection import Growth, Primary
 from tests.support.kit import StrictModel, calls, pause
 from tests.support.servers import RedisServer
 from tests.support.slack_server import SlackServer, Team
@@ -86,3 +88,18 @@ def test_keys_are_tried_on_what_is_stored(operator, serve_real, secret_key, monk
     monkeypatch.setenv(f"{variable}_FALLBACKS", "the old key, long enough")
     serve_real(agent)
     assert "the keys fit" in found(operator, status="ok", exit=0)
+
+
+@pytest.mark.parametrize(
+    ("card", "status", "lasts"),
+    [
+        ({}, "warning", "about 19 days"),
+        ({"keeps_runs": 86_400}, "ok", "over ten years"),
+        ({"keeps_runs": 5400, "has_cold_store": True}, "ok", "about 633 days"),
+    ],
+)
+def test_the_forecast_of_memory_follows_what_leaves_redis(card, status, lasts):
+    redis = Primary({"used_memory": 50_000_000, "maxmemory": 1_000_000_000}, False, [], False)
+    worker = SimpleNamespace(**{"stages": ["approval"], "keeps_runs": None, "has_cold_store": False} | card)
+    finding = _forecast([redis], Growth(a_day=10_000, in_redis=10_000, moved=0), [worker])
+    assert (finding.status, finding.message) == (status, f"at 10,000 runs a day, memory lasts {lasts}")

@@ -21,6 +21,7 @@ def test_settings_change_one_by_one_and_are_lifted_and_reset(operator):
         "runs_per_minute": 60,
         "tokens_per_day": 2_000_000,
         "cost_per_month": None,
+        "shards": 1,
     }
     assert "2,000,000" in operator("tenants", "show", "acme")
     operator("tenants", "set", "*", "--weight", "7")
