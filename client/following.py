@@ -1,21 +1,24 @@
 """Following a run's journal and its model's text as they are written."""
 
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 
 import msgspec
 
 from interlock.broker.stores.connection import Connection
-from interlock.client.waiting import POLL, rests
+from interlock.client.waiting import POLL, heard_in, rests
 from interlock.schemas import ids
 from interlock.schemas.damage import reading
 from interlock.schemas.errors import RedisUnavailableError
 from interlock.schemas.events import DELTA, Delta, Event
 from interlock.schemas.journal import REMOVED, Kind, Record
+from interlock.schemas.parts import Head
 from interlock.schemas.request_history import opened_request
 from interlock.schemas.run import Run
 
+_decode_records = msgspec.json.Decoder(list[Record]).decode
 _decode_delta = msgspec.json.Decoder(Delta).decode
 
 
@@ -39,29 +42,28 @@ async def follow(
                 async for event in events:
                     yield event
             return
-        run = (await connection.find(run_id, watcher=watcher)).run
-        follower = _Follower(connection, after)
-        notices: list[bytes] = []
-        stale = False
+        # A run that this client has just started tells it of each commit, so there is no need to look before that.
+        is_new = start is not None and connection.listener.hears(ids.partition_of(topic))
+        head = None if is_new else await connection.find(run_id, watcher=watcher)
+        follower, notices = _Follower(connection, after), await mailbox.take(POLL if is_new else 0)
+        stale = is_new and not notices
         while True:
             try:
-                if stale:
-                    run = (await connection.find(run_id, watcher=watcher)).run
-                # A reply's text is published before its record, so look again now that the head has been read.
-                arrived = await mailbox.take(0)
-                deltas = [_decode_delta(notice) for notice in notices + arrived if notice.startswith(b"{")]
-                async for event in follower.catch_up(run, deltas):
+                heard, look = follower.take_in(notices)
+                if stale or look or (head is None and heard is None):
+                    head = await connection.find(run_id, watcher=watcher)
+                    # A reply's text is published before its record, so look again now that the head has been read.
+                    heard, look = follower.take_in(await mailbox.take(0))
+                head = heard if head is None or (heard and heard.version > head.version) else head
+                assert head is not None
+                async for event in follower.catch_up(head.run):
                     yield event
-                if run.ended or (to_rest and rests(await connection.lineage(run))):
+                if head.run.ended or (to_rest and rests(await connection.lineage(head.run))):
                     return
-                notices = [] if _moved(arrived) else await mailbox.take(POLL)
-                stale = not notices or _moved(notices)
+                notices = [] if look else await mailbox.take(POLL)
+                stale = not notices
             except RedisUnavailableError:
-                stale = True
-
-
-def _moved(notices: list[bytes]) -> bool:
-    return not all(notice.startswith(b"{") for notice in notices)
+                notices, stale = [], True
 
 
 class _Follower:
@@ -69,30 +71,54 @@ class _Follower:
         self._connection = connection
         self._seq = after
         self._text = ("", 0)
+        self._deltas: deque[Delta] = deque()
+        self._published: dict[int, Record] = {}
         self._from_children: set[str] = set()
 
-    async def catch_up(self, run: Run, deltas: list[Delta]) -> AsyncIterator[Event]:
-        newest = max([run.seq, *(delta.seq for delta in deltas)])
+    def take_in(self, notices: list[bytes]) -> tuple[Head | None, bool]:
+        """The newest head among them, and whether Redis has to be asked for it."""
+        heads = []
+        for notice in notices:
+            if notice.startswith(b"{"):
+                self._deltas.append(_decode_delta(notice))
+            elif notice.startswith(b"["):
+                self._published |= {record.seq: record for record in _decode_records(notice)}
+            else:
+                heads.append(notice)
+        heard = heard_in(heads) if heads else None
+        return heard, bool(heads) and heard is None
+
+    async def catch_up(self, run: Run) -> AsyncIterator[Event]:
+        deltas = self._deltas
+        newest = max(run.seq, deltas[-1].seq) if deltas else run.seq
         if newest > self._seq:
-            async for record in self._connection.runs.journal(run.id, after=self._seq):
+            async for record in self._records(run, newest):
                 while deltas and deltas[0].seq < record.seq:
-                    for event in self._new_text(run, deltas.pop(0)):
+                    for event in self._new_text(run, deltas.popleft()):
                         yield event
                 if record.seq > newest:
                     break
                 self._seq = record.seq
                 if not (record.kind is Kind.RUN_ENDED and run.went_on_after(record.seq)):
                     yield _event(run, record)
-        for delta in deltas:
-            for event in self._new_text(run, delta):
+        while deltas:
+            for event in self._new_text(run, deltas.popleft()):
                 yield event
-        for child in (await self._connection.lineage(run))[1:]:
+        for child in (await self._connection.lineage(run))[1:] if run.child else ():
             for request in (request for request in child.requests if request.id not in self._from_children):
                 self._from_children.add(request.id)
                 action, data = child.show(request), {"request": request.id, "request_kind": request.kind.value}
                 yield Event(
                     self._seq, child.id, Kind.REQUEST_OPENED.value, action.opened_at, action.prompt, data, action
                 )
+
+    async def _records(self, run: Run, newest: int) -> AsyncIterator[Record]:
+        published, self._published = self._published, {}
+        while self._seq + 1 in published and self._seq < newest:
+            yield published[self._seq + 1]
+        if self._seq < newest:
+            async for record in self._connection.runs.journal(run.id, after=self._seq):
+                yield record
 
     def _new_text(self, run: Run, delta: Delta) -> list[Event]:
         have = self._text[1] if self._text[0] == delta.attempt else 0

@@ -41,11 +41,13 @@ class History(NamedTuple):
     messages: tuple[Message, ...] = ()
     entries: tuple[str, ...] = ()
     room: Room | None = None
+    since: bytes = b""  # the session's first entry, when this was read
+    size: int = 0
 
     def under(self, summary: Summary) -> "History":
         """With a newer summary, in place of the messages that it covers."""
         done = bisect(self.entries, order_of(summary.through), key=order_of)
-        return History(summary, self.messages[done:], self.entries[done:], self.room)
+        return self._replace(summary=summary, messages=self.messages[done:], entries=self.entries[done:])
 
 
 def order_of(entry_id: str) -> list[int]:

@@ -28,6 +28,7 @@ class Transcript:
         self.messages: list[Message] = []
         self.arrivals: list[Message] = []  # the same, in the journal's order
         self.history: History | None = None  # the session's, once it has been read
+        self.has_waited = False  # since then, so the session may have been pruned
         self.summary: Summary | None = None
         self.session_summary: Summary | None = None  # the latest that tells of nothing but the session's history
         self.room: Room | None = None

@@ -1,23 +1,21 @@
 """Interlock: a runtime for AI agents whose risky actions wait for a person.
 
-Its names are in `interlock.names`, which is loaded when the first is used. So a hook or a `Gate` imports no worker.
+`interlock.names` says where each of its names is, and each is loaded when it is first used. So a hook, a `Gate` or a
+client imports no worker.
 """
 
 from importlib import import_module
-from importlib.util import find_spec
+
+from interlock.schemas.lazy_names import homes, on_demand
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from interlock.names import *  # noqa: F403
 else:
+    _load = on_demand(__name__, "interlock.names")
 
     def __getattr__(name: str) -> object:
-        if name == "__all__" or not (name.startswith("_") or find_spec(f"{__name__}.{name}")):
-            names = import_module("interlock.names")
-            if name == "__all__" or name in names.__all__:
-                globals()[name] = getattr(names, name)
-                return globals()[name]
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return import_module("interlock.names").__all__ if name == "__all__" else _load(name)
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__getattr__("__all__")})
+        return sorted({*globals(), *homes("interlock.names")})

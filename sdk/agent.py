@@ -14,7 +14,6 @@ from interlock.agents.spec import AgentSpec
 from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.async_client import AsyncClient
 from interlock.client.blocking import Client
-from interlock.embedded import serve_embedded
 from interlock.schemas.decisions import Receipt, as_decision
 from interlock.schemas.errors import SchemaError
 from interlock.schemas.events import Event
@@ -44,6 +43,8 @@ class Agent(AgentSpec):
         """A client for wherever this agent's runs are kept."""
         if self.app is not None:
             return self.app.client
+        from interlock.embedded import serve_embedded
+
         with _starting:
             self._embedded = self._embedded or serve_embedded(self)
             return self._embedded

@@ -8,13 +8,14 @@ from interlock.actors.gates.replies import setting_of
 from interlock.actors.runtime.job import Job
 from interlock.agents.pieces import SecretMasking, Sieve, checks_in_pieces
 from interlock.broker.transport.listener import Mailbox
+from interlock.models.ticks import until_tick
 from interlock.schemas.events import Delta
 from interlock.schemas.ids import new_token
 from interlock.schemas.limits import MAX_REPLY_BYTES, check_size
 from interlock.schemas.messages import LLMResponse
 from interlock.schemas.text import storable
 
-_WITH_FOLLOWERS = 0.03
+_AFTER_READING = 0.004  # of a tick, when a remote model's text has just come
 _WITHOUT_FOLLOWERS = 1.0
 _REPEAT_EVERY = 1.0
 _REPEATED_CHARACTERS_A_SECOND = 20_000
@@ -87,17 +88,18 @@ class Broadcast:
             if last:
                 return
             if not self._finished:
-                await self._alarm.take(_WITHOUT_FOLLOWERS if self._followers == b"" else _WITH_FOLLOWERS)
+                await self._alarm.take(_WITHOUT_FOLLOWERS if self._followers == b"" else until_tick(_AFTER_READING))
 
     async def _show(self, text: str, *, repeat: bool) -> None:
         start, followers = self._shown_size, self._followers
-        if text:
-            self._shown.append(text)
-            self._shown_size += len(text)
-            if not (repeat and start):
-                await self._send(start, text)
+        self._shown.append(text)
+        self._shown_size += len(text)
+        if followers == b"":
+            await self._send(0, "")  # only to learn of one
+        elif text and not (repeat and start):
+            await self._send(start, text)
         # A new follower needs the beginning. The others skip what they have.
-        if start and (repeat or followers != self._followers):
+        if self._followers and (start or followers == b"") and (repeat or followers != self._followers):
             await self._send(0, "".join(self._shown))
 
     async def _send(self, offset: int, text: str) -> None:

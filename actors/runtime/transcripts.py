@@ -12,7 +12,7 @@ from interlock.schemas.limits import MIB
 from interlock.schemas.messages import Message, last_mentions
 from interlock.schemas.run import Run, speaker_key
 from interlock.schemas.summaries import REFUSAL, REFUSED, History, Summary
-from interlock.schemas.transcript import Transcript, size_of
+from interlock.schemas.transcript import Transcript
 
 MAX_CACHED_BYTES = 32 * MIB
 _MOST_IN_ONE_COMMIT = 2 * MIB
@@ -34,9 +34,10 @@ class Transcripts:
     async def conversation(self, run: Run, *, whole: bool) -> tuple[History, list[Message]]:
         """The session's history and the run's own messages. Unless `whole`, a summary stands for the first of them."""
         transcript = await self._caught_up(run.id, run.chain)
-        if transcript.history is None:
-            transcript.history = await self._sessions.summarised(run, Summary() if whole else transcript.summary)
-            transcript.history_size = sum(map(size_of, transcript.history.messages))
+        if transcript.history is None or transcript.has_waited:
+            summary = Summary() if whole else transcript.summary
+            transcript.history = await self._sessions.summarised(run, summary, transcript.history)
+            transcript.history_size, transcript.has_waited = transcript.history.size, False
         self._keep(run.id, transcript)
         history = transcript.history
         return history._replace(room=transcript.room or history.room), list(transcript.messages)
@@ -64,7 +65,7 @@ class Transcripts:
         run = change.run
         transcript = self._pop(run.id)
         if run.resting:
-            transcript.history, transcript.history_size = None, 0  # the session may be pruned during the wait
+            transcript.has_waited = True
         if not run.ended:
             for record in change.records if transcript.chain == change.before.chain else ():
                 transcript.add(record)
@@ -78,6 +79,7 @@ class Transcripts:
         records = [record async for record in self._runs.journal(run_id, after=max(transcript.seq - 1, 0))]
         if transcript.seq and (not records or records[0].hash != transcript.chain):
             transcript, records = Transcript(), [record async for record in self._runs.journal(run_id)]
+        transcript.has_waited = True  # for all that this worker knows
         for record in records:
             transcript.add(record)
         return transcript

@@ -1,10 +1,9 @@
 """Anthropic's Messages API, and the servers that imitate it."""
 
 import re
-from typing import Any
 
 from interlock.models.endpoint import Provider
-from interlock.models.formats import messages
+from interlock.models.formats import messages, plain_text
 from interlock.models.formats.arguments import InlineArguments
 from interlock.models.formats.common import Format
 from interlock.models.formats.messages_stream import MessageAssembly
@@ -12,15 +11,16 @@ from interlock.models.prompt import Json
 from interlock.models.remote import RemoteModel
 
 
-def _client(sdk: Any, **settings: Any) -> Any:
-    # The run traces its model calls; the SDK's own spans would count each twice.
-    return sdk.AsyncAnthropic(**settings, open_telemetry=False)
-
-
 class Anthropic(RemoteModel):
     """A model behind the Messages API. Other keywords, such as `max_tokens`, are fields of every request."""
 
-    _provider = Provider("anthropic", "https://api.anthropic.com", _client, "/anthropic", version_path="/v1")
+    _provider = Provider(
+        "anthropic",
+        "https://api.anthropic.com",
+        "/anthropic",
+        version_path="/v1",
+        headers={"anthropic-version": "2026-10-21"},
+    )
     _format = Format(
         "/messages",
         messages.write_request,
@@ -28,6 +28,7 @@ class Anthropic(RemoteModel):
         messages.read_usage,
         MessageAssembly,
         InlineArguments("input"),
+        plain_text.OF_MESSAGES,
     )
     _valid_id = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 

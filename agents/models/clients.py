@@ -1,4 +1,4 @@
-"""An SDK client for each event loop: a connection belongs to the loop that opened it."""
+"""An HTTP client for each event loop: a connection belongs to the loop that opened it."""
 
 import asyncio
 import atexit

@@ -1,24 +1,31 @@
 """A model's server: its address, its key, and the request to it."""
 
+import asyncio
 import os
 import re
+import ssl
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
 
 from interlock.agents.callbacks import call_within, describe_error
 from interlock.agents.checks import check_number, import_extra
 from interlock.models.clients import ClientPerLoop
 from interlock.models.credentials import checked_key, masked, may_have_key
+from interlock.models.prices import load_price_list
 from interlock.models.quirks.failures import Rejection, retry_after
+from interlock.schemas.codec import UNREADABLE
 from interlock.schemas.errors import ConfigurationError, ModelError
 from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.text import unquoted
 
 if TYPE_CHECKING:
-    from httpx2 import Response
+    from aiohttp import ClientResponse, ClientSession
 
 ApiKey = str | Callable[[], Any] | None
 
@@ -29,14 +36,48 @@ _AZURE = re.compile(r"\.azure\.(com|us|cn)$|\.azure-api\.net$")
 
 
 class Provider(NamedTuple):
-    name: str  # of its SDK and its extra, and the start of its environment variables
+    name: str  # of its extra, and the start of its environment variables
     url: str
-    client: Callable[..., Any]  # takes the SDK and the client's settings
     azure_path: str
-    version_path: str = ""  # which the SDK adds to the address itself
+    version_path: str = ""  # which is no part of the address as users give it
+    headers: Mapping[str, str] = {}
+    from_environment: Mapping[str, str] = {}  # headers, and the variables that hold them
 
 
-_CLIENTS: dict[tuple[str, str, float], ClientPerLoop] = {}
+class LostConnection(Exception):
+    """Its cause says how."""
+
+
+@cache
+def _load() -> ssl.SSLContext:
+    """All that is slow to load, which a process that calls no model never needs."""
+    import aiohttp  # noqa: F401
+    import truststore
+
+    load_price_list()
+    given = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
+    return ssl.create_default_context() if given else truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _connect() -> "ClientSession":
+    import aiohttp
+
+    # The cap on connections is the worker's concurrency.
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, ssl=_load()), cookie_jar=aiohttp.DummyCookieJar()
+    )
+
+
+@lru_cache(1024)
+def _proxy_for(url: str) -> str | None:
+    from urllib.request import getproxies, proxy_bypass
+
+    proxies, parts = getproxies(), urlsplit(url)
+    return None if proxy_bypass(parts.netloc.rpartition("@")[2]) else proxies.get(parts.scheme) or proxies.get("all")
+
+
+# Shared, since a function of the scope may make an adapter for each call. So they hold nothing of a tenant's.
+_SESSIONS = ClientPerLoop(_connect)
 
 
 class Endpoint:
@@ -52,12 +93,8 @@ class Endpoint:
         headers: Mapping[str, str],
         query: Mapping[str, str],
     ) -> None:
-        # These imports are slow, so they happen here and not on a worker's event loop.
-        self._sdk, aiohttp, self.httpx, _ = (
-            import_extra(module, extra=provider.name, needed_by=adapter)
-            for module in (provider.name, "aiohttp", "httpx2", "genai_prices")
-        )
-        self.lost_connection = (self._sdk.APIConnectionError, self.httpx.RequestError, aiohttp.ClientError)
+        if find_spec("genai_prices") is None:
+            import_extra("genai_prices", extra=provider.name, needed_by=adapter)
         prefix = provider.name.upper()
         usual_url = unquoted(os.environ.get(f"{prefix}_BASE_URL", "")) or provider.url
         url = urlsplit(unquoted(base_url or usual_url))
@@ -70,9 +107,12 @@ class Endpoint:
         self.url = url._replace(path=path, query="", fragment="").geturl()
         self.is_the_makers = self.url == provider.url or url.hostname.endswith(".openai.azure.com")
         self._named = f"{model} at {url.netloc.rpartition('@')[2]}"
+        usual = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "Interlock"}
+        usual |= provider.headers
         if may_have_key(self.url, usual_url, provider.url):
             api_key = api_key or os.environ.get(f"{prefix}_API_KEY")
             self._no_key = f"set {prefix}_API_KEY or pass an api_key"
+            usual |= {name: os.environ[its] for name, its in provider.from_environment.items() if os.environ.get(its)}
         else:
             self._no_key = (
                 f"pass an api_key, as {prefix}_API_KEY goes to this server only if {prefix}_BASE_URL names it"
@@ -82,8 +122,7 @@ class Endpoint:
         self._provider = provider
         self._timeout = timeout
         self._headers = dict(headers)
-        # Shared, since a function of the scope may make an adapter for each call. So they hold nothing of a tenant's.
-        self._clients = _CLIENTS.setdefault((provider.name, self.url, timeout), ClientPerLoop(self._connect))
+        self._usual = {name: value for name, value in usual.items() if name.lower() not in map(str.lower, headers)}
 
     async def key(self) -> str:
         """For one call."""
@@ -98,30 +137,54 @@ class Endpoint:
             raise ModelError(f"the api_key function failed: {describe_error(error)}", retryable=True) from None
         return checked_key(key)
 
-    async def post(self, path: str, body: bytes, key: str) -> "Response":
-        """Raises `Rejection`. Bytes go in and out: the SDKs' typed methods walk the whole transcript on every turn."""
-        client = await self._clients.get()
-        headers = {}
+    async def post(self, path: str, body: bytes, key: str) -> "ClientResponse":
+        """Raises `Rejection`, and what `losing_connection` expects."""
+        import aiohttp
+
+        headers = self._usual | self._headers
         if key and "authorization" not in map(str.lower, self._headers):
             headers["Authorization"] = f"Bearer {key}"
         if key and self._is_azure and not key.startswith("eyJ"):  # a token of Entra's is a JWT, and no key
             headers["api-key"] = key
-        try:
-            response: Response = await client.post(
-                self._provider.version_path + path,
-                cast_to=self.httpx.Response,
-                content=body,
-                stream=True,  # so that a body that breaks off can be told from a request that was not taken
-                options={"headers": self._headers | headers, "params": self._query},
-            )
-        except self._sdk.APIStatusError as error:
-            said = error.body or error.response.reason_phrase
-            raise Rejection(error.status_code, said, retry_after(error.response.headers)) from None
+        session: ClientSession = await _SESSIONS.get()
+        response = await session.post(
+            self.url + self._provider.version_path + path,
+            data=body,
+            headers=headers,
+            params=self._query,
+            proxy=_proxy_for(self.url),
+            timeout=aiohttp.ClientTimeout(connect=min(self._timeout or 10, 10), sock_read=self._timeout),
+        )
+        if response.status >= 300:
+            async with response:
+                said: object = (await response.text("utf-8", "replace")).strip()
+            with suppress(*UNREADABLE):
+                said = msgspec.json.decode(str(said))
+            said = said.get("error", said) if isinstance(said, dict) and self._provider.name == "openai" else said
+            raise Rejection(response.status, said or response.reason, retry_after(response.headers))
         return response
 
-    def fell_silent(self, error: BaseException) -> bool:
+    @staticmethod
+    async def ready() -> None:
+        if not _load.cache_info().currsize:
+            await asyncio.to_thread(_load)
+
+    @staticmethod
+    @contextmanager
+    def losing_connection() -> Iterator[None]:
+        import aiohttp
+
+        try:
+            yield
+        except aiohttp.ClientError as error:
+            raise LostConnection from error
+
+    @staticmethod
+    def fell_silent(error: LostConnection) -> bool:
         """Whether the server had the request, and may still be at work on it."""
-        return isinstance(error.__cause__ or error, self.httpx.ReadTimeout)
+        import aiohttp
+
+        return isinstance(error.__cause__, aiohttp.SocketTimeoutError)
 
     @contextmanager
     def as_model_errors(self, key: str) -> Iterator[None]:
@@ -133,7 +196,7 @@ class Endpoint:
             hint = f" ({self._no_key})" if status in (401, 403) and not key else ""
             what = f"answered {status}{hint}" if status else "reported an error"
             raise rejection.as_error(self.says(f"{what}: {rejection.reason}", key)) from None
-        except self.lost_connection as error:
+        except LostConnection as error:
             cause = error.__cause__ or error
             raise ModelError(
                 self.says(f"did not answer: {type(cause).__name__}: {cause}", key), retryable=True
@@ -143,16 +206,3 @@ class Endpoint:
         in_query = (value for name, value in self._query.items() if name != "api-version")
         words = masked(what, (key, *self._headers.values(), *in_query)).split()
         return f"{self._named} {' '.join(words)[:_LONGEST_REASON]}"
-
-    def _connect(self) -> Any:
-        return self._provider.client(
-            self._sdk,
-            base_url=self.url,
-            api_key="unused",  # each request has its own
-            timeout=self.httpx.Timeout(self._timeout, connect=min(self._timeout or 10, 10)),
-            max_retries=0,  # The run's timers retry, and hold no worker while they wait.
-            # The default transport slows with every open connection. 0 leaves the cap to the worker's concurrency.
-            http_client=self._sdk.DefaultAioHttpClient(
-                limits=self.httpx.Limits(max_connections=0), cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-            ),
-        )

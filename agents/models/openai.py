@@ -3,7 +3,7 @@
 import re
 
 from interlock.models.endpoint import Provider
-from interlock.models.formats import chat, responses
+from interlock.models.formats import chat, plain_text, responses
 from interlock.models.formats.arguments import InlineArguments
 from interlock.models.formats.chat_stream import CompletionAssembly
 from interlock.models.formats.common import Format
@@ -12,7 +12,12 @@ from interlock.models.prompt import Json
 from interlock.models.quirks.failures import WANTS_RESPONSES, Rejection
 from interlock.models.remote import RemoteModel
 
-_OPENAI = Provider("openai", "https://api.openai.com/v1", lambda sdk, **given: sdk.AsyncOpenAI(**given), "/openai/v1")
+_OPENAI = Provider(
+    "openai",
+    "https://api.openai.com/v1",
+    "/openai/v1",
+    from_environment={"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"},
+)
 _ARGUMENTS = InlineArguments("arguments")
 
 
@@ -27,6 +32,7 @@ class OpenAIResponses(RemoteModel):
         responses.read_usage,
         ResponseAssembly,
         _ARGUMENTS,
+        plain_text.OF_RESPONSES,
     )
     _valid_id = re.compile(r"[!-~]{1,64}")
 
@@ -45,6 +51,7 @@ class OpenAIChat(RemoteModel):
         chat.read_usage,
         CompletionAssembly,
         _ARGUMENTS,
+        plain_text.OF_CHAT,
         results_hold_files=False,
     )
     _valid_id = re.compile(r"[!-~]{1,40}")

@@ -40,6 +40,11 @@ class Metered(Struct, kw_only=True):
     speed: str | None = None
 
 
+def load_price_list() -> None:
+    """The first look-up is too slow for an event loop."""
+    Tariff("gpt-4o", "https://api.openai.com/v1", None).usage(Metered(input=1, output=1))
+
+
 class Tariff:
     """The user's price, else the cost that the server reports, else the list price of the provider at `base_url`."""
 
@@ -49,9 +54,7 @@ class Tariff:
         self.model = model
         self._base_url = base_url
         self._price = price
-        if price is None:
-            # The first look-up loads the list, which is too slow for a worker's event loop.
-            self._listed(Metered(input=1, output=1))
+        self._unlisted: set[str] = set()
 
     def usage(self, metered: Metered) -> Usage:
         return Usage(
@@ -81,6 +84,8 @@ class Tariff:
         variant = {"service_tier": metered.service_tier, "speed": metered.speed}
         # The reply names the model behind an alias or a deployment.
         for model in filter(None, (metered.model, self.model)):
+            if model in self._unlisted:
+                continue
             try:
                 tokens = genai_prices.Usage(
                     input_tokens=metered.input,
@@ -91,7 +96,10 @@ class Tariff:
                 )
                 context = {name: value for name, value in variant.items() if value}
                 found = genai_prices.calc_price(tokens, model, provider_api_url=self._base_url, price_context=context)
-            except (LookupError, ValueError):  # not listed, or counts that do not add up
+            except LookupError:
+                self._unlisted = {model, *list(self._unlisted)[:8]}
+                continue
+            except ValueError:  # counts that do not add up
                 continue
             return float(found.total_price)
         return None

@@ -10,7 +10,8 @@ import msgspec
 from msgspec import structs
 
 from interlock.agents.checks import check_flag
-from interlock.models.endpoint import ApiKey, Endpoint, Provider
+from interlock.models.endpoint import ApiKey, Endpoint, LostConnection, Provider
+from interlock.models.event_source import events_of
 from interlock.models.formats.arguments import read_call
 from interlock.models.formats.common import Assembly, Format
 from interlock.models.meter import Consumption, Meter, running_meter
@@ -25,12 +26,13 @@ from interlock.schemas.errors import ConfigurationError, ModelError
 from interlock.schemas.messages import LLMResponse, Message, ToolSpec
 
 if TYPE_CHECKING:
-    from httpx2 import Response
+    from aiohttp import ClientResponse
 
 _SET_BY_THE_RUNTIME = frozenset(
     {"messages", "system", "input", "instructions", "tools", "stream", "stream_options", "n", "max_retries"}
     | {"previous_response_id", "conversation", "background"}
 )
+_AT_ONCE = 64
 _LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
 
 _decode_object = msgspec.json.Decoder(Json).decode
@@ -137,6 +139,7 @@ class RemoteModel:
     async def _exchange(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], output_schema: Json | None, *, stream: bool
     ) -> AsyncIterator[str | LLMResponse]:
+        await self._endpoint.ready()
         options, key = self._options | {"model": self.model}, await self._endpoint.key()
         wanted = Prompt(options=options, messages=messages, tools=tools, output_schema=output_schema, stream=stream)
         bargain = Bargain(self._dialect, wanted)
@@ -144,14 +147,15 @@ class RemoteModel:
             while True:
                 used = Consumption(self._tariff, meter)
                 try:
-                    async with aclosing(self._attempt(bargain.prompt, key, used)) as items:
-                        async for item in items:
-                            yield item if isinstance(item, str) else bargain.settled(item)
+                    with self._endpoint.losing_connection():
+                        async with aclosing(self._attempt(bargain.prompt, key, used)) as items:
+                            async for item in items:
+                                yield item if isinstance(item, str) else bargain.settled(item)
                     return
                 except (asyncio.CancelledError, GeneratorExit):
                     used.abandoned = True
                     raise
-                except self._endpoint.lost_connection as error:
+                except LostConnection as error:
                     used.abandoned = used.accepted or self._endpoint.fell_silent(error)
                     raise
                 except _Unreadable as error:
@@ -176,7 +180,7 @@ class RemoteModel:
         request = self._format.write(prompt)
         response = await self._endpoint.post(self._format.path, encode(request), key)
         used.accepted = True
-        async with aclosing(response):
+        async with response:
             if "text/event-stream" in response.headers.get("content-type", "").lower():
                 assembly = self._format.assembly()
                 used.reported = lambda: self._format.read_usage(assembly.body())
@@ -187,7 +191,7 @@ class RemoteModel:
                 except UNREADABLE as error:
                     raise _Unreadable(error, garbled=True) from None
             else:
-                data = await response.aread()
+                data = await response.read()
                 try:
                     reply = self._reply(self._decode(data.decode(), used), request, prompt.tools, used)
                 except UNREADABLE as error:
@@ -197,26 +201,32 @@ class RemoteModel:
         used.answered = True
         yield reply
 
-    async def _assemble(self, response: "Response", assembly: Assembly, used: Consumption) -> AsyncIterator[str]:
+    async def _assemble(self, response: "ClientResponse", assembly: Assembly, used: Consumption) -> AsyncIterator[str]:
         """However the stream ends, only its finish reason tells whether the reply is complete."""
-        events = aiter(self._endpoint.httpx.EventSource(response, max_event_size=None))
         answer = AnswerOnly(opened=self._dialect.opens_reasoning)
-        async for event in events:
-            data = event.data.strip()
-            if data == "[DONE]":
-                break
-            if not data or event.event in ("ping", "keepalive"):
-                continue
-            decoded = self._decode(data, used)
-            if (text := assembly.add(decoded)) and (text := answer.take(text)):
-                yield text
-            if decoded.get("type") in _LAST_EVENTS:
-                break
-        # Reading to the end frees the connection for another call.
-        with suppress(TimeoutError, *self._endpoint.lost_connection):
-            async with asyncio.timeout(1):
-                async for _ in events:
-                    pass
+        async with aclosing(events_of(response)) as arrivals:
+            async for events in arrivals:
+                for decoded in self._decode_all(events, used):
+                    if decoded and (text := assembly.add(decoded)) and (text := answer.take(text)):
+                        yield text
+                    if decoded is None or decoded.get("type") in _LAST_EVENTS:
+                        # Reading to the end frees the connection for another call.
+                        with suppress(TimeoutError, LostConnection), self._endpoint.losing_connection():
+                            async with asyncio.timeout(1):
+                                await response.content.read()
+                        return
+
+    def _decode_all(self, events: list[bytes], used: Consumption) -> Iterator[Json | None]:
+        """None is the end."""
+        done = 0
+        while done < len(events):
+            plain, count = self._format.plain_text(events[done : done + _AT_ONCE])
+            if plain is not None:
+                used.add(plain)
+                yield plain
+            else:
+                yield None if events[done] == b"[DONE]" else self._decode(events[done].decode(errors="replace"), used)
+            done += count or 1
 
     def _decode(self, data: str, used: Consumption) -> Json:
         body = _decode_object(self._format.inline_arguments.quoted(data))

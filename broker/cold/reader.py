@@ -41,14 +41,14 @@ class Frozen(NamedTuple):
         flat = await self.key(role)
         return dict(zip(flat[::2], flat[1::2], strict=True))
 
-    async def entries(self, role: str, first: str, last: str) -> list[list[bytes]]:
+    async def entries(self, role: str, first: str, last: str) -> list[bytes]:
         """A stream's ids and values, between bounds as XRANGE takes them."""
         low = [0, 0] if first == "-" else order_of(first.lstrip("(") + "-0" * ("-" not in first))
-        flat, rows = await self.key(role), []
+        flat, rows = await self.key(role), list[bytes]()
         for entry, value in zip(flat[::2], flat[1::2], strict=True):
             at = order_of(entry.decode())
             if (at > low or (at == low and first[0] != "(")) and (last == "+" or at <= order_of(last)):
-                rows.append([entry, value])
+                rows += entry, value
         return rows
 
 

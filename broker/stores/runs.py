@@ -86,23 +86,23 @@ async def read_hash(
 
 async def read_stream(
     cold: Cold, script: str, partition: int, first: str, last: str, count: int, **input: object
-) -> AsyncIterator[list[list[bytes]]]:
-    """Pages of a journal's or a session's rows, each of which begins with its entry's id; see paging.lua."""
+) -> AsyncIterator[list[tuple[bytes, ...]]]:
+    """Pages of a journal or a session. A row is an entry's id, its value, and with `index` its encoding."""
 
-    async def instead(frozen: Frozen) -> tuple[bool, list[list[bytes]]]:
-        if script == "read_journal":
-            return False, await frozen.entries("journal", first, last)
-        index = await frozen.hash("index") if input.get("index") else {}
-        return False, [[*row, index.get(row[0], b"")] for row in await frozen.entries("messages", first, last)]
+    async def instead(frozen: Frozen) -> list[object]:
+        flat = await frozen.entries("journal" if script == "read_journal" else "messages", first, last)
+        index = await frozen.hash("index") if input.get("index") else None
+        return [False, flat, *([] if index is None else [[index.get(each, b"") for each in flat[::2]]])]
 
     while True:
         bounds = {"first": first, "last": last, "count": count}
-        more, rows = await cold.call(script, partition, input | bounds, instead)
+        more, flat, *encodings = await cold.call(script, partition, input | bounds, instead)
+        rows = list(zip(flat[::2], flat[1::2], *encodings, strict=True))
         for at in range(0, len(rows), count):
             yield rows[at : at + count]
         if not more:
             return
-        first = f"({rows[-1][0].decode()}"
+        first = f"({flat[-2].decode()}"
 
 
 class RunStore:

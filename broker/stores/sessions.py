@@ -16,6 +16,7 @@ from interlock.schemas.run import Run, SessionStart, speaker_key
 from interlock.schemas.scope import Scope
 from interlock.schemas.summaries import History, Room, Summary, order_of
 
+_HISTORY_PAGE = 1000
 _decode_message = msgspec.json.Decoder(Message).decode
 
 
@@ -44,26 +45,41 @@ class SessionStore(Lasting):
             return []
         return repaired([each.message async for each in self.read(ids.partition_of(run.id), run.scope, *run.history)])
 
-    async def summarised(self, run: Run, summary: Summary | None) -> History:
-        """The same, but only what follows `summary`, or else the session's own. So a long session is no slower."""
+    async def summarised(self, run: Run, summary: Summary | None, known: History | None = None) -> History:
+        """The same, but only what follows `summary`, or else the session's own. So a long session is no slower.
+
+        `known` is what this gave before a wait. It is given again unless the session has been pruned since.
+        """
         if run.history is None:
             return History(summary or Summary())
-        partition, (first, last) = ids.partition_of(run.id), run.history
-        input = {"key": run.scope.key(), "agent": run.agent}
-        since, kept, room = await self._runner.call("read_views", partition, input)
+        partition, (first, last), key = ids.partition_of(run.id), run.history, run.scope.key()
+        wanted = {} if known or (summary and summary.text) else {"first": first, "last": last, "count": _HISTORY_PAGE}
+        since, kept, room, *page = await self._runner.call(
+            "read_views", partition, {"key": key, "agent": run.agent} | wanted
+        )
+        if known is not None and known.since == since:
+            return known
         if summary is None:
             summary = msgspec.json.decode(kept or b"{}", type=Summary)
             if summary.since != since.decode() or not order_of(first) <= order_of(summary.through) <= order_of(last):
                 summary = Summary()
             summary = structs.replace(summary, since=since.decode())
-        after = f"({summary.through}" if summary.through else first
-        stored = [] if summary.own else [each async for each in self.read(partition, run.scope, after, last)]
-        messages, entries = tuple(each.message for each in stored), tuple(each.id for each in stored)
-        return History(summary, messages, entries, msgspec.json.decode(room, type=Room) if room else None)
+        more, flat = page[0] if page and not summary.through else (True, [])
+        if more and not summary.own:
+            after = flat[-2].decode() if flat else summary.through
+            pages = read_stream(
+                self._cold, "read_session", partition, f"({after}" if after else first, last, _HISTORY_PAGE, key=key
+            )
+            flat += [each async for rows in pages for row in rows for each in row]
+        flat = [] if summary.own else flat
+        stored: list[bytes] = flat[1::2]
+        entries = tuple(map(bytes.decode, flat[::2]))
+        learnt = msgspec.json.decode(room, type=Room) if room else None
+        return History(summary, tuple(map(_decode_message, stored)), entries, learnt, since, sum(map(len, stored)))
 
     async def read(self, partition: int, scope: Scope, first: str = "-", last: str = "+") -> AsyncIterator[Stored]:
         async for rows in read_stream(self._cold, "read_session", partition, first, last, PAGE, key=scope.key()):
-            for entry_id, message, _ in rows:
+            for entry_id, message in rows:
                 yield Stored(entry_id.decode(), _decode_message(message))
 
     async def save_ahead(self, run: Run, messages: list[Message]) -> None:

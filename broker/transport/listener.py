@@ -53,11 +53,14 @@ class Listener:
     def add(self, topic: str, handler: Handler) -> None:
         self._handlers.setdefault(topic.encode(), []).append(handler)
 
+    def hears(self, partition: int) -> bool:
+        subscription = self._subscriptions.get(partition if self._is_sharded else DIRECTORY)
+        return subscription is not None and subscription.pubsub is not None
+
     def expect(self, topic: bytes) -> None:
         """Keeps the topic in `unheard` for as long as it is certain that no notice has come for it."""
         partition = partition_of(topic.decode()) if topic and self._is_sharded else DIRECTORY
-        subscription = self._subscriptions.get(partition)
-        if topic and subscription and subscription.pubsub and len(self.unheard) < _MOST_UNHEARD:
+        if topic and self.hears(partition) and len(self.unheard) < _MOST_UNHEARD:
             self.unheard.add(topic)
 
     @contextmanager

@@ -11,7 +11,7 @@ from redis import exceptions
 
 from interlock.broker.transport.direct_connections import DirectConnections
 from interlock.broker.transport.movable_time import movable_times
-from interlock.broker.transport.scripts import arguments_of, load_script
+from interlock.broker.transport.scripts import arguments_of, load_for_fakeredis, load_script
 from interlock.broker.transport.topology import connect
 from interlock.broker.transport.trouble import diagnose
 from interlock.schemas.address import Address
@@ -51,6 +51,7 @@ class ScriptRunner:
     def __init__(self, address: Address, *, patience: float = 30.0) -> None:
         self.address = address
         self.patience = patience
+        self._in_memory = address.in_memory
         self.topology = connect(address)
         self._direct = DirectConnections(self.topology)
         self.recovered_at = 0.0
@@ -145,14 +146,16 @@ class ScriptRunner:
             pause = min(pause * 2, 0.5)
 
     async def _evaluate(self, script: str, partition: int, batch: list[_Item]) -> list[Any]:
-        source, sha = load_script(script)
+        source, short = load_for_fakeredis(script) if self._in_memory else load_script(script)
         prefix = self.prefix(partition)
         # Two keys that never exist. Redis Cluster refuses such a call for as long as the slot is migrating, so a
         # script never finds half of its partition gone.
         keys = f"{prefix}a", f"{prefix}s" if self.topology.shards_notices else f"{prefix}b"  # see notices.lua
         arguments = (2, *keys, *(each for arguments, _ in batch for each in arguments))
         try:
-            now, replies = await self._direct.execute(prefix, ("EVALSHA", sha, *arguments))
+            now, replies = await self._direct.execute(
+                prefix, ("EVAL" if self._in_memory else "EVALSHA", short, *arguments)
+            )
         except exceptions.NoScriptError:
             now, replies = await self.topology.execute("EVAL", source, *arguments)
         self._reached = True

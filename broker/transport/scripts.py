@@ -14,6 +14,7 @@ from interlock.schemas.spending import BILLIONTHS
 from interlock.schemas.steps import ANY_AGENT, INDEX, NOTIFY, RANKS_APART, SUSPICION, Stage, lane
 
 _INCLUDE = re.compile(r"^--@include (\w+)$", re.MULTILINE)
+_KEY = re.compile(r"^(?:  (\w+) = '|function key\.(\w+)\().*$", re.MULTILINE)
 # What Lua has to know as Python does.
 _SHARED = {
     "ANY_AGENT": repr(ANY_AGENT),
@@ -38,7 +39,16 @@ class Script(NamedTuple):
 @cache
 def load_script(name: str) -> Script:
     source = _expand(f"{_CONSTANTS}--@include keys\n--@include batch\n{_read(name)}", set())
+    source = _without_unused_keys(source)
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())
+
+
+@cache
+def load_for_fakeredis(name: str) -> tuple[str, str]:
+    """It would compile the whole script at each call. So the first leaves it compiled, where a short one finds it."""
+    source, sha = load_script(name)
+    short = f"local run = math['{sha}'] return run and run() or redis.error_reply('NOSCRIPT not yet compiled')"
+    return f"math['{sha}'] = function() {source}\nend\n{short}", short
 
 
 def arguments_of(input: object) -> list[bytes]:
@@ -53,6 +63,14 @@ def arguments_of(input: object) -> list[bytes]:
 
     encoded = msgspec.json.encode(input, enc_hook=attach)
     return [b"%d" % len(attachments), encoded, *attachments]
+
+
+def _without_unused_keys(source: str) -> str:
+    """Redis builds all that a script defines at each call, and most scripts use a few of the key map's entries."""
+    used = set(re.findall(r"(?<!function )\bkey\.(\w+)", source))
+    start, end = source.index("local fixed = {"), source.index("local function on_finish")
+    kept = _KEY.sub(lambda line: line[0] if (line[1] or line[2]) in used else "", source[start:end])
+    return source if "key[" in source else source[:start] + kept + source[end:]
 
 
 def _read(name: str, *, include: bool = False) -> str:

@@ -6,8 +6,8 @@ from interlock.channels.slack import rich_text
 from interlock.channels.slack.blocks import SECTION_LENGTH, Block, markup, section, sections
 from interlock.channels.slack.posting import Forms
 from interlock.channels.view.contents import run_url
+from interlock.channels.view.markdown import MOST_MARKDOWN
 from interlock.channels.view.narration import answer_of
-from interlock.channels.view.prose import MOST_MARKDOWN
 from interlock.schemas.results import RunResult
 
 _SECTIONS_PER_MESSAGE = 3

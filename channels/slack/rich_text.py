@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from interlock.channels.slack.blocks import CUT, Block
-from interlock.channels.view.prose import Paragraph, Span, paragraphs
+from interlock.channels.view.markdown import Paragraph, Span, paragraphs
 from interlock.schemas.text import visible
 
 _SPAN_COST = 10  # Slack does not say how it counts elements

@@ -19,7 +19,7 @@ from interlock.channels.slack.blocks import (
 )
 from interlock.channels.slack.cards import deadline, fact_lines, needs_sign_in, reference
 from interlock.channels.slack.presses import Press, Verb, joint_digest
-from interlock.channels.view import contents, prose
+from interlock.channels.view import contents, markdown, prose
 from interlock.channels.view.text import one_line, value_lines
 from interlock.schemas.requests import PendingAction, RequestState
 from interlock.schemas.text import visible
@@ -65,7 +65,7 @@ class Row(Struct, frozen=True, omit_defaults=True):
             call = cut("\n".join([f"{tool}, as edited", *value_lines(settlement.arguments)]), max(len(call), _ABRIDGED))
         facts = {label: fact for label, fact in contents.facts(action, settlement).items() if label != "Tool"}
         lead, note = prose.outcome_and_note(settlement) if settlement else ("", "")
-        outcome = cut(visible(lead) + prose.unformatted(note[:2000]), 1000)
+        outcome = cut(visible(lead) + markdown.unformatted(note[:2000]), 1000)
         link, fresh = contents.inbox_url(action), bool(action.fresh_sign_in)
         return cls(action.id, action.digest, call, call == text, facts, action.expires_at, outcome, link, fresh)
 

@@ -6,7 +6,7 @@ from typing import Any
 from microsoft_teams.cards import AdaptiveCard, OpenUrlAction, RichTextBlock, TextRun
 
 from interlock.channels.teams.elements import MOST_BYTES, card_of, runs, size_of, words
-from interlock.channels.view import prose
+from interlock.channels.view import markdown
 from interlock.channels.view.narration import answer_of
 from interlock.schemas.results import RunResult
 
@@ -22,7 +22,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 def written(text: str) -> Iterator[RichTextBlock]:
     """A block for each paragraph, or several for a long one, so that any block fits a message."""
-    for paragraph in prose.paragraphs(text):
+    for paragraph in markdown.paragraphs(text):
         inlines: list[Any] = []
         size = 0
         for run in _runs(paragraph):
@@ -55,7 +55,7 @@ def answer_cards(run: RunResult) -> list[AdaptiveCard]:
     return [card_of(*(page or [words("")])) for page in pages]
 
 
-def _runs(paragraph: prose.Paragraph) -> Iterator[TextRun]:
+def _runs(paragraph: markdown.Paragraph) -> Iterator[TextRun]:
     if paragraph.kind == "item":
         marker = "•" if paragraph.number is None else f"{paragraph.number}."
         yield TextRun(text="\N{EM SPACE}" * paragraph.depth + f"{marker} ")

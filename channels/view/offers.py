@@ -1,11 +1,13 @@
 """What a person can do about a request. A channel may leave out what it cannot draw, and adds nothing."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from interlock.agents.channel import Deployment
 from interlock.agents.values.secrets import Schema, has_secrets
 from interlock.schemas.decisions import Reject
 from interlock.schemas.requests import PendingAction, RequestKind
+
+if TYPE_CHECKING:
+    from interlock.agents.channel import Deployment
 
 Act = Literal["approve", "always", "grant", "answer", "reject", "edit", "override"]
 
@@ -41,14 +43,14 @@ def refusal(action: PendingAction, reason: str) -> Reject:
     return Reject(reason.strip() or ("no reason given" if declines else ""))
 
 
-def may_take_secret(action: PendingAction, deployment: Deployment) -> bool:
+def may_take_secret(action: PendingAction, deployment: "Deployment") -> bool:
     """Whether a form for this request could ask for a credential, even one that the call leaves out."""
     if action.question is not None:
         return action.takes_credential
     return action.takes_credential or has_secrets(parameters_of(action, deployment))
 
 
-def parameters_of(action: PendingAction, deployment: Deployment) -> Schema | None:
+def parameters_of(action: PendingAction, deployment: "Deployment") -> Schema | None:
     """None for a tool that only the workers know."""
     agent = deployment.agents.get(action.speaker or action.agent)
     tool = agent.tools.get(action.tool_name or "") if agent else None

@@ -15,10 +15,14 @@ from interlock.channels.web.problems import Problem, told_to_end_user
 from interlock.schemas.codec import dumps
 from interlock.schemas.damage import DamagedError
 from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
-from interlock.schemas.events import Event
+from interlock.schemas.events import DELTA, Event
 from interlock.schemas.returnable import in_full
 
 T = TypeVar("T")
+
+_AHEAD = 16
+_TIMER_SLACK = 0.005  # a timer may fire early
+_FIELDS = [field.name for field in fields(Event)]
 
 # How often the token is checked again and a comment is sent, which keeps proxies from closing a quiet stream.
 _HEARTBEAT = 2.0
@@ -28,24 +32,38 @@ async def while_admitted(
     access: Access, identity: Identity, items: AsyncGenerator[T, None]
 ) -> AsyncGenerator[T | None, None]:
     """The items, and None at each heartbeat. Raises `StateError` once the token or the server has ended."""
-    coming = asyncio.ensure_future(anext(items, None))
-    beat_at = time.monotonic() + _HEARTBEAT
+    arrived: asyncio.Queue[T | None] = asyncio.Queue(_AHEAD)
+
+    def wake(*_: object) -> None:
+        with suppress(asyncio.QueueFull):  # then it is about to wake anyway
+            arrived.put_nowait(None)
+
+    async def read() -> None:
+        async with aclosing(items):
+            async for item in items:
+                await arrived.put(item)
+
+    loop, reading = asyncio.get_running_loop(), asyncio.create_task(read())
+    reading.add_done_callback(wake)
+    beat_at, alarm = time.monotonic() + _HEARTBEAT, loop.call_later(_HEARTBEAT + _TIMER_SLACK, wake)
     try:
         while not access.stopping:
-            await asyncio.wait([coming], timeout=max(0, beat_at - time.monotonic()))
+            if reading.done() and arrived.empty():
+                reading.result()
+                return
+            item = await arrived.get()
             if time.monotonic() >= beat_at:
                 if await access.client.tokens.get(identity.token.id) is None:
                     raise StateError("the token has expired or was revoked", code=ErrorCode.UNAUTHENTICATED)
                 yield None
-                beat_at = time.monotonic() + _HEARTBEAT
-            if coming.done():
-                if (item := coming.result()) is None:
-                    return
+                alarm.cancel()
+                beat_at, alarm = time.monotonic() + _HEARTBEAT, loop.call_later(_HEARTBEAT + _TIMER_SLACK, wake)
+            if item is not None:
                 yield item
-                coming = asyncio.ensure_future(anext(items, None))
         raise StateError("the server is stopping", code=ErrorCode.SERVER_UNREACHABLE)
     finally:
-        coming.cancel()
+        alarm.cancel()
+        reading.cancel()
 
 
 async def event_stream(
@@ -63,5 +81,6 @@ async def event_stream(
 
 
 def _message(event: Event | OwnEvent) -> ServerSentEventMessage:
-    data = {field.name: in_full(getattr(event, field.name)) for field in fields(Event)}
+    data = {name: getattr(event, name) for name in _FIELDS}
+    data = data if event.kind == DELTA else {name: in_full(value) for name, value in data.items()}
     return ServerSentEventMessage(dumps(data), event=event.kind, id=event.id)

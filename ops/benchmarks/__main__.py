@@ -15,11 +15,11 @@ from . import chart, report
 from .errors import BenchError
 from .options import Options
 from .rig import Figures, run_trial
-from .systems import INTERLOCK, PEERS, SYSTEMS, System
+from .systems import INTERLOCK, SYSTEMS, System
 from .workloads import discover
 
 WORKLOADS = discover()
-PEER_NAMES = [peer.name for peer in PEERS]
+PEER_NAMES = [name for name in SYSTEMS if name != INTERLOCK.name]
 BUSY_CORES = 0.2
 
 
@@ -74,7 +74,8 @@ def plan(arguments: argparse.Namespace) -> dict[str, list[System]]:
     ours = [] if arguments.peers_only else [INTERLOCK]
     peers = [SYSTEMS[name] for name in chosen("peer", arguments.peers, PEER_NAMES)]
     names = chosen("workload", arguments.workloads or ["approve-one"], WORKLOADS)
-    planned = {name: systems for name in names if (systems := ours if WORKLOADS[name].interlock_only else ours + peers)}
+    theirs = {name: () if WORKLOADS[name].interlock_only else WORKLOADS[name].peers for name in names}
+    planned = {name: systems for name in names if (systems := ours + [each for each in peers if each in theirs[name]])}
     if not planned:
         raise BenchError("that choice of workloads and peers leaves nothing to run")
     return planned

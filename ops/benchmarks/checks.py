@@ -22,15 +22,16 @@ class Done(NamedTuple):
     answered: bool = True
     started_at: float = 0
     unfinished: bool = False
+    guarded: bool = True
 
 
 def check_executions(runs: Sequence[Done], tallies: Sequence[Tally]) -> None:
     """Every guardrail, model call and tool ran exactly as often as it should, and no tool before its approval."""
     wanted = {
-        "inputs_checked": Counter(run.job for run in runs),
+        "inputs_checked": Counter(run.job for run in runs if run.guarded),
         "model_calls": Counter({run.job: run.model_calls for run in runs}),
         "tool_calls": Counter({run.job: run.tool_calls for run in runs}),
-        "outputs_checked": Counter(run.job for run in runs if run.answered),
+        "outputs_checked": Counter(run.job for run in runs if run.answered and run.guarded),
     }
     unfinished = {run.job for run in runs if run.unfinished}
     for name, counts in wanted.items():

@@ -12,7 +12,7 @@ from .errors import expect
 
 ROWS = 50
 _ROW = re.compile(r'class="title" id="(\w+)"')
-_HIDDEN = re.compile(r'type="hidden" name="(\w+)" value="(.*?)"')
+HIDDEN = re.compile(r'type="hidden" name="(\w+)" value="(.*?)"')
 
 
 class Inbox:
@@ -21,7 +21,7 @@ class Inbox:
     def __init__(self, web: httpx.Client, client: Client) -> None:
         self._web = web
         token = client.tokens.create("reader", rights=["read", "decide", "operator"])
-        web.post("/sign-in", data=dict(_HIDDEN.findall(web.get("/sign-in").text)) | {"token": token.secret})
+        web.post("/sign-in", data=dict(HIDDEN.findall(web.get("/sign-in").text)) | {"token": token.secret})
         newest = [client.request(each) for each in _ROW.findall(web.get("/?order=newest").text)]
         actions = [state.action for state in newest if state]
         job, rows = actions[0].arguments["job"], len(actions)

@@ -30,6 +30,7 @@ class Shape:
     concurrency: int | None = None
     pinned: bool = False
     turns: int = 1
+    stages: tuple[str, ...] = ()  # a worker for each, in the place of `workers`
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ import psutil
 
 from .errors import BenchError
 
-Role = Literal["driver", "worker", "server"]
-ROLES: tuple[Role, ...] = ("driver", "worker", "server")
+Role = Literal["driver", "worker", "server", "serve", "model"]
+ROLES: tuple[Role, ...] = ("driver", "worker", "server", "serve", "model")
 
 
 class Child(NamedTuple):

@@ -52,7 +52,7 @@ class Rig:
 
         def warm() -> bool:
             self.drive(approve_for, WARM_UP_SECONDS)
-            return sum(bool(each.model_calls) for each in self.tallies()) >= shape.workers
+            return sum(bool(each.model_calls) for each in self.tallies()) >= (1 if shape.stages else shape.workers)
 
         self.processes.wait_until("every worker to take work", warm)
 
@@ -70,14 +70,14 @@ class Rig:
             self._receive(ours)
             self._drivers.append(ours)
 
-    def start_workers(self) -> None:
+    def start_workers(self, app: str = APP) -> None:
         if not self.server:
             return
         self.processes.environment |= {"REDIS_URL": self.server.url, "BENCH_TURNS": str(self.shape.turns)}
-        command = [Path(sys.executable).with_name("interlock"), "worker", APP]
+        command = [Path(sys.executable).with_name("interlock"), "worker", app]
         limit = ["--concurrency", self.shape.concurrency] if self.shape.concurrency else []
-        for _ in range(self.shape.workers):
-            self.processes.start("worker", [*command, *limit])
+        for stages in self.shape.stages or [""] * self.shape.workers:
+            self.processes.start("worker", [*command, *limit, *(["--stages", stages] if stages else [])])
 
     def drive(
         self,
@@ -111,15 +111,22 @@ class Rig:
             seconds = time.monotonic() - started
             cpu = {role: used - cpu_before[role] for role, used in self.processes.cpu_seconds().items()}
             elsewhere = _machine_cpu() - machine_before - sum(cpu.values())
-        runs = len(self._runs) - runs_before
-        figures |= {"runs": runs, "runs_per_s": runs / seconds, "cpu_ms": 1000 * sum(cpu.values()) / runs}
+        runs, of_the_model = len(self._runs) - runs_before, cpu["model"]  # which stands for a provider
+        figures |= {
+            "runs": runs,
+            "runs_per_s": runs / seconds,
+            "cpu_ms": 1000 * (sum(cpu.values()) - of_the_model) / runs,
+        }
         figures |= {f"{role}_cpu_ms": 1000 * cpu[role] / runs for role in ROLES if self.processes.of(role)}
         figures["other_cores"] = max(0, elsewhere / seconds)
 
     def profiled(self) -> AbstractContextManager[None]:
         if not self.options.profile:
             return nullcontext()
-        return profiled(self.processes.of("driver") + self.processes.of("worker"), self.options.profile / self._label)
+        return profiled(
+            self.processes.of("driver") + self.processes.of("worker") + self.processes.of("serve"),
+            self.options.profile / self._label,
+        )
 
     def tallies(self) -> list[tally.Tally]:
         return tally.collect(self._tally_folder)

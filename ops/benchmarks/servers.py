@@ -14,7 +14,7 @@ import redis
 from psycopg import sql
 
 from .errors import BenchError
-from .processes import Processes
+from .processes import Processes, Role
 
 HOST = "127.0.0.1"
 SYSTEMS = f"{__package__}.systems"
@@ -128,11 +128,11 @@ class Postgres(Server):
             return sum(size for (size,) in sizes)
 
 
-def listening(processes: Processes, port: int, command: list[object]) -> None:
+def listening(processes: Processes, port: int, command: list[object], role: Role = "server") -> None:
     def answers() -> bool:
         time.sleep(0.05)
         with socket.socket() as probe:
             return probe.connect_ex((HOST, port)) == 0
 
-    processes.start("server", command)
+    processes.start(role, command)
     processes.wait_until(f"port {port}", answers)

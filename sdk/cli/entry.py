@@ -1,5 +1,6 @@
 """Where the `interlock` command starts. A hook runs before each of an agent's calls, so it skips the rest's imports."""
 
+import gc
 import os
 import sys
 
@@ -11,6 +12,7 @@ def main() -> None:
         case ["hook", first, *rest] if first not in ("install", "-h", "--help"):
             hook([first, *rest])
         case _:
+            gc.disable()  # imports make many objects and no garbage
             from interlock.cli.main import main
 
             main()

@@ -1,55 +1,55 @@
-"""The `interlock` command. Each group of commands is a module with a `commands` Typer, added here.
+"""The `interlock` command. Each group of commands is a module with a `commands` Typer, of which only one is loaded.
 
-Those modules import model SDKs, servers and the user's code only inside a command, so that start-up stays quick.
+Those modules import servers and the user's code only inside a command, so that start-up stays quick.
 """
 
+import gc
 import io
 import os
 import sys
+from importlib import import_module
 
 import typer
 
-from interlock.cli.commands import (
-    asking,
-    audit,
-    cold_store,
-    connect,
-    dead_letters,
-    decisions,
-    demo,
-    doctor,
-    gating,
-    grants,
-    init,
-    retry,
-    rules,
-    runs,
-    tenants,
-    tokens,
-    top,
-    workers,
-)
 from interlock.cli.output.printing import Exit, complain
 from interlock.schemas.errors import InterlockError
 from interlock.schemas.text import unquoted
 
-cli = typer.Typer(
-    help="Run AI agents whose risky actions wait for a person.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-# The help lists them in this order.
-for module in (demo, init, workers, runs, retry, decisions, asking, gating, doctor, top, cold_store):
-    cli.add_typer(module.commands)
-cli.add_typer(connect.commands)
-cli.add_typer(audit.commands, rich_help_panel="Runs")
-cli.add_typer(grants.commands, rich_help_panel="Requests")
-cli.add_typer(tokens.commands, rich_help_panel="Serve an app")
-cli.add_typer(rules.commands, rich_help_panel="Operate")
-cli.add_typer(tenants.commands, rich_help_panel="Operate")
-cli.add_typer(dead_letters.commands, rich_help_panel="Operate")
+# By module, in the order of the help: its commands, and for a group of them the heading above it.
+MODULES = {
+    "demo": ("demo", None),
+    "init": ("init", None),
+    "workers": ("worker serve dev slack", None),
+    "runs": ("run runs show cancel history fork", None),
+    "retry": ("retry", None),
+    "decisions": ("pending approve reject answer stats", None),
+    "asking": ("ask mcp", None),
+    "gating": ("exec hook", None),
+    "doctor": ("doctor", None),
+    "top": ("top", None),
+    "cold_store": ("write-off", None),
+    "connect": ("connect", None),
+    "audit": ("audit", "Runs"),
+    "grants": ("grants", "Requests"),
+    "tokens": ("tokens", "Serve an app"),
+    "rules": ("rules", "Operate"),
+    "tenants": ("tenants", "Operate"),
+    "dead_letters": ("dead-letters", "Operate"),
+}
+
+
+def program(wanted: str = "") -> typer.Typer:
+    """With all commands, or with those of the module that has the `wanted` one."""
+    cli = typer.Typer(
+        help="Run AI agents whose risky actions wait for a person.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for module in [name for name, (commands, _) in MODULES.items() if wanted in commands.split()] or MODULES:
+        cli.add_typer(import_module(f"interlock.cli.commands.{module}").commands, rich_help_panel=MODULES[module][1])
+    return cli
 
 
 def _unquote_settings() -> None:
@@ -64,6 +64,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        cli = program(*sys.argv[1:2])
+        if not gc.isenabled():  # see entry.py
+            gc.freeze()
+            gc.enable()
         cli(prog_name="interlock")
     except InterlockError as error:
         complain(error)

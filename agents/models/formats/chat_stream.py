@@ -59,6 +59,9 @@ class CompletionAssembly:
         delta = choices[0].delta or {}
         wrote = bool(delta.get("content") or delta.get("tool_calls"))
         self._finish_reason = standing_reason(self._finish_reason, choices[0].finish_reason, wrote=wrote)
+        if len(delta) == 1 and isinstance(text := delta.get("content"), str):
+            self._text.append(text)
+            return text
         for fragment in msgspec.convert(delta.get("tool_calls") or [], list[dict[str, Any]]):
             self._add_to_call(fragment)
         for name, value in pick(delta, OPAQUE_MESSAGE_FIELDS).items():

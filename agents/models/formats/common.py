@@ -30,6 +30,7 @@ class Format(NamedTuple):
     read_usage: Callable[[Json], Metered]
     assembly: Callable[[], Assembly]
     inline_arguments: InlineArguments
+    plain_text: Callable[[list[bytes]], tuple[Json | None, int]]
     results_hold_files: bool = True
 
 

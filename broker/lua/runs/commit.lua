@@ -142,13 +142,24 @@ local function give_receipt(commit, head, watchers)
   notify(reply.client, reply.ballot, reply.receipt)
 end
 
+local MOST_PUBLISHED = 16384
+
+-- As a JSON list, which saves a follower a read. Nothing if they are large, or one is only a pointer.
+local function records_to_publish(commit)
+  local records, size = {}, 0
+  for i, record in ipairs(commit.records or NONE) do
+    records[i], size = attached(record), size + #attached(record)
+  end
+  return size > 0 and size <= MOST_PUBLISHED and not commit.bulk and '[' .. table.concat(records, ',') .. ']'
+end
+
 -- A watcher marked '+' follows every commit. The others hear only when the run comes to rest.
 local function wake_watchers(commit, watchers, version)
   for follows, watcher in string.gmatch(watchers, '(%+?)(%x+)') do
-    if commit.resting and not commit.in_parts then
-      notify(watcher, commit.run, version .. ' ' .. attached(commit.state))
-    elseif commit.resting or follows == '+' then
-      notify(watcher, commit.run, '')
+    local records = follows == '+' and records_to_publish(commit)
+    if records then notify(watcher, commit.run .. ':delta', records) end
+    if commit.resting or follows == '+' then
+      notify(watcher, commit.run, commit.in_parts and '' or version .. ' ' .. attached(commit.state))
     end
   end
   -- A child's requests show on the runs above it.

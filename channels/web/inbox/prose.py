@@ -3,7 +3,8 @@
 from markdown_it.token import Token
 from markupsafe import Markup
 
-from interlock.channels.view.prose import MOST_MARKDOWN, pieces, tokens
+from interlock.channels.view.markdown import MOST_MARKDOWN, tokens
+from interlock.channels.view.prose import pieces
 from interlock.schemas.text import visible
 
 _LINK = Markup('<a href="{0}" rel="noopener noreferrer nofollow">{0}</a>')

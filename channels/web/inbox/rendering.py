@@ -14,9 +14,10 @@ from interlock.channels.view import contents
 from interlock.channels.view.fields import answer_fields
 from interlock.channels.view.grant_facts import grant_facts
 from interlock.channels.view.granting import fixable
+from interlock.channels.view.markdown import unformatted
 from interlock.channels.view.narration import excerpt, title_of
 from interlock.channels.view.offers import offers, suggested
-from interlock.channels.view.prose import HEADINGS, is_prose, unformatted
+from interlock.channels.view.prose import HEADINGS, is_prose
 from interlock.channels.view.text import literal, one_line, pretty
 from interlock.channels.view.together import goes_with_others
 from interlock.channels.web.inbox.prose import headline, prose, worded

@@ -51,4 +51,9 @@ PEERS = (
     System("dbos", "dbos_peer", Postgres, ("dbos",), 4),
     System("openai-agents", "openai_peer", Redis, ("openai-agents",), 16),
 )
-SYSTEMS = {system.name: system for system in (INTERLOCK, *PEERS)}
+CHAT_PEERS = (
+    System("langchain", "chat_peers", None, ("langchain", "langchain-openai")),
+    System("agents-memory", "chat_peers", None, ("openai-agents",)),
+    System("floor", "chat_peers", None, ("aiohttp",)),
+)
+SYSTEMS = {system.name: system for system in (INTERLOCK, *PEERS, *CHAT_PEERS)}

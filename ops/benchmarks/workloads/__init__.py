@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ..rig import Figures, Rig
+from ..systems import PEERS, System
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Workload:
     ratios: tuple[str, ...] = ()
     interlock_only: bool = False
     runs: int = 2000
+    peers: tuple[System, ...] = PEERS
 
 
 def discover() -> dict[str, Workload]:

@@ -10,7 +10,8 @@ from rich.console import Console
 
 from interlock.channels.slack import rich_text
 from interlock.channels.terminal import render_request
-from interlock.channels.view.prose import paragraphs, readable, unformatted
+from interlock.channels.view.markdown import paragraphs, unformatted
+from interlock.channels.view.prose import readable
 from interlock.channels.web.inbox.prose import headline, prose
 from interlock.schemas.requests import Question
 from tests.channels.view.requests import request

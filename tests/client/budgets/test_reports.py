@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from interlock import Agent, Client, Scope, StateError
-from interlock.cli.main import cli
+from interlock.cli.main import program
 from interlock.schemas.periods import period
 from tests.channels.inbox.conftest import Visitor
 from tests.channels.metrics.scraping import Scrape, serving
@@ -43,7 +43,7 @@ def shop(redis_server):
 
 
 def command(shop, *arguments, status=0):
-    done = CliRunner().invoke(cli, [*arguments, "--redis-url", shop.url, "--namespace", shop.namespace])
+    done = CliRunner().invoke(program(), [*arguments, "--redis-url", shop.url, "--namespace", shop.namespace])
     assert done.exit_code == status, done.output
     return (done.stdout_bytes + done.stderr_bytes).decode()
 

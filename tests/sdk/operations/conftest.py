@@ -4,14 +4,14 @@ import pytest
 from typer.testing import CliRunner
 
 from interlock import Client
-from interlock.cli.main import cli
+from interlock.cli.main import program
 
 
 class Operator:
     """Runs the command in this process."""
 
     def __call__(self, *arguments, status=0):
-        done = CliRunner().invoke(cli, arguments, catch_exceptions=False)
+        done = CliRunner().invoke(program(), arguments, catch_exceptions=False)
         assert done.exit_code == status, done.output
         return done.output
 

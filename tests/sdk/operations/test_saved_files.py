@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from interlock import Agent, ConfigurationError, Context, tool
-from interlock.cli.main import cli
+from interlock.cli.main import program
 from interlock.cli.process.data_folder import DataFolder
 from tests.support.kit import StrictModel, calls, ended, pause, run
 
@@ -57,9 +57,9 @@ def test_a_file_piped_in_as_input_or_answer_reads_the_same(operator, serve_real)
 
     model, piped = StrictModel(calls(("ask", {}))), "\ufeffone\r\ntwo".encode()
     client = serve_real(Agent("ops", model, tools=[ask]))
-    CliRunner().invoke(cli, ["run", "ops", "-"], input=piped)
+    CliRunner().invoke(program(), ["run", "ops", "-"], input=piped)
     assert model.heard[0][-1].content == "one\ntwo"
     request = pause(client)
-    CliRunner().invoke(cli, ["answer", request.id], input=piped)
+    CliRunner().invoke(program(), ["answer", request.id], input=piped)
     ended(client, request.run_id)
     assert model.results[0].content == "one\ntwo"

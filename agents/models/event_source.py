@@ -1,0 +1,56 @@
+"""Reading server-sent events, as many at a time as have arrived."""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator
+from typing import TYPE_CHECKING
+
+from interlock.models.ticks import until_tick
+
+if TYPE_CHECKING:
+    from aiohttp import ClientResponse
+
+_PROMPT_READS = 4  # so that a short reply, and a long one's first words, wait for no tick
+_BULK = 32_768  # a read that large is behind already
+_LINE_END = re.compile(rb"\r\n?")
+_EMPTY_EVENTS = (b"ping", b"keepalive")
+
+
+async def events_of(response: "ClientResponse") -> AsyncGenerator[list[bytes]]:
+    """The data of each. An event that the stream's end has cut off is left out."""
+    unfinished: list[bytes] = []
+    reads, after_return = 0, False
+    while received := await response.content.readany():
+        data = received.removeprefix(b"\n") if after_return else received
+        data, after_return = data if reads else data.removeprefix(b"\xef\xbb\xbf"), received.endswith(b"\r")
+        data = _LINE_END.sub(b"\n", data) if b"\r" in data else data
+        if b"\n\n" in data or (data.startswith(b"\n") and unfinished and unfinished[-1].endswith(b"\n")):
+            *events, rest = b"".join((*unfinished, data)).split(b"\n\n")
+            unfinished = [rest]
+            yield [found for event in events if (found := _data_of(event))]
+        elif data:
+            unfinished.append(data)
+        if (reads := reads + 1) >= _PROMPT_READS and len(received) < _BULK:
+            _rest(response)
+
+
+def _data_of(event: bytes) -> bytes:
+    if event.startswith(b"data:") and b"\n" not in event:
+        return event[5:].strip()
+    fields = [line.partition(b":") for line in event.split(b"\n")]
+    if any(name == b"event" and value.strip() in _EMPTY_EVENTS for name, _, value in fields):
+        return b""
+    return b"\n".join(value for name, _, value in fields if name == b"data").strip()
+
+
+def _rest(response: "ClientResponse") -> None:
+    """Leaves what comes in the socket until the next tick, since a wake-up costs far more than a piece of text."""
+    transport = response.connection and response.connection.transport
+    if transport and transport.is_reading():
+        transport.pause_reading()
+        asyncio.get_running_loop().call_later(until_tick(), _resume, transport)
+
+
+def _resume(transport: asyncio.Transport) -> None:
+    if not transport.is_closing():
+        transport.resume_reading()
