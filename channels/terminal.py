@@ -11,6 +11,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from interlock.channels.grid import Grid
 from interlock.channels.view import contents
 from interlock.channels.view.fields import answer_fields, choices_of, numbered
 from interlock.channels.view.offers import offers
@@ -49,14 +50,19 @@ def local_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
-def fields(rows: Iterable[tuple[str, Text | str]]) -> Table:
+def fields(rows: Iterable[tuple[str, Text | str]]) -> Grid:
     """Labels beside values. A value folds inside its own column, so it is never cut and cannot forge a label."""
-    table = Table.grid(padding=(0, 2))
-    table.add_column(style="dim", no_wrap=True)
-    table.add_column(overflow="fold")
-    for label, value in rows:
-        table.add_row(inert(label), value if isinstance(value, Text) else inert(value))
-    return table
+    cells = [(inert(label, "dim"), value if isinstance(value, Text) else inert(value)) for label, value in rows]
+
+    def folding() -> Table:
+        table = Table.grid(padding=(0, 2))
+        table.add_column(no_wrap=True)
+        table.add_column(overflow="fold")
+        for row in cells:
+            table.add_row(*row)
+        return table
+
+    return Grid(cells, folding)
 
 
 def render_request(action: PendingAction) -> Panel:

@@ -10,7 +10,7 @@ from litestar.handlers import BaseRouteHandler
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import FromPath, FromQuery, HeaderParameter, JSONBody
-from litestar.response import ServerSentEvent
+from litestar.response import Stream
 
 from interlock.channels.web import asks, bodies, calls, usage
 from interlock.channels.web.access import access_of, bearer_of
@@ -137,12 +137,12 @@ async def events(
     request: ApiRequest,
     run_id: FromPath[str],
     after: Annotated[int, HeaderParameter(name="Last-Event-ID", ge=0, le=2**31)] = 0,
-) -> ServerSentEvent:
+) -> Stream:
     """The run's journal and its model's text as server-sent events, until the run ends."""
     caller, own = request.auth, _end_user(request)
     run = await (own.find(run_id) if own else caller.client.get(run_id))
     following = (own or caller.client).events(run.run_id, after=after)
-    return ServerSentEvent(event_stream(access_of(request), caller, following))
+    return event_stream(access_of(request), caller, following)
 
 
 @get("/runs/{run_id:str}/audit", **route(Right.AUDIT, "audit_run", 404))

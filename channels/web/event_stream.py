@@ -7,20 +7,20 @@ from contextlib import aclosing, suppress
 from dataclasses import fields
 from typing import TypeVar
 
-from litestar.response import ServerSentEventMessage
+from litestar.response import ServerSentEventMessage, Stream
 
 from interlock.channels.web.access import Access, Identity
 from interlock.channels.web.chat.views import OwnEvent
 from interlock.channels.web.problems import Problem, told_to_end_user
 from interlock.schemas.codec import dumps
 from interlock.schemas.damage import DamagedError
-from interlock.schemas.errors import ErrorCode, RedisUnavailableError, StateError
+from interlock.schemas.errors import ColdStoreError, ErrorCode, RedisUnavailableError, StateError
 from interlock.schemas.events import DELTA, Event
 from interlock.schemas.returnable import in_full
 
 T = TypeVar("T")
 
-_AHEAD = 16
+_AHEAD = 64
 _TIMER_SLACK = 0.005  # a timer may fire early
 _FIELDS = [field.name for field in fields(Event)]
 
@@ -30,8 +30,11 @@ _HEARTBEAT = 2.0
 
 async def while_admitted(
     access: Access, identity: Identity, items: AsyncGenerator[T, None]
-) -> AsyncGenerator[T | None, None]:
-    """The items, and None at each heartbeat. Raises `StateError` once the token or the server has ended."""
+) -> AsyncGenerator[list[T], None]:
+    """The items that have come together, and none at each heartbeat.
+
+    Raises `StateError` once the token or the server has ended.
+    """
     arrived: asyncio.Queue[T | None] = asyncio.Queue(_AHEAD)
 
     def wake(*_: object) -> None:
@@ -51,36 +54,46 @@ async def while_admitted(
             if reading.done() and arrived.empty():
                 reading.result()
                 return
-            item = await arrived.get()
+            batch = [await arrived.get(), *(arrived.get_nowait() for _ in range(arrived.qsize()))]
             if time.monotonic() >= beat_at:
                 if await access.client.tokens.get(identity.token.id) is None:
                     raise StateError("the token has expired or was revoked", code=ErrorCode.UNAUTHENTICATED)
-                yield None
+                yield []
                 alarm.cancel()
                 beat_at, alarm = time.monotonic() + _HEARTBEAT, loop.call_later(_HEARTBEAT + _TIMER_SLACK, wake)
-            if item is not None:
-                yield item
+            if found := [item for item in batch if item is not None]:
+                yield found
         raise StateError("the server is stopping", code=ErrorCode.SERVER_UNREACHABLE)
     finally:
         alarm.cancel()
         reading.cancel()
 
 
-async def event_stream(
+def event_stream(access: Access, identity: Identity, events: AsyncGenerator[Event | OwnEvent, None]) -> Stream:
+    """Not Litestar's `ServerSentEvent`, which writes each event by itself and begins with a trip to a thread."""
+    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+    return Stream(_messages(access, identity, events), media_type="text/event-stream", headers=headers)
+
+
+async def _messages(
     access: Access, identity: Identity, events: AsyncGenerator[Event | OwnEvent, None]
-) -> AsyncGenerator[ServerSentEventMessage, None]:
+) -> AsyncGenerator[bytes, None]:
     """Ends with the run, the token or the server. The caller resumes from the last id."""
     with suppress(RedisUnavailableError, StateError):
         async with aclosing(while_admitted(access, identity, events)) as admitted:
             try:
-                async for event in admitted:
-                    yield ServerSentEventMessage(data=None, comment="alive") if event is None else _message(event)
-            except DamagedError as error:
-                told = told_to_end_user(error) if identity.token.is_chat else str(error)
-                yield ServerSentEventMessage(dumps(Problem(error.code, told)), event="error")
+                async for batch in admitted:
+                    yield b"".join(map(_message, batch)) or ServerSentEventMessage(data=None, comment="alive").encode()
+            except (DamagedError, ColdStoreError) as error:
+                told = (
+                    told_to_end_user(error)
+                    if identity.token.is_chat or isinstance(error, ColdStoreError)
+                    else str(error)
+                )
+                yield ServerSentEventMessage(dumps(Problem(error.code, told)), event="error").encode()
 
 
-def _message(event: Event | OwnEvent) -> ServerSentEventMessage:
+def _message(event: Event | OwnEvent) -> bytes:
     data = {name: getattr(event, name) for name in _FIELDS}
     data = data if event.kind == DELTA else {name: in_full(value) for name, value in data.items()}
-    return ServerSentEventMessage(dumps(data), event=event.kind, id=event.id)
+    return ServerSentEventMessage(dumps(data), event=event.kind, id=event.id).encode()

@@ -48,8 +48,8 @@ class Exchange:
         yield encode(ag.RunStartedEvent(thread_id=self._given.thread_id, run_id=self._given.run_id))
         try:
             async with aclosing(while_admitted(self._access, self._user.identity, self._events())) as events:
-                async for event in events:
-                    yield ": alive\n\n" if event is None else encode(event)
+                async for batch in events:
+                    yield "".join(map(encode, batch)) or ": alive\n\n"
         except Refused as refusal:
             yield encode(ag.RunErrorEvent(code=refusal.receipt.outcome, message=refusal.receipt.message))
         except InterlockError as error:

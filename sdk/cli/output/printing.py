@@ -10,6 +10,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from interlock.channels.grid import Grid
 from interlock.channels.terminal import inert, local_time, open_console
 from interlock.channels.view.text import one_line
 from interlock.schemas.codec import as_json
@@ -56,14 +57,20 @@ def complain(problem: object) -> None:
     note(without_passwords(f"error: {problem}"))
 
 
-def table(headings: str, rows: Iterable[Sequence[object]]) -> Table:
+def table(headings: str, rows: Iterable[Sequence[object]]) -> Grid:
     """Cells are inert and fold. Ids stay on one line, so that they can be copied. `_` in a heading is a space."""
-    drawn = Table(box=None, pad_edge=False, header_style="dim")
-    for heading in headings.split():
-        drawn.add_column(heading.replace("_", " "), overflow="fold", no_wrap=heading in _UNFOLDED)
-    for row in rows:
-        drawn.add_row(*(value if isinstance(value, Text) else inert(_cell(value)) for value in row))
-    return drawn
+    names = [heading.replace("_", " ") for heading in headings.split()]
+    cells = [[value if isinstance(value, Text) else inert(_cell(value)) for value in row] for row in rows]
+
+    def folding() -> Table:
+        drawn = Table(box=None, pad_edge=False, header_style="dim")
+        for name in names:
+            drawn.add_column(name, overflow="fold", no_wrap=name in _UNFOLDED)
+        for row in cells:
+            drawn.add_row(*row)
+        return drawn
+
+    return Grid([[inert(name, "dim") for name in names], *cells], folding)
 
 
 def long_table(headings: str, rows: Iterable[Sequence[object]]) -> str:

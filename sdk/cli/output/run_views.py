@@ -7,6 +7,7 @@ from msgspec import structs
 from rich.table import Table
 from rich.text import Text
 
+from interlock.channels.grid import Grid
 from interlock.channels.terminal import fields, inert, local_time, render_request
 from interlock.channels.view.narration import Tone, excerpt, story, title_of
 from interlock.channels.view.offers import Act, offers
@@ -56,12 +57,12 @@ def status_of(run: RunSummary) -> Text:
     return inert(run.outcome, _STATUS_STYLES.get(run.outcome, "red"))
 
 
-def run_table(runs: list[RunSummary]) -> Table:
+def run_table(runs: list[RunSummary]) -> Grid:
     rows = ((run.run_id, status_of(run), title_of(run), run.scope.tenant, short_time(run.created_at)) for run in runs)
     return table("RUN STATUS AGENT TENANT STARTED", rows)
 
 
-def run_summary(run: RunResult) -> Table:
+def run_summary(run: RunResult) -> Grid:
     usage = run.usage
     spent = f"{usage.llm_calls} model calls, {usage.tool_calls} tool calls, {usage.total_tokens:,} tokens"
     scope = ", ".join(f"{name} {value}" for name, value in structs.asdict(run.scope).items() if value)

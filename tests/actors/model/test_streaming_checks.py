@@ -49,7 +49,7 @@ def outcomes(events):
 
 
 def test_random_texts_reach_a_follower_as_the_checked_answer(serve, secret_key, monkeypatch):
-    monkeypatch.setattr("interlock.actors.model.streaming._WITH_FOLLOWERS", 0.001)
+    monkeypatch.setattr("interlock.models.ticks.TICK", 0.001)
 
     @tool(interactive=True)
     async def sign_in(ctx: Context):

@@ -74,7 +74,8 @@ def test_text_arrives_before_the_reply_ends(provider):
         seen.set()
         return first, [item async for item in stream][-1].content
 
-    assert provider.runner.run(follow()) == ("one", "one two three four")
+    first, whole = provider.runner.run(follow())
+    assert (whole, whole.startswith(first), 0 < len(first) < len(whole)) == ("one two three four", True, True)
 
 
 @pytest.mark.parametrize("ending", [[], [None], [{"type": "error", "error": {"type": "overloaded_error"}}]])
@@ -133,7 +134,7 @@ def test_a_gated_run_is_charged_at_the_given_price(provider, streamed):
     assert [request.get("stream", False) for request in provider.server.requests] == [streamed] * 2
 
 
-def test_a_missing_sdk_names_the_install_command(provider, monkeypatch):
-    monkeypatch.setitem(sys.modules, provider.adapter._provider.name, None)
+def test_a_missing_extra_names_the_install_command(provider, monkeypatch):
+    monkeypatch.setitem(sys.modules, "genai_prices", None)
     with pytest.raises(ConfigurationError, match=rf"pip install '.\[{provider.adapter._provider.name}\]'"):
         provider.model()

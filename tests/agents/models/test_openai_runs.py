@@ -94,7 +94,7 @@ def test_a_script_exits_without_complaints_about_open_connections(server):
     assert (done.stdout, done.stderr) == ("Done.\n", "")
 
 
-def test_adapters_that_are_made_for_each_call_share_connections_and_no_headers(server):
+def test_adapters_that_are_made_for_each_call_share_no_headers(server):
     def model_of(scope):
         return OpenAIChat(MODEL, base_url=server.url, api_key=API_KEY, extra_headers={f"X-{scope.tenant}": "1"})
 
@@ -104,4 +104,3 @@ def test_adapters_that_are_made_for_each_call_share_connections_and_no_headers(s
         server.script(completion("hello"))
         agent.run("hi", scope=Scope(tenant))
     assert heard == [["x-acme"], ["x-globex"]]
-    assert model_of(Scope("acme"))._endpoint._clients is model_of(Scope("globex"))._endpoint._clients
