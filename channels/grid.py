@@ -17,6 +17,7 @@ class Grid:
     """Rich takes a millisecond to lay out a table's row, so it gets only those tables in which something must fold."""
 
     def __init__(self, rows: Sequence[Sequence[Text]], folding: Callable[[], Table]) -> None:
+        self.height = len(rows)
         self._folding = folding
         self._rows = [[(cell.plain.expandtabs().split("\n"), cell.style) for cell in row] for row in rows]
         columns = zip(*self._rows, strict=True)

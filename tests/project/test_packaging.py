@@ -66,9 +66,9 @@ def test_the_installed_command_runs_the_demo(run_installed):
     )
 
 
-def test_without_its_sdk_a_model_imports_and_names_the_install_command(run_installed):
+def test_without_its_extra_a_model_imports_and_names_the_install_command(run_installed):
     output = run_installed(
-        "sys.modules['openai'] = sys.modules['httpx2'] = sys.modules['aiohttp'] = None\n"
+        "sys.modules['genai_prices'] = sys.modules['truststore'] = None\n"
         "from interlock import InterlockError\n"
         "from interlock.models import OpenAIChat\n"
         "try: OpenAIChat('any')\n"

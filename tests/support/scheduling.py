@@ -2,7 +2,7 @@
 
 from xdist.scheduler import LoadFileScheduling
 
-# Importing the providers' SDKs takes longer than most of these files, so one process does it.
+# Loading the list of prices takes longer than most of these files, so one process does it.
 TOGETHER = "tests/agents/models/"
 # The longest start first, so that no process is left to finish alone. Tests that mostly wait go beside the sweep.
 FIRST = (

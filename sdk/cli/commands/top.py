@@ -114,5 +114,5 @@ def _draw(overview: Overview, limit: int) -> Group:
         paused = "; ".join(describe_pause(*pause) for pause in overview.pauses[:limit])
         parts += [inert(one_line(f"Pauses: {len(overview.pauses):,} ({paused})"), "bold yellow"), ""]
     for title, drawn in sections.items():
-        parts += [inert(title, "bold"), *([drawn] if drawn.row_count else []), ""]
+        parts += [inert(title, "bold"), *([drawn] if drawn.height > 1 else []), ""]
     return Group(*parts[:-1])

@@ -1,6 +1,7 @@
 """Stores to look into, and an agent whose runs have something of everything."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from obstore.store import LocalStore
@@ -29,17 +30,16 @@ class Store:
 
     def packs(self):
         """By name. A folder's drafts count too."""
-        if not self._prefix:
-            files = (each for each in Path(self.address).rglob("*.pack*"))
-            return {str(each.relative_to(self.address)): each.read_bytes() for each in files}
-        names = [each["path"] for each in self.objects.list(self._prefix).collect() if each["path"].endswith(".pack")]
-        return {name: bytes(self.objects.get(name).bytes()) for name in names}
+        while True:
+            with suppress(FileNotFoundError):  # one has just been deleted
+                if not self._prefix:
+                    files = Path(self.address).rglob("*.pack*")
+                    return {str(each.relative_to(self.address)): each.read_bytes() for each in files}
+                names = [each["path"] for each in self.objects.list(self._prefix).collect()]
+                return {name: bytes(self.objects.get(name).bytes()) for name in names if name.endswith(".pack")}
 
     def holds(self, text):
-        try:
-            return any(text.encode() in data for data in self.packs().values())
-        except FileNotFoundError:  # it has just been deleted
-            return self.holds(text)
+        return any(text.encode() in data for data in self.packs().values())
 
 
 class Clerk:
