@@ -99,7 +99,7 @@ class RedisCluster:
                 for other in self.nodes[:n]:
                     bus = other.redis.config_get("cluster-port")["cluster-port"]
                     cluster_command(node, "MEET", "127.0.0.1", other.port, bus)
-            until(lambda: all(b"cluster_state:ok" in cluster_command(node, "INFO") for node in self.nodes))
+            until(lambda: all(is_whole(cluster_command(node, "INFO")) for node in self.nodes))
             for node in self.nodes[3:]:
                 cluster_command(node, "REPLICATE", self.nodes[2].id)
                 until(lambda: in_sync(self.nodes[2], 1))
@@ -141,6 +141,11 @@ class SentinelServer(RedisServer):
         self.command = [PROGRAM, config, "--sentinel"]
         self.url = f"redis+sentinel://127.0.0.1:{self.port}/main"
         self.ready = "+monitor"
+
+
+def is_whole(info):
+    """With the shipped config, a node is "ok" before it has heard of every slot."""
+    return b"cluster_state:ok" in info and b"cluster_slots_ok:16384" in info
 
 
 def cluster_command(node, *words):

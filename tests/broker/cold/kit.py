@@ -1,6 +1,8 @@
 """Stores to look into, and an agent whose runs have something of everything."""
 
 import json
+import re
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from tests.support.kit import check_transcript
 from tests.support.minio import BUCKET
 from tests.support.servers import raw_client, stored_values
 from tests.support.waiting import until
+
+SHELF = re.compile(rb"}:(ended:|sessions-by-age)")
 
 
 class Store:
@@ -80,3 +84,11 @@ def warm_keys(deployment):
 
 def all_cold(deployment):
     until(lambda: not warm_keys(deployment), every=0.03)
+
+
+def all_due(deployment):
+    """So that the next worker puts them into one pack."""
+    with raw_client(deployment.url) as raw:
+        shelves = [key for key in raw.scan_iter(f"{deployment.namespace}:*", count=5000) if SHELF.search(key)]
+        newest = max(raw.zrange(shelf, -1, -1, withscores=True)[0][1] for shelf in shelves)
+    until(lambda: time.time() * 1000 > newest + 100)

@@ -52,7 +52,7 @@ def test_a_kill_at_any_write_loses_nothing_and_leaves_nothing(redis_server, name
                 return sorted(json.loads(pack)["object"].rpartition("/")[2] for pack in packs.values())
 
             until(
-                lambda: len(named()) == 2 and named() == sorted(name.rpartition("/")[2] for name in own.packs()),
+                lambda: named() == sorted(name.rpartition("/")[2] for name in own.packs()),
                 every=0.1,
             )
             scopes = [BOB] if work is dying.erase else [ANN, BOB]

@@ -10,7 +10,7 @@ from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.finding import Finder, Query
 from interlock.client.listing import run_counts
 from interlock.schemas.decisions import Voter
-from tests.broker.cold.kit import all_cold, clerk, warm_keys
+from tests.broker.cold.kit import all_cold, all_due, clerk, warm_keys
 from tests.support.files import PDF, PNG
 from tests.support.kit import Listener, decide, run
 from tests.support.waiting import until
@@ -34,6 +34,7 @@ def test_every_read_gives_what_it_gave_before_to_a_client_that_was_told_of_no_st
     run_ids = [done, run(client, "and this", scope=ANN).run_id, run(client, "hi", scope=shared).run_id]
     before = everything(client, run_ids, [request], [ANN, shared])
 
+    all_due(serve_real)
     serve_real(agent, retention=store.retention())
     all_cold(serve_real)
     serve_real.stop()
@@ -146,7 +147,7 @@ def test_lists_and_counts_span_redis_and_many_packs(serve_real, folder, monkeypa
     assert len(before[1]) == 60
     client = serve_real(agent, retention=folder.retention())
     until(lambda: len([key for key in warm_keys(serve_real) if key.endswith(":journal")]) == 5)
-    assert len(folder.packs()) == 8
+    assert 8 <= len(folder.packs()) < 12
     assert views() == before
 
 

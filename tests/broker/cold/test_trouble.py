@@ -20,7 +20,7 @@ from interlock import (
 )
 from interlock.broker.transport.loop_thread import client_loop
 from interlock.client.counters import read_counters
-from tests.broker.cold.kit import Clerk, Store, all_cold, clerk, warm_keys
+from tests.broker.cold.kit import Clerk, Store, all_cold, all_due, clerk, warm_keys
 from tests.conftest import Deployment
 from tests.sdk.cli.shell import interlock
 from tests.support.kit import run
@@ -132,6 +132,7 @@ def test_damage_is_reported_and_never_read_as_an_empty_history(serve_real, store
 def test_writing_an_object_off_saves_what_can_be_read_and_lets_the_rest_go(serve_real, folder):
     client = serve_real(agent := clerk())
     lost, kept = run(client, "spoilt", scope=ANN, idempotency_key="k").run_id, run(client, "whole").run_id
+    all_due(serve_real)
     serve_real(agent, retention=folder.retention())
     all_cold(serve_real)
     client = serve_real(agent)
