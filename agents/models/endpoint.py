@@ -6,7 +6,7 @@ import re
 import ssl
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
@@ -32,6 +32,8 @@ ApiKey = str | Callable[[], Any] | None
 _LONGEST_REASON = 1000
 # Consoles show the whole address of a call.
 _PATH_OF_A_CALL = re.compile(r"(/chat/completions|/responses|/messages)?/*$")
+_SECRET_IN_A_URL = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\w[\w.-]*=[^\s'\"]*")  # a login, or a query
+_MOST_REDIRECTS = 3
 _AZURE = re.compile(r"\.azure\.(com|us|cn)$|\.azure-api\.net$")
 
 
@@ -73,7 +75,8 @@ def _proxy_for(url: str) -> str | None:
     from urllib.request import getproxies, proxy_bypass
 
     proxies, parts = getproxies(), urlsplit(url)
-    return None if proxy_bypass(parts.netloc.rpartition("@")[2]) else proxies.get(parts.scheme) or proxies.get("all")
+    proxy = None if proxy_bypass(parts.netloc.rpartition("@")[2]) else proxies.get(parts.scheme) or proxies.get("all")
+    return proxy and (proxy if "://" in proxy else f"http://{proxy}")
 
 
 # Shared, since a function of the scope may make an adapter for each call. So they hold nothing of a tenant's.
@@ -118,6 +121,8 @@ class Endpoint:
                 f"pass an api_key, as {prefix}_API_KEY goes to this server only if {prefix}_BASE_URL names it"
             )
         self.api_key = api_key if callable(api_key) else checked_key(api_key or "")
+        if url.username and self.api_key:
+            raise ConfigurationError("base_url has a login, and there is an API key too; a request can carry only one")
         check_number(f"{adapter}.timeout", timeout)
         self._provider = provider
         self._timeout = timeout
@@ -147,14 +152,25 @@ class Endpoint:
         if key and self._is_azure and not key.startswith("eyJ"):  # a token of Entra's is a JWT, and no key
             headers["api-key"] = key
         session: ClientSession = await _SESSIONS.get()
-        response = await session.post(
-            self.url + self._provider.version_path + path,
+        post = partial(
+            session.post,
             data=body,
             headers=headers,
-            params=self._query,
             proxy=_proxy_for(self.url),
             timeout=aiohttp.ClientTimeout(connect=min(self._timeout or 10, 10), sock_read=self._timeout),
+            allow_redirects=False,  # aiohttp would give another server every key that is not in `Authorization`
         )
+        response = await post(self.url + self._provider.version_path + path, params=self._query)
+        for _ in range(_MOST_REDIRECTS):
+            if response.status not in (307, 308) or "Location" not in response.headers:
+                break
+            response.release()
+            target = response.url.join(type(response.url)(response.headers["Location"]))
+            if target.origin() != response.url.origin():
+                raise Rejection(
+                    response.status, f"it redirects to {target.origin()}; if you trust that, make it base_url"
+                )
+            response = await post(target)
         if response.status >= 300:
             async with response:
                 said: object = (await response.text("utf-8", "replace")).strip()
@@ -204,5 +220,5 @@ class Endpoint:
 
     def says(self, what: str, key: str) -> str:
         in_query = (value for name, value in self._query.items() if name != "api-version")
-        words = masked(what, (key, *self._headers.values(), *in_query)).split()
+        words = masked(_SECRET_IN_A_URL.sub("", what), (key, *self._headers.values(), *in_query)).split()
         return f"{self._named} {' '.join(words)[:_LONGEST_REASON]}"

@@ -1,8 +1,11 @@
 """Reading server-sent events, as many at a time as have arrived."""
 
 import asyncio
+import os
 import re
+import socket
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from interlock.models.ticks import until_tick
@@ -12,6 +15,8 @@ if TYPE_CHECKING:
 
 _PROMPT_READS = 4  # so that a short reply, and a long one's first words, wait for no tick
 _BULK = 32_768  # a read that large is behind already
+# Elsewhere, lowering the mark may not wake a reader for what has come already.
+_CAN_REST = os.uname().sysname == "Linux" and [*map(int, re.findall(r"\d+", os.uname().release)[:2])] >= [4, 18]
 _LINE_END = re.compile(rb"\r\n?")
 _EMPTY_EVENTS = (b"ping", b"keepalive")
 
@@ -44,13 +49,16 @@ def _data_of(event: bytes) -> bytes:
 
 
 def _rest(response: "ClientResponse") -> None:
-    """Leaves what comes in the socket until the next tick, since a wake-up costs far more than a piece of text."""
-    transport = response.connection and response.connection.transport
-    if transport and transport.is_reading():
-        transport.pause_reading()
-        asyncio.get_running_loop().call_later(until_tick(), _resume, transport)
+    """Leaves what comes in the socket until the next tick, since a wake-up costs far more than a piece of text.
+
+    A low-water mark still lets the connection's end through, at which a paused TLS transport would lose its data.
+    """
+    if _CAN_REST and (transport := response.connection and response.connection.transport):
+        _wake_at(transport, _BULK)
+        asyncio.get_running_loop().call_later(until_tick(), _wake_at, transport, 1)
 
 
-def _resume(transport: asyncio.Transport) -> None:
-    if not transport.is_closing():
-        transport.resume_reading()
+def _wake_at(transport: asyncio.Transport, size: int) -> None:
+    if not transport.is_closing() and (connection := transport.get_extra_info("socket")):
+        with suppress(OSError):
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)

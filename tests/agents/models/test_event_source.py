@@ -3,12 +3,19 @@
 import asyncio
 import json
 import random
+import ssl
+import subprocess
+import threading
+from contextlib import contextmanager
+from functools import cache
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
+import uvloop
 from aiohttp import web
 
-from interlock import Message
+from interlock import Message, ModelError
 from interlock.models import Anthropic, OpenAIChat, endpoint
 from interlock.models.event_source import events_of
 from interlock.models.formats import plain_text
@@ -66,7 +73,7 @@ def test_a_call_goes_through_the_environments_proxy_with_its_providers_headers(
         runner = web.ServerRunner(web.Server(proxy))
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
-        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{runner.addresses[0][1]}")
+        monkeypatch.setenv("http_proxy", f"127.0.0.1:{runner.addresses[0][1]}")
         try:
             await adapter("m", base_url="http://127.0.0.1:9").chat([Message("user", "hi")])
         finally:
@@ -78,3 +85,71 @@ def test_a_call_goes_through_the_environments_proxy_with_its_providers_headers(
     with pytest.raises(Exception, match="stopped at the proxy"):
         asyncio.run(call())
     assert seen == [(f"http://127.0.0.1:9{path}", value)]
+
+
+@contextmanager
+def serving(answer, context=None):
+    """Python's own server, which closes a connection without saying goodbye in TLS."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            answer(self)
+
+        def log_message(self, *_): ...
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True) if context else server.socket
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"{'https' if context else 'http'}://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def test_a_reply_over_tls_is_whole_when_its_connection_ends_between_ticks(tmp_path, monkeypatch):
+    certificate, key = tmp_path / "server.crt", tmp_path / "server.key"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=model"
+    names = "-addext", "subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), *names, "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    context, heard = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), threading.Semaphore(0)
+    context.load_cert_chain(certificate, key)
+    monkeypatch.setattr(endpoint, "_load", cache(endpoint._load.__wrapped__))
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+
+    def answer(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n")
+        for number in range(7):
+            choice = {"delta": {"content": str(number)}, "finish_reason": "stop" if number == 6 else None}
+            handler.wfile.write(f"data: {json.dumps({'choices': [choice]})}\n\n".encode())
+            assert number == 6 or heard.acquire(timeout=20)
+
+    async def follow(url):
+        async for item in OpenAIChat("m", base_url=url).stream([Message("user", "hi")]):
+            asyncio.get_running_loop().call_soon(heard.release)  # once the reader rests
+            last = item
+        return last.content
+
+    with serving(answer, context) as url:
+        assert uvloop.run(follow(url)) == "0123456"
+
+
+def test_a_redirect_is_followed_only_within_its_server_and_no_error_holds_a_query():
+    paths = []
+
+    def answer(handler):
+        paths.append(handler.path.partition("?")[0])
+        target = {"/a/chat/completions": "/b", "/b": "http://localhost:9/c"}.get(paths[-1])
+        handler.wfile.write(
+            f"HTTP/1.0 307 Moved\r\nLocation: {target}\r\n\r\n".encode() if target else b"nonsense\r\n\r\n"
+        )
+
+    def error_of(url):
+        with pytest.raises(ModelError) as raised:
+            asyncio.run(OpenAIChat("m", base_url=url, extra_query={"code": "hunter2+/="}).chat([Message("user", "hi")]))
+        return str(raised.value)
+
+    with serving(answer) as url:
+        assert "redirects to http://localhost:9;" in error_of(f"{url}/a")
+        assert paths == ["/a/chat/completions", "/b"]
+        assert "hunter2" not in error_of(f"{url}/garbled")
