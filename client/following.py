@@ -16,7 +16,7 @@ from interlock.schemas.events import DELTA, Delta, Event
 from interlock.schemas.journal import REMOVED, Kind, Record
 from interlock.schemas.parts import Head
 from interlock.schemas.request_history import opened_request
-from interlock.schemas.run import Run
+from interlock.schemas.run import Run, RunStatus
 
 _decode_records = msgspec.json.Decoder(list[Record]).decode
 _decode_delta = msgspec.json.Decoder(Delta).decode
@@ -50,7 +50,8 @@ async def follow(
         while True:
             try:
                 heard, look = follower.take_in(notices)
-                if stale or look or (head is None and heard is None):
+                has_failed = heard is not None and heard.run.status is RunStatus.FAILED  # and may have been retried
+                if stale or look or has_failed or (head is None and heard is None):
                     head = await connection.find(run_id, watcher=watcher)
                     # A reply's text is published before its record, so look again now that the head has been read.
                     heard, look = follower.take_in(await mailbox.take(0))
