@@ -9,6 +9,6 @@ if TYPE_CHECKING:
     from interlock.schemas.decisions import Voter
     from interlock.schemas.notices import Notice, NoticeKind
 else:
-    __getattr__ = on_demand(__name__, __name__)
+    __getattr__, __dir__ = on_demand(__name__, __name__)
 
 __all__ = ["Channel", "DeliveryError", "Deployment", "Notice", "NoticeKind", "Voter"]

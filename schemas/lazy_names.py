@@ -6,8 +6,8 @@ from functools import cache
 from importlib import import_module
 
 
-def on_demand(package: str, listed_in: str) -> Callable[[str], object]:
-    """A `__getattr__` for the package. `listed_in` is the module whose source imports the names."""
+def on_demand(package: str, listed_in: str) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
+    """A `__getattr__` and a `__dir__` for the package. `listed_in` is the module whose source imports the names."""
 
     def get(name: str) -> object:
         if name.startswith("_") or name not in homes(listed_in):
@@ -15,14 +15,19 @@ def on_demand(package: str, listed_in: str) -> Callable[[str], object]:
         setattr(sys.modules[package], name, value := getattr(import_module(homes(listed_in)[name]), name))
         return value
 
-    return get
+    return get, lambda: sorted({*vars(sys.modules[package]), *homes(listed_in)})
 
 
 @cache
 def homes(module: str) -> dict[str, str]:
-    import ast
+    """Read from its code, since an installation may have no source."""
+    import dis
     from importlib.util import find_spec
 
-    tree = ast.parse(find_spec(module).loader.get_source(module))  # type: ignore[union-attr]
-    imports = (each for each in ast.walk(tree) if isinstance(each, ast.ImportFrom))
-    return {alias.name: each.module or "" for each in imports for alias in each.names}
+    found, home = {}, ""
+    for step in dis.get_instructions(find_spec(module).loader.get_code(module)):  # type: ignore[union-attr]
+        if step.opname == "IMPORT_NAME":
+            home = step.argval
+        elif step.opname == "IMPORT_FROM":
+            found[step.argval] = home
+    return found

@@ -6,16 +6,13 @@ client imports no worker.
 
 from importlib import import_module
 
-from interlock.schemas.lazy_names import homes, on_demand
+from interlock.schemas.lazy_names import on_demand
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from interlock.names import *  # noqa: F403
 else:
-    _load = on_demand(__name__, "interlock.names")
+    _load, __dir__ = on_demand(__name__, "interlock.names")
 
     def __getattr__(name: str) -> object:
         return import_module("interlock.names").__all__ if name == "__all__" else _load(name)
-
-    def __dir__() -> list[str]:
-        return sorted({*globals(), *homes("interlock.names")})

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from interlock.guardrails.pii import RedactPII
     from interlock.guardrails.terms import ForbiddenTerms, TopicGate
 else:
-    __getattr__ = on_demand(__name__, __name__)
+    __getattr__, __dir__ = on_demand(__name__, __name__)
 
 __all__ = [
     "Citations",

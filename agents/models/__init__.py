@@ -11,6 +11,6 @@ if TYPE_CHECKING:
     from interlock.models.openai import OpenAIChat, OpenAIResponses
     from interlock.models.prices import Price
 else:
-    __getattr__ = on_demand(__name__, __name__)
+    __getattr__, __dir__ = on_demand(__name__, __name__)
 
 __all__ = ["Anthropic", "FunctionLLM", "Limited", "OpenAIChat", "OpenAIResponses", "Price"]
