@@ -141,7 +141,7 @@ async def _ask(job: Job, llm: LLM, question: Question, meter: Meter) -> object:
         given["output_schema"] = job.agent.typed_output.schema
     async with job.services.ended_runs.timeout(job.run.id, MODEL_TIMEOUT if left is None else min(left, MODEL_TIMEOUT)):
         try:
-            with meter.running():
+            with meter:
                 try:
                     if (stream := getattr(llm, "stream", None)) and may_stream(job) and not question.summarises:
                         broadcast = Broadcast(job)

@@ -76,23 +76,23 @@ class Broadcast:
     async def _send_all(self) -> None:
         repeated = time.monotonic()
         while True:
-            last, text = self._finished, "".join(self._written[self._taken :])
+            last, pieces = self._finished, self._written[self._taken :]
             self._taken = len(self._written)
             if self._sieve is not None:
-                text = await self._sieve.add(text, last=self._whole)
+                pieces = [await self._sieve.add("".join(pieces), last=self._whole)]
             # Redis sees no new follower when one joins through a client that has followed before, and notices get lost.
             repeat = time.monotonic() - repeated >= max(_REPEAT_EVERY, self._shown_size / _REPEATED_CHARACTERS_A_SECOND)
             if repeat:
                 repeated = time.monotonic()
-            await self._show(text, repeat=repeat)
+            await self._show(pieces, repeat=repeat)
             if last:
                 return
             if not self._finished:
                 await self._alarm.take(_WITHOUT_FOLLOWERS if self._followers == b"" else until_tick(_AFTER_READING))
 
-    async def _show(self, text: str, *, repeat: bool) -> None:
-        start, followers = self._shown_size, self._followers
-        self._shown.append(text)
+    async def _show(self, pieces: list[str], *, repeat: bool) -> None:
+        start, followers, text = self._shown_size, self._followers, "".join(pieces)
+        self._shown += pieces  # not a copy, since the adapter keeps them too
         self._shown_size += len(text)
         if followers == b"":
             await self._send(0, "")  # only to learn of one

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.stores.runs import RunStore
@@ -25,42 +26,20 @@ class EndedRuns:
         self._recent: OrderedDict[str, None] = OrderedDict()
         scheduler.listener.add("ended", self._on_notice)
 
-    def watch(self, run_id: str, tell: Callable[[], None]) -> Callable[[], None]:
-        """Returns the function that stops watching."""
+    def watch(self, run_id: str, tell: Callable[[], None]) -> None:
         self._watchers.setdefault(run_id, []).append(tell)
         if run_id in self._recent:  # it may have been retried since
             self._scheduler.spawn(self._look_up(run_id))
 
-        def stop() -> None:
-            if tell in (watchers := self._watchers.get(run_id, [])):
-                watchers.remove(tell)
-                if not watchers:
-                    del self._watchers[run_id]
+    def unwatch(self, run_id: str, tell: Callable[[], None]) -> None:
+        if tell in (watchers := self._watchers.get(run_id, [])):
+            watchers.remove(tell)
+            if not watchers:
+                del self._watchers[run_id]
 
-        return stop
-
-    @asynccontextmanager
-    async def timeout(self, run_id: str, seconds: float) -> AsyncIterator[None]:
+    def timeout(self, run_id: str, seconds: float) -> "_Timeout":
         """`asyncio.timeout`, which also cuts its block short, with `RunEnded`, when the run ends."""
-        ended = False
-
-        def expire() -> None:
-            nonlocal ended
-            ended = True
-            if not limit.expired():
-                limit.reschedule(0)
-
-        try:
-            async with asyncio.timeout(seconds) as limit:
-                stop = self.watch(run_id, expire)
-                try:
-                    yield
-                finally:
-                    stop()
-        except TimeoutError:
-            if ended:
-                raise RunEnded from None
-            raise
+        return _Timeout(self, run_id, seconds)
 
     def _on_notice(self, run_id: bytes) -> None:
         if run_id:
@@ -82,3 +61,28 @@ class EndedRuns:
     def _ended(self, run_id: str) -> None:
         for tell in self._watchers.pop(run_id, ()):
             tell()
+
+
+class _Timeout:
+    __slots__ = ("_ended", "_limit", "_run_id", "_runs")
+
+    def __init__(self, runs: EndedRuns, run_id: str, seconds: float) -> None:
+        self._runs, self._run_id, self._limit, self._ended = runs, run_id, asyncio.timeout(seconds), False
+
+    async def __aenter__(self) -> None:
+        await self._limit.__aenter__()
+        self._runs.watch(self._run_id, self._expire)
+
+    async def __aexit__(self, *failure: Any) -> None:
+        self._runs.unwatch(self._run_id, self._expire)
+        try:
+            await self._limit.__aexit__(*failure)
+        except TimeoutError:
+            if self._ended:
+                raise RunEnded from None
+            raise
+
+    def _expire(self) -> None:
+        self._ended = True
+        if not self._limit.expired():
+            self._limit.reschedule(0)

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -70,8 +71,10 @@ class Attempt:
         body.set_name(f"tool {self._tool.name}")
         await asyncio.sleep(0)  # a quick body is over by then, and needs no timer
         if not body.done():
-            stop_watching = self._job.services.ended_runs.watch(self._job.run.id, lambda: self._run_has_ended(body))
-            body.add_done_callback(lambda _: stop_watching())
+            ended_runs, run_id = self._job.services.ended_runs, self._job.run.id
+            tell = partial(self._run_has_ended, body)
+            ended_runs.watch(run_id, tell)
+            body.add_done_callback(lambda _: ended_runs.unwatch(run_id, tell))
             await wait_patiently([body], self._tool.timeout)
         if body.done():
             await self._conclude("it cancelled itself" if body.cancelled() else body.result())

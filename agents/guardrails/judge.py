@@ -36,7 +36,7 @@ class LLMJudge(AsyncGuardrail):
     async def acheck(self, text: str) -> GuardrailResult:
         messages = [self._brief, Message("user", dumps({"text": text}))]
         meter = Meter(messages, (), self._llm)
-        with meter.running():
+        with meter:
             meter.reply = reply = await call_user(self._llm.chat, messages, tools=())
         if reason := meter.escapes_budget():
             return GuardrailResult(False, reason)

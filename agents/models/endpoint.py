@@ -4,8 +4,8 @@ import asyncio
 import os
 import re
 import ssl
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, lru_cache, partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -46,8 +46,17 @@ class Provider(NamedTuple):
     from_environment: Mapping[str, str] = {}  # headers, and the variables that hold them
 
 
-class LostConnection(Exception):
-    """Its cause says how."""
+def connection_error() -> type[Exception]:
+    import aiohttp
+
+    return aiohttp.ClientError
+
+
+def fell_silent(error: Exception) -> bool:
+    """Whether the server had the request, and may still be at work on it."""
+    import aiohttp
+
+    return isinstance(error, aiohttp.SocketTimeoutError)
 
 
 @cache
@@ -143,7 +152,7 @@ class Endpoint:
         return checked_key(key)
 
     async def post(self, path: str, body: bytes, key: str) -> "ClientResponse":
-        """Raises `Rejection`, and what `losing_connection` expects."""
+        """Raises `Rejection`, or a `connection_error`."""
         import aiohttp
 
         headers = self._usual | self._headers
@@ -185,40 +194,14 @@ class Endpoint:
         if not _load.cache_info().currsize:
             await asyncio.to_thread(_load)
 
-    @staticmethod
-    @contextmanager
-    def losing_connection() -> Iterator[None]:
-        import aiohttp
-
-        try:
-            yield
-        except aiohttp.ClientError as error:
-            raise LostConnection from error
-
-    @staticmethod
-    def fell_silent(error: LostConnection) -> bool:
-        """Whether the server had the request, and may still be at work on it."""
-        import aiohttp
-
-        return isinstance(error.__cause__, aiohttp.SocketTimeoutError)
-
-    @contextmanager
-    def as_model_errors(self, key: str) -> Iterator[None]:
-        """Names the server in an error, and keeps the credentials out of it."""
-        try:
-            yield
-        except Rejection as rejection:
-            status = rejection.status
-            hint = f" ({self._no_key})" if status in (401, 403) and not key else ""
-            what = f"answered {status}{hint}" if status else "reported an error"
-            raise rejection.as_error(self.says(f"{what}: {rejection.reason}", key)) from None
-        except LostConnection as error:
-            cause = error.__cause__ or error
-            raise ModelError(
-                self.says(f"did not answer: {type(cause).__name__}: {cause}", key), retryable=True
-            ) from None
+    def rejected(self, rejection: Rejection, key: str) -> ModelError:
+        status = rejection.status
+        hint = f" ({self._no_key})" if status in (401, 403) and not key else ""
+        what = f"answered {status}{hint}" if status else "reported an error"
+        return rejection.as_error(self.says(f"{what}: {rejection.reason}", key))
 
     def says(self, what: str, key: str) -> str:
+        """Names the server in an error, and keeps the credentials out of it."""
         in_query = (value for name, value in self._query.items() if name != "api-version")
         words = masked(_SECRET_IN_A_URL.sub("", what), (key, *self._headers.values(), *in_query)).split()
         return f"{self._named} {' '.join(words)[:_LONGEST_REASON]}"

@@ -4,10 +4,10 @@ import asyncio
 import os
 import re
 import socket
-from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from interlock.models.endpoint import connection_error
 from interlock.models.ticks import until_tick
 
 if TYPE_CHECKING:
@@ -18,25 +18,44 @@ _BULK = 32_768  # a read that large is behind already
 # Elsewhere, lowering the mark may not wake a reader for what has come already.
 _CAN_REST = os.uname().sysname == "Linux" and [*map(int, re.findall(r"\d+", os.uname().release)[:2])] >= [4, 18]
 _LINE_END = re.compile(rb"\r\n?")
+_NO_PART_AFTER = {b"": b"\xef\xbb\xbf", b"\r": b"\n"}  # a byte order mark at the start; half a line end
 _EMPTY_EVENTS = (b"ping", b"keepalive")
 
 
-async def events_of(response: "ClientResponse") -> AsyncGenerator[list[bytes]]:
-    """The data of each. An event that the stream's end has cut off is left out."""
-    unfinished: list[bytes] = []
-    reads, after_return = 0, False
-    while received := await response.content.readany():
-        data = received.removeprefix(b"\n") if after_return else received
-        data, after_return = data if reads else data.removeprefix(b"\xef\xbb\xbf"), received.endswith(b"\r")
+class EventSource:
+    __slots__ = ("_last_byte", "_reads", "_response", "_unfinished", "finished")
+
+    def __init__(self, response: "ClientResponse") -> None:
+        self.finished = False
+        self._response = response
+        self._unfinished: list[bytes] = []
+        self._last_byte = b""
+        self._reads = 0
+
+    async def read(self) -> list[bytes]:
+        """The data of each event that has arrived. One that the stream's end has cut off is left out."""
+        if self._reads >= _PROMPT_READS:
+            _rest(self._response)
+        received = await self._response.content.readany()
+        self.finished = not received
+        self._reads = self._reads + 1 if len(received) < _BULK else _PROMPT_READS - 1
+        data = received.removeprefix(_NO_PART_AFTER.get(self._last_byte, b""))
+        self._last_byte, unfinished = received[-1:], self._unfinished
         data = _LINE_END.sub(b"\n", data) if b"\r" in data else data
         if b"\n\n" in data or (data.startswith(b"\n") and unfinished and unfinished[-1].endswith(b"\n")):
             *events, rest = b"".join((*unfinished, data)).split(b"\n\n")
-            unfinished = [rest]
-            yield [found for event in events if (found := _data_of(event))]
-        elif data:
+            self._unfinished = [rest]
+            return [found for event in events if (found := _data_of(event))]
+        if data:
             unfinished.append(data)
-        if (reads := reads + 1) >= _PROMPT_READS and len(received) < _BULK:
-            _rest(response)
+        return []
+
+    async def finish(self) -> None:
+        """Reading to the end frees the connection for another call."""
+        self.finished = True
+        with suppress(TimeoutError, connection_error()):
+            async with asyncio.timeout(1):
+                await self._response.content.read()
 
 
 def _data_of(event: bytes) -> bytes:

@@ -1,8 +1,8 @@
 """What a model call has used so far. A provider reports that only at the end, and bills a call that is cut short."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -47,18 +47,13 @@ class Meter:
     def read(self) -> Usage:
         return self.requests[-1].read() if self.requests else self.estimate(self.received)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         """Around the call, which sets `reply` if it gets one."""
-        token, cut_short = running_meter.set(self), False
-        try:
-            yield
-        except (asyncio.CancelledError, TimeoutError):
-            cut_short = True
-            raise
-        finally:
-            running_meter.reset(token)
-            self.put_on_tab(cut_short=cut_short)
+        self._token = running_meter.set(self)
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        running_meter.reset(self._token)
+        self.put_on_tab(cut_short=isinstance(error, asyncio.CancelledError | TimeoutError))
 
     def put_on_tab(self, *, cut_short: bool = False) -> None:
         if tab := running_tab.get():

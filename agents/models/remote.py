@@ -3,30 +3,27 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import aclosing, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, ClassVar
+from contextlib import aclosing
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import structs
 
 from interlock.agents.checks import check_flag
-from interlock.models.endpoint import ApiKey, Endpoint, LostConnection, Provider
-from interlock.models.event_source import events_of
+from interlock.models.endpoint import ApiKey, Endpoint, Provider, connection_error, fell_silent
+from interlock.models.event_source import EventSource
 from interlock.models.formats.arguments import read_call
-from interlock.models.formats.common import Assembly, Format
+from interlock.models.formats.common import Format
 from interlock.models.meter import Consumption, Meter, running_meter
 from interlock.models.prices import Price, Tariff
 from interlock.models.prompt import Json, Prompt
 from interlock.models.quirks.concessions import Bargain, Dialect
-from interlock.models.quirks.endings import used_every_token
+from interlock.models.quirks.endings import token_limits
 from interlock.models.quirks.failures import Rejection, error_in
 from interlock.models.quirks.think_tags import AnswerOnly, without_reasoning
 from interlock.schemas.codec import UNREADABLE, encode
 from interlock.schemas.errors import ConfigurationError, ModelError
 from interlock.schemas.messages import LLMResponse, Message, ToolSpec
-
-if TYPE_CHECKING:
-    from aiohttp import ClientResponse
 
 _SET_BY_THE_RUNTIME = frozenset(
     {"messages", "system", "input", "instructions", "tools", "stream", "stream_options", "n", "max_retries"}
@@ -142,79 +139,71 @@ class RemoteModel:
         await self._endpoint.ready()
         options, key = self._options | {"model": self.model}, await self._endpoint.key()
         wanted = Prompt(options=options, messages=messages, tools=tools, output_schema=output_schema, stream=stream)
-        bargain = Bargain(self._dialect, wanted)
-        with self._endpoint.as_model_errors(key), self._metered(messages, tools) as meter:
+        bargain, outer = Bargain(self._dialect, wanted), running_meter.get()
+        # A call that a tool or a hook makes has no meter around it, and is its tenant's all the same.
+        meter = outer or Meter(messages, tools, self)
+        try:
             while True:
                 used = Consumption(self._tariff, meter)
                 try:
-                    with self._endpoint.losing_connection():
-                        async with aclosing(self._attempt(bargain.prompt, key, used)) as items:
-                            async for item in items:
-                                yield item if isinstance(item, str) else bargain.settled(item)
+                    async with aclosing(self._attempt(bargain.prompt, key, used)) as items:
+                        async for item in items:
+                            yield item if isinstance(item, str) else bargain.settled(item)
                     return
                 except (asyncio.CancelledError, GeneratorExit):
                     used.abandoned = True
                     raise
-                except LostConnection as error:
-                    used.abandoned = used.accepted or self._endpoint.fell_silent(error)
-                    raise
+                except connection_error() as error:
+                    used.abandoned = used.accepted or fell_silent(error)
+                    what = f"did not answer: {type(error).__name__}: {error}"
+                    raise ModelError(self._endpoint.says(what, key), retryable=True) from None
                 except _Unreadable as error:
                     used.abandoned = error.garbled
                     raise ModelError(self._endpoint.says(str(error), key), retryable=error.garbled) from None
                 except Rejection as rejection:
                     if used.size or not bargain.concede(rejection):
-                        raise self._explained(rejection) from None
-
-    @contextmanager
-    def _metered(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> Iterator[Meter]:
-        """A call that a tool or a hook makes has no meter around it, and is its tenant's all the same."""
-        outer = running_meter.get()
-        meter = outer or Meter(messages, tools, self)
-        try:
-            yield meter
+                        raise self._endpoint.rejected(self._explained(rejection), key) from None
         finally:
             if outer is None:
                 meter.put_on_tab()
 
-    async def _attempt(self, prompt: Prompt, key: str, used: Consumption) -> AsyncGenerator[str | LLMResponse]:
+    def _written(self, prompt: Prompt) -> tuple[bytes, list[object]]:
         request = self._format.write(prompt)
-        response = await self._endpoint.post(self._format.path, encode(request), key)
+        return encode(request), token_limits(request)
+
+    async def _attempt(self, prompt: Prompt, key: str, used: Consumption) -> AsyncGenerator[str | LLMResponse]:
+        body, limits = self._written(prompt)
+        response = await self._endpoint.post(self._format.path, body, key)
+        del body  # as large as the conversation, and the reply may take minutes
         used.accepted = True
         async with response:
             if "text/event-stream" in response.headers.get("content-type", "").lower():
-                assembly = self._format.assembly()
+                source, assembly = EventSource(response), self._format.assembly()
+                answer = AnswerOnly(opened=self._dialect.opens_reasoning)
                 used.reported = lambda: self._format.read_usage(assembly.body())
                 try:
-                    async for text in self._assemble(response, assembly, used):
-                        yield text
-                    reply = self._reply(assembly.body(), request, prompt.tools, used)
+                    # However the stream ends, only its finish reason tells whether the reply is complete.
+                    while not source.finished:
+                        for decoded in self._decode_all(await source.read(), used):
+                            if decoded and (text := assembly.add(decoded)) and (text := answer.take(text)):
+                                yield text
+                            if decoded is None or decoded.get("type") in _LAST_EVENTS:
+                                await source.finish()
+                                break
+                        decoded = None
+                    reply = self._reply(assembly.body(), limits, prompt.tools, used)
                 except UNREADABLE as error:
                     raise _Unreadable(error, garbled=True) from None
             else:
                 data = await response.read()
                 try:
-                    reply = self._reply(self._decode(data.decode(), used), request, prompt.tools, used)
+                    reply = self._reply(self._decode(data.decode(), used), limits, prompt.tools, used)
                 except UNREADABLE as error:
                     # A gateway sends spaces while it waits, and may then send nothing or half a body.
                     broke_off = not isinstance(error, msgspec.ValidationError) and data.lstrip()[:1] in b"{"
                     raise _Unreadable(error, garbled=broke_off) from None
         used.answered = True
         yield reply
-
-    async def _assemble(self, response: "ClientResponse", assembly: Assembly, used: Consumption) -> AsyncIterator[str]:
-        """However the stream ends, only its finish reason tells whether the reply is complete."""
-        answer = AnswerOnly(opened=self._dialect.opens_reasoning)
-        async with aclosing(events_of(response)) as arrivals:
-            async for events in arrivals:
-                for decoded in self._decode_all(events, used):
-                    if decoded and (text := assembly.add(decoded)) and (text := answer.take(text)):
-                        yield text
-                    if decoded is None or decoded.get("type") in _LAST_EVENTS:
-                        # Reading to the end frees the connection for another call.
-                        with suppress(TimeoutError, LostConnection), self._endpoint.losing_connection():
-                            async with asyncio.timeout(1):
-                                await response.content.read()
-                        return
 
     def _decode_all(self, events: list[bytes], used: Consumption) -> Iterator[Json | None]:
         """None is the end."""
@@ -235,9 +224,9 @@ class RemoteModel:
         used.add(body)
         return body
 
-    def _reply(self, body: Json, request: Json, tools: Sequence[ToolSpec], used: Consumption) -> LLMResponse:
+    def _reply(self, body: Json, limits: list[object], tools: Sequence[ToolSpec], used: Consumption) -> LLMResponse:
         usage = used.finish(self._format.read_usage(body))
         reply = self._format.read(body)
         calls = tuple(read_call(call, tools) for call in reply.tool_calls)
-        truncated = reply.truncated or bool(calls and usage and used_every_token(request, usage.output_tokens))
+        truncated = reply.truncated or bool(calls and usage and usage.output_tokens in limits)
         return without_reasoning(structs.replace(reply, tool_calls=calls, usage=usage, truncated=truncated))

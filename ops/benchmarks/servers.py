@@ -9,9 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-import psycopg
 import redis
-from psycopg import sql
 
 from .errors import BenchError
 from .processes import Processes, Role
@@ -41,7 +39,7 @@ class Server(ABC):
     def _is_up(self) -> bool:
         try:
             self._ping()
-        except (redis.ConnectionError, psycopg.OperationalError):
+        except (redis.ConnectionError, ConnectionError):
             time.sleep(0.05)
             return False
         return True
@@ -114,13 +112,21 @@ class Postgres(Server):
         processes.start("server", command, user=user)
 
     def _ping(self) -> None:
-        psycopg.connect(self.url).close()
+        import psycopg  # here, or it would count as memory of every worker
+
+        try:
+            psycopg.connect(self.url).close()
+        except psycopg.OperationalError as error:
+            raise ConnectionError from error
 
     def version(self) -> str:
         return subprocess.check_output([self.programs / "postgres", "--version"], text=True).strip()
 
     def stored_bytes(self) -> int:
         """Tables, indexes and TOAST, compacted first so that dead rows do not count against the peer."""
+        import psycopg
+        from psycopg import sql
+
         with psycopg.connect(self.url, autocommit=True) as database:
             for schema, table in database.execute("SELECT schemaname, relname FROM pg_stat_user_tables").fetchall():
                 database.execute(sql.SQL("VACUUM FULL {}").format(sql.Identifier(schema, table)))

@@ -50,6 +50,6 @@ def standing_reason(earlier: str | None, later: str | None, *, wrote: bool) -> s
     return later or (None if wrote else earlier)
 
 
-def used_every_token(request: Mapping[str, Any], output_tokens: int) -> bool:
-    """vLLM gives the reason "tool_calls" for a call that the limit cut off, and may write `{}` for its arguments."""
-    return output_tokens > 0 and output_tokens in map(request.get, _TOKEN_LIMITS)
+def token_limits(request: Mapping[str, Any]) -> list[object]:
+    """vLLM gives the reason "tool_calls" for a call that one of these cut off, and may write `{}` for its arguments."""
+    return [request[name] for name in _TOKEN_LIMITS if request.get(name)]

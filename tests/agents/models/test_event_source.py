@@ -6,6 +6,7 @@ import random
 import ssl
 import subprocess
 import threading
+import tracemalloc
 from contextlib import contextmanager
 from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -17,7 +18,7 @@ from aiohttp import web
 
 from interlock import Message, ModelError
 from interlock.models import Anthropic, OpenAIChat, endpoint
-from interlock.models.event_source import events_of
+from interlock.models.event_source import EventSource
 from interlock.models.formats import plain_text
 
 STREAM = '\ufeffdata: {"a": "é🎉"}\n\n: a comment\n\nevent: ping\ndata: {}\n\nevent: x\ndata: 1\ndata:2\n\n\ndata: cut'
@@ -30,7 +31,10 @@ def test_events_are_the_same_wherever_a_read_ends(line_end):
     async def read(cuts):
         pieces = iter([*(data[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)), b""])
         content = SimpleNamespace(readany=lambda: asyncio.sleep(0, next(pieces)))
-        return [each async for some in events_of(SimpleNamespace(content=content, connection=None)) for each in some]
+        source, events = EventSource(SimpleNamespace(content=content, connection=None)), []
+        while not source.finished:
+            events += await source.read()
+        return events
 
     chance, places = random.Random(1), range(3, len(data))
     for cuts in ([], list(places), *(sorted(chance.sample(places, 6)) for _ in range(50))):
@@ -153,3 +157,31 @@ def test_a_redirect_is_followed_only_within_its_server_and_no_error_holds_a_quer
         assert "redirects to http://localhost:9;" in error_of(f"{url}/a")
         assert paths == ["/a/chat/completions", "/b"]
         assert "hunter2" not in error_of(f"{url}/garbled")
+
+
+def test_a_stream_that_waits_holds_neither_its_request_nor_what_it_has_read():
+    question, measured = [Message("user", "x" * 1_000_000)], threading.Event()
+    event = b'data: {"choices": [{"delta": {"content": "a"}}], "padding": "%s"}\n\n' % (b"x" * 500_000)
+
+    def answer(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+        handler.wfile.write(event)
+        assert measured.wait(20)
+
+    async def held(url):
+        stream = OpenAIChat("m", base_url=url).stream(question)
+        await endpoint.Endpoint.ready()
+        tracemalloc.start()
+        try:
+            assert await anext(stream) == "a"
+            waiting = asyncio.ensure_future(anext(stream))
+            await asyncio.sleep(0)
+            return tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+            measured.set()
+            with pytest.raises(ModelError):
+                await waiting
+
+    with serving(answer) as url:
+        assert asyncio.run(held(url)) < 400_000
