@@ -5,7 +5,7 @@ import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from ops.chaos_rig.record import Fact
+from ops.chaos_rig.record import CALLERS_LEASE, Fact
 
 FAILOVERS = ("failover", "forced_failover")
 _DEPLOYS = ("deploy", "rolling_deploy")
@@ -66,9 +66,19 @@ def judge(
     findings[CARDS] = sorted(without_card)
     findings[LEAKS] = leaks
     for doubt in (fact for fact in facts if fact.kind == "doubted"):
-        if next((strike.kind for strike in reversed(strikes) if strike.began <= doubt.at), None) in _DEPLOYS:
+        if _cause_of(doubt, by_order[doubt.order], strikes) in _DEPLOYS:
             findings[DOUBTS].append(f"order {doubt.order}")
     return findings
+
+
+def _cause_of(doubt: Fact, facts: list[Fact], strikes: list[Strike]) -> str | None:
+    """The latest fault, unless the call was a killed caller's: its lease may run out after the next fault has begun."""
+    earlier = [strike for strike in strikes if strike.began <= doubt.at]
+    if any(fact.way == "gate" for fact in facts) and any(
+        strike.kind == "kill_caller" and doubt.at <= strike.ended + CALLERS_LEASE + 1 for strike in earlier
+    ):
+        return "kill_caller"
+    return earlier[-1].kind if earlier else None
 
 
 def _judge_run(facts: list[Fact], ending: Ending, strikes: list[Strike]) -> dict[str, str]:

@@ -70,6 +70,13 @@ def test_a_call_in_doubt_after_a_crash_breaks_no_promise():
     assert exit_status(judge(facts, [DONE], [*during("deploy", began=1), *during("kill_worker")], set(), [])) == 0
 
 
+@pytest.mark.parametrize(("way", "at", "status"), [("gate", 13, 0), ("gate", 15, 1), ("mcp", 13, 1)])
+def test_a_deploy_is_not_blamed_for_the_lease_of_a_caller_that_was_killed_just_before(way, at, status):
+    facts = [Fact("ordered", 0, at=9, way=way), *CLEAN, Fact("answered", 0), Fact("doubted", 0, at=at)]
+    strikes = [Strike("kill_caller", 10, 10, 12), *during("deploy", began=12)]
+    assert exit_status(judge(facts, [DONE], strikes, set(), [])) == status
+
+
 def test_a_card_that_is_missing_or_still_offers_its_buttons_is_lost():
     def card(request, *more):
         return {"blocks": [{"type": "section", "text": {"type": "mrkdwn", "text": f"`{request}`"}}, *more]}
