@@ -39,6 +39,7 @@ class Services:
         self.in_hand: Counter[str] = Counter()  # slow work by whose it is, so that nobody's takes every slot
         self.scheduler = scheduler
         self.connection = stores = Connection(scheduler.runner)
+        scheduler.holdings.callback(stores.cold.close)
         if self.people.sign_in is not None:
             self.people.sign_in.use(stores)
         self.runs, self.sessions, self.vault = stores.runs, stores.sessions, stores.vault
@@ -70,7 +71,6 @@ class Services:
 
     async def disconnect(self) -> None:
         """Leaves the MCP servers, and ends those that this worker started."""
-        self.connection.cold.close()
         await asyncio.gather(self.mcp_pool.close(), *(server.disconnect() for server in self._mcp_servers))
 
     def listeners(self, run: Run, records: Sequence[Record]) -> list[str]:

@@ -8,6 +8,7 @@ import socket
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -44,6 +45,7 @@ class Scheduler:
         self._returning: set[asyncio.Task[None]] = set()
         self._taker = Taker(self.lanes, self.consumer, int(lease * 1000), set(), asyncio.Lock())
         self._alarms: dict[int, Mailbox] = {}
+        self.holdings = ExitStack()  # what its background work uses, closed once that has stopped
         self._loops: list[asyncio.Task[None]] = []
 
     @property
@@ -103,6 +105,7 @@ class Scheduler:
     async def close(self) -> None:
         await self.listener.leave()  # or a decision that was handed over meanwhile would wait out its lease
         await asyncio.gather(*map(stop_task, [*self._loops, *self._spawned]), self.listener.close())
+        self.holdings.close()
         if self._returning:
             await asyncio.wait(self._returning, timeout=TICK)
         await self.runner.close()

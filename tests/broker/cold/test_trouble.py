@@ -1,8 +1,10 @@
 """A store that is away, slow, full, damaged, moved or not the same one."""
 
+import asyncio
 import os
 import shutil
 import signal
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
@@ -208,3 +210,17 @@ def test_an_address_that_is_none_or_holds_a_secret_is_refused(typed, monkeypatch
         monkeypatch.setenv("INTERLOCK_COLD_STORE", typed)
         with pytest.raises(ConfigurationError, match="INTERLOCK_COLD_STORE"):
             App([Agent("ops", Clerk())], redis_url="memory://unused").worker().start()
+
+
+def test_a_worker_that_stops_reports_no_trouble_with_the_store(serve_real, folder):
+    @asynccontextmanager
+    async def slow_to_close():
+        yield
+        await asyncio.to_thread(until, lambda: failures(client) or not warm_keys(serve_real))
+
+    client = serve_real(clerk(), retention=folder.retention(cold_after=0.5), lifespan=slow_to_close)
+    run(client, "one")
+    all_cold(serve_real)
+    run(client, "two")
+    serve_real.stop()
+    assert (failures(client), warm_keys(serve_real)) == (0, [])
