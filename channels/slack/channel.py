@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from interlock.agents.channel import Channel, Deployment
 from interlock.agents.checks import import_extra, names
 from interlock.agents.people import SLACK_PREFIX
-from interlock.channels.messaging.app_checks import check_app
+from interlock.channels.messaging.chat_channel import ChatChannel
 from interlock.channels.slack.routing import Place, Route, Routing, channel_id, slack_id
 from interlock.schemas.decisions import Voter
 from interlock.schemas.errors import ConfigurationError
@@ -24,12 +23,14 @@ if TYPE_CHECKING:
 log = logging.getLogger("interlock.slack")
 
 
-class Slack(Channel):
+class Slack(ChatChannel[Routing]):
     """One workspace, which serves `tenants`. Requests go to the first of `routes` that matches, or else to `channel`.
 
     `agent` answers mentions and direct messages. `user_groups` maps approver groups to Slack user group ids.
     Tokens that are not given come from SLACK_BOT_TOKEN, SLACK_SIGNING_SECRET and SLACK_APP_TOKEN.
     """
+
+    _chat, _everyone = "Slack", "the workspace"
 
     def __init__(
         self,
@@ -47,10 +48,10 @@ class Slack(Channel):
         for module in ("slack_sdk", "aiohttp"):
             import_extra(module, extra="slack", needed_by="Slack")
         served = names("Slack.tenants", tenants)
-        self._routing = Routing(channel_id("Slack.channel", channel), tuple(routes), served, agent, {})
+        routing = Routing(channel_id("Slack.channel", channel), tuple(routes), served, agent, {})
         if not served:
             raise ValueError("Slack.tenants is empty, so it would serve nobody")
-        if not all(isinstance(route, Route) for route in self._routing.routes):
+        if not all(isinstance(route, Route) for route in routing.routes):
             raise TypeError('Slack.routes takes a list such as [Route("C0123ABCD", tool="deploy")]')
         hint = "it ends the address of the group's page"
         self._user_groups = {
@@ -58,21 +59,11 @@ class Slack(Channel):
             for group, id in (user_groups or {}).items()
         }
         self._given = {"BOT_TOKEN": bot_token, "SIGNING_SECRET": signing_secret, "APP_TOKEN": app_token}
-        self._name = name
-        self._attached: Deployment | None = None
-
-    @property
-    def name(self) -> str:
-        return self._name
+        super().__init__(name, routing)
 
     @property
     def has_app_token(self) -> bool:
         return bool(self._setting("APP_TOKEN"))
-
-    def attach(self, deployment: Deployment) -> None:
-        self._routing = self._routing.with_tools_of(deployment.agents).with_default_agent(deployment.agents)
-        check_app(deployment, self._routing, chat="Slack", everyone="the workspace")
-        self._attached = deployment
 
     def check(self) -> None:
         self._token("BOT_TOKEN", "xox", "the Bot User OAuth Token under OAuth & Permissions")
@@ -119,16 +110,6 @@ class Slack(Channel):
         if voter.channel not in ("slack", "") or not user.startswith(SLACK_PREFIX):
             return None
         return await self._workspace.voter(user.removeprefix(SLACK_PREFIX).upper(), approvers)
-
-    async def aclose(self) -> None:
-        if incoming := vars(self).pop("_incoming", None):
-            await incoming.close()
-
-    @property
-    def _deployment(self) -> Deployment:
-        if self._attached is None:
-            raise ConfigurationError("this Slack belongs to no app; pass it as App(..., channels=[slack])")
-        return self._attached
 
     @cached_property
     def _workspace(self) -> "Workspace":

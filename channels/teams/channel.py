@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from interlock.agents.channel import Channel, Deployment
 from interlock.agents.checks import import_extra, names
-from interlock.channels.messaging.app_checks import check_app
+from interlock.channels.messaging.chat_channel import ChatChannel
 from interlock.channels.teams.routing import Place, Route, Routing
 from interlock.channels.teams.settings import Settings
 from interlock.schemas.errors import ConfigurationError
@@ -25,12 +24,14 @@ log = logging.getLogger("interlock.teams")
 _NO_DOTENV = "PYTHON_DOTENV_DISABLED"
 
 
-class Teams(Channel):
+class Teams(ChatChannel[Routing]):
     """One bot in one Entra tenant. Requests go to the first of `routes` that matches, or else to `channel`.
 
     `channel` is for the first of `tenants`, and each other needs a route. `agent` answers mentions and direct messages.
     What is not given of the bot's registration comes from TEAMS_CLIENT_ID, TEAMS_CLIENT_SECRET and TEAMS_TENANT_ID.
     """
+
+    _chat, _everyone = "Teams", "the organisation"
 
     def __init__(
         self,
@@ -45,19 +46,9 @@ class Teams(Channel):
         name: str = "teams",
     ) -> None:
         _import_sdk()
-        self._routing = Routing.of(channel, routes, names("Teams.tenants", tenants), agent)
+        routing = Routing.of(channel, routes, names("Teams.tenants", tenants), agent)
         self._given = client_id, tenant_id, client_secret
-        self._name = name
-        self._deployment: Deployment | None = None
-
-    @property
-    def name(self) -> str:
-        return self._name
-
-    def attach(self, deployment: Deployment) -> None:
-        self._routing = self._routing.with_tools_of(deployment.agents).with_default_agent(deployment.agents)
-        check_app(deployment, self._routing, chat="Teams", everyone="the organisation")
-        self._deployment = deployment
+        super().__init__(name, routing)
 
     def check(self) -> None:
         Settings.read(*self._given)
@@ -68,7 +59,7 @@ class Teams(Channel):
     async def deliver(self, notice: Notice, notes: dict[str, str]) -> None:
         from interlock.channels.teams.outgoing import Outgoing
 
-        await Outgoing(self._connector, self._routing, self._app, notice, notes).deliver()
+        await Outgoing(self._connector, self._routing, self._deployment, notice, notes).deliver()
 
     async def handle_activity(self, body: bytes, headers: Mapping[str, str]) -> tuple[int, dict[str, str], bytes]:
         """Answers a POST from Teams: 401 unless its token is for this bot, and it comes from this Entra tenant."""
@@ -78,16 +69,6 @@ class Teams(Channel):
             log.error("refused an activity: %s", error)
             return 401, {}, b""
         return await incoming.respond(body, headers.get("authorization", ""))
-
-    async def aclose(self) -> None:
-        if incoming := vars(self).pop("_incoming", None):
-            await incoming.close()
-
-    @property
-    def _app(self) -> Deployment:
-        if self._deployment is None:
-            raise ConfigurationError("this Teams belongs to no app; pass it as App(..., channels=[teams])")
-        return self._deployment
 
     @cached_property
     def _connector(self) -> "Connector":
@@ -99,7 +80,7 @@ class Teams(Channel):
     def _incoming(self) -> "Incoming":
         from interlock.channels.teams.incoming import Incoming
 
-        return Incoming(self._connector, self._routing, self._app)
+        return Incoming(self._connector, self._routing, self._deployment)
 
 
 def _import_sdk() -> None:
