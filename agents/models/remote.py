@@ -190,7 +190,7 @@ class RemoteModel:
                             if decoded is None or decoded.get("type") in _LAST_EVENTS:
                                 await source.finish()
                                 break
-                        decoded = None
+                        decoded = None  # not held while the next is awaited
                     reply = self._reply(assembly.body(), limits, prompt.tools, used)
                 except UNREADABLE as error:
                     raise _Unreadable(error, garbled=True) from None
