@@ -35,9 +35,10 @@ def test_questions_are_answered_by_type_number_and_pipe(served, client):
 
     assert "whole number" in error_line(served("answer", asked(), "many"))
     assert served("answer", asked(), " 41 ").returncode == 0
+    second = asked()
     drawn = served("show", run_id).stdout
     assert "option 2" in drawn
-    assert f"interlock answer {asked()} VALUE" in drawn
+    assert f"interlock answer {second} VALUE" in drawn
     assert served("answer", asked(), "2").returncode == 0
     refused = served("answer", asked(), "pin-9876")
     assert refused.returncode == 2
