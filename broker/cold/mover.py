@@ -1,6 +1,6 @@
 """Moving a shelf's oldest items: read them, write a pack, read it back, and only then delete them from Redis."""
 
-import asyncio
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from interlock.broker.cold.keeper import Keeper
@@ -36,6 +36,7 @@ class Mover:
         if items:
             pack = await keeper.write(self._objects, self._packing, shelf)
             rows = [(each.id, each.tenant, each.at, stamp) for each, stamp in zip(items, self._stamps, strict=True)]
+            rows.sort(key=itemgetter(1))  # so that a tenant's counts are rewritten in one call, not in each
             for at in range(0, len(rows), _AT_ONCE):
                 await keeper.call("move_items", pack=pack.number, shelf=shelf, items=rows[at : at + _AT_ONCE])
         is_large = len(items) < FULL and self._is_full()
@@ -47,22 +48,21 @@ class Mover:
     async def _gather(self) -> None:
         (name, after, keep), now, seen = self._shelf, self._runner.now(self._partition), set()
         query = {"shelf": name, "from": now - keep if keep else 0, "to": now - (after or 0)}
-        skip, count = 0, 4  # few at first, since they may be large
+        skip = 0
         while not self._is_full():
-            flat = await self._runner.call("read_shelf", self._partition, query | {"skip": skip, "count": count})
-            if not flat:
+            count = min(_AT_ONCE, FULL - len(self._packing.items))
+            page = await self._runner.call("read_items", self._partition, query | {"skip": skip, "count": count})
+            if not page:
                 return
-            times = {member.decode(): int(at) for member, at in zip(flat[::2], flat[1::2], strict=True)}
-            members = [member for member in times if member not in seen]
-            seen.update(members)
-            inputs = [dict(zip(("id", "tenant"), member.split(" ", 1), strict=False)) for member in members]
-            replies = await asyncio.gather(*(self._runner.call("read_item", self._partition, each) for each in inputs))
-            for member, input, reply in zip(members, inputs, replies, strict=True):
-                if not reply:
+            skip += len(page)
+            for id, *item in page:
+                if id in seen or self._is_full():
+                    continue
+                seen.add(id)
+                if item:
+                    await self._add(id.decode(), *item)
+                else:
                     self._stuck += 1
-                elif not self._is_full():
-                    await self._add(input["id"], times[member], *reply)
-            skip, count = skip + count, min(4 * count, _AT_ONCE)
 
     async def _add(
         self, id: str, at: int, stamp: bytes, owner: bytes, members: list[bytes], head: list[bytes], roles: list[Any]
@@ -86,7 +86,7 @@ class Mover:
     async def _rest(self, id: str, tenant: str, role: str, start: dict[str, str]) -> list[bytes]:
         flat, input = [], {"id": id, "tenant": tenant, "role": role}
         while True:
-            page, cursor = await self._runner.call("read_item", self._partition, input | start)
+            page, cursor = await self._runner.call("read_on", self._partition, input | start)
             flat += page
             if not cursor:
                 return flat

@@ -19,8 +19,12 @@ local function recount(pack, group, change)
   local term, rest = string.match(group, '^([^\t]*)\t(.*)$')
   local list, field = key.cold_list(term), rest .. whole(pack - pack % PACKS_A_FIELD)
   local counts, name = redis.call('HGET', list, field) or '', ' ' .. whole(pack % PACKS_A_FIELD) .. ':'
-  local count = tonumber(string.match(counts, name .. '(%d+)') or 0) + change
-  counts = string.gsub(counts, name .. '%d+', '') .. (count > 0 and name .. whole(count) or '')
+  -- A plain search, since a pattern would be tried at each character.
+  local from, to = string.find(counts, name, 1, true)
+  local before, after = 0, ''
+  if from then before, after = string.match(counts, '^(%d+)(.*)', to + 1) end
+  local count = before + change
+  counts = string.sub(counts, 1, (from or 0) - 1) .. (count > 0 and name .. whole(count) or '') .. after
   if counts == '' then redis.call('HDEL', list, field) else redis.call('HSET', list, field, counts) end
 end
 
