@@ -81,16 +81,16 @@ class Watchdog:
 
     def _stand_in(self) -> None:
         if self.stalled_for >= self._scheduler.lease / _LOOKS_PER_LEASE:
-            client_loop().start(self._renew())
+            self._runner = self._runner or ScriptRunner(self._scheduler.runner.address)
+            client_loop().start(self._renew(self._runner))
         if self.stalled_for >= 2 * self._pause:
             self._warn(*self._culprits.current())
 
-    async def _renew(self) -> None:
+    async def _renew(self, runner: ScriptRunner) -> None:
         """Redis's troubles are left for the worker's own runner to report."""
-        self._runner = self._runner or ScriptRunner(self._scheduler.runner.address)
         with suppress(TimeoutError):
             async with asyncio.timeout(self._scheduler.lease):
-                await asyncio.gather(*self._scheduler.renewals_over(self._runner), return_exceptions=True)
+                await asyncio.gather(*self._scheduler.renewals_over(runner), return_exceptions=True)
 
     def _warn(self, who: str, where: str) -> None:
         if time.monotonic() - self._warned_at.get(where, -math.inf) >= _WARN_EVERY:

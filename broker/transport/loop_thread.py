@@ -6,7 +6,6 @@ import os
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Coroutine, Iterator
 from concurrent.futures import Future
-from functools import cache
 from typing import Any, TypeVar
 
 import uvloop
@@ -74,10 +73,20 @@ async def _close(items: AsyncGenerator[T, None]) -> None:
     await items.aclose()
 
 
-@cache
-def client_loop() -> LoopThread:
-    """Shared by all sync clients. No user code runs on it, so a tool may call a client without deadlock."""
-    return LoopThread("interlock-client")
+class _SharedLoop:
+    def __init__(self) -> None:
+        self._forget()
+        os.register_at_fork(after_in_child=self._forget)
+
+    def __call__(self) -> LoopThread:
+        with self._lock:  # or threads that come first together would each start one
+            self._loop = self._loop or LoopThread("interlock-client")
+            return self._loop
+
+    def _forget(self) -> None:
+        self._lock = threading.Lock()
+        self._loop: LoopThread | None = None
 
 
-os.register_at_fork(after_in_child=client_loop.cache_clear)
+# For all sync clients. No user code runs on it, so a tool may call a client without deadlock.
+client_loop = _SharedLoop()
