@@ -73,24 +73,34 @@ _threads = _Threads()
 os.register_at_fork(after_in_child=_threads.__init__)  # type: ignore[misc]
 
 
+class _ExitsAsErrors:
+    """Around users' code, where `sys.exit()` or a cancellation that nobody asked for is an error like any other."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if error is None or isinstance(error, Exception | GeneratorExit | Unwind):
+            return
+        if isinstance(error, BaseExceptionGroup) and error.subgroup(Unwind):  # from a task group
+            return
+        task = asyncio.current_task()
+        if not (isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling()):
+            raise RuntimeError(describe_error(error)) from error
+
+
+EXITS_AS_ERRORS = _ExitsAsErrors()
+
+
 async def call_user(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Awaits an async function, and runs any other in a thread. `sys.exit()` in one is an error like any other."""
-    try:
+    """Awaits an async function, and runs any other in a thread."""
+    with EXITS_AS_ERRORS:
         code = getattr(fn, "__code__", None)  # a short way to the usual answer
         if (type(code) is CodeType and code.co_flags & inspect.CO_COROUTINE) or inspect.iscoroutinefunction(fn):
             return await fn(*args, **kwargs)
         context = contextvars.copy_context()
         result = await asyncio.wrap_future(_threads.submit(lambda: context.run(fn, *args, **kwargs)))
         return await result if inspect.isawaitable(result) else result
-    except (Exception, GeneratorExit, Unwind):
-        raise
-    except BaseException as error:
-        if isinstance(error, BaseExceptionGroup) and error.subgroup(Unwind):  # from a task group
-            raise
-        task = asyncio.current_task()
-        if isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling():
-            raise
-        raise RuntimeError(describe_error(error)) from error
 
 
 async def call_within(seconds: float, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

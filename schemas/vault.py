@@ -6,15 +6,17 @@ import hmac
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from cryptography.fernet import Fernet, InvalidToken
 
 from interlock.schemas.codec import canonical, encode
 from interlock.schemas.errors import ConfigurationError
 from interlock.schemas.keyring import key_name, keys_from_environment, named
 from interlock.schemas.text import unquoted
+
+if TYPE_CHECKING:
+    from cryptography.fernet import Fernet
 
 MIN_KEY_LENGTH = 16
 SET_A_SECRET_KEY = "set INTERLOCK_SECRET_KEY to the output of `openssl rand -hex 32`, the same on workers and clients"
@@ -40,10 +42,7 @@ class Vault:
             )
         self.name = key_name(key) if key else ""
         self._key = (key or "").encode()
-        self._fernets = {
-            name: Fernet(base64.urlsafe_b64encode(hashlib.sha256(each.encode()).digest()))
-            for name, each in named([key, *fallbacks]).items()
-        }
+        self._fernets = {name: _fernet(each) for name, each in named([key, *fallbacks]).items()}
 
     @classmethod
     def for_url(cls, url: str) -> "Vault":
@@ -76,6 +75,8 @@ class Vault:
     def open(self, sealed: str) -> Any:
         if sealed.startswith(_PLAIN):
             return msgspec.json.decode(sealed.removeprefix(_PLAIN))
+        from cryptography.fernet import InvalidToken
+
         name, _, token = sealed.rpartition(":")
         for fernet in (fernet for each, fernet in self._fernets.items() if name in ("", each)):
             with suppress(InvalidToken):
@@ -90,6 +91,12 @@ class Vault:
         except MissingKeyError as missing:
             return missing
         return None
+
+
+def _fernet(key: str) -> "Fernet":
+    from cryptography.fernet import Fernet  # 7 MB, which a process without a key can do without
+
+    return Fernet(base64.urlsafe_b64encode(hashlib.sha256(key.encode()).digest()))
 
 
 _PROCESS_KEY = os.urandom(32).hex()

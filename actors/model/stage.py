@@ -145,7 +145,7 @@ async def _ask(job: Job, llm: LLM, question: Question, meter: Meter) -> object:
                 try:
                     if (stream := getattr(llm, "stream", None)) and may_stream(job) and not question.summarises:
                         broadcast = Broadcast(job)
-                        meter.reply = await call_user(broadcast.collect, stream(messages, **given))
+                        meter.reply = await broadcast.collect(stream(messages, **given))
                     else:
                         meter.reply = await call_user(llm.chat, messages, **given)
                 finally:

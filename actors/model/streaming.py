@@ -1,14 +1,15 @@
 """Passing a model's text to a run's followers while it is being written."""
 
 import asyncio
+import contextvars
 import time
 from collections.abc import AsyncIterator
 
 from interlock.actors.gates.replies import setting_of
 from interlock.actors.runtime.job import Job
+from interlock.agents.callbacks import EXITS_AS_ERRORS
 from interlock.agents.pieces import SecretMasking, Sieve, checks_in_pieces
-from interlock.broker.transport.listener import Mailbox
-from interlock.models.ticks import until_tick
+from interlock.models.ticks import Tick, at_tick
 from interlock.schemas.events import Delta
 from interlock.schemas.ids import new_token
 from interlock.schemas.limits import MAX_REPLY_BYTES, check_size
@@ -35,6 +36,8 @@ def _sieve_of(job: Job) -> Sieve | None:
 
 
 class Broadcast:
+    """Between two sendings it has no task, since a worker may hold thousands."""
+
     def __init__(self, job: Job) -> None:
         self._job = job
         self._attempt = new_token()
@@ -45,50 +48,65 @@ class Broadcast:
         self._shown: list[str] = []
         self._shown_size = 0
         self._followers: bytes | None = None
-        self._finished = False
-        self._whole = False
-        self._alarm = Mailbox()
+        self._repeated = 0.0
+        self._context = contextvars.copy_context()
+        self._sending: asyncio.Task[None] | None = None
+        self._tick: Tick | None = None
 
     async def collect(self, stream: AsyncIterator[object]) -> object:
         """Returns the stream's last item, which is the whole reply."""
-        sender, reply = None, None
+        reply = None
         try:
-            async for item in stream:
-                if isinstance(item, str):
-                    self._written.append(storable(item))
-                    self.size += len(item)
-                    check_size("the model's reply", self.size, MAX_REPLY_BYTES)
-                    sender = sender or asyncio.create_task(self._send_all())
-                else:
-                    reply = item
-            text = "".join(self._written)
-            reply = LLMResponse(content=text) if reply is None else reply
-            # If the reply holds more than was streamed, what is held back may be half of something.
-            self._finished, self._whole = True, getattr(reply, "content", None) == text
-            self._alarm.put(b"")
-            if sender is not None:
-                await sender
+            with EXITS_AS_ERRORS:
+                async for item in stream:
+                    if isinstance(item, str):
+                        self._add(item)
+                    else:
+                        reply = item
+                text = "".join(self._written)
+                reply = LLMResponse(content=text) if reply is None else reply
+                if self._sending is not None:
+                    await self._sending
+                self._stop()
+                if self._written:
+                    # If the reply holds more than was streamed, what is held back may be half of something.
+                    await self._pass_on(last=getattr(reply, "content", None) == text)
         finally:
-            if sender is not None:
-                sender.cancel()
+            self._stop()
         return reply
 
-    async def _send_all(self) -> None:
-        repeated = time.monotonic()
-        while True:
-            last, pieces = self._finished, self._written[self._taken :]
-            self._taken = len(self._written)
-            if self._sieve is not None:
-                pieces = [await self._sieve.add("".join(pieces), last=self._whole)]
-            # Redis sees no new follower when one joins through a client that has followed before, and notices get lost.
-            repeat = time.monotonic() - repeated >= max(_REPEAT_EVERY, self._shown_size / _REPEATED_CHARACTERS_A_SECOND)
-            if repeat:
-                repeated = time.monotonic()
-            await self._show(pieces, repeat=repeat)
-            if last:
-                return
-            if not self._finished:
-                await self._alarm.take(_WITHOUT_FOLLOWERS if self._followers == b"" else until_tick(_AFTER_READING))
+    def _add(self, piece: str) -> None:
+        self._written.append(storable(piece))
+        self.size += len(piece)
+        check_size("the model's reply", self.size, MAX_REPLY_BYTES)
+        if len(self._written) == 1:
+            self._repeated = time.monotonic()
+            self._start_sending()
+
+    def _start_sending(self) -> None:
+        self._sending = asyncio.create_task(self._send_and_rest(), context=self._context)
+
+    def _stop(self) -> None:
+        if self._sending is not None:
+            self._sending.cancel()
+        if self._tick is not None:
+            self._tick.pop(self._start_sending, None)
+
+    async def _send_and_rest(self) -> None:
+        """A failure stays in its task, for `collect` to raise."""
+        await self._pass_on(last=False)
+        rest = _WITHOUT_FOLLOWERS if self._followers == b"" else 0
+        self._sending, self._tick = None, at_tick(self._start_sending, after=rest, offset=_AFTER_READING)
+
+    async def _pass_on(self, *, last: bool) -> None:
+        pieces, self._taken = self._written[self._taken :], len(self._written)
+        if self._sieve is not None:
+            pieces = [await self._sieve.add("".join(pieces), last=last)]
+        # Redis sees no new follower when one joins through a client that has followed before, and notices get lost.
+        pause = max(_REPEAT_EVERY, self._shown_size / _REPEATED_CHARACTERS_A_SECOND)
+        if repeat := time.monotonic() - self._repeated >= pause:
+            self._repeated = time.monotonic()
+        await self._show(pieces, repeat=repeat)
 
     async def _show(self, pieces: list[str], *, repeat: bool) -> None:
         start, followers, text = self._shown_size, self._followers, "".join(pieces)

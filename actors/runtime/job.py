@@ -28,6 +28,8 @@ log = logging.getLogger("interlock.worker")
 
 T = TypeVar("T")
 
+_NO_TOOLS = frozenset[str]()
+
 
 class Finding(NamedTuple):
     """The gates' ruling, and for a cleared call the very values and tool that its digest covers."""
@@ -71,7 +73,7 @@ class Job:
         self.begun: Begun | None = None
         self.next: Job | None = None  # the next step, to be done once this one's handler has returned
         self.findings: dict[int, Finding] = {}  # what the gates made of the turn that this very job opens
-        self.read: frozenset[str] = frozenset()  # tools whose results the model read for that turn
+        self.read: frozenset[str] = _NO_TOOLS  # tools whose results the model read for that turn
         self._dispatch = dispatch
         self._error_told = False
         self.answers: dict[object, Answer] = {}

@@ -17,7 +17,6 @@ from interlock.agents.callbacks import call_within, describe_error
 from interlock.agents.checks import check_number, import_extra
 from interlock.models.clients import ClientPerLoop
 from interlock.models.credentials import checked_key, masked, may_have_key
-from interlock.models.prices import load_price_list
 from interlock.models.quirks.failures import Rejection, retry_after
 from interlock.schemas.codec import UNREADABLE
 from interlock.schemas.errors import ConfigurationError, ModelError
@@ -34,6 +33,7 @@ _LONGEST_REASON = 1000
 _PATH_OF_A_CALL = re.compile(r"(/chat/completions|/responses|/messages)?/*$")
 _SECRET_IN_A_URL = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\w[\w.-]*=[^\s'\"]*")  # a login, or a query
 _MOST_REDIRECTS = 3
+_TO_CONNECT = 10
 _AZURE = re.compile(r"\.azure\.(com|us|cn)$|\.azure-api\.net$")
 
 
@@ -65,7 +65,6 @@ def _load() -> ssl.SSLContext:
     import aiohttp  # noqa: F401
     import truststore
 
-    load_price_list()
     given = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")
     return ssl.create_default_context() if given else truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
@@ -153,22 +152,12 @@ class Endpoint:
 
     async def post(self, path: str, body: bytes, key: str) -> "ClientResponse":
         """Raises `Rejection`, or a `connection_error`."""
-        import aiohttp
-
         headers = self._usual | self._headers
         if key and "authorization" not in map(str.lower, self._headers):
             headers["Authorization"] = f"Bearer {key}"
         if key and self._is_azure and not key.startswith("eyJ"):  # a token of Entra's is a JWT, and no key
             headers["api-key"] = key
-        session: ClientSession = await _SESSIONS.get()
-        post = partial(
-            session.post,
-            data=body,
-            headers=headers,
-            proxy=_proxy_for(self.url),
-            timeout=aiohttp.ClientTimeout(connect=min(self._timeout or 10, 10), sock_read=self._timeout),
-            allow_redirects=False,  # aiohttp would give another server every key that is not in `Authorization`
-        )
+        post = partial(self._send, await _SESSIONS.get(), data=body, headers=headers)
         response = await post(self.url + self._provider.version_path + path, params=self._query)
         for _ in range(_MOST_REDIRECTS):
             if response.status not in (307, 308) or "Location" not in response.headers:
@@ -188,6 +177,25 @@ class Endpoint:
             said = said.get("error", said) if isinstance(said, dict) and self._provider.name == "openai" else said
             raise Rejection(response.status, said or response.reason, retry_after(response.headers))
         return response
+
+    async def _send(self, session: "ClientSession", url: Any, **request: Any) -> "ClientResponse":
+        import aiohttp
+
+        to_connect = min(self._timeout or _TO_CONNECT, _TO_CONNECT)
+        try:
+            # aiohttp's wait for an answer begins once all is written, which is never if the server does not read.
+            async with asyncio.timeout(self._timeout and self._timeout + to_connect + 1) as limit:
+                return await session.post(
+                    url,
+                    proxy=_proxy_for(self.url),
+                    timeout=aiohttp.ClientTimeout(connect=to_connect, sock_read=self._timeout),
+                    allow_redirects=False,  # aiohttp would give another server every key that is not in `Authorization`
+                    **request,
+                )
+        except TimeoutError:
+            if limit.expired():
+                raise aiohttp.ServerTimeoutError("the server does not read the request") from None
+            raise
 
     @staticmethod
     async def ready() -> None:

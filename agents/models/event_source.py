@@ -5,10 +5,11 @@ import os
 import re
 import socket
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from interlock.models.endpoint import connection_error
-from interlock.models.ticks import until_tick
+from interlock.models.ticks import at_tick
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse
@@ -52,10 +53,10 @@ class EventSource:
 
     async def finish(self) -> None:
         """Reading to the end frees the connection for another call."""
-        self.finished = True
-        with suppress(TimeoutError, connection_error()):
-            async with asyncio.timeout(1):
-                await self._response.content.read()
+        if not self._response.content.is_eof():
+            with suppress(TimeoutError, connection_error()):
+                async with asyncio.timeout(1):
+                    await self._response.content.read()
 
 
 def _data_of(event: bytes) -> bytes:
@@ -74,7 +75,7 @@ def _rest(response: "ClientResponse") -> None:
     """
     if _CAN_REST and (transport := response.connection and response.connection.transport):
         _wake_at(transport, _BULK)
-        asyncio.get_running_loop().call_later(until_tick(), _wake_at, transport, 1)
+        at_tick(partial(_wake_at, transport, 1))
 
 
 def _wake_at(transport: asyncio.Transport, size: int) -> None:

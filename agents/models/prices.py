@@ -1,10 +1,14 @@
 """What a model call cost."""
 
+import asyncio
 from dataclasses import KW_ONLY, asdict, dataclass
+from functools import cache
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from interlock.agents.checks import check_number
+from interlock.models.credentials import is_loopback
 from interlock.schemas.messages import Usage
 
 
@@ -40,8 +44,8 @@ class Metered(Struct, kw_only=True):
     speed: str | None = None
 
 
-def load_price_list() -> None:
-    """The first look-up is too slow for an event loop."""
+@cache
+def _load_price_list() -> None:
     Tariff("gpt-4o", "https://api.openai.com/v1", None).usage(Metered(input=1, output=1))
 
 
@@ -54,7 +58,13 @@ class Tariff:
         self.model = model
         self._base_url = base_url
         self._price = price
+        self._may_be_listed = price is None and not is_loopback(urlsplit(base_url).hostname or "")
         self._unlisted: set[str] = set()
+
+    async def ready(self) -> None:
+        """The first look-up is too slow for an event loop."""
+        if self._may_be_listed and not _load_price_list.cache_info().currsize:
+            await asyncio.to_thread(_load_price_list)
 
     def usage(self, metered: Metered) -> Usage:
         return Usage(
@@ -69,7 +79,7 @@ class Tariff:
         if not (metered.input or metered.output):  # a bare total cannot be priced
             return metered.cost
         if (price := self._price) is None:
-            return self._listed(metered) if metered.cost is None else metered.cost
+            return self._listed(metered) if metered.cost is None and self._may_be_listed else metered.cost
         fresh = max(0, metered.input - metered.cache_read - metered.cache_write)
         return (
             fresh * price.input

@@ -74,6 +74,8 @@ async def _close(items: AsyncGenerator[T, None]) -> None:
 
 
 class _SharedLoop:
+    _loop: LoopThread | None
+
     def __init__(self) -> None:
         self._forget()
         os.register_at_fork(after_in_child=self._forget)
@@ -85,7 +87,7 @@ class _SharedLoop:
 
     def _forget(self) -> None:
         self._lock = threading.Lock()
-        self._loop: LoopThread | None = None
+        self._loop = None
 
 
 # For all sync clients. No user code runs on it, so a tool may call a client without deadlock.

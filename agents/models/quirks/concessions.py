@@ -138,16 +138,18 @@ class Bargain:
         messages = list(_history(wanted.messages, made, has_tools=bool(tools)))
         ordered = alternating(messages if dialect.results_hold_files else files_after_results(messages))
         constrained = Concession.NO_OUTPUT_SCHEMA not in made and (dialect.constrains_answers_only or not tools)
+        options = {
+            name: value
+            for name, value in wanted.options.items()
+            if (tools or name not in _ONLY_WITH_TOOLS) and not _OPTIONS.get(name, _NONE) & made
+        }
+        # A call holds its prompt for as long as it lasts, so that shares what is unchanged.
         return Prompt(
-            options={
-                name: value
-                for name, value in wanted.options.items()
-                if (tools or name not in _ONLY_WITH_TOOLS) and not _OPTIONS.get(name, _NONE) & made
-            },
+            options=wanted.options if len(options) == len(wanted.options) else options,
             # Several APIs and many templates take one system prompt, and only at the start.
             system="\n\n".join(each.content for each in messages if each.role == "system" and each.content.strip()),
             messages=list(replayable(ordered, _SHORT_ID if Concession.SHORT_IDS in made else dialect.valid_id)),
-            tools=tools,
+            tools=wanted.tools if tools == list(wanted.tools) else tools,
             output_schema=self._strict(wanted.output_schema) if wanted.output_schema and constrained else None,
             stream=wanted.stream and Concession.NO_STREAM not in made,
         )
