@@ -90,7 +90,7 @@ class Broadcast:
         if self._sending is not None:
             self._sending.cancel()
         if self._tick is not None:
-            self._tick.pop(self._start_sending, None)
+            self._tick.cancel(self._start_sending)
 
     async def _send_and_rest(self) -> None:
         """A failure stays in its task, for `collect` to raise."""

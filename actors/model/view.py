@@ -21,7 +21,7 @@ _BEFORE_A_SUMMARY = "[A summary of the conversation so far, in place of its mess
 _WITHHELD = "(Left out, since the provider refused this turn.)"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Conversation:
     """`messages` follow the summary. `places` has for each what a summary covers if it ends with that message."""
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from interlock.broker.queue.scheduler import Scheduler
 from interlock.broker.stores.runs import RunStore
+from interlock.models.ticks import at_tick
 from interlock.schemas.errors import InterlockError
 
 # The news can overtake the step that it concerns.
@@ -38,7 +39,7 @@ class EndedRuns:
                 del self._watchers[run_id]
 
     def timeout(self, run_id: str, seconds: float) -> "_Timeout":
-        """`asyncio.timeout`, which also cuts its block short, with `RunEnded`, when the run ends."""
+        """`asyncio.timeout` to the next tick, which also cuts its block short, with `RunEnded`, when the run ends."""
         return _Timeout(self, run_id, seconds)
 
     def _on_notice(self, run_id: bytes) -> None:
@@ -64,17 +65,20 @@ class EndedRuns:
 
 
 class _Timeout:
-    __slots__ = ("_ended", "_limit", "_run_id", "_runs")
+    __slots__ = ("_ended", "_limit", "_run_id", "_runs", "_seconds", "_tick")
 
     def __init__(self, runs: EndedRuns, run_id: str, seconds: float) -> None:
-        self._runs, self._run_id, self._limit, self._ended = runs, run_id, asyncio.timeout(seconds), False
+        self._runs, self._run_id, self._seconds = runs, run_id, seconds
+        self._limit, self._ended = asyncio.timeout(None), False
 
     async def __aenter__(self) -> None:
         await self._limit.__aenter__()
-        self._runs.watch(self._run_id, self._expire)
+        self._tick = at_tick(self._expire, after=self._seconds)
+        self._runs.watch(self._run_id, self._end)
 
     async def __aexit__(self, *failure: Any) -> None:
-        self._runs.unwatch(self._run_id, self._expire)
+        self._tick.cancel(self._expire)
+        self._runs.unwatch(self._run_id, self._end)
         try:
             await self._limit.__aexit__(*failure)
         except TimeoutError:
@@ -82,7 +86,10 @@ class _Timeout:
                 raise RunEnded from None
             raise
 
-    def _expire(self) -> None:
+    def _end(self) -> None:
         self._ended = True
+        self._expire()
+
+    def _expire(self) -> None:
         if not self._limit.expired():
             self._limit.reschedule(0)

@@ -72,10 +72,10 @@ def _load() -> ssl.SSLContext:
 def _connect() -> "ClientSession":
     import aiohttp
 
+    from interlock.models.connector import Connector
+
     # The cap on connections is the worker's concurrency.
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, ssl=_load()), cookie_jar=aiohttp.DummyCookieJar()
-    )
+    return aiohttp.ClientSession(connector=Connector(limit=0, ssl=_load()), cookie_jar=aiohttp.DummyCookieJar())
 
 
 @lru_cache(1024)
