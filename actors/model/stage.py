@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import structs
@@ -36,7 +37,7 @@ from interlock.schemas.errors import (
     ToolServerError,
 )
 from interlock.schemas.limits import MAX_BUSY_SECONDS, MAX_MODEL_ATTEMPTS, MAX_RETRY_AFTER, MODEL_TIMEOUT
-from interlock.schemas.messages import LLMResponse, Usage, tools_answered_in
+from interlock.schemas.messages import LLMResponse, Message, Usage, tools_answered_in
 from interlock.schemas.run import Limits
 from interlock.schemas.steps import addressed
 from interlock.schemas.summaries import REFUSED
@@ -95,7 +96,7 @@ async def _call(job: Job, llm: LLM) -> None:
     messages = await job.services.files.loaded(job.run, question.messages)
     try:
         with spans.chat(llm) if (spans := tracing()) else UNTRACED as span:
-            reply, refused = checked_reply(await _ask(job, llm, question._replace(messages=messages), meter))
+            reply, refused = checked_reply(await _ask(job, llm, question, messages, meter))
             if span and reply.usage:
                 span.used(reply.usage)
     except (RunEnded, TimeoutError):
@@ -134,20 +135,18 @@ async def _take_or_discard(
         await job.end(halt.ending, lambda change: turns.discard_reply(change, reply.usage))
 
 
-async def _ask(job: Job, llm: LLM, question: Question, meter: Meter) -> object:
+async def _ask(job: Job, llm: LLM, question: Question, messages: Sequence[Message], meter: Meter) -> object:
+    """`messages` are the question's, with their files loaded."""
     left, broadcast = budget.seconds_left(job.run, job.limits, job.now), None
-    messages, given = question.messages, dict[str, Any](tools=question.tools)
-    if job.agent.typed_output and not question.summarises and takes_output_schema(type(llm)):
-        given["output_schema"] = job.agent.typed_output.schema
     async with job.services.ended_runs.timeout(job.run.id, MODEL_TIMEOUT if left is None else min(left, MODEL_TIMEOUT)):
         try:
             with meter:
                 try:
                     if (stream := getattr(llm, "stream", None)) and may_stream(job) and not question.summarises:
                         broadcast = Broadcast(job)
-                        meter.reply = await broadcast.collect(stream(messages, **given))
+                        meter.reply = await broadcast.collect(stream(messages, **_given(job, llm, question)))
                     else:
-                        meter.reply = await call_user(llm.chat, messages, **given)
+                        meter.reply = await call_user(llm.chat, messages, **_given(job, llm, question))
                 finally:
                     meter.received = meter.received or (broadcast.size if broadcast else 0)
         except InterlockError:
@@ -158,6 +157,12 @@ async def _ask(job: Job, llm: LLM, question: Question, meter: Meter) -> object:
             log_failure("the model's adapter raised", error, messages=False)
             raise ModelError(describe_error(error)) from error
     return meter.reply
+
+
+def _given(job: Job, llm: LLM, question: Question) -> dict[str, Any]:
+    if job.agent.typed_output and not question.summarises and takes_output_schema(type(llm)):
+        return {"tools": question.tools, "output_schema": job.agent.typed_output.schema}
+    return {"tools": question.tools}
 
 
 async def _refusal(job: Job, error: RefusalError) -> Ending:

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import Context
 from typing import Any
 
 from interlock.actors.runtime.ended_runs import EndedRuns
@@ -26,6 +27,8 @@ from interlock.schemas.journal import Chain, Record
 from interlock.schemas.notices import NoticeKind, notice_kind
 from interlock.schemas.run import Op, Run
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Send, Step, lane
+
+_NO_CONTEXT = Context()  # or a task would hold that of the step which started it
 
 
 class Services:
@@ -109,7 +112,7 @@ class Services:
         """Starts a task that a stopping worker waits for."""
         task = asyncio.create_task(work)
         self.tasks.add(task)
-        task.add_done_callback(self.tasks.discard)
+        task.add_done_callback(self.tasks.discard, context=_NO_CONTEXT)
         return task
 
 

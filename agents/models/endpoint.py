@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from importlib.util import find_spec
+from io import BytesIO
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
@@ -15,12 +16,13 @@ import msgspec
 
 from interlock.agents.callbacks import call_within, describe_error
 from interlock.agents.checks import check_number, import_extra
+from interlock.models.body import Body, silence
 from interlock.models.clients import ClientPerLoop
 from interlock.models.credentials import checked_key, masked, may_have_key
 from interlock.models.quirks.failures import Rejection, retry_after
 from interlock.schemas.codec import UNREADABLE
 from interlock.schemas.errors import ConfigurationError, ModelError
-from interlock.schemas.limits import CHECK_TIMEOUT
+from interlock.schemas.limits import CHECK_TIMEOUT, MIB
 from interlock.schemas.text import unquoted
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ _LONGEST_REASON = 1000
 # Consoles show the whole address of a call.
 _PATH_OF_A_CALL = re.compile(r"(/chat/completions|/responses|/messages)?/*$")
 _SECRET_IN_A_URL = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\w[\w.-]*=[^\s'\"]*")  # a login, or a query
+_HEADERS = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "Interlock"}
 _MOST_REDIRECTS = 3
 _TO_CONNECT = 10
 _AZURE = re.compile(r"\.azure\.(com|us|cn)$|\.azure-api\.net$")
@@ -75,7 +78,8 @@ def _connect() -> "ClientSession":
     from interlock.models.connector import Connector
 
     # The cap on connections is the worker's concurrency.
-    return aiohttp.ClientSession(connector=Connector(limit=0, ssl=_load()), cookie_jar=aiohttp.DummyCookieJar())
+    connector = Connector(limit=0, ssl=_load())
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), headers=_HEADERS)
 
 
 @lru_cache(1024)
@@ -118,8 +122,7 @@ class Endpoint:
         self.url = url._replace(path=path, query="", fragment="").geturl()
         self.is_the_makers = self.url == provider.url or url.hostname.endswith(".openai.azure.com")
         self._named = f"{model} at {url.netloc.rpartition('@')[2]}"
-        usual = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "Interlock"}
-        usual |= provider.headers
+        usual = dict(provider.headers)
         if may_have_key(self.url, usual_url, provider.url):
             api_key = api_key or os.environ.get(f"{prefix}_API_KEY")
             self._no_key = f"set {prefix}_API_KEY or pass an api_key"
@@ -150,14 +153,14 @@ class Endpoint:
             raise ModelError(f"the api_key function failed: {describe_error(error)}", retryable=True) from None
         return checked_key(key)
 
-    async def post(self, path: str, body: bytes, key: str) -> "ClientResponse":
+    async def post(self, path: str, request: bytes, key: str) -> Body:
         """Raises `Rejection`, or a `connection_error`."""
         headers = self._usual | self._headers
         if key and "authorization" not in map(str.lower, self._headers):
             headers["Authorization"] = f"Bearer {key}"
         if key and self._is_azure and not key.startswith("eyJ"):  # a token of Entra's is a JWT, and no key
             headers["api-key"] = key
-        post = partial(self._send, await _SESSIONS.get(), data=body, headers=headers)
+        post = partial(self._send, await _SESSIONS.get(), request=request, headers=headers)
         response = await post(self.url + self._provider.version_path + path, params=self._query)
         for _ in range(_MOST_REDIRECTS):
             if response.status not in (307, 308) or "Location" not in response.headers:
@@ -169,32 +172,34 @@ class Endpoint:
                     response.status, f"it redirects to {target.origin()}; if you trust that, make it base_url"
                 )
             response = await post(target)
+        body = Body(response, self._timeout)
         if response.status >= 300:
-            async with response:
-                said: object = (await response.text("utf-8", "replace")).strip()
+            with body:
+                said: object = (await body.read_all()).decode(errors="replace").strip()
             with suppress(*UNREADABLE):
                 said = msgspec.json.decode(str(said))
             said = said.get("error", said) if isinstance(said, dict) and self._provider.name == "openai" else said
             raise Rejection(response.status, said or response.reason, retry_after(response.headers))
-        return response
+        return body
 
-    async def _send(self, session: "ClientSession", url: Any, **request: Any) -> "ClientResponse":
+    async def _send(self, session: "ClientSession", url: Any, request: bytes, **options: Any) -> "ClientResponse":
         import aiohttp
 
         to_connect = min(self._timeout or _TO_CONNECT, _TO_CONNECT)
         try:
-            # aiohttp's wait for an answer begins once all is written, which is never if the server does not read.
-            async with asyncio.timeout(self._timeout and self._timeout + to_connect + 1) as limit:
+            # Not aiohttp's wait for an answer, which never begins if the server does not read the request.
+            async with asyncio.timeout(self._timeout and to_connect + self._timeout) as limit:
                 return await session.post(
                     url,
+                    data=request if len(request) < MIB else BytesIO(request),  # which it sends in pieces
                     proxy=_proxy_for(self.url),
-                    timeout=aiohttp.ClientTimeout(connect=to_connect, sock_read=self._timeout),
+                    timeout=aiohttp.ClientTimeout(connect=to_connect),
                     allow_redirects=False,  # aiohttp would give another server every key that is not in `Authorization`
-                    **request,
+                    **options,
                 )
         except TimeoutError:
             if limit.expired():
-                raise aiohttp.ServerTimeoutError("the server does not read the request") from None
+                raise silence() from None
             raise
 
     @staticmethod

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec import structs
 
+from interlock.models.event_source import EventSource
 from interlock.models.formats.arguments import read_call
 from interlock.models.formats.common import Assembly, Format
 from interlock.models.meter import Consumption
@@ -64,21 +65,23 @@ class Reading:
 
 
 class StreamReading(Reading):
-    __slots__ = ("_answer", "_assembly", "has_ended")
+    __slots__ = ("_answer", "_assembly", "_source", "has_ended")
 
     def __init__(
         self, format: Format, tools: Sequence[ToolSpec], limits: list[object], used: Consumption, *, in_reasoning: bool
     ) -> None:
         super().__init__(format, tools, limits, used)
         self.has_ended = False
+        self._source = EventSource()
         self._assembly: Assembly = format.assembly()
         self._answer = AnswerOnly(opened=in_reasoning)
         used.reported = self._usage_so_far
 
-    def take(self, events: list[bytes]) -> Iterator[str]:
-        """The answer's text in these."""
+    def take(self, received: bytes) -> Iterator[str]:
+        """The answer's text in these bytes. None at all are the end."""
+        self.has_ended = not received
         try:
-            for event in self._decoded(events):
+            for event in self._decoded(self._source.take(received)):
                 if event and (text := self._assembly.add(event)) and (text := self._answer.take(text)):
                     yield text
                 if event is None or event.get("type") in _LAST_EVENTS:

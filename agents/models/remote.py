@@ -3,11 +3,11 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from interlock.agents.checks import check_flag
+from interlock.models.body import Body
 from interlock.models.endpoint import ApiKey, Endpoint, Provider, connection_error, fell_silent
-from interlock.models.event_source import EventSource
 from interlock.models.formats.common import Format
 from interlock.models.meter import Consumption, Meter, running_meter
 from interlock.models.prices import Price, Tariff
@@ -19,9 +19,6 @@ from interlock.models.reading import Reading, StreamReading, Unreadable
 from interlock.schemas.codec import encode
 from interlock.schemas.errors import ConfigurationError, ModelError
 from interlock.schemas.messages import LLMResponse, Message, ToolSpec
-
-if TYPE_CHECKING:
-    from aiohttp import ClientResponse
 
 _SET_BY_THE_RUNTIME = frozenset(
     {"messages", "system", "input", "instructions", "tools", "stream", "stream_options", "n", "max_retries"}
@@ -135,16 +132,15 @@ class RemoteModel:
             while reply is None:
                 used = Consumption(self._tariff, meter)
                 try:
-                    response, reading = await self._post(bargain.prompt, key, used)
-                    async with response:
+                    body, reading = await self._post(bargain.prompt, key, used)
+                    with body:
                         if not isinstance(reading, StreamReading):
-                            reply = reading.whole(await response.read())
+                            reply = reading.whole(await body.read_all())
                             break
-                        source = EventSource(response)
-                        while not (source.finished or reading.has_ended):
-                            for text in reading.take(await source.read()):
+                        while not reading.has_ended:
+                            for text in reading.take(await body.read()):
                                 yield text
-                        await source.finish()
+                        await body.skip_rest()
                         reply = reading.finish()
                 except (asyncio.CancelledError, GeneratorExit):
                     used.abandoned = True
@@ -157,15 +153,15 @@ class RemoteModel:
             if outer is None:
                 meter.put_on_tab()
 
-    async def _post(self, prompt: Prompt, key: str, used: Consumption) -> "tuple[ClientResponse, Reading]":
+    async def _post(self, prompt: Prompt, key: str, used: Consumption) -> tuple[Body, Reading]:
         request = self._format.write(prompt)
-        body, terms = encode(request), (self._format, prompt.tools, token_limits(request), used)
+        encoded, terms = encode(request), (self._format, prompt.tools, token_limits(request), used)
         del request  # as large as the conversation, and the reply may take minutes to begin
-        response = await self._endpoint.post(self._format.path, body, key)
+        body = await self._endpoint.post(self._format.path, encoded, key)
         used.accepted = True
-        if "text/event-stream" in response.headers.get("content-type", "").lower():
-            return response, StreamReading(*terms, in_reasoning=self._dialect.opens_reasoning)
-        return response, Reading(*terms)
+        if body.is_event_stream:
+            return body, StreamReading(*terms, in_reasoning=self._dialect.opens_reasoning)
+        return body, Reading(*terms)
 
     def _failure(self, error: Exception, key: str, used: Consumption) -> ModelError:
         if isinstance(error, Rejection):

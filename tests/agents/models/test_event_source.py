@@ -1,16 +1,19 @@
 """Server-sent events, however the network cuts them, and the way to the server."""
 
 import asyncio
+import gc
 import json
 import random
+import socket
 import ssl
 import subprocess
 import threading
 import tracemalloc
+import weakref
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
 
 import pytest
 import uvloop
@@ -28,17 +31,14 @@ STREAM = '\ufeffdata: {"a": "é🎉"}\n\n: a comment\n\nevent: ping\ndata: {}\n\
 def test_events_are_the_same_wherever_a_read_ends(line_end):
     data = STREAM.replace("\n", line_end).encode()
 
-    async def read(cuts):
-        pieces = iter([*(data[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)), b""])
-        content = SimpleNamespace(readany=lambda: asyncio.sleep(0, next(pieces)))
-        source, events = EventSource(SimpleNamespace(content=content, connection=None)), []
-        while not source.finished:
-            events += await source.read()
-        return events
+    def read(cuts):
+        source = EventSource()
+        pieces = (data[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True))
+        return [event for piece in pieces for event in source.take(piece)]
 
     chance, places = random.Random(1), range(3, len(data))
     for cuts in ([], list(places), *(sorted(chance.sample(places, 6)) for _ in range(50))):
-        assert asyncio.run(read(cuts)) == ['{"a": "é🎉"}'.encode(), b"1\n2"]
+        assert read(cuts) == ['{"a": "é🎉"}'.encode(), b"1\n2"]
 
 
 @pytest.mark.parametrize(
@@ -185,3 +185,41 @@ def test_a_stream_that_waits_holds_neither_its_request_nor_what_it_has_read():
 
     with serving(answer) as url:
         assert asyncio.run(held(url)) < 400_000
+
+
+def test_a_server_that_never_reads_the_request_times_out():
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        llm = OpenAIChat("m", base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}", timeout=0.2)
+        with pytest.raises(ModelError, match="fallen silent") as raised:
+            asyncio.run(asyncio.wait_for(llm.chat([Message("user", "x" * 20_000_000)]), 20))
+    assert raised.value.retryable
+
+
+def test_kept_connections_do_not_hold_the_calls_that_opened_them():
+    class Private: ...
+
+    private = ContextVar("private")
+
+    async def answer(_):
+        return web.json_response({"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]})
+
+    async def call(url):
+        private.set(Private())
+        assert (await OpenAIChat("m", base_url=url).chat([Message("user", "hi")])).content == "hi"
+        return weakref.ref(private.get())
+
+    async def count_held():
+        runner = web.ServerRunner(web.Server(answer))
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        await endpoint._SESSIONS.get()
+        try:
+            left = await asyncio.gather(*(call(f"http://127.0.0.1:{runner.addresses[0][1]}") for _ in range(5)))
+            await asyncio.sleep(0)
+            gc.collect()
+            assert len(runner.server.connections) == 5
+            return sum(each() is not None for each in left)
+        finally:
+            await runner.cleanup()
+
+    assert uvloop.run(count_held()) <= 1  # by the timer that closes idle connections
