@@ -367,7 +367,7 @@ def test_a_parent_goes_on_and_its_sub_agent_does_not(serve):
     assert decide(client, retried(client, run_id).interrupt.pending, True).status == "completed"
     assert sent == ["eve"]
     assert "child ended cancelled" in boss.results[0].content
-    assert client.get(run_id).usage.llm_calls == 3
+    until(lambda: client.get(run_id).usage.llm_calls == 3)  # the child tells of its own in a message
 
     parent = ended(client, client.submit("other", "go")).run_id
     with pytest.raises(StateError, match=f"sub-agent's run.*{parent}"):
