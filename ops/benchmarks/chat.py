@@ -15,6 +15,7 @@ from . import script
 PIECES = [f"word{n % 50} " if n % 12 < 11 else "end. " for n in range(200)]
 ANSWER = "".join(PIECES)
 GAP = 0.005
+ENDS_WITHIN = 40  # seconds, for answers that have met in the middle; one core cannot end thousands a second
 _USAGE = {"prompt_tokens": 900, "completion_tokens": len(PIECES), "total_tokens": 900 + len(PIECES)}
 
 
@@ -69,7 +70,7 @@ async def _answer(last: dict[str, Any], writer: asyncio.StreamWriter, meeting: a
     if meeting is not None:
         writer.write(b"".join(_TEXT[:100]))
         await meeting.wait()
-        await asyncio.sleep(random.uniform(0, 10))
+        await asyncio.sleep(random.uniform(0, ENDS_WITHIN))
         writer.write(b"".join(_TEXT[100:]))
     for piece in () if meeting else _TEXT:
         writer.write(piece)

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from ..systems.interlock_client import InterlockSession
 
 TENANTS, USERS = 100, 10_000
-PARTS = 10
-COMPARED = 8000  # runs on each side, in each part
+PARTS = 20
+FILLING = 5000  # a part's first runs only fill the pipe, so that as many move during the others as end
 SAMPLE = 300
 
 
@@ -45,9 +45,13 @@ async def approve_as_users(driver: Driver, runs: int) -> list[Done]:
 
 
 def rate(rig: Rig, runs: int) -> float:
+    assert rig.server is not None
+    rig.drive(approve_as_users, filling := min(FILLING, runs // 2))
     with rig.metered() as figures:
-        rig.drive(approve_as_users, runs)
+        rig.drive(approve_as_users, runs - filling)
     rig.check_and_forget()
+    with redis.Redis.from_url(rig.server.url) as store:  # or the other side would pay for it
+        rig.processes.wait_until("a compaction", lambda: not store.info("persistence")["aof_rewrite_in_progress"], 300)
     return figures["runs_per_s"]
 
 
@@ -82,21 +86,19 @@ def read_back(url: str, began: float) -> Figures:
 
 
 def compare(rig: Rig, folder: str, plain: Rig) -> Figures:
+    """Both sides get all the runs, in turns. The one with no cold store needs about 7 KB of memory for each."""
     assert rig.server is not None
     rig.processes.environment["INTERLOCK_COLD_STORE"] = folder
     for side in (plain, rig):
         side.start(replace(side.shape, drivers=1))
     began, ratios, part_size = time.time(), [], rig.options.runs // PARTS
-    compared = min(COMPARED, part_size // 2)
     with redis.Redis.from_url(rig.server.url) as store:
         until_all_have_moved(rig, store)
         before = store.info("memory")["used_memory"]
         for _ in range(PARTS):
-            # Its first runs only fill the pipe, so that as many move during the others as end.
-            rate(rig, part_size - compared)
-            with_store = rate(rig, compared)
+            with_store = rate(rig, part_size)
             until_all_have_moved(rig, store)
-            ratios.append(with_store / rate(plain, compared))
+            ratios.append(with_store / rate(plain, part_size))
         # Each decision's receipt expires in ten minutes, however many runs there have been.
         for page in _pages(store):
             store.unlink(*page)
@@ -105,7 +107,8 @@ def compare(rig: Rig, folder: str, plain: Rig) -> Figures:
         left, runs = store.info("memory")["used_memory"] - before, part_size * PARTS
         writes = int(store.hget("interlock:{0}:metrics", "cold writes") or 0)
     stored = sum(each.stat().st_size for each in Path(folder).rglob("*.pack"))
-    figures = {"runs": runs, "bytes_a_run": left / runs, "kept": statistics.median(ratios), "least_kept": min(ratios)}
+    figures = {"runs": runs, "bytes_a_run": left / runs, "kept": statistics.median(ratios), "kept_at_first": ratios[0]}
+    figures |= {"least_kept": min(ratios), "most_kept": max(ratios)}
     return figures | {"runs_a_write": runs / writes, "stored_a_run": stored / runs} | read_back(rig.server.url, began)
 
 
