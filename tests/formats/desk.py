@@ -4,6 +4,7 @@ from interlock import Agent, ApprovalPolicy, Context, OutcomeUnknownError, Secre
 from tests.support.kit import StrictModel, calls
 
 KEYS = {"INTERLOCK_SECRET_KEY": "a secret key for fixtures and nothing else", "INTERLOCK_AUDIT_KEY": "a fixture's key"}
+COLD_FOLDER = "/the-cold-folder"  # in a fixture, in place of its path
 
 
 def agents(effects):

@@ -1,4 +1,5 @@
 import json
+from base64 import b64decode
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from interlock.schemas.run import FORMAT
 from tests.conftest import Deployment
 from tests.formats import desk
 from tests.formats.dump import load
+from tests.support.files import PNG
 from tests.support.kit import decide, ended
 from tests.support.servers import RedisServer, raw_client
 
@@ -81,3 +83,25 @@ def test_every_stored_format_opens_and_resumes(number, tmp_path, monkeypatch):
         assert verify_audit(client.export_audit()) == []
         assert client.pending() == []
         assert_lists_agree(client)
+
+
+@pytest.mark.parametrize("number", range(2, FORMAT + 1))
+def test_every_formats_cold_store_opens_and_its_session_goes_on(number, tmp_path, monkeypatch):
+    text, cold = Path(__file__).with_name(f"format-{number}-cold.json").read_text("utf-8"), tmp_path / "cold"
+    fixture, talk = json.loads(text.replace(desk.COLD_FOLDER, str(cold))), Scope("acme", "ann", "talk")
+    for name, data in fixture["objects"].items():
+        (cold / name).parent.mkdir(parents=True, exist_ok=True)
+        (cold / name).write_bytes(b64decode(data))
+    for name, key in desk.KEYS.items():
+        monkeypatch.setenv(name, key)
+    with RedisServer(tmp_path) as server, Deployment(server.url, "interlock") as serve:
+        load(server.redis, fixture["keys"])
+        assert server.redis.keys("*}:run_*") == []
+        client, runs = serve(*desk.agents([])), fixture["runs"]
+        assert [each.run_id for each in client.runs(tenant="acme", user="ann")] == [runs["chat"], runs["approved"]]
+        assert client.get(runs["chat"]).final_output == "first answer"
+        assert client.file(runs["chat"], PNG).data == PNG.data
+        assert verify_audit(client.export_audit()) == []
+        assert client.submit("approval", "go", scope=Scope("acme", "ann"), idempotency_key="once") == runs["approved"]
+        assert [each.content for each in client.sessions.load(scope=talk)] == ["zoë 🎉", "first answer"]
+        assert ended(client, client.submit("chat", "again", scope=talk)).final_output == "second answer"
