@@ -28,8 +28,6 @@ from interlock.schemas.notices import NoticeKind, notice_kind
 from interlock.schemas.run import Op, Run
 from interlock.schemas.steps import ANY_AGENT, NOTIFY, Send, Step, lane
 
-_NO_CONTEXT = Context()  # or a task would hold that of the step which started it
-
 
 class Services:
     def __init__(
@@ -62,6 +60,7 @@ class Services:
         self._mcp_servers = {server for agent in agents.values() for server in agent.mcp_servers}
         self.all_permits: dict[Quota, Permits] = {}
         self.tasks: set[asyncio.Task[Any]] = set()
+        self._no_context = Context()  # or a task would hold that of the step which started it
 
     def setup_of(self, agent: AgentSpec) -> Setup:
         return self.plain_setup._replace(
@@ -112,7 +111,7 @@ class Services:
         """Starts a task that a stopping worker waits for."""
         task = asyncio.create_task(work)
         self.tasks.add(task)
-        task.add_done_callback(self.tasks.discard, context=_NO_CONTEXT)
+        task.add_done_callback(self.tasks.discard, context=self._no_context)
         return task
 
 

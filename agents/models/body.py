@@ -8,28 +8,27 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from interlock.models.ticks import at_tick
+from interlock.models.ticks import Tick, at_tick
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse
 
 _PROMPT_READS = 4  # so that a short reply, and a long one's first words, wait for no tick
 _BULK = 32_768  # a read that large is behind already
+_LAST_LOOK = 0.05
 # Elsewhere, lowering the mark may not wake a reader for what has come already.
 _CAN_REST = os.uname().sysname == "Linux" and [*map(int, re.findall(r"\d+", os.uname().release)[:2])] >= [4, 18]
 
 
-def silence() -> Exception:
-    import aiohttp
-
-    return aiohttp.SocketTimeoutError("the server has fallen silent")
-
-
 class Body:
-    __slots__ = ("_reads", "_response", "_timeout")
+    __slots__ = ("_limit", "_reads", "_response", "_timeout")
 
     def __init__(self, response: "ClientResponse", timeout: float | None) -> None:
         self._response, self._timeout, self._reads = response, timeout, 0
+        self._limit: Tick | None = None
+        if protocol := response.connection and response.connection.protocol:
+            protocol.read_timeout = None  # aiohttp would keep a timer for each stream, and set it anew at each read
+            protocol.start_timeout()
 
     def __enter__(self) -> None:
         pass
@@ -45,12 +44,13 @@ class Body:
         """All that has arrived, or nothing at the end."""
         if rests and self._reads >= _PROMPT_READS:
             self._rest()
-        limit = at_tick(self._give_up, after=self._timeout) if self._timeout else None
+        self._limit = at_tick(self._look_once_more, after=self._timeout) if self._timeout else None
         try:
             received = await self._response.content.readany()
         finally:
-            if limit is not None:
-                limit.cancel(self._give_up)
+            if self._limit is not None:
+                self._limit.cancel(self._look_once_more)
+                self._limit.cancel(self._give_up)
         self._reads = self._reads + 1 if len(received) < _BULK else _PROMPT_READS - 1
         return received
 
@@ -69,8 +69,14 @@ class Body:
                 async with asyncio.timeout(1):
                     await self.read_all()
 
+    def _look_once_more(self) -> None:
+        """The loop may have been blocked, with the server's bytes waiting in the socket."""
+        self._limit = at_tick(self._give_up, after=_LAST_LOOK)
+
     def _give_up(self) -> None:
-        self._response.content.set_exception(silence())
+        from aiohttp import SocketTimeoutError
+
+        self._response.content.set_exception(SocketTimeoutError("the server has fallen silent"))
 
     def _rest(self) -> None:
         """Leaves what comes in the socket until the next tick, since a wake-up costs far more than a piece of text.

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 from importlib.util import find_spec
-from io import BytesIO
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
@@ -16,17 +15,18 @@ import msgspec
 
 from interlock.agents.callbacks import call_within, describe_error
 from interlock.agents.checks import check_number, import_extra
-from interlock.models.body import Body, silence
+from interlock.models.body import Body
 from interlock.models.clients import ClientPerLoop
 from interlock.models.credentials import checked_key, masked, may_have_key
 from interlock.models.quirks.failures import Rejection, retry_after
+from interlock.models.upload import upload
 from interlock.schemas.codec import UNREADABLE
 from interlock.schemas.errors import ConfigurationError, ModelError
-from interlock.schemas.limits import CHECK_TIMEOUT, MIB
+from interlock.schemas.limits import CHECK_TIMEOUT
 from interlock.schemas.text import unquoted
 
 if TYPE_CHECKING:
-    from aiohttp import ClientResponse, ClientSession
+    from aiohttp import ClientSession
 
 ApiKey = str | Callable[[], Any] | None
 
@@ -36,7 +36,6 @@ _PATH_OF_A_CALL = re.compile(r"(/chat/completions|/responses|/messages)?/*$")
 _SECRET_IN_A_URL = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\w[\w.-]*=[^\s'\"]*")  # a login, or a query
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "Interlock"}
 _MOST_REDIRECTS = 3
-_TO_CONNECT = 10
 _AZURE = re.compile(r"\.azure\.(com|us|cn)$|\.azure-api\.net$")
 
 
@@ -155,13 +154,22 @@ class Endpoint:
 
     async def post(self, path: str, request: bytes, key: str) -> Body:
         """Raises `Rejection`, or a `connection_error`."""
+        import aiohttp
+
         headers = self._usual | self._headers
         if key and "authorization" not in map(str.lower, self._headers):
             headers["Authorization"] = f"Bearer {key}"
         if key and self._is_azure and not key.startswith("eyJ"):  # a token of Entra's is a JWT, and no key
             headers["api-key"] = key
-        post = partial(self._send, await _SESSIONS.get(), request=request, headers=headers)
-        response = await post(self.url + self._provider.version_path + path, params=self._query)
+        session: ClientSession = await _SESSIONS.get()
+        post = partial(
+            session.post,
+            proxy=_proxy_for(self.url),
+            timeout=aiohttp.ClientTimeout(connect=min(self._timeout or 10, 10), sock_read=self._timeout),
+            allow_redirects=False,  # aiohttp would give another server every key that is not in `Authorization`
+        )
+        to_url = partial(post, self.url + self._provider.version_path + path, params=self._query)
+        response = await upload(to_url, request, headers, self._timeout)
         for _ in range(_MOST_REDIRECTS):
             if response.status not in (307, 308) or "Location" not in response.headers:
                 break
@@ -171,7 +179,7 @@ class Endpoint:
                 raise Rejection(
                     response.status, f"it redirects to {target.origin()}; if you trust that, make it base_url"
                 )
-            response = await post(target)
+            response = await upload(partial(post, target), request, headers, self._timeout)
         body = Body(response, self._timeout)
         if response.status >= 300:
             with body:
@@ -181,26 +189,6 @@ class Endpoint:
             said = said.get("error", said) if isinstance(said, dict) and self._provider.name == "openai" else said
             raise Rejection(response.status, said or response.reason, retry_after(response.headers))
         return body
-
-    async def _send(self, session: "ClientSession", url: Any, request: bytes, **options: Any) -> "ClientResponse":
-        import aiohttp
-
-        to_connect = min(self._timeout or _TO_CONNECT, _TO_CONNECT)
-        try:
-            # Not aiohttp's wait for an answer, which never begins if the server does not read the request.
-            async with asyncio.timeout(self._timeout and to_connect + self._timeout) as limit:
-                return await session.post(
-                    url,
-                    data=request if len(request) < MIB else BytesIO(request),  # which it sends in pieces
-                    proxy=_proxy_for(self.url),
-                    timeout=aiohttp.ClientTimeout(connect=to_connect),
-                    allow_redirects=False,  # aiohttp would give another server every key that is not in `Authorization`
-                    **options,
-                )
-        except TimeoutError:
-            if limit.expired():
-                raise silence() from None
-            raise
 
     @staticmethod
     async def ready() -> None:

@@ -78,7 +78,6 @@ class RemoteModel:
             raise ConfigurationError(f"Interlock sets {', '.join(reserved)} itself; remove it from {name}(...)")
         defaults = self._default_options()
         self._options = {key: value for key, value in (defaults | options).items() if value or key not in defaults}
-        self._options["model"] = self.model
         self._tariff = Tariff(self.model, endpoint.url, price)
         self._dialect = Dialect(
             self.model,
@@ -122,6 +121,7 @@ class RemoteModel:
         await self._endpoint.ready()
         await self._tariff.ready()
         key, outer = await self._endpoint.key(), running_meter.get()
+        self._options["model"] = self.model
         wanted = Prompt(
             options=self._options, messages=messages, tools=tools, output_schema=output_schema, stream=stream
         )

@@ -8,6 +8,7 @@ import socket
 import ssl
 import subprocess
 import threading
+import time
 import tracemalloc
 import weakref
 from contextlib import contextmanager
@@ -18,12 +19,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import uvloop
 from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from interlock import Message, ModelError
-from interlock.models import Anthropic, OpenAIChat, endpoint
+from interlock.models import Anthropic, OpenAIChat, endpoint, ticks
 from interlock.models.event_source import EventSource
 from interlock.models.formats import plain_text
 
+WHOLE = b'{"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]}'
 STREAM = '\ufeffdata: {"a": "é🎉"}\n\n: a comment\n\nevent: ping\ndata: {}\n\nevent: x\ndata: 1\ndata:2\n\n\ndata: cut'
 
 
@@ -190,7 +193,7 @@ def test_a_stream_that_waits_holds_neither_its_request_nor_what_it_has_read():
 def test_a_server_that_never_reads_the_request_times_out():
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         llm = OpenAIChat("m", base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}", timeout=0.2)
-        with pytest.raises(ModelError, match="fallen silent") as raised:
+        with pytest.raises(ModelError, match="does not read") as raised:
             uvloop.run(asyncio.wait_for(llm.chat([Message("user", "x" * 20_000_000)]), 20))
     assert raised.value.retryable
 
@@ -201,7 +204,7 @@ def test_kept_connections_do_not_hold_the_calls_that_opened_them():
     private = ContextVar("private")
 
     async def answer(_):
-        return web.json_response({"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]})
+        return web.json_response(body=WHOLE)
 
     async def call(url):
         private.set(Private())
@@ -223,3 +226,46 @@ def test_kept_connections_do_not_hold_the_calls_that_opened_them():
             await runner.cleanup()
 
     assert uvloop.run(count_held()) < 5  # the pool's own timer holds one
+
+
+def test_a_request_may_take_longer_than_the_timeout_while_the_server_reads_on():
+    async def answer(request):
+        size = 0
+        while piece := await request.content.read(1 << 20):
+            size += len(piece)
+            await asyncio.sleep(len(piece) / 16_000_000)
+        assert size == request.content_length
+        return web.json_response(body=WHOLE)
+
+    async def call():
+        async with RawTestServer(answer) as server:
+            llm = OpenAIChat("m", base_url=str(server.make_url("")), timeout=1.5)
+            return await llm.chat([Message("user", "x" * 32_000_000)])
+
+    assert uvloop.run(call()).content == "hi"
+
+
+def test_a_blocked_loop_is_no_silence_of_the_servers():
+    blocked, sent = threading.Event(), threading.Event()
+
+    def answer(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n ")
+        assert blocked.wait(20)
+        handler.wfile.write(WHOLE)
+        sent.set()
+
+    def block():
+        blocked.set()
+        assert sent.wait(20)
+        time.sleep(1.2)
+
+    async def call(url):
+        asking = asyncio.create_task(OpenAIChat("m", base_url=url, timeout=1).chat([Message("user", "hi")]))
+        loop = asyncio.get_running_loop()
+        while not (asking.done() or any(owner is loop for owner, _ in ticks._ticks)):  # noqa: ASYNC110
+            await asyncio.sleep(0.001)
+        block()
+        return await asking
+
+    with serving(answer) as url:
+        assert uvloop.run(call(url)).content == "hi"
