@@ -38,14 +38,15 @@ _BRIEF = (
 
 
 class Question(NamedTuple):
-    """One call of the model. With `summarises`, it is for a summary of that many messages of the conversation."""
+    """One call of the model. With `summarises`, it is for a summary of that many messages of `conversation`."""
 
     messages: list[Message]
     tools: Sequence[ToolSpec]
-    conversation: Conversation
+    newest: Message
     room: int | None
     learnt: Room  # from the provider's refusals of this conversation
     summarises: int = 0
+    conversation: Conversation | None = None
 
 
 async def next_question(job: Job, llm: LLM, tools: Sequence[ToolSpec]) -> Question:
@@ -68,7 +69,7 @@ async def next_question(job: Job, llm: LLM, tools: Sequence[ToolSpec]) -> Questi
     conversation = conversation.without(learnt.without)
     room = min(filter(None, (learnt.tokens, given and max(int(given * _FOR_THE_REQUEST), 1))), default=None)
     if room is None:
-        return Question(system + conversation.sent_as(conversation.messages), tools, conversation, None, learnt)
+        return Question(system + conversation.sent_as(conversation.messages), tools, conversation.newest, None, learnt)
     fixed = _fixed_tokens(job, tools)
     if given and (least := fixed + tokens_of(conversation.newest)) > given:
         raise _cannot_fit(
@@ -78,14 +79,15 @@ async def next_question(job: Job, llm: LLM, tools: Sequence[ToolSpec]) -> Questi
     while isinstance(view := fitted(conversation, room, fixed, most_at_once=most_at_once), Overflow):
         if agent.history is None:
             asking = _asking_for_a_summary(conversation, view.messages, room)
-            return Question(asking, (), conversation, room, learnt, view.messages)
+            return Question(asking, (), conversation.newest, room, learnt, view.messages, conversation)
         conversation = conversation.after(view.messages, _LEFT_OUT)
-    return Question(system + view, tools, conversation, room, learnt)
+    return Question(system + view, tools, conversation.newest, room, learnt)
 
 
 async def take_summary(job: Job, question: Question, reply: LLMResponse | None) -> None:
     """`reply` is None if the model refused. The conversation goes on with whatever can be kept."""
     conversation, tokens = question.conversation, _summary_tokens(question.room or 0)
+    assert conversation is not None
     text = reply.content.strip() if reply and not reply.truncated else ""
     if not text:
         earlier = ends_of(conversation.summary.text.removesuffix(_LEFT_OUT).rstrip(), tokens * 2 // 3)
@@ -97,7 +99,7 @@ async def take_summary(job: Job, question: Question, reply: LLMResponse | None) 
 
 async def make_room(job: Job, question: Question, error: ContextExceededError) -> None:
     """Has the run ask again with less. Providers count their own way, so only a refusal shows what does not fit."""
-    reason, learnt, newest = masked(str(error))[:2000], question.learnt, question.conversation.newest
+    reason, learnt, newest = masked(str(error))[:2000], question.learnt, question.newest
     sent = sum(map(tokens_of, question.messages)) + estimated_tokens(len(encode(question.tools)))
     least = 0 if question.summarises else _fixed_tokens(job, question.tools) + tokens_of(newest)
     others, stated = min(sent, question.room or sent) - least, int((error.limit or sent * 2) * _FOR_THE_REQUEST)

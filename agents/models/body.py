@@ -26,7 +26,7 @@ class Body:
     def __init__(self, response: "ClientResponse", timeout: float | None) -> None:
         self._response, self._timeout, self._reads = response, timeout, 0
         self._limit: Tick | None = None
-        if protocol := response.connection and response.connection.protocol:
+        if response.connection is not None and (protocol := response.connection.protocol) is not None:
             protocol.read_timeout = None  # aiohttp would keep a timer for each stream, and set it anew at each read
             protocol.start_timeout()
 

@@ -5,21 +5,24 @@ from contextvars import Context
 from functools import partial
 from typing import Any
 
-from aiohttp import TCPConnector
+from aiohttp import ClientRequest, TCPConnector
 from aiohttp.connector import Connection
+
+from interlock.models.upload import PIECE
 
 
 class Connector(TCPConnector):
-    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+    async def connect(self, req: ClientRequest, *args: Any, **kwargs: Any) -> Connection:
         # A transport keeps the context in which it was made, and with that a run's conversation and secrets.
-        connecting = asyncio.create_task(super().connect(*args, **kwargs), context=Context())
+        connecting = asyncio.create_task(super().connect(req, *args, **kwargs), context=Context())
         try:
             connection = await connecting
         except asyncio.CancelledError:
             if connecting.done() and not connecting.cancelled() and connecting.exception() is None:
                 connecting.result().release()
             raise
-        connection.add_callback(partial(_drop_if_unsent, connection.transport))
+        if int(req.headers.get("Content-Length", 0)) > PIECE:
+            connection.add_callback(partial(_drop_if_unsent, connection.transport))
         return connection
 
 

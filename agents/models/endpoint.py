@@ -34,7 +34,6 @@ _LONGEST_REASON = 1000
 # Consoles show the whole address of a call.
 _PATH_OF_A_CALL = re.compile(r"(/chat/completions|/responses|/messages)?/*$")
 _SECRET_IN_A_URL = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\w[\w.-]*=[^\s'\"]*")  # a login, or a query
-_HEADERS = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "Interlock"}
 _MOST_REDIRECTS = 3
 _AZURE = re.compile(r"\.azure\.(com|us|cn)$|\.azure-api\.net$")
 
@@ -73,12 +72,14 @@ def _load() -> ssl.SSLContext:
 
 def _connect() -> "ClientSession":
     import aiohttp
+    from aiohttp import hdrs
 
     from interlock.models.connector import Connector
 
     # The cap on connections is the worker's concurrency.
     connector = Connector(limit=0, ssl=_load())
-    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), headers=_HEADERS)
+    headers = {hdrs.CONTENT_TYPE: "application/json", hdrs.ACCEPT: "application/json", hdrs.USER_AGENT: "Interlock"}
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), headers=headers)
 
 
 @lru_cache(1024)

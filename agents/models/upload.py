@@ -7,14 +7,14 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_PIECE = 128 * 1024  # a socket's buffers take this much
+PIECE = 128 * 1024  # a socket's buffers take this much
 
 
 async def upload(
     post: Callable[..., Awaitable[T]], request: bytes, headers: dict[str, str], timeout: float | None
 ) -> T:
     """Each piece gets `timeout` seconds."""
-    if len(request) <= _PIECE:
+    if len(request) <= PIECE:
         return await post(data=request, headers=headers)
     from aiohttp import ServerTimeoutError
 
@@ -25,9 +25,9 @@ async def upload(
             limit.reschedule(seconds and loop.time() + seconds)
 
     async def pieces() -> AsyncIterator[bytes]:
-        for start in range(0, len(request), _PIECE):
+        for start in range(0, len(request), PIECE):
             allow(timeout)
-            yield request[start : start + _PIECE]
+            yield request[start : start + PIECE]
         allow(None)
 
     try:

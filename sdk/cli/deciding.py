@@ -12,7 +12,8 @@ from interlock.channels.view import contents
 from interlock.channels.view.offers import offers
 from interlock.channels.view.together import goes_with_others
 from interlock.cli import options
-from interlock.cli.output.printing import Exit, complain, note, print_json, say
+from interlock.cli.output.printing import print_json, say
+from interlock.cli.output.status import Exit, complain, note
 from interlock.cli.prompting import ask_decision
 from interlock.client.blocking import Client
 from interlock.schemas.decisions import Approve, Decision, Outcome, Receipt, Reject

@@ -11,7 +11,7 @@ from importlib import import_module
 
 import typer
 
-from interlock.cli.output.printing import Exit, complain
+from interlock.cli.output.status import Exit, complain
 from interlock.schemas.errors import InterlockError
 from interlock.schemas.text import unquoted
 

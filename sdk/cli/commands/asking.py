@@ -14,7 +14,8 @@ from typer.core import TyperCommand
 from interlock.agents.checks import import_extra
 from interlock.cli import options
 from interlock.cli.connection import Within, locate
-from interlock.cli.output.printing import Exit, note, print_json
+from interlock.cli.output.printing import print_json
+from interlock.cli.output.status import Exit, note
 from interlock.client.asking import DirectAsk, see_through, served_agent_for
 from interlock.client.async_client import AsyncClient
 from interlock.gateway.wire import TOKEN_VARIABLE, URL_VARIABLE, Server, setting

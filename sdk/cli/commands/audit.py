@@ -13,7 +13,8 @@ import typer
 from interlock.channels.terminal import local_time
 from interlock.cli import options
 from interlock.cli.connection import Within
-from interlock.cli.output.printing import Exit, complain, note, print_json, say
+from interlock.cli.output.printing import print_json, say
+from interlock.cli.output.status import Exit, complain, note
 from interlock.cli.process.lifetime import Shutdown
 from interlock.cli.process.logs import Level, Logs
 from interlock.schemas.audit import TRAILER, Line, Verifier

@@ -7,7 +7,8 @@ import typer
 
 from interlock.cli import options
 from interlock.cli.connection import Where
-from interlock.cli.output.printing import Exit, complain, note, present, say, short_time, table
+from interlock.cli.output.printing import present, say, short_time, table
+from interlock.cli.output.status import Exit, complain, note
 from interlock.schemas.errors import StateError
 
 commands = options.Commands(name="dead-letters", help="See, retry and drop what was given up.")

@@ -18,7 +18,8 @@ from interlock.cli.connection import Within
 from interlock.cli.deciding import Selection, decide_in_turn, decide_one, decide_selected, find_request
 from interlock.cli.granting import Granting
 from interlock.cli.output import run_views
-from interlock.cli.output.printing import note, present, print_json, say
+from interlock.cli.output.printing import present, print_json, say
+from interlock.cli.output.status import note
 from interlock.schemas.decisions import Answer, Approve, Reject
 from interlock.schemas.errors import StateError
 from interlock.schemas.exact import read_exactly

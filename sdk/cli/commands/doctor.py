@@ -14,7 +14,8 @@ from interlock.channels.slack import Slack
 from interlock.cli import options
 from interlock.cli.commands.tenants import describe_pause
 from interlock.cli.connection import Where, export_redis_url
-from interlock.cli.output.printing import Exit, print_json, say
+from interlock.cli.output.printing import print_json, say
+from interlock.cli.output.status import Exit
 from interlock.cli.process.serving import load_agreeing
 from interlock.client import cold_store, inspection
 from interlock.client.async_client import AsyncClient

@@ -9,7 +9,8 @@ import typer
 from typer.core import TyperCommand
 
 from interlock.cli import options
-from interlock.cli.output.printing import note, say
+from interlock.cli.output.printing import say
+from interlock.cli.output.status import note
 from interlock.gateway.hooks import installing
 from interlock.gateway.hooks.answering import read_timeout
 from interlock.gateway.hooks.executing import NOT_RUN, execute

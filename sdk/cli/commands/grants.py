@@ -12,7 +12,8 @@ from interlock.channels.view.grant_facts import grant_facts
 from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.connection import Within
-from interlock.cli.output.printing import Exit, complain, present, say
+from interlock.cli.output.printing import present, say
+from interlock.cli.output.status import Exit, complain
 from interlock.schemas.grants import ActiveGrant
 
 commands = options.Commands(name="grants", help="See and revoke the approvals that were given ahead.")

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from interlock.cli.output.printing import note, say
+from interlock.cli.output.printing import say
+from interlock.cli.output.status import note
 from interlock.schemas.errors import ConfigurationError
 
 commands = typer.Typer()

@@ -10,7 +10,8 @@ import typer
 
 from interlock.cli import options
 from interlock.cli.connection import Within
-from interlock.cli.output.printing import Exit, note, print_json, say, short_time
+from interlock.cli.output.printing import print_json, say, short_time
+from interlock.cli.output.status import Exit, note
 from interlock.client.blocking import Client
 from interlock.schemas.durations import read_duration
 from interlock.schemas.errors import ErrorCode, StateError

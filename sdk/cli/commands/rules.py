@@ -14,7 +14,8 @@ from interlock.channels.view.text import literal, one_line
 from interlock.cli import options
 from interlock.cli.commands.asking import until_signalled
 from interlock.cli.connection import Where
-from interlock.cli.output.printing import Exit, complain, long_table, note, present, print_json, say, short_time, table
+from interlock.cli.output.printing import long_table, present, print_json, say, short_time, table
+from interlock.cli.output.status import Exit, complain, note
 from interlock.client.rules import AsyncRules
 from interlock.schemas.errors import ErrorCode, StateError
 from interlock.schemas.limits import MAX_RULES_BYTES

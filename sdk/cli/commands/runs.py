@@ -15,7 +15,8 @@ from interlock.channels.view.text import literal
 from interlock.cli import options
 from interlock.cli.connection import Within
 from interlock.cli.output import run_views
-from interlock.cli.output.printing import Exit, complain, console, note, present, print_json, say, short_time, table
+from interlock.cli.output.printing import console, present, print_json, say, short_time, table
+from interlock.cli.output.status import Exit, complain, note
 from interlock.client.blocking import Client
 from interlock.client.trails import examine
 from interlock.schemas.checkpoints import Checkpoint

@@ -10,7 +10,8 @@ from interlock.channels.terminal import fields
 from interlock.channels.view.text import one_line
 from interlock.cli import options
 from interlock.cli.connection import Where
-from interlock.cli.output.printing import long_table, note, present, print_json, say
+from interlock.cli.output.printing import long_table, present, print_json, say
+from interlock.cli.output.status import note
 from interlock.cli.output.usage_views import print_csv, report_table
 from interlock.schemas.holds import BUDGET
 from interlock.schemas.periods import start_of

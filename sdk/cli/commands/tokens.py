@@ -8,7 +8,8 @@ from msgspec import structs
 from interlock.channels.terminal import local_time
 from interlock.cli import options
 from interlock.cli.connection import Where
-from interlock.cli.output.printing import note, present, print_json, say, table
+from interlock.cli.output.printing import present, print_json, say, table
+from interlock.cli.output.status import note
 from interlock.schemas.errors import StateError
 from interlock.schemas.scope import DEFAULT_TENANT
 from interlock.schemas.tokens import Right, Token

@@ -10,7 +10,7 @@ import typer
 from interlock.channels.slack import Slack
 from interlock.cli import options
 from interlock.cli.connection import export_redis_url
-from interlock.cli.output.printing import note
+from interlock.cli.output.status import note
 from interlock.cli.process import data_folder
 from interlock.cli.process.data_folder import DataFolder
 from interlock.cli.process.lifetime import Shutdown, run_then_exit

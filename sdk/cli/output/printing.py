@@ -1,9 +1,7 @@
-"""What commands hand back: text, tables, JSON, one-line errors and exit codes."""
+"""What commands hand back: text, tables and JSON."""
 
 import json
-import sys
 from collections.abc import Iterable, Sequence
-from enum import IntEnum
 
 from rich.cells import cell_len
 from rich.console import RenderableType
@@ -14,18 +12,9 @@ from interlock.channels.grid import Grid
 from interlock.channels.terminal import inert, local_time, open_console
 from interlock.channels.view.text import one_line
 from interlock.schemas.codec import as_json
-from interlock.schemas.text import without_passwords
 
 console = open_console()
 _UNFOLDED = ("ID", "RUN", "STATUS", "CHECKPOINT", "AFTER", "AT")
-
-
-class Exit(IntEnum):
-    OK = 0
-    FAILED = 1  # an error, a refused decision, or a run that ended without an answer
-    USAGE = 2
-    NEEDS_PERSON = 3
-    UNFINISHED = 4  # stored, but no worker has finished with it yet
 
 
 def print_json(value: object) -> None:
@@ -46,15 +35,6 @@ def present(value: object, drawn: RenderableType, *, as_json: bool) -> None:
 def say(message: object, style: str | None = None) -> None:
     """One line on standard output, left unfolded so that ids and commands can be copied."""
     console.print(one_line(message), style=style, soft_wrap=True)
-
-
-def note(message: object) -> None:
-    """One line on standard error."""
-    print(one_line(message), file=sys.stderr, flush=True)
-
-
-def complain(problem: object) -> None:
-    note(without_passwords(f"error: {problem}"))
 
 
 def table(headings: str, rows: Iterable[Sequence[object]]) -> Grid:

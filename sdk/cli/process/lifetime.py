@@ -11,7 +11,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
-from interlock.cli.output.printing import Exit, complain
+from interlock.cli.output.status import Exit, complain
 from interlock.schemas.errors import InterlockError
 
 
