@@ -1,6 +1,7 @@
 """What a model call has used so far. A provider reports that only at the end, and bills a call that is cut short."""
 
 import asyncio
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
@@ -53,6 +54,7 @@ class Meter:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         running_meter.reset(self._token)
+        del self._token  # which holds the context
         self.put_on_tab(cut_short=isinstance(error, asyncio.CancelledError | TimeoutError))
 
     def put_on_tab(self, *, cut_short: bool = False) -> None:
@@ -95,14 +97,15 @@ class Consumption:
     """What one request to a remote model has used, kept up to date for when it is cut short."""
 
     def __init__(self, tariff: Tariff, meter: Meter) -> None:
-        self.reported: Callable[[], Metered] = lambda: _NOTHING
+        self.reported: Callable[[], Metered] | None = None
         self.size = 0
         self.accepted = self.answered = False
         self.abandoned = False  # the server had begun, and its reply did not arrive
         self._metered: Metered | None = None
         self._final: Usage | None = None
         self._tariff = tariff
-        self._meter = meter
+        # A long call outlives the young collections, so a cycle would keep it in memory long after its end.
+        self._meter: Meter = weakref.proxy(meter)
         meter.requests.append(self)
 
     def add(self, received: dict[str, Any]) -> None:
@@ -116,7 +119,7 @@ class Consumption:
 
     def finish(self, metered: Metered) -> Usage | None:
         """Takes the server's last word, which holds even if the reply cannot be used."""
-        self._metered = metered
+        self._metered, self.reported = metered, None
         # No call uses no tokens: zeros are how some servers say that they do not count.
         if metered.input or metered.output or metered.total or metered.cost is not None:
             self._final = self._tariff.usage(metered)
@@ -142,7 +145,7 @@ class Consumption:
 
     def _so_far(self) -> Metered:
         with suppress(msgspec.ValidationError):
-            return self._metered or self.reported()
+            return self._metered or (self.reported() if self.reported else _NOTHING)
         return _NOTHING
 
 

@@ -16,6 +16,7 @@ from interlock.schemas.run import Run, SessionStart, speaker_key
 from interlock.schemas.scope import Scope
 from interlock.schemas.summaries import History, Room, Summary, order_of
 
+_NO_HISTORY = History(Summary())
 _HISTORY_PAGE = 1000
 _decode_message = msgspec.json.Decoder(Message).decode
 
@@ -51,7 +52,7 @@ class SessionStore(Lasting):
         `known` is what this gave before a wait. It is given again unless the session has been pruned since.
         """
         if run.history is None:
-            return History(summary or Summary())
+            return History(summary) if summary else _NO_HISTORY
         partition, (first, last), key = ids.partition_of(run.id), run.history, run.scope.key()
         wanted = {} if known or (summary and summary.text) else {"first": first, "last": last, "count": _HISTORY_PAGE}
         since, kept, room, *page = await self._runner.call(

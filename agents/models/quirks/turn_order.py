@@ -64,9 +64,10 @@ def replayable(messages: Iterable[Message], valid_id: re.Pattern[str]) -> Iterat
             calls = tuple(_replayable_call(call, taken, valid_id) for call in message.tool_calls)
             for made, sent in zip(message.tool_calls, calls, strict=True):
                 unanswered[made.id].append(sent.id)
-            yield structs.replace(message, tool_calls=calls)
+            yield message if calls == message.tool_calls else structs.replace(message, tool_calls=calls)
         elif message.role == "tool" and (waiting := unanswered[message.tool_call_id or ""]):
-            yield structs.replace(message, tool_call_id=waiting.popleft())
+            call_id = waiting.popleft()
+            yield message if call_id == message.tool_call_id else structs.replace(message, tool_call_id=call_id)
         else:
             yield message
 

@@ -25,6 +25,7 @@ from interlock import Message, ModelError
 from interlock.models import Anthropic, OpenAIChat, endpoint, ticks
 from interlock.models.event_source import EventSource
 from interlock.models.formats import plain_text
+from interlock.models.meter import Meter
 
 WHOLE = b'{"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]}'
 STREAM = '\ufeffdata: {"a": "é🎉"}\n\n: a comment\n\nevent: ping\ndata: {}\n\nevent: x\ndata: 1\ndata:2\n\n\ndata: cut'
@@ -269,3 +270,21 @@ def test_a_blocked_loop_is_no_silence_of_the_servers():
 
     with serving(answer) as url:
         assert uvloop.run(call(url)).content == "hi"
+
+
+def test_a_streamed_call_leaves_nothing_for_the_collector():
+    def answer(handler):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n")
+        handler.wfile.write(b'data: {"choices": [{"delta": {"content": "hi"}, "finish_reason": "stop"}]}\n\n')
+
+    async def call(url):
+        with (meter := Meter((), ())):
+            assert (await OpenAIChat("m", base_url=url).chat([Message("user", "hi")])).content == "hi"
+        return weakref.ref(meter), weakref.ref(meter.requests[0])
+
+    gc.disable()
+    try:
+        with serving(answer) as url:
+            assert [each() for each in uvloop.run(call(url))] == [None, None]
+    finally:
+        gc.enable()
