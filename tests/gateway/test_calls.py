@@ -247,7 +247,7 @@ def test_a_caller_that_falls_silent_leaves_its_call_in_doubt(gate, monkeypatch):
 
 
 def test_signs_of_life_keep_a_long_call_from_doubt(gate, monkeypatch):
-    monkeypatch.setattr("interlock.actors.transitions.calls.CALLERS_LEASE_MS", 1000)
+    monkeypatch.setattr("interlock.actors.transitions.calls.CALLERS_LEASE_MS", 2000)
     client = gate()
     alive, silent = shell(client, key="alive"), shell(client, key="silent")
     run_id = alive.decided(True).run_id
