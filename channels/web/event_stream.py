@@ -96,4 +96,5 @@ async def _messages(
 def _message(event: Event | OwnEvent) -> bytes:
     data = {name: getattr(event, name) for name in _FIELDS}
     data = data if event.kind == DELTA else {name: in_full(value) for name, value in data.items()}
-    return ServerSentEventMessage(dumps(data), event=event.kind, id=event.id).encode()
+    # None of the three can hold a line break, for which `ServerSentEventMessage` would search each.
+    return f"id: {event.id}\r\nevent: {event.kind}\r\ndata: {dumps(data)}\r\n\r\n".encode()
