@@ -91,14 +91,14 @@ def compare(rig: Rig, folder: str, plain: Rig) -> Figures:
     rig.processes.environment["INTERLOCK_COLD_STORE"] = folder
     for side in (plain, rig):
         side.start(replace(side.shape, drivers=1))
-    began, ratios, part_size = time.time(), [], rig.options.runs // PARTS
+    began, with_store, without, part_size = time.time(), [], [], rig.options.runs // PARTS
     with redis.Redis.from_url(rig.server.url) as store:
         until_all_have_moved(rig, store)
         before = store.info("memory")["used_memory"]
         for _ in range(PARTS):
-            with_store = rate(rig, part_size)
+            with_store.append(rate(rig, part_size))
             until_all_have_moved(rig, store)
-            ratios.append(with_store / rate(plain, part_size))
+            without.append(rate(plain, part_size))
         # Each decision's receipt expires in ten minutes, however many runs there have been.
         for page in _pages(store):
             store.unlink(*page)
@@ -107,8 +107,11 @@ def compare(rig: Rig, folder: str, plain: Rig) -> Figures:
         left, runs = store.info("memory")["used_memory"] - before, part_size * PARTS
         writes = int(store.hget("interlock:{0}:metrics", "cold writes") or 0)
     stored = sum(each.stat().st_size for each in Path(folder).rglob("*.pack"))
-    figures = {"runs": runs, "bytes_a_run": left / runs, "kept": statistics.median(ratios), "kept_at_first": ratios[0]}
-    figures |= {"least_kept": min(ratios), "most_kept": max(ratios)}
+    # All runs over all time. A median leaves out the few large compactions of one side, but not the other's many.
+    kept = statistics.harmonic_mean(with_store) / statistics.harmonic_mean(without)
+    ratios = [cold / warm for cold, warm in zip(with_store, without, strict=True)]
+    figures = {"runs": runs, "bytes_a_run": left / runs, "kept": kept, "median_kept": statistics.median(ratios)}
+    figures |= {"kept_at_first": ratios[0], "least_kept": min(ratios), "most_kept": max(ratios)}
     return figures | {"runs_a_write": runs / writes, "stored_a_run": stored / runs} | read_back(rig.server.url, began)
 
 
@@ -128,6 +131,7 @@ WORKLOAD = Workload(
         "runs": "runs",
         "bytes_a_run": "bytes each in Redis",
         "kept": "runs/s, with / without",
+        "median_kept": "in the median turn",
         "runs_a_write": "runs a write",
         "get_ms": "cold get, ms",
         "worst_get_ms": "worst",
