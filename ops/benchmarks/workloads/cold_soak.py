@@ -107,7 +107,7 @@ def compare(rig: Rig, folder: str, plain: Rig) -> Figures:
         left, runs = store.info("memory")["used_memory"] - before, part_size * PARTS
         writes = int(store.hget("interlock:{0}:metrics", "cold writes") or 0)
     stored = sum(each.stat().st_size for each in Path(folder).rglob("*.pack"))
-    # All runs over all time. A median leaves out the few large compactions of one side, but not the other's many.
+    # All runs over all time, so that a rare, long compaction counts too.
     kept = statistics.harmonic_mean(with_store) / statistics.harmonic_mean(without)
     ratios = [cold / warm for cold, warm in zip(with_store, without, strict=True)]
     figures = {"runs": runs, "bytes_a_run": left / runs, "kept": kept, "median_kept": statistics.median(ratios)}
