@@ -1,11 +1,13 @@
 """Moving a shelf's oldest items: read them, write a pack, read it back, and only then delete them from Redis."""
 
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from msgspec import Raw, Struct, msgpack
 
 from interlock.broker.cold.keeper import Keeper
 from interlock.broker.cold.objects import Objects
-from interlock.broker.cold.packs import Item, Packing, encode
+from interlock.broker.cold.packs import Encoded, Item, Packing, decode_key, encode
 from interlock.schemas.limits import MIB
 
 FULL = 1000
@@ -19,6 +21,21 @@ class Shelf(NamedTuple):
     name: str
     after: int | None
     keep: int | None
+
+
+class _Found(Struct, array_like=True, gc=False):
+    """As read_items.lua gives it. One that is in use has only its id."""
+
+    id: str
+    at: int = 0
+    stamp: str = ""
+    tenant: str = ""
+    members: list[str] = []
+    head: Raw = Raw()
+    roles: list[tuple[str, Raw, str]] = []
+
+
+_decode_page = msgpack.Decoder(list[_Found]).decode
 
 
 class Mover:
@@ -51,37 +68,34 @@ class Mover:
         skip = 0
         while not self._is_full():
             count = min(_AT_ONCE, FULL - len(self._packing.items))
-            page = await self._runner.call("read_items", self._partition, query | {"skip": skip, "count": count})
-            if not page:
+            reply = await self._runner.call("read_items", self._partition, query | {"skip": skip, "count": count})
+            if not (page := _decode_page(reply)):
                 return
             skip += len(page)
-            for id, *item in page:
-                if id in seen or self._is_full():
+            for found in page:
+                if found.id in seen or self._is_full():
                     continue
-                seen.add(id)
-                if item:
-                    await self._add(id.decode(), *item)
+                seen.add(found.id)
+                if found.stamp:
+                    await self._add(found)
                 else:
                     self._stuck += 1
 
-    async def _add(
-        self, id: str, at: int, stamp: bytes, owner: bytes, members: list[bytes], head: list[bytes], roles: list[Any]
-    ) -> None:
-        tenant, keys = owner.decode(), {"head": encode(head)}
-        for name, flat, cursor in roles:
-            role = name.decode()
+    async def _add(self, found: _Found) -> None:
+        id, tenant = found.id, found.tenant
+        keys: dict[str, Encoded] = {"head": found.head}
+        for role, start, cursor in found.roles:
+            keys[role] = start
             if cursor:
-                flat += await self._rest(id, tenant, role, {"cursor": cursor.decode()})
-            if flat:
-                keys[role] = encode(flat)
-            for file in (f"file:{digest.decode()}" for digest in flat[::2]) if role == "files" else ():
-                if self._packing.has_file(tenant, file):
-                    keys[file] = b""
-                elif pieces := await self._rest(id, tenant, file, {}):
-                    keys[file] = encode(pieces)
-        scopes = [] if id.startswith("run_") else head[1::2]
-        self._packing.add(Item(id, tenant, at, [each.decode() for each in members], scopes, {}), keys)
-        self._stamps.append(stamp.decode())
+                keys[role] = encode(decode_key(start) + await self._rest(id, tenant, role, {"cursor": cursor}))
+        for digest in decode_key(keys["files"])[::2] if "files" in keys else ():
+            if self._packing.has_file(tenant, file := f"file:{digest.decode()}"):
+                keys[file] = b""
+            elif pieces := await self._rest(id, tenant, file, {}):
+                keys[file] = encode(pieces)
+        scopes = [] if id.startswith("run_") else decode_key(found.head)[1::2]
+        self._packing.add(Item(id, tenant, found.at, found.members, scopes, {}), keys)
+        self._stamps.append(found.stamp)
 
     async def _rest(self, id: str, tenant: str, role: str, start: dict[str, str]) -> list[bytes]:
         flat, input = [], {"id": id, "tenant": tenant, "role": role}

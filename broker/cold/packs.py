@@ -5,13 +5,20 @@ from functools import cached_property
 from zlib import crc32
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from interlock.schemas import ids
 
 encode = msgspec.msgpack.Encoder().encode
-# What a key holds: a hash's names and values in turn, a stream's ids and values, or a set's members.
-decode_key = msgspec.msgpack.Decoder(list[bytes]).decode
+Encoded = bytes | Raw
+_decode_values = msgspec.msgpack.Decoder(list[Raw]).decode
+# By a value's first byte, how many come before its content. Lua writes bytes as `str`, and Python as `bin`.
+_HEADER_SIZES = dict.fromkeys(range(0xA0, 0xC0), 1) | {0xD9: 2, 0xDA: 3, 0xDB: 5, 0xC4: 2, 0xC5: 3, 0xC6: 5}
+
+
+def decode_key(data: Encoded) -> list[bytes]:
+    """What a key holds: a hash's names and values in turn, a stream's ids and values, or a set's members."""
+    return [value[_HEADER_SIZES[value[0]] :] for value in map(bytes, _decode_values(data))]
 
 
 class Span(Struct, array_like=True, frozen=True, gc=False):
@@ -77,28 +84,28 @@ class Packing:
     def __init__(self) -> None:
         self.items: list[Item] = []
         self.length = 0
-        self._pieces: list[bytes] = []
+        self._pieces: list[Encoded] = []
         self._files: dict[tuple[str, str], Span] = {}
 
     def has_file(self, tenant: str, role: str) -> bool:
         return (tenant, role) in self._files
 
-    def add(self, item: Item, keys: Mapping[str, bytes]) -> None:
+    def add(self, item: Item, keys: Mapping[str, Encoded]) -> None:
         """A tenant's file is stored once, however many items have it."""
         spans = {}
         for role, data in keys.items():
-            if (span := self._files.get((item.tenant, role))) is None:
-                span = self._append(data)
-            if role.startswith("file:"):
-                self._files[item.tenant, role] = span
-            spans[role] = span
+            if not role.startswith("file:"):
+                spans[role] = self._append(data)
+            else:
+                span = self._files.get((item.tenant, role)) or self._append(data)
+                spans[role] = self._files[item.tenant, role] = span
         self.items.append(Item(item.id, item.tenant, item.at, item.members, item.scopes, spans))
 
     def finish(self) -> tuple[bytes, Span]:
         span = self._append(encode(self.items))
         return b"".join(self._pieces), span
 
-    def _append(self, data: bytes) -> Span:
+    def _append(self, data: Encoded) -> Span:
         self._pieces.append(data)
         self.length += len(data)
         return Span(self.length - len(data), len(data), crc32(data))

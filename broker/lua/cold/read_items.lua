@@ -1,6 +1,7 @@
 -- Reads the runs or sessions of a shelf that are to move, as many as there is room for.
 -- Input: shelf, from and to (times), skip, count.
 -- Result: for each { id, time, stamp, tenant, members, head, { {role, flat, cursor}, ... } }, or { id } if it is in use.
+--         It is one MessagePack text, from which a pack takes each key as it is.
 --@include cold_items
 local function is_in_use(id, head)
   if not is_run(id) then return not next(head) or redis.call('EXISTS', key.session_queue(id)) == 1 end
@@ -19,7 +20,10 @@ local function read_item(shelved, at)
   tenant = tenant or head.tenant
   weighed(head.state or '')
   weighed(head.held or '')
-  for i, role in ipairs(roles_of(id, head)) do roles[i] = { role, unpack(read_role(key_of(id, role), role)) } end
+  for _, role in ipairs(roles_of(id, head)) do
+    local values, cursor = read_role(key_of(id, role), role)
+    if values[1] or cursor ~= '' then table.insert(roles, { role, values, cursor }) end
+  end
   return { id, tonumber(at), stamp_of(id, flat), tenant, members_of(id, head, tenant), flat, roles }
 end
 
@@ -30,5 +34,5 @@ return each_input(function(input)
     items[#items + 1] = read_item(due[i], due[i + 1])
     if not has_room() then break end
   end
-  return items
+  return cmsgpack.pack(items)
 end)

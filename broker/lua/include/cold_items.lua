@@ -71,9 +71,9 @@ local function members_of(id, head, tenant, present)
   return members
 end
 
--- { what it holds, as Redis gives it but flat; where to go on, or '' at the end }
+-- Returns what it holds, as Redis gives it but flat; and where to go on, or '' at the end.
 local function read_role(name, role, cursor)
-  if TYPES[role] == 'set' then return { redis.call('SMEMBERS', name), '' } end
+  if TYPES[role] == 'set' then return redis.call('SMEMBERS', name), '' end
   local flat = {}
   repeat
     if TYPES[role] == 'stream' then
@@ -86,7 +86,7 @@ local function read_role(name, role, cursor)
       cursor = page[1] ~= '0' and page[1] or ''
     end
   until cursor == '' or not has_room()
-  return { flat, cursor }
+  return flat, cursor
 end
 
 local function write_role(name, role, values)
