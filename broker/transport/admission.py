@@ -1,5 +1,9 @@
 """Whether a worker may start on a Redis."""
 
+import asyncio
+import logging
+from typing import Any
+
 from redis.exceptions import RedisError
 
 from interlock.broker.transport.durability import durability_problems, is_too_old
@@ -9,6 +13,8 @@ from interlock.broker.transport.trouble import REFUSED_WAIT
 from interlock.schemas.address import Address
 from interlock.schemas.errors import ConfigurationError
 
+log = logging.getLogger("interlock.redis")
+
 
 async def check_server(address: Address, *, ephemeral: bool) -> None:
     """Comes before any script of the worker's own, whose failure would not name the cause."""
@@ -16,7 +22,7 @@ async def check_server(address: Address, *, ephemeral: bool) -> None:
         return
     runner = ScriptRunner(address)
     try:
-        infos = await runner.topology.on_primaries("INFO")
+        infos = await _infos_once_loaded(runner)
         if old := next(filter(is_too_old, infos), None):
             raise ConfigurationError(f"Redis at {address} is {old['redis_version']}; Interlock needs 7.0 or newer")
         trouble = await unmet_need(runner)
@@ -32,3 +38,16 @@ async def check_server(address: Address, *, ephemeral: bool) -> None:
         raise ConfigurationError(
             f"Redis at {address} could lose runs: {' and '.join(problems)}; for tests, pass --ephemeral"
         )
+
+
+async def _infos_once_loaded(runner: ScriptRunner) -> list[dict[str, Any]]:
+    """After a reboot, a worker may be up before Redis has replayed its file."""
+    has_said = False
+    while True:
+        infos = await runner.topology.on_primaries("INFO")
+        if not any(info.get("loading") for info in infos):
+            return infos
+        if not has_said:
+            log.warning("Redis at %s is still loading its data; waiting for it", runner.address)
+            has_said = True
+        await asyncio.sleep(0.2)

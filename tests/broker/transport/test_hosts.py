@@ -1,11 +1,13 @@
 """Servers that differ as hosted ones do: no append-only file, commands that are refused, keys that must be declared."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from interlock import Agent, App, ConfigurationError
+from interlock import Agent, App, Client, ConfigurationError
 from interlock.broker.transport.needs import IN_SCRIPTS
+from interlock.testing import ScriptedLLM
 from tests import ROOT
 from tests.broker.transport.test_access import certificate, gated_run, refusal, tls_flags  # noqa: F401
 from tests.sdk.cli.shell import interlock
@@ -94,3 +96,24 @@ def test_a_self_signed_certificate_behind_a_url_that_the_host_writes(tmp_path, c
             monkeypatch.setenv("INTERLOCK_REDIS_OPTIONS", options)
             gated_run(url)
         assert "self-signed" in refusal(f"{url}?ssl_cert_reqs=required")
+
+
+def test_a_worker_that_starts_while_redis_is_loading_waits_for_it(tmp_path, caplog):
+    def answer(url):
+        with App([Agent("ops", ScriptedLLM(["up"]))], redis_url=url).worker(), Client(url) as client:
+            return client.wait(client.submit("ops", "hi"), timeout=20).final_output
+
+    with RedisServer(tmp_path) as server, ThreadPoolExecutor() as pool:
+        server.redis.eval("for _ = 1, 200000 do redis.call('INCR', 'other') end", 0)
+        server.kill()
+        server.command += ["--key-load-delay", "100"]  # microseconds for each command
+        server.ready = "Server initialized"
+        server.redis.connection_pool.disconnect()
+        server.start()
+        until(lambda: server.redis.info("persistence")["loading"])
+        running = pool.submit(answer, server.url)
+        try:
+            until(lambda: "still loading its data; waiting" in caplog.text or running.done())
+        finally:
+            server.redis.config_set("key-load-delay", 0)
+        assert running.result() == "up"
