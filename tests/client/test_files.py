@@ -137,7 +137,8 @@ def test_a_tenant_has_a_file_once_until_its_last_holder_is_erased(serve_real):
     client = serve_real(viewer(returning(PNG))[0])
     for scope in (CHAT, CHAT, Scope("acme", "bob"), Scope("zenith")):
         run(client, files=[PNG], scope=scope)
-    holding = [key for key, value in stored(serve_real).items() if "PNG" in repr(value) or "iVBOR" in repr(value)]
+    signs = (r"\x89PNG", "iVBORw0KGg")  # long enough that no hash has them by chance
+    holding = [key for key, value in stored(serve_real).items() if any(sign in repr(value) for sign in signs)]
     assert (len(holding), kept(serve_real)) == (2, ["acme png", "zenith png"])
     client.tenants.erase("acme", user="ann")
     assert kept(serve_real) == ["acme png", "zenith png"]

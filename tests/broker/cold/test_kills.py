@@ -2,7 +2,9 @@ import json
 import multiprocessing
 import os
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import wait
 from types import SimpleNamespace
 
 import pytest
@@ -23,6 +25,7 @@ def test_a_kill_at_any_write_loses_nothing_and_leaves_nothing(redis_server, name
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([dying.__name__])
     env = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+    reaping = threading.Lock()  # a start polls the others too, and the second to read an exit code gets 255
 
     def trial(nth):
         own = Store(f"{store.address}/{nth}", store.objects, store._prefix and f"{store._prefix}/{nth}")
@@ -36,8 +39,11 @@ def test_a_kill_at_any_write_loses_nothing_and_leaves_nothing(redis_server, name
             serve.stop()
             where = SimpleNamespace(url=serve.url, namespace=serve.namespace)
             process = context.Process(target=work, args=(where, own.address, nth, env))
-            process.start()
-            process.join()
+            with reaping:
+                process.start()
+            wait([process.sentinel])
+            with reaping:
+                process.join()
             assert client.get(kept.run_id) == kept
 
             if work is dying.erase:
